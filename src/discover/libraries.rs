@@ -1,0 +1,176 @@
+//! Finds the libraries that a user names, and the folders that libtorch's dependencies may be in.
+
+use std::path::{Path, PathBuf};
+
+use super::libtorch::{Backend, Libtorch};
+use super::toolkit_layout::wheel_library_folders;
+use super::toolkit_search::{self, Need};
+use super::{python, rocm};
+use crate::binary::system::{self, System};
+use crate::binary::short_name;
+use crate::check::{Code, Finding, Result};
+use crate::context::Context;
+use crate::target::{Os, Target};
+use crate::{files, text};
+
+/// A library's files, which are one and the same outside Windows.
+#[derive(Clone, Debug)]
+pub(crate) struct LibraryFiles {
+    /// What the loader opens. The driver has none here: each machine has its own.
+    pub shared: Option<PathBuf>,
+    /// What the linker opens.
+    pub link: PathBuf,
+}
+
+impl LibraryFiles {
+    pub fn of_libtorch(libtorch: &Libtorch, target: &Target, name: &str) -> LibraryFiles {
+        LibraryFiles { shared: Some(libtorch.shared_library(target, name)), link: libtorch.lib_dir.join(target.link_library(name)) }
+    }
+}
+
+/// Folders that may go in an rpath.
+pub(crate) fn usable(system: &System, mut dirs: Vec<PathBuf>) -> Vec<PathBuf> {
+    dirs.retain(|dir| dir.has_root() && dir.is_dir() && !system.is_default_folder(dir) && !system::is_driver_folder(dir));
+    files::unique(dirs)
+}
+
+/// The folders of the libraries that libtorch was installed with.
+pub(crate) fn installed_with(context: &Context, libtorch: &Libtorch) -> Vec<PathBuf> {
+    let target = &context.env.target;
+    // conda fills torch/lib with links into the environment's own folder.
+    let behind_links = libtorch.shared_library(target, "torch_cpu");
+    let mut dirs = vec![libtorch.runtime_dir.clone()];
+    dirs.extend(behind_links.is_symlink().then(|| files::parent(&files::real(&behind_links)).to_owned()));
+    dirs.extend(libtorch.sites.iter().flat_map(|site| wheel_library_folders(context, site)));
+    if let Some(prefix) = python::prefix_of(&libtorch.root) {
+        dirs.extend(environment_folders(context, prefix));
+    }
+    dirs
+}
+
+fn environment_folders(context: &Context, prefix: &Path) -> Vec<PathBuf> {
+    match context.env.target.os {
+        Os::Windows => ["Library/bin/x64", "Library/bin", "bin"].iter().flat_map(|dir| files::matching(prefix, dir)).collect(),
+        _ => vec![prefix.join("lib")],
+    }
+}
+
+/// Where else a dependency may be: other `sys.path` folders, the toolkit, and the loader's variable.
+/// Looking here makes the build depend on more variables, so it is done only for what is missing.
+pub(crate) fn further_afield(context: &Context, libtorch: Option<&Libtorch>) -> Vec<PathBuf> {
+    let target = &context.env.target;
+    let environments = python::active_environments(context);
+    let mut sites: Vec<_> = libtorch.iter().flat_map(|libtorch| libtorch.sites.clone()).collect();
+    sites.extend(environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)));
+    let sites = sites.iter().flat_map(|site| python::with_pth_folders(site)).chain(context.env.folders("PYTHONPATH"));
+    let mut dirs: Vec<_> = sites.flat_map(|site| wheel_library_folders(context, &site)).collect();
+    dirs.extend(environments.iter().flat_map(|(_, prefix)| environment_folders(context, prefix)));
+    let from_toolkit = match libtorch.map(Libtorch::backend) {
+        Some(Backend::Cuda) => toolkit_search::search(context, Need::Libraries, libtorch)
+            .map(|found| found.map(|toolkit| toolkit.shared_folders(target).to_vec())),
+        Some(Backend::Hip) => rocm::search(context, false, libtorch).map(|found| found.map(|rocm| rocm.lib_dirs)),
+        _ => Ok(None),
+    };
+    // Having no toolkit is fine here, but a variable that names a wrong one may be the whole cause.
+    dirs.extend(from_toolkit.map_err(|fault| context.report(fault)).into_iter().flatten().flatten());
+    for root in ["CUDNN_PATH", "CUDNN_HOME", "NCCL_HOME"].iter().filter_map(|name| context.env.folder(name)) {
+        dirs.extend(["lib", "lib64", "bin"].map(|dir| root.join(dir)));
+    }
+    dirs.extend(context.env.folders(target.library_path_variable()));
+    dirs
+}
+
+/// The shared library `name` in the first of `dirs` that has one, whatever version its file name carries.
+pub(crate) fn shared_in(target: &Target, dirs: &[PathBuf], name: &str) -> Option<PathBuf> {
+    let escaped = glob::Pattern::escape(name);
+    let pattern = match target.os {
+        Os::Windows => format!("{escaped}*.dll"),
+        Os::Apple => format!("lib{escaped}.*dylib"),
+        Os::Linux | Os::Other => format!("lib{escaped}.so*"),
+    };
+    dirs.iter().find_map(|dir| {
+        let mut found = files::matching(dir, &pattern);
+        found.retain(|path| short_name(&files::name(path)).eq_ignore_ascii_case(name) || files::name(path) == target.shared_library(name));
+        // The shortest name is the link that the package itself points at its current version.
+        found.into_iter().min_by_key(|path| files::name(path).len())
+    })
+}
+
+/// `cublas` for `cublas`, `-lcublas`, `libcublas.so.13` and `cublas.lib`.
+pub(crate) fn bare_name(name: &str) -> &str {
+    let name = name.trim().trim_start_matches("-l");
+    let stem = name.split('.').next().unwrap_or(name);
+    stem.strip_prefix("lib").unwrap_or(stem)
+}
+
+/// The library that `keep` names: a path, a Python package beside torch, or a library beside libtorch.
+pub(crate) fn kept(context: &Context, libtorch: Option<&Libtorch>, name: &Path) -> Result<LibraryFiles> {
+    let target = &context.env.target;
+    let text = name.to_string_lossy();
+    let mut dirs = libtorch.map(|libtorch| installed_with(context, libtorch)).unwrap_or_default();
+    let found = if name.components().count() > 1 || context.path(name).is_file() {
+        dirs = vec![files::parent(&context.path(name)).to_owned()];
+        Some(context.path(name)).filter(|path| path.is_file())
+    } else {
+        let packages: Vec<_> = libtorch.iter().flat_map(|libtorch| &libtorch.sites).map(|site| site.join(name)).collect();
+        let extension = if target.os == Os::Windows { "_C*.pyd" } else { "_C*.so" };
+        dirs.extend(packages.iter().flat_map(|package| [package.clone(), package.join("lib")]));
+        let in_package = || packages.iter().flat_map(|package| files::matching(package, extension)).next();
+        shared_in(target, &dirs, bare_name(&text)).or_else(in_package)
+    };
+    let shared = found.ok_or_else(|| {
+        Finding::fault(Code::MissingLibrary, format!("the library to keep, \"{text}\", was not found"))
+            .why(format!("it was sought in {}", text::join_paths(&dirs)))
+            .fix("install it beside torch, or give `keep` the path of its shared library")
+    })?;
+    if target.os != Os::Windows {
+        return Ok(LibraryFiles { link: shared.clone(), shared: Some(shared) });
+    }
+    let import_library = files::name(&shared.with_extension("lib"));
+    let beside = [files::parent(&shared).to_owned(), files::parent(files::parent(&shared)).join("lib")];
+    match beside.iter().map(|dir| dir.join(&import_library)).find(|path| path.is_file()) {
+        Some(link) => Ok(LibraryFiles { link, shared: Some(shared) }),
+        None => Err(Finding::fault(Code::MissingLibrary, format!("{} cannot be kept: it has no import library", shared.display()))
+            .why(format!("{import_library} was sought in {}", text::join_paths(&beside)))
+            .fix("use a C++ build of the library, which has one, or open the DLL at run time")),
+    }
+}
+
+/// A CUDA library from where libtorch has its own, or else from the toolkit.
+pub(crate) fn cuda_library(context: &Context, system: &System, libtorch: Option<&Libtorch>, beside: &[PathBuf], name: &str) -> Result<LibraryFiles> {
+    let target = &context.env.target;
+    let files_in = |shared_dirs: &[PathBuf], link_dirs: &[PathBuf]| {
+        let is_driver = system::is_driver(name);
+        let shared = shared_in(target, shared_dirs, name).filter(|_| !is_driver);
+        let link = match target.os {
+            Os::Windows => link_dirs.iter().map(|dir| dir.join(target.link_library(name))).find(|path| path.is_file())?,
+            _ if is_driver => {
+                let stubs: Vec<_> = link_dirs.iter().map(|dir| dir.join("stubs")).collect();
+                let installed = || system.candidates(&format!("lib{name}.so.1")).into_iter().find(|path| path.is_file());
+                shared_in(target, &stubs, name).or_else(installed)?
+            }
+            _ => shared.clone()?,
+        };
+        (is_driver || shared.is_some()).then_some(LibraryFiles { shared, link })
+    };
+    // On Windows the import libraries are in `lib` or `lib/x64`, one or two folders above the DLLs.
+    let above = beside.iter().flat_map(|dir| dir.ancestors().take(3));
+    let link_dirs: Vec<_> = above.flat_map(|dir| [dir.join("lib").join("x64"), dir.join("lib")]).collect();
+    if let Some(found) = files_in(beside, &link_dirs) {
+        return Ok(found);
+    }
+    let toolkit = toolkit_search::find(context, Need::Libraries, libtorch)?;
+    if let Some(libtorch) = libtorch {
+        crate::check::toolkit::same_major(&toolkit, libtorch)?;
+    }
+    // cuDNN and NCCL are wheels of their own, beside the toolkit's.
+    let mut shared_dirs = [beside, toolkit.shared_folders(target)].concat();
+    if let Some(site) = toolkit.root.ancestors().take(2).find(|dir| dir.ends_with("nvidia")).map(files::parent) {
+        shared_dirs.extend(wheel_library_folders(context, site));
+    }
+    files_in(&shared_dirs, &toolkit.lib_dirs).ok_or_else(|| {
+        Finding::fault(Code::MissingLibrary, format!("the CUDA library \"{name}\" is not in {}", toolkit.summary()))
+            .why(format!("it was sought in {}", text::join_paths(&files::unique([shared_dirs, toolkit.lib_dirs.clone()].concat()))))
+            .fix("check the name given to `cuda_lib`, or install that part of the toolkit")
+    })
+}

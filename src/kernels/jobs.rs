@@ -1,0 +1,69 @@
+//! Runs commands in parallel, within cargo's jobserver.
+
+use std::io;
+use std::process::Command;
+use std::sync::{OnceLock, mpsc};
+use std::time::{Duration, SystemTime};
+
+use jobserver::{Acquired, Client};
+
+use crate::process::{self, Output};
+
+enum Event {
+    Token(io::Result<Acquired>),
+    Done(usize, SystemTime, io::Result<Output>),
+}
+
+#[allow(unsafe_code)]
+fn jobserver() -> Option<&'static Client> {
+    static CLIENT: OnceLock<Option<Client>> = OnceLock::new();
+    // SAFETY: cargo opened these descriptors for this process, and the client only duplicates them.
+    CLIENT.get_or_init(|| unsafe { Client::from_env() }).as_ref()
+}
+
+/// Tokens for a command's own threads: up to `wanted`, of those that are free right now.
+pub(super) fn spare_tokens(wanted: usize) -> Vec<Acquired> {
+    std::iter::from_fn(|| jobserver()?.try_acquire().ok()?).take(wanted).collect()
+}
+
+/// Runs the commands in order, at most `limit` at a time, and calls `finished` for each with its start time.
+/// Once that returns false nothing new is started.
+pub(super) fn run(commands: Vec<Command>, limit: usize, timeout: Duration, finished: &mut dyn FnMut(usize, SystemTime, io::Result<Output>) -> bool) {
+    let limit = limit.clamp(1, commands.len().max(1));
+    let (sender, events) = mpsc::channel();
+    let token_sender = sender.clone();
+    let on_token = move |token| drop(token_sender.send(Event::Token(token)));
+    let helper = jobserver().filter(|_| limit > 1).and_then(|client| client.clone().into_helper_thread(on_token).ok());
+    (1..limit).for_each(|_| helper.iter().for_each(jobserver::HelperThread::request_token));
+
+    let mut pending: Vec<_> = commands.into_iter().enumerate().rev().collect();
+    let (mut tokens, mut running) = (Vec::new(), 0);
+    loop {
+        // The script itself holds one token.
+        let allowed = if helper.is_some() { 1 + tokens.len() } else { limit };
+        while running < allowed
+            && let Some((index, mut command)) = pending.pop()
+        {
+            let sender = sender.clone();
+            std::thread::spawn(move || {
+                let started = SystemTime::now();
+                let _ = sender.send(Event::Done(index, started, process::run(&mut command, timeout)));
+            });
+            running += 1;
+        }
+        if running == 0 {
+            return;
+        }
+        tokens.truncate(running - 1);
+        match events.recv() {
+            Ok(Event::Token(token)) => tokens.extend(token),
+            Ok(Event::Done(index, started, outcome)) => {
+                running -= 1;
+                if !finished(index, started, outcome) {
+                    pending.clear();
+                }
+            }
+            Err(_) => return,
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! Compiles CUDA and HIP sources: architectures, the compiler's command, and the object cache.
+
+pub(crate) mod arch;
+mod arch_choice;
+mod builder;
+mod cache;
+mod compile;
+mod embed;
+mod hints;
+mod hipcc;
+pub(crate) mod host;
+mod jobs;
+mod nvcc;
+mod pipeline;
+mod sources;
+
+pub(crate) use arch_choice::requested_architectures;
+pub use builder::{Compiled, Kernels, Output};
+#[cfg(test)]
+pub(crate) use cache::parse_depfile;
+pub(crate) use nvcc::cc_build;
+pub(crate) use pipeline::link_cxx_runtime;

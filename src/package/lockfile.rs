@@ -1,0 +1,66 @@
+//! The dependency graph in Cargo.lock. Reading it takes none of cargo's locks, which a full resolve would.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use semver::Version;
+
+use crate::{files, text};
+
+const TORCH_SYS: &str = "torch-sys";
+
+#[derive(Default)]
+struct Entry {
+    version: String,
+    dependencies: Vec<String>,
+}
+
+/// Packages by name. Versions of one name are merged: torch-sys, with its `links` key, can only be there once.
+#[derive(Default)]
+pub(crate) struct Lockfile(HashMap<String, Entry>);
+
+impl Lockfile {
+    /// The nearest lock file at or above `dir` that lists `package`.
+    pub fn find(dir: &Path, package: &str) -> Lockfile {
+        let texts = dir.ancestors().filter_map(|dir| files::read_text(&dir.join("Cargo.lock")).ok());
+        texts.map(|text| Lockfile::parse(&text)).find(|lock| lock.0.contains_key(package)).unwrap_or_default()
+    }
+
+    /// Cargo writes this file itself, always with one key or one dependency on a line.
+    pub fn parse(text: &str) -> Lockfile {
+        let mut packages: HashMap<String, Entry> = HashMap::new();
+        for table in text.split("[[package]]").skip(1) {
+            let table = table.split("\n[").next().unwrap_or_default();
+            let Some(name) = text::assigned(table, "name") else { continue };
+            let entry = packages.entry(name.to_owned()).or_default();
+            entry.version = text::assigned(table, "version").unwrap_or_default().to_owned();
+            let listed = table.lines().filter_map(|line| line.trim().strip_prefix('"')?.split([' ', '"']).next());
+            entry.dependencies.extend(listed.map(String::from));
+        }
+        Lockfile(packages)
+    }
+
+    /// Whether torch-sys is `start` or below it, along the edges that `follows` allows.
+    pub fn reaches_torch_sys(&self, start: &str, follows: &dyn Fn(&str, &str) -> bool) -> bool {
+        let (mut pending, mut seen) = (vec![start], HashSet::new());
+        while let Some(name) = pending.pop() {
+            if name == TORCH_SYS || name == "tch" {
+                return true;
+            }
+            if let Some(entry) = self.0.get(name).filter(|_| seen.insert(name)) {
+                pending.extend(entry.dependencies.iter().map(String::as_str).filter(|next| follows(name, next)));
+            }
+        }
+        false
+    }
+
+    /// tch and torch-sys are released together, under one version.
+    pub fn torch_sys_version(&self) -> Option<Version> {
+        text::version(&self.0.get(TORCH_SYS)?.version)
+    }
+
+    /// torch-sys has an HTTP client only for `download-libtorch`.
+    pub fn torch_sys_downloads(&self) -> bool {
+        self.0.get(TORCH_SYS).is_some_and(|entry| entry.dependencies.iter().any(|name| name == "ureq"))
+    }
+}

@@ -1,0 +1,92 @@
+//! Runs child processes that may hang, crash or print without end.
+
+use std::io::{self, Read};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// The most that a child may print.
+const MAX_OUTPUT: usize = 32 << 20;
+/// How often a silent child is checked for having ended.
+const POLL: Duration = Duration::from_millis(50);
+
+pub(crate) struct Output {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    /// Everything that the child printed.
+    pub fn text(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+}
+
+/// Runs `command` with no input, and ends it if it passes `timeout` or the output limit.
+pub(crate) fn run(command: &mut Command, timeout: Duration) -> io::Result<Output> {
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (sender, chunks) = mpsc::sync_channel(16);
+    if let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) {
+        forward(Box::new(stdout), 0, sender.clone());
+        forward(Box::new(stderr), 1, sender);
+    }
+    let started = Instant::now();
+    let mut streams = [Vec::new(), Vec::new()];
+    let mut ended = None;
+    let outcome = loop {
+        match chunks.recv_timeout(POLL) {
+            Ok((stream, chunk)) => streams[stream].extend_from_slice(&chunk),
+            // A daemon that the child started, such as sccache's server, may hold the pipes open for ever.
+            Err(RecvTimeoutError::Timeout) => match ended {
+                Some(status) => break Ok(status),
+                None => ended = child.try_wait()?,
+            },
+            Err(RecvTimeoutError::Disconnected) => match child.try_wait()? {
+                Some(status) => break Ok(status),
+                None => thread::sleep(Duration::from_micros(200)),
+            },
+        }
+        if streams[0].len() + streams[1].len() > MAX_OUTPUT {
+            break Err(format!("it printed more than {} MiB and was stopped", MAX_OUTPUT >> 20));
+        }
+        if started.elapsed() > timeout {
+            break Err(format!("it did not finish in {} s and was stopped (see CUDA_LINK_TIMEOUT)", timeout.as_secs()));
+        }
+    };
+    let status = outcome.map_err(|reason| {
+        let _ = child.kill().and_then(|()| child.wait());
+        io::Error::other(reason)
+    })?;
+    let [stdout, stderr] = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Ok(Output { status, stdout, stderr })
+}
+
+/// Like [`run`], where only success is of use.
+pub(crate) fn run_ok(command: &mut Command, timeout: Duration) -> io::Result<Output> {
+    let output = run(command, timeout)?;
+    if output.status.success() {
+        return Ok(output);
+    }
+    let said: String = output.text().trim().chars().take(400).collect();
+    Err(io::Error::other(format!("it failed ({}): {said}", output.status)))
+}
+
+fn forward(mut pipe: Box<dyn Read + Send>, stream: usize, sender: SyncSender<(usize, Vec<u8>)>) {
+    thread::spawn(move || {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(count @ 1..) = pipe.read(&mut buffer) {
+            if sender.send((stream, buffer[..count].to_vec())).is_err() {
+                break;
+            }
+        }
+    });
+}
+
+/// Gives a time-out to a library call that runs tools without one.
+pub(crate) fn within<T: Send + 'static>(timeout: Duration, call: impl FnOnce() -> T + Send + 'static) -> Result<T, String> {
+    let (sender, answer) = mpsc::channel();
+    thread::spawn(move || sender.send(call()));
+    answer.recv_timeout(timeout).map_err(|_| format!("it gave no answer in {} s (see CUDA_LINK_TIMEOUT)", timeout.as_secs()))
+}

@@ -1,0 +1,3 @@
+fn main() {
+    cuda_link::Kernels::new().file("src/scale.cu").compile("kernels");
+}

@@ -1,0 +1,58 @@
+//! A build script that takes its calls from the command line: `script-driver ACTION [method=value ...]`.
+//! The tests run it with a made-up environment, which is much quicker than a cargo build for each case.
+
+use cuda_link::{Config, Error, Kernels, Libtorch, Output, Toolkit};
+
+fn main() -> Result<(), Error> {
+    let mut arguments = std::env::args().skip(1);
+    let action = arguments.next().expect("an action");
+    let (mut config, mut kernels) = (Config::new(), Kernels::new());
+    let mut name = "kernels".to_owned();
+    for argument in arguments {
+        let (method, value) = argument.split_once('=').unwrap_or((&argument, "true"));
+        let on = value == "true";
+        match method {
+            "libtorch" => _ = config.libtorch(on),
+            "require_gpu" => _ = config.require_gpu(on),
+            "gpu" => _ = config.gpu(on),
+            "keep" => _ = config.keep(value),
+            "cuda_lib" => _ = config.cuda_lib(value),
+            "pin" => _ = config.pin(on),
+            "file" => _ = kernels.file(value),
+            "glob" => _ = kernels.glob(value),
+            "include" => _ = kernels.include(value),
+            "define" => _ = kernels.define("VALUE", value),
+            "std" => _ = kernels.std(value),
+            "flag" => _ = kernels.flag(value),
+            "host_flag" => _ = kernels.host_flag(value),
+            "arch" => _ = kernels.arch(value),
+            "torch" => _ = kernels.torch(on),
+            "device_debug" => _ = kernels.device_debug(on),
+            "ptx" => _ = kernels.output(Output::Ptx),
+            "name" => value.clone_into(&mut name),
+            _ => panic!("there is no method called {method}"),
+        }
+    }
+    match action.as_str() {
+        "configure" => _ = config.configure(),
+        "try_configure" => println!("outcome: {:?}", config.try_configure().map(drop).map_err(|error| error.code())),
+        "compile" => _ = kernels.compile(&name),
+        "libtorch" => {
+            let found = Libtorch::find()?;
+            println!("root: {}\nlib: {}\nvia: {}", found.root().display(), found.lib_dir().display(), found.found_via());
+            println!("version: {}", found.version().map(ToString::to_string).unwrap_or_default());
+            println!("backend: {} {}", found.backend(), found.backend_version().unwrap_or_default());
+            println!("abi: {:?}", found.cxx11_abi());
+            found.include_dirs().iter().for_each(|dir| println!("include: {}", dir.display()));
+        }
+        "toolkit" => {
+            let found = Toolkit::find()?;
+            println!("root: {}\nvia: {}\nversion: {}", found.root().display(), found.found_via(), found.version());
+            found.nvcc().iter().for_each(|nvcc| println!("nvcc: {}", nvcc.display()));
+            found.include_dirs().iter().for_each(|dir| println!("include: {}", dir.display()));
+            found.lib_dirs().iter().for_each(|dir| println!("lib: {}", dir.display()));
+        }
+        _ => panic!("there is no action called {action}"),
+    }
+    Ok(())
+}
