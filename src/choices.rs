@@ -56,7 +56,9 @@ impl Choices {
         let rpath = env.setting("CUDA_LINK_RPATH")?;
         let gpu = env.flag("CUDA_LINK_GPU")?;
         Ok(Choices {
-            rpath: rpath.map(|rpath| Rpath::parse(&rpath.value).ok_or_else(|| rpath.invalid(Rpath::NAMES))).transpose()?,
+            rpath: rpath
+                .map(|rpath| Rpath::parse(&rpath.value).ok_or_else(|| rpath.invalid(Rpath::NAMES)))
+                .transpose()?,
             gpu,
             require_gpu: gpu.filter(|&gpu| !gpu),
             runpath: env.flag("CUDA_LINK_RUNPATH")?,

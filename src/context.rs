@@ -129,7 +129,8 @@ impl Context {
     /// One of the system's own paths, such as `/usr/local/cuda`.
     pub fn system_path(&self, path: impl AsRef<Path>) -> PathBuf {
         let Some(root) = &self.sysroot else { return path.as_ref().to_owned() };
-        let below = path.as_ref().components().filter(|part| !matches!(part, Component::RootDir | Component::Prefix(_)));
+        let below =
+            path.as_ref().components().filter(|part| !matches!(part, Component::RootDir | Component::Prefix(_)));
         root.join(below.collect::<PathBuf>())
     }
 

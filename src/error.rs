@@ -50,7 +50,10 @@ impl Error {
     /// Fails the build with this error and no panic text.
     pub(crate) fn exit(self) -> ! {
         // Cargo shows all of a failed script's output, where rerun lines would bury the advice.
-        self.cargo_lines.iter().filter_map(|line| line.strip_prefix("cargo::warning=")).for_each(|line| eprintln!("{line}"));
+        self.cargo_lines
+            .iter()
+            .filter_map(|line| line.strip_prefix("cargo::warning="))
+            .for_each(|line| eprintln!("{line}"));
         eprintln!("{self}");
         std::process::exit(1)
     }

@@ -29,6 +29,8 @@
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod binary;
+#[cfg(feature = "cli")]
+mod bundle;
 mod check;
 mod choices;
 #[cfg(feature = "cli")]
@@ -37,14 +39,20 @@ mod config;
 mod configure;
 mod context;
 mod discover;
+#[cfg(feature = "cli")]
+mod doctor;
 mod emit;
 mod environment;
 mod error;
 mod files;
+#[cfg(feature = "cli")]
+mod init;
 mod kernels;
 mod link;
 mod package;
 mod process;
+#[cfg(feature = "cli")]
+mod project;
 mod target;
 mod text;
 

@@ -85,8 +85,13 @@ fn forward(mut pipe: Box<dyn Read + Send>, stream: usize, sender: SyncSender<(us
 }
 
 /// Gives a time-out to a library call that runs tools without one.
-pub(crate) fn within<T: Send + 'static>(timeout: Duration, call: impl FnOnce() -> T + Send + 'static) -> Result<T, String> {
+pub(crate) fn within<T: Send + 'static>(
+    timeout: Duration,
+    call: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, String> {
     let (sender, answer) = mpsc::channel();
     thread::spawn(move || sender.send(call()));
-    answer.recv_timeout(timeout).map_err(|_| format!("it gave no answer in {} s (see CUDA_LINK_TIMEOUT)", timeout.as_secs()))
+    answer
+        .recv_timeout(timeout)
+        .map_err(|_| format!("it gave no answer in {} s (see CUDA_LINK_TIMEOUT)", timeout.as_secs()))
 }

@@ -44,7 +44,11 @@ pub(crate) fn assigned<'a>(text: &'a str, name: &str) -> Option<&'a str> {
 /// Quotes one word for a POSIX shell.
 pub(crate) fn shell_quote(word: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-+=/.:,@%".contains(c);
-    if !word.is_empty() && word.chars().all(plain) { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    if !word.is_empty() && word.chars().all(plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
 /// Splits at white space, keeping quoted stretches together. A backslash is text, as in a Windows path.

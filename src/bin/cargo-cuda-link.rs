@@ -1,1 +1,5 @@
-fn main() {}
+//! The `cargo cuda-link` command.
+
+fn main() -> std::process::ExitCode {
+    cuda_link::__cli_main()
+}

@@ -24,7 +24,8 @@ pub(super) fn read(path: &Path, source: Source) -> io::Result<Binary> {
         return Ok(Binary::new(path, Os::Linux, Cpu::Other));
     };
     let mut binary = Binary { elf_flags: header.e_flags.get(LE), ..Binary::new(path, Os::Linux, cpu) };
-    source.require(header.e_shoff.get(LE), u64::from(header.e_shnum.get(LE)) * size_of::<SectionHeader64<LE>>() as u64)?;
+    source
+        .require(header.e_shoff.get(LE), u64::from(header.e_shnum.get(LE)) * size_of::<SectionHeader64<LE>>() as u64)?;
     let segments: Vec<ProgramHeader64<LE>> = source.array(header.e_phoff.get(LE), header.e_phnum.get(LE).into())?;
     let of_type = |kind| segments.iter().filter(move |segment| segment.p_type.get(LE) == kind);
     of_type(elf::PT_LOAD).try_for_each(|load| source.require(load.p_offset.get(LE), load.p_filesz.get(LE)))?;
@@ -94,7 +95,10 @@ impl Symbols {
     }
 
     fn whole(&self) -> io::Result<(Vec<Sym64<LE>>, Vec<u8>)> {
-        Ok((self.source.array(self.table.0, self.table.1 / SYMBOL_SIZE)?, self.source.bytes(self.names.0, self.names.1)?))
+        Ok((
+            self.source.array(self.table.0, self.table.1 / SYMBOL_SIZE)?,
+            self.source.bytes(self.names.0, self.names.1)?,
+        ))
     }
 
     /// Looks `name` up through the hash table, as the loader does, which reads a few hundred bytes.
@@ -109,7 +113,9 @@ impl Symbols {
         let (hash, bucket_count) = (elf::gnu_hash(name.as_bytes()), header.bucket_count.get(LE).max(1));
         let buckets = at + size_of_val(&header) as u64 + 8 * u64::from(header.bloom_count.get(LE));
         let first = word(buckets + 4 * u64::from(hash % bucket_count))?;
-        let Some(in_chain) = first.checked_sub(header.symbol_base.get(LE)).filter(|_| first != 0) else { return Ok(false) };
+        let Some(in_chain) = first.checked_sub(header.symbol_base.get(LE)).filter(|_| first != 0) else {
+            return Ok(false);
+        };
         let chain = buckets + 4 * (u64::from(bucket_count) + u64::from(in_chain));
         for (step, index) in (u64::from(first)..self.table.1 / SYMBOL_SIZE).enumerate() {
             let link = word(chain + 4 * step as u64)?;
@@ -133,7 +139,8 @@ impl Symbols {
         let count = self.table.1 / SYMBOL_SIZE;
         let versions = self.section(elf::SHT_GNU_VERSYM);
         for start in (0..count).step_by(CHUNK as usize) {
-            let chunk: Vec<Sym64<LE>> = self.source.array(self.table.0 + start * SYMBOL_SIZE, CHUNK.min(count - start))?;
+            let chunk: Vec<Sym64<LE>> =
+                self.source.array(self.table.0 + start * SYMBOL_SIZE, CHUNK.min(count - start))?;
             for (index, symbol) in (start..).zip(&chunk) {
                 if !is_defined(symbol) || symbol.st_bind() != elf::STB_GLOBAL || symbol.st_type() != elf::STT_FUNC {
                     continue;
@@ -159,7 +166,9 @@ impl Symbols {
     pub(super) fn imports(&self) -> io::Result<Vec<Import>> {
         let (symbols, names) = self.whole()?;
         let required = symbols.iter().filter(|symbol| !is_defined(symbol) && symbol.st_bind() == elf::STB_GLOBAL);
-        required.map(|symbol| Ok(Import { library: None, name: text_in(&names, symbol.st_name.get(LE) as usize)? })).collect()
+        required
+            .map(|symbol| Ok(Import { library: None, name: text_in(&names, symbol.st_name.get(LE) as usize)? }))
+            .collect()
     }
 
     /// Follows a list in which each entry holds the distance to the next.
@@ -207,6 +216,7 @@ pub(super) fn named_section(path: &Path, name: &str) -> io::Result<Option<(u64, 
     let index = source.value::<FileHeader64<LE>>(0)?.e_shstrndx.get(LE);
     let Some((at, size)) = sections.get(usize::from(index)).map(extent) else { return Ok(None) };
     let names = source.bytes(at, size)?;
-    let named = |section: &&SectionHeader64<LE>| text_in(&names, section.sh_name.get(LE) as usize).is_ok_and(|own| own == name);
+    let named =
+        |section: &&SectionHeader64<LE>| text_in(&names, section.sh_name.get(LE) as usize).is_ok_and(|own| own == name);
     Ok(sections.iter().find(named).map(extent))
 }

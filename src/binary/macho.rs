@@ -39,7 +39,8 @@ impl Image {
         let fat: FatHeader = source.value(0)?;
         let mut start = 0;
         if fat.magic.get(BE) == macho::FAT_MAGIC {
-            let slices: Vec<FatArch32> = source.array(size_of_val(&fat) as u64, fat.nfat_arch.get(BE).min(64).into())?;
+            let slices: Vec<FatArch32> =
+                source.array(size_of_val(&fat) as u64, fat.nfat_arch.get(BE).min(64).into())?;
             let slice = slices.iter().find(|slice| cpu(slice.cputype.get(BE)) == preferred).or(slices.first());
             start = slice.map_or(0, |slice| slice.offset.get(BE).into());
         }
@@ -72,7 +73,8 @@ impl Image {
                 }
                 macho::LC_SEGMENT_64 => {
                     let segment: macho::SegmentCommand64<LE> = value_in(command, 0)?;
-                    self.source.require(self.start.saturating_add(segment.fileoff.get(LE)), segment.filesize.get(LE))?;
+                    self.source
+                        .require(self.start.saturating_add(segment.fileoff.get(LE)), segment.filesize.get(LE))?;
                 }
                 _ => {}
             }

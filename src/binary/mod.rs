@@ -47,7 +47,18 @@ impl Binary {
     fn new(path: &Path, os: Os, cpu: Cpu) -> Binary {
         let (needed, optional, rpath) = Default::default();
         let path = path.to_owned();
-        Binary { path, os, cpu, own_name: None, needed, optional, rpath, runpath: None, elf_flags: 0, executable_stack: false }
+        Binary {
+            path,
+            os,
+            cpu,
+            own_name: None,
+            needed,
+            optional,
+            rpath,
+            runpath: None,
+            elf_flags: 0,
+            executable_stack: false,
+        }
     }
 
     /// Reads a binary of any format. `preferred` picks the slice of a universal Mach-O file.
@@ -57,7 +68,9 @@ impl Binary {
             [] => Err(damaged("it is empty")),
             [0x7f, b'E', b'L', b'F', ..] => elf::read(path, source),
             [b'M', b'Z', ..] => pe::Image::open(source)?.describe(path),
-            [0xcf, 0xfa, 0xed, 0xfe, ..] | [0xca, 0xfe, 0xba, 0xbe, ..] => macho::Image::open(source, preferred)?.describe(path),
+            [0xcf, 0xfa, 0xed, 0xfe, ..] | [0xca, 0xfe, 0xba, 0xbe, ..] => {
+                macho::Image::open(source, preferred)?.describe(path)
+            }
             start => Err(source::unrecognised(start, "a program or a shared library")),
         }
     }

@@ -36,7 +36,8 @@ impl Image {
         let directories = source.array(start + size_of_val(&headers) as u64, count.into())?;
         let optional_header = start + 4 + size_of_val(&headers.file_header) as u64;
         let table = optional_header + u64::from(headers.file_header.size_of_optional_header.get(LE));
-        let sections: Vec<ImageSectionHeader> = source.array(table, headers.file_header.number_of_sections.get(LE).into())?;
+        let sections: Vec<ImageSectionHeader> =
+            source.array(table, headers.file_header.number_of_sections.get(LE).into())?;
         sections.iter().map(extent).try_for_each(|(offset, size)| source.require(offset, size))?;
         Ok(Image { source, cpu, directories, sections })
     }

@@ -48,7 +48,9 @@ pub(crate) fn is_vc_runtime(name: &str) -> bool {
 
 /// Whether a folder holds a driver or a stand-in for one. In an rpath it would hide the machine's own driver.
 pub(crate) fn is_driver_folder(dir: &Path) -> bool {
-    ["stubs", "compat", "compat/lib", "compat/lib.real", "wsl/lib", "opengl-driver/lib"].iter().any(|end| dir.ends_with(end))
+    ["stubs", "compat", "compat/lib", "compat/lib.real", "wsl/lib", "opengl-driver/lib"]
+        .iter()
+        .any(|end| dir.ends_with(end))
 }
 
 pub(crate) struct System {
@@ -71,7 +73,9 @@ impl System {
         let (mut cache, mut configured) = (Vec::new(), Vec::new());
         let folders = match target.os {
             Os::Windows if context.sysroot.is_some() => context.system_matches("[W]indows/[S]ystem32"),
-            Os::Windows => context.env.untracked("SystemRoot").map(|dir| Path::new(dir).join("System32")).into_iter().collect(),
+            Os::Windows => {
+                context.env.untracked("SystemRoot").map(|dir| Path::new(dir).join("System32")).into_iter().collect()
+            }
             Os::Apple => vec![root.join("usr/lib")],
             Os::Linux | Os::Other => {
                 let source = Source::open(&root.join("etc/ld.so.cache"));
@@ -92,7 +96,8 @@ impl System {
 
     /// The files that the loader tries for `name` when nothing else leads to it.
     pub fn candidates(&self, name: &str) -> Vec<PathBuf> {
-        let cached = cached_paths(&self.cache, name).into_iter().map(|path| self.root.join(path.trim_start_matches('/')));
+        let cached =
+            cached_paths(&self.cache, name).into_iter().map(|path| self.root.join(path.trim_start_matches('/')));
         cached.chain(self.configured.iter().chain(&self.folders).map(|dir| dir.join(name))).collect()
     }
 }
@@ -108,7 +113,9 @@ fn configured_folders(context: &Context) -> Vec<PathBuf> {
 /// Looks `name` up in glibc's cache: a 48-byte header, then 24-byte entries of flags, name, path and CPU features.
 fn cached_paths(cache: &[u8], name: &str) -> Vec<String> {
     const MAGIC: &[u8] = b"glibc-ld.so.cache1.1";
-    let word = |bytes, at| value_in::<object::U32<object::LittleEndian>>(bytes, at).map_or(0, |w| w.get(object::LittleEndian) as usize);
+    let word = |bytes, at| {
+        value_in::<object::U32<object::LittleEndian>>(bytes, at).map_or(0, |w| w.get(object::LittleEndian) as usize)
+    };
     // Before glibc 2.32 a table in an older format comes first.
     let skipped = if cache.starts_with(b"ld.so-1.7.0") { (16 + 12 * word(cache, 12)).next_multiple_of(8) } else { 0 };
     let Some(cache) = cache.get(skipped..).filter(|cache| cache.starts_with(MAGIC)) else { return Vec::new() };

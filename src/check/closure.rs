@@ -6,10 +6,16 @@ use crate::binary::system::{self, System};
 use crate::target::Os;
 use crate::text;
 
-pub(crate) const REDISTRIBUTABLE: &str = "install the latest Microsoft Visual C++ Redistributable (vc_redist.x64.exe, or vc_redist.arm64.exe)";
+pub(crate) const REDISTRIBUTABLE: &str =
+    "install the latest Microsoft Visual C++ Redistributable (vc_redist.x64.exe, or vc_redist.arm64.exe)";
 
 /// Every library that is damaged or absent. `fix` gives the advice for one that is absent.
-pub(crate) fn loadable(closure: &Closure, system: &System, severity: Severity, fix: &dyn Fn(&Missing) -> String) -> Vec<Finding> {
+pub(crate) fn loadable(
+    closure: &Closure,
+    system: &System,
+    severity: Severity,
+    fix: &dyn Fn(&Missing) -> String,
+) -> Vec<Finding> {
     let mut findings: Vec<_> = closure.damaged.iter().map(|(path, error)| Finding::unreadable(path, error)).collect();
     let os = system.target.os;
     let comes_with_target = |name: &str| {
@@ -18,7 +24,8 @@ pub(crate) fn loadable(closure: &Closure, system: &System, severity: Severity, f
     // The driver belongs to the machine that runs the program, and a build machine need not have one.
     let absent = closure.missing.iter().filter(|missing| !system::is_driver(&missing.name));
     let absent = absent.filter(|missing| system.visible || !comes_with_target(&missing.name));
-    let (runtime, others): (Vec<_>, Vec<_>) = absent.partition(|missing| os == Os::Windows && system::is_vc_runtime(&missing.name));
+    let (runtime, others): (Vec<_>, Vec<_>) =
+        absent.partition(|missing| os == Os::Windows && system::is_vc_runtime(&missing.name));
     if !runtime.is_empty() {
         let names: Vec<_> = runtime.iter().map(|missing| missing.name.as_str()).collect();
         findings.push(
@@ -32,7 +39,11 @@ pub(crate) fn loadable(closure: &Closure, system: &System, severity: Severity, f
             [] => "there is no folder to seek it in".to_owned(),
             folders => format!("sought in {}", text::join_paths(folders)),
         };
-        let foreign: String = missing.foreign.iter().map(|other| format!("\n{} is built for {}", other.path.display(), other.cpu)).collect();
+        let foreign: String = missing
+            .foreign
+            .iter()
+            .map(|other| format!("\n{} is built for {}", other.path.display(), other.cpu))
+            .collect();
         findings.push(
             Finding::new(severity, Code::MissingLibrary, format!("{} was not found", missing.name))
                 .why(format!("it is needed by {}\n{sought}{foreign}", closure.chain(missing.needed_by)))

@@ -80,6 +80,7 @@ codes! {
     DriverTooOld = "driver-too-old",
     GpuUnsupported = "gpu-unsupported",
     NoGpu = "no-gpu",
+    Licence = "licence",
     Io = "io",
 }
 
@@ -136,6 +137,8 @@ impl Finding {
         given.map(|(label, text)| format!("\n  {label}: {}", text.trim_end().replace('\n', "\n       "))).collect()
     }
 }
+
+impl std::error::Error for Finding {}
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

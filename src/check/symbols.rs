@@ -20,7 +20,9 @@ fn some_of(names: &[String]) -> String {
 fn lacking(provider: &Binary, user: &Binary, names: &[String], severity: Severity) -> Finding {
     let lacks = format!("{} lacks {}", provider.path.display(), some_of(names));
     if system::is_vc_runtime(&provider.name()) {
-        return Finding::new(severity, Code::VcRuntime, "the Microsoft Visual C++ Redistributable is too old").why(lacks).fix(REDISTRIBUTABLE);
+        return Finding::new(severity, Code::VcRuntime, "the Microsoft Visual C++ Redistributable is too old")
+            .why(lacks)
+            .fix(REDISTRIBUTABLE);
     }
     Finding::new(severity, Code::MissingSymbol, lacks)
         .why(format!("{} was built against a newer or another {}", user.path.display(), provider.name()))
@@ -36,7 +38,9 @@ pub(crate) fn versions(closure: &Closure, severity: Severity) -> io::Result<Vec<
             let Some(provider) = closure.position(&name) else { continue };
             let has = match defined.get(&provider) {
                 Some(has) => has,
-                None => defined.entry(provider).or_insert(Symbols::open(&closure.loaded[provider].binary.path)?.versions_defined()?),
+                None => defined
+                    .entry(provider)
+                    .or_insert(Symbols::open(&closure.loaded[provider].binary.path)?.versions_defined()?),
             };
             // The loader accepts a library that has no versions at all.
             if !has.is_empty() && !has.contains(&version) {
@@ -46,12 +50,19 @@ pub(crate) fn versions(closure: &Closure, severity: Severity) -> io::Result<Vec<
         }
     }
     let binary = |index: usize| &closure.loaded[index].binary;
-    Ok(lacks.into_iter().map(|(provider, (user, names))| lacking(binary(provider), binary(user), &names, severity)).collect())
+    Ok(lacks
+        .into_iter()
+        .map(|(provider, (user, names))| lacking(binary(provider), binary(user), &names, severity))
+        .collect())
 }
 
 /// Imported names that nothing defines, among those asked of the libraries that `concerns` picks.
 /// ELF does not say which library has a name, so there any may.
-pub(crate) fn imports(closure: &Closure, severity: Severity, concerns: &dyn Fn(&Binary) -> bool) -> io::Result<Vec<Finding>> {
+pub(crate) fn imports(
+    closure: &Closure,
+    severity: Severity,
+    concerns: &dyn Fn(&Binary) -> bool,
+) -> io::Result<Vec<Finding>> {
     /// For one provider, or for any: each wanted name and its first user.
     type Wanted = HashMap<Vec<u8>, usize>;
     let mut wanted: BTreeMap<Option<usize>, Wanted> = BTreeMap::new();
@@ -75,7 +86,9 @@ pub(crate) fn imports(closure: &Closure, severity: Severity, concerns: &dyn Fn(&
             }
         }
         let mut by_user: BTreeMap<usize, Vec<String>> = BTreeMap::new();
-        names.into_iter().for_each(|(name, user)| by_user.entry(user).or_default().push(String::from_utf8_lossy(&name).into_owned()));
+        names.into_iter().for_each(|(name, user)| {
+            by_user.entry(user).or_default().push(String::from_utf8_lossy(&name).into_owned())
+        });
         for (user, mut names) in by_user {
             names.sort();
             let user = &closure.loaded[user].binary;
@@ -85,9 +98,16 @@ pub(crate) fn imports(closure: &Closure, severity: Severity, concerns: &dyn Fn(&
                 _ if names.is_empty() => None,
                 Some(provider) => Some(lacking(&closure.loaded[provider].binary, user, &names, severity)),
                 None => Some(
-                    Finding::new(severity, Code::MissingSymbol, format!("no loaded library defines {}", some_of(&names)))
-                        .why(format!("{} was built against other versions of its libraries than these", user.path.display()))
-                        .fix("rebuild it, or let it load the libraries that it was built against"),
+                    Finding::new(
+                        severity,
+                        Code::MissingSymbol,
+                        format!("no loaded library defines {}", some_of(&names)),
+                    )
+                    .why(format!(
+                        "{} was built against other versions of its libraries than these",
+                        user.path.display()
+                    ))
+                    .fix("rebuild it, or let it load the libraries that it was built against"),
                 ),
             });
         }

@@ -71,9 +71,13 @@ pub(crate) fn version(context: &Context, package: &Package, libtorch: &Libtorch)
     };
     let severity = if package.torch_sys == TorchSys::Certain { Severity::Fault } else { Severity::Warning };
     context.report(
-        Finding::new(severity, Code::TchVersion, format!("tch {} needs torch {wanted}, not {found}", text::release(tch)))
-            .why(format!("{} leads to {}", libtorch.found_via, libtorch.summary()))
-            .fix(format!("install torch {wanted}{other_way}")),
+        Finding::new(
+            severity,
+            Code::TchVersion,
+            format!("tch {} needs torch {wanted}, not {found}", text::release(tch)),
+        )
+        .why(format!("{} leads to {}", libtorch.found_via, libtorch.summary()))
+        .fix(format!("install torch {wanted}{other_way}")),
     );
 }
 
@@ -97,14 +101,16 @@ pub(crate) fn abi(context: &Context, libtorch: &Libtorch) {
 /// torch-sys does not notice another active environment or an upgrade in place, and keeps what it compiled before.
 /// So each run records the variables that torch-sys does watch, and the libtorch that they led to.
 pub(crate) fn staleness(context: &Context, libtorch: &Libtorch) {
-    const WATCHED: &[&str] = &["LIBTORCH", "LIBTORCH_LIB", "LIBTORCH_INCLUDE", "LIBTORCH_CXX11_ABI", "LIBTORCH_STATIC", BYPASS];
+    const WATCHED: &[&str] =
+        &["LIBTORCH", "LIBTORCH_LIB", "LIBTORCH_INCLUDE", "LIBTORCH_CXX11_ABI", "LIBTORCH_STATIC", BYPASS];
     let Ok(record) = context.work_dir().map(|dir| dir.join("torch-sys")) else { return };
     let watched = if is_told_by_python(libtorch) { &WATCHED[4..] } else { WATCHED };
     let values: Vec<_> = watched.iter().chain(&["LIBTORCH_USE_PYTORCH"]).map(|name| context.env.raw(name)).collect();
     let (variables, now) = (text::digest(&values), identity(libtorch));
 
     let reported = context.env.untracked("DEP_TCH_LIBTORCH_LIB").map(Path::new);
-    let reported = reported.filter(|dir| !files::same(dir, &libtorch.lib_dir) && !libtorch.lib_dir.starts_with(files::parent(dir)));
+    let reported = reported
+        .filter(|dir| !files::same(dir, &libtorch.lib_dir) && !libtorch.lib_dir.starts_with(files::parent(dir)));
     let recorded = files::read_text(&record).unwrap_or_default();
     let recorded = recorded.strip_prefix(&variables).filter(|before| *before != now);
     let Some(before) = reported.map(|dir| dir.display().to_string()).or(recorded.map(String::from)) else {
@@ -114,11 +120,18 @@ pub(crate) fn staleness(context: &Context, libtorch: &Libtorch) {
     };
     let env = &context.env;
     let profile = if env.cargo("PROFILE") == "release" { " --release" } else { "" };
-    let target = if record.iter().any(|part| *part == *env.target.triple) { format!(" --target {}", env.target.triple) } else { String::new() };
+    let target = if record.iter().any(|part| *part == *env.target.triple) {
+        format!(" --target {}", env.target.triple)
+    } else {
+        String::new()
+    };
     context.report(
-        Finding::fault(Code::TorchSysStale, "torch-sys was built against another libtorch than the one that is now selected")
-            .why(format!("it was built against {before}, and does not notice the change to {now}"))
-            .fix(format!("cargo clean -p torch-sys -p {}{profile}{target}", env.cargo("CARGO_PKG_NAME"))),
+        Finding::fault(
+            Code::TorchSysStale,
+            "torch-sys was built against another libtorch than the one that is now selected",
+        )
+        .why(format!("it was built against {before}, and does not notice the change to {now}"))
+        .fix(format!("cargo clean -p torch-sys -p {}{profile}{target}", env.cargo("CARGO_PKG_NAME"))),
     );
 }
 

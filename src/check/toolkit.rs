@@ -10,9 +10,14 @@ fn mismatch(toolkit: &Toolkit, libtorch: &Libtorch) -> String {
 
 pub(crate) fn same_major(toolkit: &Toolkit, libtorch: &Libtorch) -> Result<()> {
     match libtorch.cuda_version() {
-        Some(wanted) if wanted.major != toolkit.version.major => Err(Finding::fault(Code::ToolkitVersion, mismatch(toolkit, libtorch))
-            .why("two major versions of CUDA cannot share one runtime")
-            .fix(format!("set CUDA_HOME to a CUDA {} toolkit, or use a torch built for CUDA {}", wanted.major, toolkit.version.major))),
+        Some(wanted) if wanted.major != toolkit.version.major => {
+            Err(Finding::fault(Code::ToolkitVersion, mismatch(toolkit, libtorch))
+                .why("two major versions of CUDA cannot share one runtime")
+                .fix(format!(
+                    "set CUDA_HOME to a CUDA {} toolkit, or use a torch built for CUDA {}",
+                    wanted.major, toolkit.version.major
+                )))
+        }
         _ => Ok(()),
     }
 }

@@ -43,7 +43,10 @@ fn is_common(name: &str) -> bool {
 
 /// Gives each library a symbol that none of the others defines. A failure names the library's position.
 pub(super) fn for_elf(libraries: &mut [Library], may_borrow: bool) -> Result<(), (usize, io::Error)> {
-    let tables = libraries.iter().enumerate().map(|(index, library)| Symbols::open(&library.link).map_err(|error| (index, error)));
+    let tables = libraries
+        .iter()
+        .enumerate()
+        .map(|(index, library)| Symbols::open(&library.link).map_err(|error| (index, error)));
     let tables = tables.collect::<Result<Vec<_>, _>>()?;
     let mut taken: Vec<String> = Vec::new();
     let mut choose = |index: usize, known: &[&str]| -> io::Result<Option<String>> {
@@ -60,10 +63,13 @@ pub(super) fn for_elf(libraries: &mut [Library], may_borrow: bool) -> Result<(),
         Ok(chosen)
     };
     for (index, library) in libraries.iter_mut().enumerate().filter(|(_, library)| library.role != Role::Driver) {
-        library.anchor = choose(index, known(Os::Linux, &library.name)).map_err(|error| (index, error))?.map(Anchor::Own);
+        library.anchor =
+            choose(index, known(Os::Linux, &library.name)).map_err(|error| (index, error))?.map(Anchor::Own);
     }
     let lenders: Vec<_> = (0..libraries.len()).rev().filter(|&index| libraries[index].role == Role::Core).collect();
-    for library in libraries.iter_mut().filter(|library| may_borrow && library.role != Role::Driver && library.anchor.is_none()) {
+    for library in
+        libraries.iter_mut().filter(|library| may_borrow && library.role != Role::Driver && library.anchor.is_none())
+    {
         library.anchor = lenders.iter().find_map(|&lender| choose(lender, &[]).ok().flatten()).map(Anchor::Borrowed);
     }
     Ok(())

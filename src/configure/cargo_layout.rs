@@ -35,7 +35,11 @@ pub(super) fn program_dirs(context: &Context, package: &Package) -> Result<Vec<P
     };
     // `build.build-dir` moves OUT_DIR away from the programs. Cargo puts the host's program folder on this
     // script's library path, which also holds for a package from a registry.
-    let variable = if context.env.host.os == crate::target::Os::Apple { "DYLD_FALLBACK_LIBRARY_PATH" } else { context.env.host.library_path_variable() };
+    let variable = if context.env.host.os == crate::target::Os::Apple {
+        "DYLD_FALLBACK_LIBRARY_PATH"
+    } else {
+        context.env.host.library_path_variable()
+    };
     let library_path = context.env.untracked(variable).map(|list| context.env.split(list)).unwrap_or_default();
     let profile = files::name(built_in);
     let for_host = library_path.into_iter().find(|dir| dir.ends_with(&profile) && is_profile_dir(dir));
@@ -43,7 +47,10 @@ pub(super) fn program_dirs(context: &Context, package: &Package) -> Result<Vec<P
         true => files::parent(&dir).join(&context.env.target.triple).join(&profile),
         false => dir,
     });
-    let from_metadata = package.split_folders.as_ref().and_then(|(build, target)| Some(target.join(built_in.strip_prefix(build).ok()?)));
+    let from_metadata = package
+        .split_folders
+        .as_ref()
+        .and_then(|(build, target)| Some(target.join(built_in.strip_prefix(build).ok()?)));
     let shipped_in = from_path.or(from_metadata).map_or(built_in.to_owned(), |dir| files::tidy(&dir));
     let mut dirs = vec![shipped_in.clone(), shipped_in.join("examples")];
     dirs.extend(["deps", "examples"].map(|name| built_in.join(name)).into_iter().filter(|dir| dir.is_dir()));

@@ -38,7 +38,13 @@ fn link_name(path: &std::path::Path) -> String {
 
 impl Selection {
     /// Reports what is missing or damaged, and selects the rest. `wanted` is what the caller needs besides.
-    pub fn new(context: &Context, system: &System, choices: &Choices, libtorch: Option<&Libtorch>, extra: Vec<Wanted>) -> Selection {
+    pub fn new(
+        context: &Context,
+        system: &System,
+        choices: &Choices,
+        libtorch: Option<&Libtorch>,
+        extra: Vec<Wanted>,
+    ) -> Selection {
         let target = &context.env.target;
         let mut selection = Selection { wanted: Vec::new(), left_out: Vec::new(), closure: Closure::default() };
         let mut loader = Loader::new(system);
@@ -46,10 +52,16 @@ impl Selection {
             let mut backend = libtorch.backend_libraries;
             if choices.gpu == Some(false) && libtorch.backend != Backend::Cpu {
                 // libtorch.so holds nothing but the need for the backend.
-                selection.left_out = std::mem::take(&mut backend).iter().chain(&["torch"]).map(|&name| name.to_owned()).collect();
+                selection.left_out =
+                    std::mem::take(&mut backend).iter().chain(&["torch"]).map(|&name| name.to_owned()).collect();
             }
-            let names = backend.iter().map(|&name| (name, Role::Kept)).chain([("torch_cpu", Role::Core), ("c10", Role::Core)]);
-            let own = |(name, role): (&str, Role)| Wanted { name: name.into(), files: LibraryFiles::of_libtorch(libtorch, target, name), role };
+            let names =
+                backend.iter().map(|&name| (name, Role::Kept)).chain([("torch_cpu", Role::Core), ("c10", Role::Core)]);
+            let own = |(name, role): (&str, Role)| Wanted {
+                name: name.into(),
+                files: LibraryFiles::of_libtorch(libtorch, target, name),
+                role,
+            };
             selection.wanted.extend(names.map(own));
             loader.preferred = libraries::usable(system, libraries::installed_with(context, libtorch));
         }
@@ -111,9 +123,12 @@ impl Selection {
         let own_folders = roots.iter().map(|root| files::parent(&root.path).to_owned());
         loader.preferred = libraries::usable(system, loader.preferred.iter().cloned().chain(own_folders).collect());
         // On Windows nothing leads from a DLL to the parts that it opens later, so those are staged too.
-        let resolve = |loader: &Loader<'_>| if target.os == Os::Windows { loader.resolve_with_parts(&roots) } else { loader.resolve(&roots) };
+        let resolve = |loader: &Loader<'_>| {
+            if target.os == Os::Windows { loader.resolve_with_parts(&roots) } else { loader.resolve(&roots) }
+        };
         self.closure = resolve(loader);
-        let is_absent = !check::closure::loadable(&self.closure, system, Severity::Fault, &|_| String::new()).is_empty();
+        let is_absent =
+            !check::closure::loadable(&self.closure, system, Severity::Fault, &|_| String::new()).is_empty();
         if is_absent && !std::mem::replace(further, true) {
             loader.last_resort = libraries::usable(system, libraries::further_afield(context, libtorch));
             self.closure = resolve(loader);
@@ -125,17 +140,30 @@ impl Selection {
         let runs_here = system.visible && choices.rpath.unwrap_or_default() == Rpath::Absolute;
         let severity = if runs_here { Severity::Fault } else { Severity::Warning };
         let variable = system.target.library_path_variable();
-        let fix = |_: &_| format!("install the package that has it beside torch, or put its folder on {variable} for the build");
+        let fix = |_: &_| {
+            format!("install the package that has it beside torch, or put its folder on {variable} for the build")
+        };
         let mut findings = check::closure::loadable(&self.closure, system, severity, &fix);
         let lacking = match system.target.os {
-            Os::Windows => check::symbols::imports(&self.closure, severity, &|provider| system::is_vc_runtime(&provider.name())),
+            Os::Windows => {
+                check::symbols::imports(&self.closure, severity, &|provider| system::is_vc_runtime(&provider.name()))
+            }
             Os::Linux if system.visible => check::symbols::versions(&self.closure, severity),
             _ => Ok(Vec::new()),
         };
-        findings.extend(lacking.inspect_err(|error| context.note(format!("libraries: symbols were not compared: {error}"))).unwrap_or_default());
+        findings.extend(
+            lacking
+                .inspect_err(|error| context.note(format!("libraries: symbols were not compared: {error}")))
+                .unwrap_or_default(),
+        );
         findings.into_iter().for_each(|finding| context.report(finding));
         for library in self.own(system) {
-            context.note(format!("libraries: {} is {} ({:?})", library.name, library.binary.path.display(), library.route));
+            context.note(format!(
+                "libraries: {} is {} ({:?})",
+                library.name,
+                library.binary.path.display(),
+                library.route
+            ));
             context.watch(&library.binary.path);
         }
     }
@@ -155,11 +183,9 @@ impl Selection {
     /// The dependencies that the program has to name itself, so that these copies load whatever the environment says.
     fn helped<'a>(&'a self, system: &'a System) -> impl Iterator<Item = &'a Loaded> {
         let needs_help = |library: &&Loaded| library.exposed || system::is_compiler_runtime(&library.name);
-        self.own(system).filter(|library| system.target.os == Os::Linux && library.route != Route::Root).filter(needs_help)
-    }
-
-    pub fn names(&self) -> Vec<&str> {
-        self.wanted.iter().filter(|wanted| wanted.role != Role::Kept).map(|wanted| wanted.name.as_str()).collect()
+        self.own(system)
+            .filter(|library| system.target.os == Os::Linux && library.route != Route::Root)
+            .filter(needs_help)
     }
 
     pub fn shipped(&self, system: &System) -> Vec<PathBuf> {
@@ -168,7 +194,9 @@ impl Selection {
 
     pub fn run_dirs(&self, system: &System) -> Vec<PathBuf> {
         let direct = self.own(system).filter(|library| matches!(library.route, Route::Root | Route::Added));
-        files::unique(direct.chain(self.helped(system)).map(|library| files::parent(&library.binary.path).to_owned()).collect())
+        files::unique(
+            direct.chain(self.helped(system)).map(|library| files::parent(&library.binary.path).to_owned()).collect(),
+        )
     }
 
     pub fn for_link(&self, context: &Context, system: &System, reach: Reach) -> Result<Vec<Library>> {
@@ -176,9 +204,18 @@ impl Selection {
             let shared = loaded.map_or(link, |loaded| &loaded.binary.path);
             // The link to a library's current version outlives the versioned file, and `libcudart.so` is not what loads.
             let own_name = loaded.and_then(|loaded| loaded.binary.own_name.clone());
-            let by_own_name = own_name.as_ref().map(|name| shared.with_file_name(name)).filter(|path| files::same(path, shared));
+            let by_own_name =
+                own_name.as_ref().map(|name| shared.with_file_name(name)).filter(|path| files::same(path, shared));
             let in_system = system.is_default_folder(files::parent(link));
-            Library { name, link: link.clone(), shared: by_own_name.unwrap_or(shared.clone()), own_name, anchor: None, role, in_system }
+            Library {
+                name,
+                link: link.clone(),
+                shared: by_own_name.unwrap_or(shared.clone()),
+                own_name,
+                anchor: None,
+                role,
+                in_system,
+            }
         };
         let mut selected = Vec::new();
         for Wanted { name, files, role } in &self.wanted {
@@ -200,7 +237,9 @@ impl Selection {
                 .map_err(|(index, error)| Finding::unreadable(&selected[index].link, &error))?,
         }
         let needs_anchor = system.target.os == Os::Windows || reach != Reach::OwnTargets;
-        for library in selected.iter().filter(|library| needs_anchor && library.role == Role::Kept && library.anchor.is_none()) {
+        for library in
+            selected.iter().filter(|library| needs_anchor && library.role == Role::Kept && library.anchor.is_none())
+        {
             context.report(
                 Finding::warning(Code::NoAnchor, format!("the linker may drop {}", library.shared.display()))
                     .why(format!("{} has no known symbol to keep it by", library.link.display()))

@@ -12,13 +12,13 @@ use crate::choices::{Choices, Rpath};
 use crate::context::Context;
 use crate::discover::libtorch::{Backend, Libtorch};
 use crate::discover::libtorch_search;
+use crate::files;
 use crate::link::{self, Directive, Inputs, Plan, Reach};
 use crate::package::{Package, TorchSys};
 use crate::target::Os;
-use crate::{files, text};
 
-/// In `OUT_DIR/cuda-link`, files with this extension list the folders of the libraries that were linked.
-pub(crate) const FOLDER_LIST: &str = "folders";
+/// Set once for each folder that libraries were linked from. `bundle` reads it from cargo's messages.
+pub(crate) const LINKED_FROM: &str = "__CUDA_LINK_LINKED_FROM";
 
 /// A package with all of its choices settled.
 pub(crate) struct Request {
@@ -35,7 +35,8 @@ impl Request {
 
     fn reach(&self) -> Reach {
         let Request { package, choices } = self;
-        let for_tests = package.torch_sys == TorchSys::TestsOnly && choices.libtorch.is_none() && choices.cuda_libs.is_empty();
+        let for_tests =
+            package.torch_sys == TorchSys::TestsOnly && choices.libtorch.is_none() && choices.cuda_libs.is_empty();
         if for_tests {
             Reach::TorchUsers
         } else if package.has_library || choices.pin == Some(true) {
@@ -73,7 +74,10 @@ impl Request {
             check::tch::abi(context, libtorch);
         }
         // Apple's GPU support is inside the CPU library.
-        if self.choices.require_gpu == Some(true) && libtorch.backend == Backend::Cpu && context.env.target.os != Os::Apple {
+        if self.choices.require_gpu == Some(true)
+            && libtorch.backend == Backend::Cpu
+            && context.env.target.os != Os::Apple
+        {
             context.report(check::libtorch::cpu_build(context, libtorch));
         }
         if self.choices.require_gpu == Some(true) && self.choices.gpu == Some(false) {
@@ -102,10 +106,9 @@ impl Request {
         })?;
         let shipped = selection.shipped(system);
         let folders = files::unique(shipped.iter().map(|path| files::parent(path).to_owned()).collect());
-        let list = folders.iter().map(|dir| link::path_text(dir).map(|dir| format!("{dir}\n"))).collect::<Result<String>>()?;
-        // The name is the same from run to run, so that a list of an earlier libtorch does not linger.
-        let name = format!("{}.{FOLDER_LIST}", text::digest(&selection.names()));
-        plan.files.push((context.work_dir()?.join(name), list.into_bytes()));
+        for folder in &folders {
+            plan.directives.push(Directive::Env(LINKED_FROM, link::path_text(folder)?.to_owned()));
+        }
         if context.env.target.os == Os::Windows && self.choices.stage_dlls != Some(false) && !shipped.is_empty() {
             plan.program_dirs = cargo_layout::program_dirs(context, &self.package)?;
             plan.dlls = shipped;
@@ -201,13 +204,19 @@ fn download_plan(context: &Context, request: &Request) -> Result<Plan> {
     let target = &context.env.target;
     let is_cuda = context.env.raw("TORCH_CUDA_VERSION").is_some() && request.choices.gpu != Some(false);
     if let Some(name) = request.choices.keep.first() {
-        return Err(Finding::fault(Code::LibtorchNotFound, format!("\"{}\" cannot be kept before libtorch is downloaded", name.display()))
-            .fix("add torch-sys to [dependencies], or set LIBTORCH"));
+        return Err(Finding::fault(
+            Code::LibtorchNotFound,
+            format!("\"{}\" cannot be kept before libtorch is downloaded", name.display()),
+        )
+        .fix("add torch-sys to [dependencies], or set LIBTORCH"));
     }
     if request.choices.require_gpu == Some(true) && !is_cuda {
-        return Err(Finding::fault(Code::CpuBuild, "tch's download-libtorch feature fetches a libtorch with no GPU backend")
-            .why("TORCH_CUDA_VERSION is not set")
-            .fix(context.env.host.set_command("TORCH_CUDA_VERSION", "cu128")));
+        return Err(Finding::fault(
+            Code::CpuBuild,
+            "tch's download-libtorch feature fetches a libtorch with no GPU backend",
+        )
+        .why("TORCH_CUDA_VERSION is not set")
+        .fix(context.env.host.set_command("TORCH_CUDA_VERSION", "cu128")));
     }
     let fix = match target.os {
         Os::Windows => "set LIBTORCH to an unpacked libtorch: on Windows torch-sys never says where its download is",

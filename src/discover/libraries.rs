@@ -6,8 +6,8 @@ use super::libtorch::{Backend, Libtorch};
 use super::toolkit_layout::wheel_library_folders;
 use super::toolkit_search::{self, Need};
 use super::{python, rocm};
-use crate::binary::system::{self, System};
 use crate::binary::short_name;
+use crate::binary::system::{self, System};
 use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::target::{Os, Target};
@@ -24,13 +24,18 @@ pub(crate) struct LibraryFiles {
 
 impl LibraryFiles {
     pub fn of_libtorch(libtorch: &Libtorch, target: &Target, name: &str) -> LibraryFiles {
-        LibraryFiles { shared: Some(libtorch.shared_library(target, name)), link: libtorch.lib_dir.join(target.link_library(name)) }
+        LibraryFiles {
+            shared: Some(libtorch.shared_library(target, name)),
+            link: libtorch.lib_dir.join(target.link_library(name)),
+        }
     }
 }
 
 /// Folders that may go in an rpath.
 pub(crate) fn usable(system: &System, mut dirs: Vec<PathBuf>) -> Vec<PathBuf> {
-    dirs.retain(|dir| dir.has_root() && dir.is_dir() && !system.is_default_folder(dir) && !system::is_driver_folder(dir));
+    dirs.retain(|dir| {
+        dir.has_root() && dir.is_dir() && !system.is_default_folder(dir) && !system::is_driver_folder(dir)
+    });
     files::unique(dirs)
 }
 
@@ -50,7 +55,9 @@ pub(crate) fn installed_with(context: &Context, libtorch: &Libtorch) -> Vec<Path
 
 fn environment_folders(context: &Context, prefix: &Path) -> Vec<PathBuf> {
     match context.env.target.os {
-        Os::Windows => ["Library/bin/x64", "Library/bin", "bin"].iter().flat_map(|dir| files::matching(prefix, dir)).collect(),
+        Os::Windows => {
+            ["Library/bin/x64", "Library/bin", "bin"].iter().flat_map(|dir| files::matching(prefix, dir)).collect()
+        }
         _ => vec![prefix.join("lib")],
     }
 }
@@ -90,7 +97,10 @@ pub(crate) fn shared_in(target: &Target, dirs: &[PathBuf], name: &str) -> Option
     };
     dirs.iter().find_map(|dir| {
         let mut found = files::matching(dir, &pattern);
-        found.retain(|path| short_name(&files::name(path)).eq_ignore_ascii_case(name) || files::name(path) == target.shared_library(name));
+        found.retain(|path| {
+            short_name(&files::name(path)).eq_ignore_ascii_case(name)
+                || files::name(path) == target.shared_library(name)
+        });
         // The shortest name is the link that the package itself points at its current version.
         found.into_iter().min_by_key(|path| files::name(path).len())
     })
@@ -112,7 +122,8 @@ pub(crate) fn kept(context: &Context, libtorch: Option<&Libtorch>, name: &Path) 
         dirs = vec![files::parent(&context.path(name)).to_owned()];
         Some(context.path(name)).filter(|path| path.is_file())
     } else {
-        let packages: Vec<_> = libtorch.iter().flat_map(|libtorch| &libtorch.sites).map(|site| site.join(name)).collect();
+        let packages: Vec<_> =
+            libtorch.iter().flat_map(|libtorch| &libtorch.sites).map(|site| site.join(name)).collect();
         let extension = if target.os == Os::Windows { "_C*.pyd" } else { "_C*.so" };
         dirs.extend(packages.iter().flat_map(|package| [package.clone(), package.join("lib")]));
         let in_package = || packages.iter().flat_map(|package| files::matching(package, extension)).next();
@@ -130,23 +141,35 @@ pub(crate) fn kept(context: &Context, libtorch: Option<&Libtorch>, name: &Path) 
     let beside = [files::parent(&shared).to_owned(), files::parent(files::parent(&shared)).join("lib")];
     match beside.iter().map(|dir| dir.join(&import_library)).find(|path| path.is_file()) {
         Some(link) => Ok(LibraryFiles { link, shared: Some(shared) }),
-        None => Err(Finding::fault(Code::MissingLibrary, format!("{} cannot be kept: it has no import library", shared.display()))
-            .why(format!("{import_library} was sought in {}", text::join_paths(&beside)))
-            .fix("use a C++ build of the library, which has one, or open the DLL at run time")),
+        None => Err(Finding::fault(
+            Code::MissingLibrary,
+            format!("{} cannot be kept: it has no import library", shared.display()),
+        )
+        .why(format!("{import_library} was sought in {}", text::join_paths(&beside)))
+        .fix("use a C++ build of the library, which has one, or open the DLL at run time")),
     }
 }
 
 /// A CUDA library from where libtorch has its own, or else from the toolkit.
-pub(crate) fn cuda_library(context: &Context, system: &System, libtorch: Option<&Libtorch>, beside: &[PathBuf], name: &str) -> Result<LibraryFiles> {
+pub(crate) fn cuda_library(
+    context: &Context,
+    system: &System,
+    libtorch: Option<&Libtorch>,
+    beside: &[PathBuf],
+    name: &str,
+) -> Result<LibraryFiles> {
     let target = &context.env.target;
     let files_in = |shared_dirs: &[PathBuf], link_dirs: &[PathBuf]| {
         let is_driver = system::is_driver(name);
         let shared = shared_in(target, shared_dirs, name).filter(|_| !is_driver);
         let link = match target.os {
-            Os::Windows => link_dirs.iter().map(|dir| dir.join(target.link_library(name))).find(|path| path.is_file())?,
+            Os::Windows => {
+                link_dirs.iter().map(|dir| dir.join(target.link_library(name))).find(|path| path.is_file())?
+            }
             _ if is_driver => {
                 let stubs: Vec<_> = link_dirs.iter().map(|dir| dir.join("stubs")).collect();
-                let installed = || system.candidates(&format!("lib{name}.so.1")).into_iter().find(|path| path.is_file());
+                let installed =
+                    || system.candidates(&format!("lib{name}.so.1")).into_iter().find(|path| path.is_file());
                 shared_in(target, &stubs, name).or_else(installed)?
             }
             _ => shared.clone()?,
@@ -170,7 +193,10 @@ pub(crate) fn cuda_library(context: &Context, system: &System, libtorch: Option<
     }
     files_in(&shared_dirs, &toolkit.lib_dirs).ok_or_else(|| {
         Finding::fault(Code::MissingLibrary, format!("the CUDA library \"{name}\" is not in {}", toolkit.summary()))
-            .why(format!("it was sought in {}", text::join_paths(&files::unique([shared_dirs, toolkit.lib_dirs.clone()].concat()))))
+            .why(format!(
+                "it was sought in {}",
+                text::join_paths(&files::unique([shared_dirs, toolkit.lib_dirs.clone()].concat()))
+            ))
             .fix("check the name given to `cuda_lib`, or install that part of the toolkit")
     })
 }

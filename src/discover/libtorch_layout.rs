@@ -9,6 +9,9 @@ use crate::context::Context;
 use crate::target::{Os, Target};
 use crate::{files, text};
 
+/// This file is in an environment for as long as `init --install` has not finished with it.
+pub(crate) const INSTALLING: &str = "cuda-link.installing";
+
 /// Where a libtorch is. The three roots differ only through `LIBTORCH_LIB` and `LIBTORCH_INCLUDE`.
 pub(crate) struct Location {
     pub root: PathBuf,
@@ -38,16 +41,24 @@ pub(super) fn lib_dir(target: &Target, root: &Path, is_static: bool) -> Option<P
 
 pub(crate) fn read(context: &Context, location: Location) -> Result<Libtorch> {
     let Location { root, lib_root, include_root, is_static, found_via } = location;
+    if let Some(prefix) = super::python::prefix_of(&root).filter(|prefix| prefix.join(INSTALLING).exists()) {
+        return Err(Finding::fault(Code::DamagedFile, format!("the install in {} was interrupted", prefix.display()))
+            .fix("run `cargo cuda-link init --install` again"));
+    }
     let target = &context.env.target;
     let lib_dir = lib_dir(target, &lib_root, is_static).ok_or_else(|| {
-        Finding::fault(Code::LibtorchNotFound, format!("{found_via} leads to {}, which holds no libtorch", lib_root.display()))
-            .why(format!("expected {}", lib_root.join("lib").join(marker(target, is_static)).display()))
-            .fix(format!("install a torch for {} there, or set LIBTORCH to one", target.triple))
+        Finding::fault(
+            Code::LibtorchNotFound,
+            format!("{found_via} leads to {}, which holds no libtorch", lib_root.display()),
+        )
+        .why(format!("expected {}", lib_root.join("lib").join(marker(target, is_static)).display()))
+        .fix(format!("install a torch for {} there, or set LIBTORCH to one", target.triple))
     })?;
     let beside = files::parent(&lib_dir).join("bin");
     let runtime_dir = if beside.join(target.shared_library("torch_cpu")).is_file() { beside } else { lib_dir.clone() };
     let has = |name: &&str| !is_static && runtime_dir.join(target.shared_library(name)).symlink_metadata().is_ok();
-    let (backend, backend_libraries) = BACKENDS.into_iter().find(|(_, names)| names.iter().all(has)).unwrap_or((Backend::Cpu, &[]));
+    let (backend, backend_libraries) =
+        BACKENDS.into_iter().find(|(_, names)| names.iter().all(has)).unwrap_or((Backend::Cpu, &[]));
     let include = include_root.join("include");
     let mut libtorch = Libtorch {
         include_dirs: ["", "torch/csrc/api/include"].iter().flat_map(|dir| files::matching(&include, dir)).collect(),
@@ -71,12 +82,21 @@ pub(crate) fn read(context: &Context, location: Location) -> Result<Libtorch> {
 }
 
 fn header_version(header: &str) -> Option<String> {
-    let [major, minor, patch] = ["MAJOR", "MINOR", "PATCH"].map(|part| text::defined_number(header, &format!("TORCH_VERSION_{part}")));
+    let [major, minor, patch] =
+        ["MAJOR", "MINOR", "PATCH"].map(|part| text::defined_number(header, &format!("TORCH_VERSION_{part}")));
     Some(format!("{}.{}.{}", major?, minor?, patch?))
 }
 
 fn cmake_version(script: &str) -> Option<String> {
-    Some(script.split_once("set(PACKAGE_VERSION ")?.1.trim_start_matches([' ', '"']).split(['"', ')']).next()?.to_owned())
+    Some(
+        script
+            .split_once("set(PACKAGE_VERSION ")?
+            .1
+            .trim_start_matches([' ', '"'])
+            .split(['"', ')'])
+            .next()?
+            .to_owned(),
+    )
 }
 
 fn read_versions(context: &Context, libtorch: &mut Libtorch, include: &Path) -> Result<()> {

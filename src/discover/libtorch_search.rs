@@ -15,7 +15,8 @@ use crate::target::Os;
 const USE_PYTORCH: &str = "LIBTORCH_USE_PYTORCH";
 
 /// Roots that torch-sys does not look at.
-const SYSTEM_ROOTS: &[&str] = &["usr", "usr/local", "opt/libtorch", "opt/homebrew/opt/pytorch", "usr/local/opt/pytorch"];
+const SYSTEM_ROOTS: &[&str] =
+    &["usr", "usr/local", "opt/libtorch", "opt/homebrew/opt/pytorch", "usr/local/opt/pytorch"];
 
 /// Where the root is, from the folders that people name in its place.
 const NEAR_MISSES: &[&str] =
@@ -32,13 +33,16 @@ pub(crate) fn selected(context: &Context, package: &Package) -> Result<Option<Li
         Location::new(&root, USE_PYTORCH)
     } else {
         let lib_root = root_in(context, "LIBTORCH_LIB", with_torch_sys, &|dir| has_libraries(context, dir, is_static))?;
-        let is_root = |dir: &Path| if lib_root.is_some() { dir.is_dir() } else { has_libraries(context, dir, is_static) };
+        let is_root =
+            |dir: &Path| if lib_root.is_some() { dir.is_dir() } else { has_libraries(context, dir, is_static) };
         let reported = context.env.untracked("DEP_TCH_LIBTORCH_LIB").map(|dir| files::parent(dir.as_ref()).to_owned());
         let system = context.system_path("/usr");
         let mut location = match (root_in(context, "LIBTORCH", with_torch_sys, &is_root)?, reported) {
             (Some(root), _) => Location::new(&root, "LIBTORCH"),
             (None, Some(root)) => Location::new(&root, "torch-sys"),
-            (None, None) if with_torch_sys && context.env.target.os == Os::Linux && system.join("lib/libtorch.so").exists() => {
+            (None, None)
+                if with_torch_sys && context.env.target.os == Os::Linux && system.join("lib/libtorch.so").exists() =>
+            {
                 Location::new(&system, "the system's folder")
             }
             (None, None) => {
@@ -46,7 +50,8 @@ pub(crate) fn selected(context: &Context, package: &Package) -> Result<Option<Li
                 return Ok(None);
             }
         };
-        let include_root = root_in(context, "LIBTORCH_INCLUDE", with_torch_sys, &|dir| dir.join("include/torch").is_dir())?;
+        let include_root =
+            root_in(context, "LIBTORCH_INCLUDE", with_torch_sys, &|dir| dir.join("include/torch").is_dir())?;
         location.lib_root = lib_root.unwrap_or(location.lib_root);
         location.include_root = include_root.unwrap_or(location.include_root);
         location
@@ -63,7 +68,8 @@ pub(crate) fn require(context: &Context, package: &Package) -> Result<Libtorch> 
 
 /// What is left when nothing names a libtorch. With torch-sys that is only advice, since it would not follow a guess.
 pub(crate) fn guess(context: &Context, package: &Package) -> Result<Libtorch> {
-    let fault = Finding::fault(Code::LibtorchNotFound, format!("no libtorch is selected: set LIBTORCH or {USE_PYTORCH}"));
+    let fault =
+        Finding::fault(Code::LibtorchNotFound, format!("no libtorch is selected: set LIBTORCH or {USE_PYTORCH}"));
     match installed(context).into_iter().next() {
         Some(libtorch) if !package.torch_sys.may_be_linked() => Ok(chosen(context, libtorch)),
         Some(libtorch) => Err(fault
@@ -140,7 +146,12 @@ fn is_static(context: &Context, with_torch_sys: bool) -> bool {
 }
 
 /// The root that a variable means. torch-sys takes the text as it stands, so with it the two must agree.
-fn root_in(context: &Context, name: &str, with_torch_sys: bool, is_root: &dyn Fn(&Path) -> bool) -> Result<Option<PathBuf>> {
+fn root_in(
+    context: &Context,
+    name: &str,
+    with_torch_sys: bool,
+    is_root: &dyn Fn(&Path) -> bool,
+) -> Result<Option<PathBuf>> {
     let meant = context.env.setting(name)?.map(|setting| meant_root(context, &setting, is_root)).transpose()?;
     let raw = context.env.raw(name).map(Path::new);
     let agrees = match (&meant, raw) {
@@ -151,16 +162,22 @@ fn root_in(context: &Context, name: &str, with_torch_sys: bool, is_root: &dyn Fn
         return Ok(meant);
     }
     let seen = raw.map_or("not set".to_owned(), |raw| format!("\"{}\"", raw.display()));
-    Err(Finding::fault(Code::TorchSysDisagrees, format!("{name} is {seen}, which leads torch-sys to no libtorch, or to another"))
-        .why(format!("torch-sys reads only {name} itself, exactly as it is set, and needs the full path of the folder above `lib`"))
-        .fix(meant.map_or(format!("unset {name}"), |root| context.env.host.set_command(name, root.display()))))
+    Err(Finding::fault(
+        Code::TorchSysDisagrees,
+        format!("{name} is {seen}, which leads torch-sys to no libtorch, or to another"),
+    )
+    .why(format!(
+        "torch-sys reads only {name} itself, exactly as it is set, and needs the full path of the folder above `lib`"
+    ))
+    .fix(meant.map_or(format!("unset {name}"), |root| context.env.host.set_command(name, root.display()))))
 }
 
 fn meant_root(context: &Context, setting: &Setting, is_root: &dyn Fn(&Path) -> bool) -> Result<PathBuf> {
     let named = context.path(&setting.value);
     let near = NEAR_MISSES.iter().flat_map(|pattern| files::matching(&named, pattern));
     // A parent counts only when the value names one of its own folders, not something that merely lies in it.
-    let is_part = ["lib", "lib64", "bin", "include", &context.env.target.multiarch()].iter().any(|dir| named.ends_with(dir));
+    let is_part =
+        ["lib", "lib64", "bin", "include", &context.env.target.multiarch()].iter().any(|dir| named.ends_with(dir));
     let mut roots = std::iter::once(named.clone()).chain(near.filter(|root| is_part || !named.starts_with(root)));
     if let Some(root) = roots.find(|root| named.is_dir() && is_root(root)) {
         return Ok(root);

@@ -10,5 +10,5 @@ mod pkg_config;
 pub(crate) mod python;
 pub(crate) mod rocm;
 pub(crate) mod toolkit;
-mod toolkit_layout;
+pub(crate) mod toolkit_layout;
 pub(crate) mod toolkit_search;

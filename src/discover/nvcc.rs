@@ -35,7 +35,9 @@ pub(super) fn describe(context: &Context, nvcc: &Path) -> Description {
 }
 
 pub(crate) fn parse_dry_run(answer: &str) -> Description {
-    let value = |name: &str| answer.lines().rev().find_map(|line| line.strip_prefix("#$ ")?.strip_prefix(name)?.strip_prefix('='));
+    let value = |name: &str| {
+        answer.lines().rev().find_map(|line| line.strip_prefix("#$ ")?.strip_prefix(name)?.strip_prefix('='))
+    };
     let folders = |name: &str, flags: &[&str]| {
         let words = text::words(value(name).unwrap_or_default());
         let bare = words.iter().map(|word| flags.iter().find_map(|flag| word.strip_prefix(flag)).unwrap_or(word));

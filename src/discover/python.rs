@@ -20,7 +20,8 @@ pub(crate) fn site_packages(prefix: &Path) -> Vec<PathBuf> {
     // conda links python3.1 to the real folder.
     found.retain(|site| !files::parent(site).is_symlink() || files::name(files::parent(site)) != "python3.1");
     let config = files::read_text(&prefix.join("pyvenv.cfg")).unwrap_or_default();
-    let version = text::assigned(&config, "version").or(text::assigned(&config, "version_info")).and_then(text::version);
+    let version =
+        text::assigned(&config, "version").or(text::assigned(&config, "version_info")).and_then(text::version);
     if let Some(version) = version.filter(|_| found.len() > 1) {
         let folder = format!("python{}", text::release(&version));
         found.retain(|site| files::name(files::parent(site)).trim_end_matches('t') == folder);
@@ -43,7 +44,9 @@ pub(crate) fn with_pth_folders(site: &Path) -> Vec<PathBuf> {
     let lists: Vec<_> = files::matching(site, "*.pth").iter().filter_map(|list| files::read_text(list).ok()).collect();
     let lines = lists.iter().flat_map(|list| list.lines()).map(str::trim);
     let paths = lines.filter(|line| !line.is_empty() && !line.starts_with('#') && !line.starts_with("import "));
-    std::iter::once(site.to_owned()).chain(paths.map(|line| files::tidy(&site.join(line))).filter(|dir| dir.is_dir())).collect()
+    std::iter::once(site.to_owned())
+        .chain(paths.map(|line| files::tidy(&site.join(line))).filter(|dir| dir.is_dir()))
+        .collect()
 }
 
 /// The interpreter that torch-sys runs.
@@ -55,7 +58,8 @@ pub(crate) fn interpreter(context: &Context) -> (&'static str, Option<PathBuf>) 
 
 /// The start of `sys.path`, as far as files settle it.
 fn search_path_from_files(context: &Context, interpreter: &Path) -> Option<Vec<PathBuf>> {
-    let prefix = prefix_of(files::parent(interpreter)).filter(|prefix| interpreter.ancestors().take(3).any(|dir| dir == *prefix))?;
+    let prefix = prefix_of(files::parent(interpreter))
+        .filter(|prefix| interpreter.ancestors().take(3).any(|dir| dir == *prefix))?;
     let sites = site_packages(prefix);
     let [site] = sites.as_slice() else { return None };
     // An editable install can redirect the import from code, and conda puts the user's own packages first.
@@ -79,14 +83,18 @@ fn has_user_torch(context: &Context) -> bool {
 
 /// The folder of the `torch` package, and the folders that other packages are imported from.
 pub(super) fn find_torch(context: &Context) -> Result<(PathBuf, Vec<PathBuf>)> {
-    let fault = |what: String| Finding::fault(Code::LibtorchNotFound, format!("LIBTORCH_USE_PYTORCH is set, but {what}"));
+    let fault =
+        |what: String| Finding::fault(Code::LibtorchNotFound, format!("LIBTORCH_USE_PYTORCH is set, but {what}"));
     let (name, interpreter) = interpreter(context);
     context.env.raw("CONDA_PREFIX");
     let interpreter = interpreter.ok_or_else(|| {
-        fault(format!("there is no `{name}` on PATH")).fix("activate the environment that has torch, or set LIBTORCH instead")
+        fault(format!("there is no `{name}` on PATH"))
+            .fix("activate the environment that has torch, or set LIBTORCH instead")
     })?;
     if let Some(search_path) = search_path_from_files(context, &interpreter) {
-        if let Some(torch) = search_path.iter().map(|dir| dir.join("torch")).find(|dir| dir.join("__init__.py").is_file()) {
+        if let Some(torch) =
+            search_path.iter().map(|dir| dir.join("torch")).find(|dir| dir.join("__init__.py").is_file())
+        {
             context.note(format!("libtorch: the files of {} lead to {}", interpreter.display(), torch.display()));
             return Ok((torch, search_path));
         }
@@ -100,9 +108,12 @@ pub(super) fn find_torch(context: &Context) -> Result<(PathBuf, Vec<PathBuf>)> {
     // `-c` would put the current folder first on sys.path, and torch-sys runs in another one.
     command.args(["-c", WHERE_IS_TORCH]).env("PYTHONIOENCODING", "utf-8").current_dir(files::parent(&interpreter));
     let answer = process::run_ok(&mut command, context.timeout(PROBE_TIMEOUT)).map_err(|error| {
-        fault(format!("{} gave no answer", interpreter.display())).why(error.to_string()).fix("repair it, or set LIBTORCH instead")
+        fault(format!("{} gave no answer", interpreter.display()))
+            .why(error.to_string())
+            .fix("repair it, or set LIBTORCH instead")
     })?;
-    let values = |key| answer.stdout.lines().filter_map(move |line| line.strip_prefix(key)).filter(|value| !value.is_empty());
+    let values =
+        |key| answer.stdout.lines().filter_map(move |line| line.strip_prefix(key)).filter(|value| !value.is_empty());
     let search_path: Vec<_> = values("path=").map(PathBuf::from).collect();
     match values("torch=").next() {
         Some(module) => Ok((files::parent(module.as_ref()).to_owned(), search_path)),

@@ -18,7 +18,8 @@ pub(crate) struct Rocm {
 
 fn read(context: &Context, root: &Path, found_via: &str) -> Option<Rocm> {
     let compilers = [context.env.host.program("hipcc"), "hipcc.bat".to_owned()].map(|name| root.join("bin").join(name));
-    let folders = ["lib", "lib64", &format!("lib/{}", context.env.target.multiarch()), "bin"].map(|dir| files::matching(root, dir));
+    let folders = ["lib", "lib64", &format!("lib/{}", context.env.target.multiarch()), "bin"]
+        .map(|dir| files::matching(root, dir));
     let mut lib_dirs = folders.concat();
     lib_dirs.retain(|dir| !files::matching(dir, "*amdhip64*").is_empty());
     let hipcc = compilers.into_iter().find(|path| path.is_file());
@@ -31,7 +32,8 @@ fn read(context: &Context, root: &Path, found_via: &str) -> Option<Rocm> {
 
 /// Fails only for a variable that names something else.
 pub(crate) fn search(context: &Context, needs_compiler: bool, libtorch: Option<&Libtorch>) -> Result<Option<Rocm>> {
-    let usable = |root: &Path, via: &str| read(context, root, via).filter(|rocm| !needs_compiler || rocm.hipcc.is_some());
+    let usable =
+        |root: &Path, via: &str| read(context, root, via).filter(|rocm| !needs_compiler || rocm.hipcc.is_some());
     let chosen = |rocm: Rocm| {
         context.note(format!("rocm: chose {}, through {}", rocm.root.display(), rocm.found_via));
         rocm
@@ -57,7 +59,8 @@ pub(crate) fn search(context: &Context, needs_compiler: bool, libtorch: Option<&
     }
     let defaults = ["opt/rocm", "opt/rocm-*"].iter().flat_map(|pattern| context.system_matches(pattern));
     roots.extend(defaults.map(|root| (root, "the default folders")));
-    let from_pkg_config = || usable(files::parent(super::pkg_config::folders(context, "amdhip64")?.1.first()?), "pkg-config");
+    let from_pkg_config =
+        || usable(files::parent(super::pkg_config::folders(context, "amdhip64")?.1.first()?), "pkg-config");
     Ok(roots.iter().find_map(|(root, via)| usable(root, via)).or_else(from_pkg_config).map(chosen))
 }
 

@@ -37,7 +37,9 @@ impl Toolkit {
     /// let has_cuda = cuda_link::Toolkit::find().is_ok();
     /// ```
     pub fn find() -> Result<Toolkit, Error> {
-        emit::discovery(|context| toolkit_search::find(context, Need::Anything, toolkit_search::libtorch_hint(context).as_ref()))
+        emit::discovery(|context| {
+            toolkit_search::find(context, Need::Anything, toolkit_search::libtorch_hint(context).as_ref())
+        })
     }
 
     /// The folder that `CUDA_HOME` would name.

@@ -44,7 +44,15 @@ const UNIX: Layout = Layout {
 const WINDOWS: Layout = Layout {
     include: &["include", "include/targets/{win}"],
     link: &["lib/{win}", "lib"],
-    runtime: &["bin/{win}", "bin/{wheel}", "bin", "extras/CUPTI/lib/{win}", "extras/CUPTI/lib64", "nvvm/bin/{win}", "nvvm/bin"],
+    runtime: &[
+        "bin/{win}",
+        "bin/{wheel}",
+        "bin",
+        "extras/CUPTI/lib/{win}",
+        "extras/CUPTI/lib64",
+        "nvvm/bin/{win}",
+        "nvvm/bin",
+    ],
 };
 
 /// A `site-packages/nvidia` folder with one folder for each part, as in CUDA 11 and 12.
@@ -73,7 +81,10 @@ fn expand(context: &Context, root: &Path, patterns: &[&str]) -> Vec<PathBuf> {
     let own = target_folders(context).iter().find(|name| root.join("targets").join(name).is_dir());
     let fill = |pattern: &&str| {
         let filled = pattern.replace("{t}", own.unwrap_or(&"none")).replace("{multiarch}", &target.multiarch());
-        filled.replace("{win}", win).replace("{wheel}", wheel).replace("{release}", &glob::Pattern::escape(&files::name(root)))
+        filled
+            .replace("{win}", win)
+            .replace("{wheel}", wheel)
+            .replace("{release}", &glob::Pattern::escape(&files::name(root)))
     };
     distinct(patterns.iter().flat_map(|pattern| files::matching(root, &fill(pattern))).collect())
 }
@@ -143,21 +154,30 @@ pub(super) fn add_folders(toolkit: &mut Toolkit, includes: Vec<PathBuf>, libs: V
 }
 
 /// The release of the toolkit's runtime, as its headers or files state it.
-pub(crate) fn runtime_version(toolkit: &Toolkit) -> Option<Version> {
+fn runtime_version(toolkit: &Toolkit) -> Option<Version> {
     let from_header = |(header, name): (&str, &str)| {
         let text = files::read_text(&toolkit.header(header)?).ok()?;
         text::defined_number(&text, name).map(|number| Version::new(number / 1000, number % 1000 / 10, 0))
     };
     let from_file = |name: &str| {
         let text = files::read_text(&toolkit.root.join(name)).ok()?;
-        text::version(text[text.find("\"version\"").or(text.find("Version"))?..].trim_start_matches(|c: char| !c.is_ascii_digit()))
+        text::version(
+            text[text.find("\"version\"").or(text.find("Version"))?..]
+                .trim_start_matches(|c: char| !c.is_ascii_digit()),
+        )
     };
     let from_name = || {
         let dirs = toolkit.runtime_dirs.iter().chain(&toolkit.lib_dirs);
-        dirs.flat_map(|dir| files::matching(dir, "*cudart*")).filter_map(|path| cudart_version(&files::name(&files::real(&path)))).next()
+        dirs.flat_map(|dir| files::matching(dir, "*cudart*"))
+            .filter_map(|path| cudart_version(&files::name(&files::real(&path))))
+            .next()
     };
     let headers = [("cuda_runtime_api.h", "CUDART_VERSION"), ("cuda.h", "CUDA_VERSION")];
-    headers.into_iter().find_map(from_header).or_else(|| ["version.json", "version.txt"].into_iter().find_map(from_file)).or_else(from_name)
+    headers
+        .into_iter()
+        .find_map(from_header)
+        .or_else(|| ["version.json", "version.txt"].into_iter().find_map(from_file))
+        .or_else(from_name)
 }
 
 /// The release in `libcudart.so.12.9.79`, `libcudart-1a2b.so.12`, `cudart64_13.dll` or `cudart64_110.dll`.

@@ -14,12 +14,19 @@ use crate::package::Package;
 use crate::target::Os;
 use crate::{files, text};
 
-pub(crate) use super::toolkit_layout::{is_tegra, runtime_version};
+pub(crate) use super::toolkit_layout::is_tegra;
 
 const COMPILER_VARIABLES: &[&str] = &["NVCC", "CUDACXX"];
 const ROOT_VARIABLES: &[&str] = &["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CUDAToolkit_ROOT"];
-const DEFAULT_ROOTS: &[&str] =
-    &["usr/local/cuda", "usr/local/cuda-*", "opt/cuda", "opt/cuda-*", "usr", "usr/lib/cuda", "opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*"];
+const DEFAULT_ROOTS: &[&str] = &[
+    "usr/local/cuda",
+    "usr/local/cuda-*",
+    "opt/cuda",
+    "opt/cuda-*",
+    "usr",
+    "usr/lib/cuda",
+    "opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*",
+];
 const WINDOWS_INSTALLS: &str = "NVIDIA GPU Computing Toolkit/CUDA/v*";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,7 +54,9 @@ pub(crate) fn find(context: &Context, need: Need, libtorch: Option<&Libtorch>) -
 
 /// Like [`find`], where having no toolkit is no fault.
 pub(crate) fn search(context: &Context, need: Need, libtorch: Option<&Libtorch>) -> Result<Option<Toolkit>> {
-    let Some(toolkit) = explicit(context, need)?.or_else(|| best_guess(context, need, libtorch)) else { return Ok(None) };
+    let Some(toolkit) = explicit(context, need)?.or_else(|| best_guess(context, need, libtorch)) else {
+        return Ok(None);
+    };
     context.note(format!("toolkit: chose {}, through {}", toolkit.summary(), toolkit.found_via));
     toolkit.nvcc.iter().cloned().chain(toolkit.header("cuda_runtime_api.h")).for_each(|path| context.watch(path));
     Ok(Some(toolkit))
@@ -60,14 +69,21 @@ fn explicit(context: &Context, need: Need) -> Result<Option<Toolkit>> {
             Finding::fault(Code::ToolkitNotFound, format!("{setting}, which {state}"))
                 .fix(format!("set {} to the full path of nvcc, or unset it", setting.name))
         };
-        let named = || text::words(&setting.value).iter().find(|word| word.contains("nvcc")).and_then(|word| context.program(word));
-        let nvcc = context.program(&setting.value).or_else(named).ok_or_else(|| fault("is not a program").why("expected nvcc"))?;
+        let named = || {
+            text::words(&setting.value).iter().find(|word| word.contains("nvcc")).and_then(|word| context.program(word))
+        };
+        let nvcc = context
+            .program(&setting.value)
+            .or_else(named)
+            .ok_or_else(|| fault("is not a program").why("expected nvcc"))?;
         let toolkit = complete(context, around_nvcc(context, &nvcc, &setting.name));
         return toolkit.map(Some).map_err(|reason| fault("is not a working nvcc").why(reason));
     }
     for name in ROOT_VARIABLES {
         match context.env.setting(name)? {
-            Some(setting) if !is_installer_default(context, &setting) => return named_root(context, &setting, need).map(Some),
+            Some(setting) if !is_installer_default(context, &setting) => {
+                return named_root(context, &setting, need).map(Some);
+            }
             _ => {}
         }
     }
@@ -80,7 +96,8 @@ fn is_installer_default(context: &Context, setting: &Setting) -> bool {
     let versioned = context.env.all().iter().filter(|(name, _)| name.starts_with("CUDA_PATH_V"));
     context.env.target.os == Os::Windows
         && setting.name == "CUDA_PATH"
-        && (versioned.map(|(_, root)| Path::new(root)).any(same) || windows_installs(context).iter().any(|root| same(root)))
+        && (versioned.map(|(_, root)| Path::new(root)).any(same)
+            || windows_installs(context).iter().any(|root| same(root)))
 }
 
 fn windows_installs(context: &Context) -> Vec<PathBuf> {
@@ -90,13 +107,15 @@ fn windows_installs(context: &Context) -> Vec<PathBuf> {
 
 fn named_root(context: &Context, setting: &Setting, need: Need) -> Result<Toolkit> {
     let named = context.path(&setting.value);
-    let is_part = |path: &&Path| ["nvcc", "nvcc.exe", "bin", "lib", "lib64", "include"].iter().any(|part| path.ends_with(part));
+    let is_part =
+        |path: &&Path| ["nvcc", "nvcc.exe", "bin", "lib", "lib64", "include"].iter().any(|part| path.ends_with(part));
     let root = named.ancestors().find(|path| !is_part(path)).unwrap_or(&named);
     let roots = [root.to_owned(), root.join("Library")].into_iter();
     let roots = roots.chain(python::site_packages(root).into_iter().flat_map(|site| layout::wheel_roots(&site)));
     let found = roots.map(|root| layout::read(context, &root, &setting.name)).find(|toolkit| is_usable(toolkit, need));
     let fault = |state: &str, why: String| {
-        let fix = format!("set {} to the folder that has the toolkit's `bin` and `include` in it, or unset it", setting.name);
+        let fix =
+            format!("set {} to the folder that has the toolkit's `bin` and `include` in it, or unset it", setting.name);
         Finding::fault(Code::ToolkitNotFound, format!("{setting}, which {state}")).why(why).fix(fix)
     };
     match found.filter(|_| named.exists()) {
@@ -127,7 +146,9 @@ fn complete(context: &Context, mut toolkit: Toolkit) -> std::result::Result<Tool
     let version = nvcc::version(context, &nvcc).map_err(|error| format!("{}: {error}", nvcc.display()))?;
     let description = nvcc::describe(context, &nvcc);
     // A wrapper script can stand far from the toolkit that it runs.
-    if let Some(top) = description.top.filter(|top| top.join("bin").is_dir() && !files::parent(top).ends_with("targets")) {
+    if let Some(top) =
+        description.top.filter(|top| top.join("bin").is_dir() && !files::parent(top).ends_with("targets"))
+    {
         let own = layout::read(context, &top, &toolkit.found_via);
         if own.has_runtime() && !files::same(&top, &toolkit.root) {
             toolkit = Toolkit { nvcc: toolkit.nvcc, ..own };
@@ -171,7 +192,9 @@ pub(crate) fn guesses(context: &Context, need: Need, libtorch: Option<&Libtorch>
 
     let major = libtorch.and_then(Libtorch::cuda_version).map(|version| version.major);
     let mut found: Vec<(bool, Toolkit)> = Vec::new();
-    for (is_active, toolkit) in active.into_iter().map(|own| (true, own)).chain(others.into_iter().map(|other| (false, other))) {
+    for (is_active, toolkit) in
+        active.into_iter().map(|own| (true, own)).chain(others.into_iter().map(|other| (false, other)))
+    {
         if found.iter().any(|(_, known)| files::same(&known.root, &toolkit.root)) {
             continue;
         }
@@ -208,7 +231,11 @@ fn default_roots(context: &Context) -> Vec<(PathBuf, &'static str)> {
 
 fn from_pkg_config(context: &Context) -> Option<Toolkit> {
     let (includes, libs) = super::pkg_config::folders(context, "cudart")?;
-    let root = libs.first()?.ancestors().skip(1).find(|dir| !dir.ends_with("targets") && !files::parent(dir).ends_with("targets"))?;
+    let root = libs
+        .first()?
+        .ancestors()
+        .skip(1)
+        .find(|dir| !dir.ends_with("targets") && !files::parent(dir).ends_with("targets"))?;
     let mut toolkit = layout::read(context, root, "pkg-config");
     layout::add_folders(&mut toolkit, includes, libs);
     Some(toolkit)
@@ -226,10 +253,17 @@ fn best_guess(context: &Context, need: Need, libtorch: Option<&Libtorch>) -> Opt
 
 fn not_found(need: Need, libtorch: Option<&Libtorch>) -> Finding {
     let what = if need == Need::Compiler { "no CUDA compiler (nvcc) was found" } else { "no CUDA toolkit was found" };
-    let release = libtorch.filter(|own| own.cuda_version().is_some()).and_then(Libtorch::backend_version).map_or("13".to_owned(), String::from);
+    let release = libtorch
+        .filter(|own| own.cuda_version().is_some())
+        .and_then(Libtorch::backend_version)
+        .map_or("13".to_owned(), String::from);
     let install = match text::version(&release) {
-        Some(version) if version.major < 13 => format!("`conda install -c conda-forge cuda-nvcc={release} cuda-cudart-dev`"),
-        _ => format!("`pip install \"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*\"` in the active environment"),
+        Some(version) if version.major < 13 => {
+            format!("`conda install -c conda-forge cuda-nvcc={release} cuda-cudart-dev`")
+        }
+        _ => {
+            format!("`pip install \"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*\"` in the active environment")
+        }
     };
     Finding::fault(Code::ToolkitNotFound, what)
         .why("CUDA_HOME is not set, and no working one is in the active environment, on PATH or in the default folders")

@@ -23,7 +23,8 @@ pub(crate) fn run<T>(call: impl FnOnce(&Context) -> Result<(T, Plan)>) -> std::r
     let outcome = call(&context).and_then(|(value, plan)| Ok((value, carry_out(&context, &plan)?)));
     let outcome = outcome.map_err(|fault| context.report(fault)).ok().filter(|_| !context.has_fault());
     let mut lines = outcome.as_ref().map(|(_, lines)| lines.clone()).unwrap_or_default();
-    let mut messages: Vec<_> = context.findings().iter().filter(|finding| !finding.is_fault()).map(Finding::to_string).collect();
+    let mut messages: Vec<_> =
+        context.findings().iter().filter(|finding| !finding.is_fault()).map(Finding::to_string).collect();
     if context.env.flag("CUDA_LINK_DEBUG") == Ok(Some(true)) {
         messages.extend(context.trail().into_iter().chain(lines.iter().map(|line| format!("directive: {line}"))));
     }

@@ -24,9 +24,12 @@ pub(super) fn dlls(context: &Context, dlls: &[PathBuf], program_dirs: &[PathBuf]
                 sources.push(staged);
             } else {
                 context.report(
-                    Finding::warning(Code::ForeignDll, format!("{} was not put there by cuda-link, and stays", staged.display()))
-                        .why(format!("programs in that folder load it in place of {}", dll.display()))
-                        .fix("delete it, or set CUDA_LINK_STAGE_DLLS=0 if you manage the DLLs yourself"),
+                    Finding::warning(
+                        Code::ForeignDll,
+                        format!("{} was not put there by cuda-link, and stays", staged.display()),
+                    )
+                    .why(format!("programs in that folder load it in place of {}", dll.display()))
+                    .fix("delete it, or set CUDA_LINK_STAGE_DLLS=0 if you manage the DLLs yourself"),
                 );
                 context.watch(&staged);
             }
@@ -44,7 +47,8 @@ pub(super) fn dlls(context: &Context, dlls: &[PathBuf], program_dirs: &[PathBuf]
 /// Returns false if somebody else's file is in the way.
 fn stage(sources: &[PathBuf], staged: &Path) -> io::Result<bool> {
     let receipts = files::parent(staged).join(RECEIPTS);
-    let receipt = |path: &Path| files::stamp(path).map(|stamp| receipts.join(format!("{}.{stamp}", files::name(staged))));
+    let receipt =
+        |path: &Path| files::stamp(path).map(|stamp| receipts.join(format!("{}.{stamp}", files::name(staged))));
     let present = staged.symlink_metadata().is_ok();
     if present && files::stamp(staged) == files::stamp(&sources[0]) {
         return Ok(true);
@@ -64,7 +68,9 @@ fn stage(sources: &[PathBuf], staged: &Path) -> io::Result<bool> {
     });
     // Renaming onto another link to the same file, as a parallel build may have made, leaves both names.
     let _ = fs::remove_file(&partial);
-    result.map(|()| true).or_else(|error| if files::stamp(staged) == files::stamp(&sources[0]) { Ok(true) } else { Err(error) })
+    result
+        .map(|()| true)
+        .or_else(|error| if files::stamp(staged) == files::stamp(&sources[0]) { Ok(true) } else { Err(error) })
 }
 
 fn link_or_copy(sources: &[PathBuf], partial: &Path) -> io::Result<()> {

@@ -21,16 +21,21 @@ pub(crate) struct Environment {
 
 impl Environment {
     pub fn current() -> Environment {
-        Environment::new(std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value)).collect())
-    }
-
-    pub fn new(mut variables: BTreeMap<String, OsString>) -> Environment {
+        let variables = Environment::process_variables();
         let triple = |name: &str| variables.get(name).map(|triple| Target::parse(&triple.to_string_lossy()));
         // Outside a build script these names mean other things: some shells set HOST to the machine's name.
         let (host, target) = match (triple("HOST"), triple("TARGET")) {
             (Some(host), Some(target)) if variables.contains_key("OUT_DIR") => (host, target),
             _ => (Target::running(), Target::running()),
         };
+        Environment::new(variables, host, target)
+    }
+
+    pub fn process_variables() -> BTreeMap<String, OsString> {
+        std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value)).collect()
+    }
+
+    pub fn new(mut variables: BTreeMap<String, OsString>, host: Target, target: Target) -> Environment {
         if host.os == Os::Windows {
             variables = variables.into_iter().map(|(name, value)| (name.to_ascii_uppercase(), value)).collect();
         }
@@ -62,7 +67,8 @@ impl Environment {
         let triple = &self.target.triple;
         let kind = if self.is_cross() { "TARGET" } else { "HOST" };
         let underscored = triple.replace(['-', '.'], "_");
-        for name in [format!("{name}_{triple}"), format!("{name}_{underscored}"), format!("{kind}_{name}"), name.into()] {
+        for name in [format!("{name}_{triple}"), format!("{name}_{underscored}"), format!("{kind}_{name}"), name.into()]
+        {
             let Some(raw) = self.raw(&name) else { continue };
             let Some(raw) = raw.to_str() else {
                 return Err(Finding::fault(Code::BadValue, format!("{name} is {raw:?}, which is not UTF-8"))

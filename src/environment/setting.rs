@@ -36,7 +36,8 @@ impl Setting {
         let found = without_drive.chars().find(|c| matches!(c, ':' | ';'))?;
         let is_drive = self.value.get(1..3) == Some(":/") && self.value.matches([':', ';']).count() == 1;
         let separator = if found == ':' { "colon" } else { "semicolon" };
-        (!is_drive).then(|| format!("the value has a {separator} in it, but {} names one folder, not a list", self.name))
+        (!is_drive)
+            .then(|| format!("the value has a {separator} in it, but {} names one folder, not a list", self.name))
     }
 }
 

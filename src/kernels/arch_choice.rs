@@ -73,14 +73,17 @@ impl Compiler<'_> {
     fn native(&self) -> Vec<Arch> {
         let present = if self.context.env.is_native() { gpu::nvidia_capabilities(self.context) } else { Vec::new() };
         let fit = |&capability: &u32| {
-            let below = self.supported.iter().rev().find(|&&number| number <= capability).map(|&number| Arch::machine(number));
+            let below =
+                self.supported.iter().rev().find(|&&number| number <= capability).map(|&number| Arch::machine(number));
             below.map(|arch| if arch.number / 10 == capability / 10 { arch } else { arch.as_ptx() })
         };
         let fitted: Vec<_> = present.iter().filter_map(fit).collect();
         let chosen = if fitted.is_empty() { self.common() } else { with_ptx(fitted.clone()) };
         if fitted.len() < present.len().max(1) {
             let cause = match present.iter().find(|capability| fit(capability).is_none()) {
-                Some(&old) => format!("{} cannot compile for this machine's GPU ({})", self.toolkit.summary(), arch::dotted(old)),
+                Some(&old) => {
+                    format!("{} cannot compile for this machine's GPU ({})", self.toolkit.summary(), arch::dotted(old))
+                }
                 None => "no GPU was found".to_owned(),
             };
             let names: Vec<_> = chosen.iter().map(Arch::name).collect();
@@ -98,7 +101,8 @@ impl Compiler<'_> {
                     "f" => arch.number >= 100 && (self.toolkit.version.major, self.toolkit.version.minor) >= (12, 9),
                     _ => true,
                 };
-                let can = archs.iter().all(|arch| self.has(arch.number) && self.has(arch.through) && knows_suffix(arch));
+                let can =
+                    archs.iter().all(|arch| self.has(arch.number) && self.has(arch.through) && knows_suffix(arch));
                 if can { archs.clone() } else { Vec::new() }
             }
             Item::Family(members, true) => with_ptx(self.those_of(members)),
@@ -115,9 +119,15 @@ impl Compiler<'_> {
     }
 }
 
-pub(super) fn choose(context: &Context, toolkit: &Toolkit, nvcc: &std::path::Path, from_builder: &[String]) -> Result<Vec<Arch>> {
+pub(super) fn choose(
+    context: &Context,
+    toolkit: &Toolkit,
+    nvcc: &std::path::Path,
+    from_builder: &[String],
+) -> Result<Vec<Arch>> {
     let listed = context.ask(nvcc, &["--list-gpu-code"]).unwrap_or_default();
-    let mut supported: Vec<u32> = listed.split_whitespace().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).collect();
+    let mut supported: Vec<u32> =
+        listed.split_whitespace().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).collect();
     supported.sort_unstable();
     let compiler = Compiler { context, toolkit, supported };
     let native = || ("the GPUs present".to_owned(), vec![("native".to_owned(), Item::Native)]);
@@ -128,14 +138,22 @@ pub(super) fn choose(context: &Context, toolkit: &Toolkit, nvcc: &std::path::Pat
         if archs.is_empty() {
             let has: Vec<_> = compiler.supported.iter().map(|&number| arch::dotted(number)).collect();
             let release = text::release(&toolkit.version);
-            return Err(Finding::fault(Code::Architecture, format!("nvcc {release} cannot compile for \"{word}\" in {source}"))
-                .why(format!("its lowest target is {}, and it has {}", has.first().map_or("unknown", String::as_str), has.join(" ")))
-                .fix(format!("take \"{word}\" out of {source}, or use a toolkit that has it")));
+            return Err(Finding::fault(
+                Code::Architecture,
+                format!("nvcc {release} cannot compile for \"{word}\" in {source}"),
+            )
+            .why(format!(
+                "its lowest target is {}, and it has {}",
+                has.first().map_or("unknown", String::as_str),
+                has.join(" ")
+            ))
+            .fix(format!("take \"{word}\" out of {source}, or use a toolkit that has it")));
         }
         chosen.extend(archs);
     }
     chosen.sort_by_key(|arch| (arch.is_ptx, arch.clone()));
     chosen.dedup_by_key(|arch| arch.name());
-    context.note(format!("kernels: architectures from {source}: {:?}", chosen.iter().map(Arch::name).collect::<Vec<_>>()));
+    context
+        .note(format!("kernels: architectures from {source}: {:?}", chosen.iter().map(Arch::name).collect::<Vec<_>>()));
     Ok(chosen)
 }

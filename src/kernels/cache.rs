@@ -51,17 +51,29 @@ impl Cache {
     pub fn look_up(&mut self, object: &Path, key: &str) -> Previous {
         let record = files::read_text(&record_of(object)).unwrap_or_default();
         let mut lines = record.lines();
-        let (Some(made_by), Some(stamp), Some(took)) = (lines.next(), lines.next(), lines.next()) else { return Previous::default() };
-        let mut is_fresh = made_by == key && files::stamp(object).as_deref() == Some(stamp) && record.ends_with("\nend\n");
+        let (Some(made_by), Some(stamp), Some(took)) = (lines.next(), lines.next(), lines.next()) else {
+            return Previous::default();
+        };
+        let mut is_fresh =
+            made_by == key && files::stamp(object).as_deref() == Some(stamp) && record.ends_with("\nend\n");
         for line in lines.filter(|&line| line != "end") {
             let parts = line.split_once(' ').and_then(|(hash, rest)| Some((hash, rest.split_once(' ')?)));
-            is_fresh &= parts.is_some_and(|(hash, (stamp, path))| self.fingerprint(path, Some((stamp, hash))).is_some_and(|now| now.1 == hash));
+            is_fresh &= parts.is_some_and(|(hash, (stamp, path))| {
+                self.fingerprint(path, Some((stamp, hash))).is_some_and(|now| now.1 == hash)
+            });
         }
         Previous { is_fresh, took: took.parse().ok().map(Duration::from_millis) }
     }
 
     /// Moves a finished object into place, and vouches for it unless an input changed while it was compiled.
-    pub fn store(&mut self, made: &Path, object: &Path, key: &str, inputs: &[String], started: SystemTime) -> io::Result<()> {
+    pub fn store(
+        &mut self,
+        made: &Path,
+        object: &Path,
+        key: &str,
+        inputs: &[String],
+        started: SystemTime,
+    ) -> io::Result<()> {
         let record = record_of(object);
         fs::remove_file(&record).or_else(|error| if record.exists() { Err(error) } else { Ok(()) })?;
         fs::rename(made, object).or_else(|_| fs::copy(made, object).map(drop))?;
@@ -74,7 +86,9 @@ impl Cache {
                 self.known.remove(path);
             }
             match self.fingerprint(path, None) {
-                Some((stamp, hash)) if modified.is_ok_and(|time| !while_compiling.contains(&time)) => text += &format!("{hash} {stamp} {path}\n"),
+                Some((stamp, hash)) if modified.is_ok_and(|time| !while_compiling.contains(&time)) => {
+                    text += &format!("{hash} {stamp} {path}\n")
+                }
                 _ => return Ok(()),
             }
         }

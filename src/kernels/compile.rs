@@ -21,7 +21,8 @@ use crate::{files, text};
 /// Template-heavy kernels can take an hour for one file.
 pub(super) const COMPILE_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 /// Variables that the compilers read themselves, and that change what they make.
-const COMPILER_VARIABLES: [&str; 5] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "CPATH", "CPLUS_INCLUDE_PATH"];
+const COMPILER_VARIABLES: [&str; 5] =
+    ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "CPATH", "CPLUS_INCLUDE_PATH"];
 
 /// What the sources need from any compiler.
 pub(super) struct Options {
@@ -39,15 +40,22 @@ impl Options {
             standard: kernels.standard.clone(),
             debug_info: !["", "false", "0", "none"].contains(&context.env.cargo("DEBUG")),
         };
-        if let Some(define) = options.defines.iter().find(|define| define.contains(['\n', '\r']) || define.starts_with('=') || define.is_empty()) {
-            return Err(Finding::fault(Code::BadValue, format!("{define:?} was given to Kernels::define")).fix("give it a name, and a value on one line"));
+        if let Some(define) = options
+            .defines
+            .iter()
+            .find(|define| define.contains(['\n', '\r']) || define.starts_with('=') || define.is_empty())
+        {
+            return Err(Finding::fault(Code::BadValue, format!("{define:?} was given to Kernels::define"))
+                .fix("give it a name, and a value on one line"));
         }
         let Some(libtorch) = libtorch else { return Ok(options) };
         if libtorch.include_dirs.is_empty() {
             return Err(Finding::fault(Code::LibtorchNotFound, format!("{} has no headers", libtorch.summary()))
                 .fix("install its development files, or set LIBTORCH_INCLUDE to the folder above `include`"));
         }
-        options.includes.extend(libtorch.include_dirs.iter().filter(|dir| **dir != context.system_path("/usr/include")).cloned());
+        options
+            .includes
+            .extend(libtorch.include_dirs.iter().filter(|dir| **dir != context.system_path("/usr/include")).cloned());
         options.defines.extend(libtorch.cxx11_abi.map(|is_new| format!("_GLIBCXX_USE_CXX11_ABI={}", u8::from(is_new))));
         // conda's headers include glog, which asks for this.
         options.defines.push("GLOG_USE_GLOG_EXPORT".to_owned());
@@ -113,7 +121,9 @@ impl Scratch {
         files::matching(dir, "scratch-*").iter().for_each(|old| drop(fs::remove_dir_all(old)));
         let name = format!("scratch-{}", text::digest(&(dir, std::process::id(), SystemTime::now())));
         let scratch = if is_shell_safe(context, dir) { dir.join(name) } else { std::env::temp_dir().join(name) };
-        fs::create_dir_all(dir).and_then(|()| fs::create_dir(&scratch)).map_err(|error| Finding::unwritable(&scratch, &error))?;
+        fs::create_dir_all(dir)
+            .and_then(|()| fs::create_dir(&scratch))
+            .map_err(|error| Finding::unwritable(&scratch, &error))?;
         Ok(Scratch(scratch))
     }
 
@@ -129,7 +139,11 @@ impl Scratch {
         }
         let path = path_text(source)?;
         if path.contains('"') {
-            return Err(Finding::fault(Code::BadPath, format!("{path:?} has a double quote in it, which nvcc cannot take")).fix("rename it"));
+            return Err(Finding::fault(
+                Code::BadPath,
+                format!("{path:?} has a double quote in it, which nvcc cannot take"),
+            )
+            .fix("rename it"));
         }
         let wrapper = self.file(index, &source.extension().unwrap_or_default().to_string_lossy());
         fs::write(&wrapper, format!("#include \"{path}\"\n")).map_err(|error| Finding::unwritable(&wrapper, &error))?;
@@ -176,12 +190,22 @@ pub(super) fn units(context: &Context, compiler: &Compiler, units: &[Unit], dir:
     // The slowest file goes first, so that it does not run alone at the end.
     stale.sort_by_key(|(cost, ..)| *cost);
     let stale: Vec<_> = stale.into_iter().map(|(_, unit, key)| (unit, key)).collect();
-    let outcome = if stale.is_empty() { Ok(()) } else { run(context, compiler, &stale, &Scratch::new(context, dir)?, &mut cache) };
+    let outcome = if stale.is_empty() {
+        Ok(())
+    } else {
+        run(context, compiler, &stale, &Scratch::new(context, dir)?, &mut cache)
+    };
     cache.inputs().into_iter().for_each(|input| watch(context, input));
     outcome
 }
 
-fn run(context: &Context, compiler: &Compiler, stale: &[(&Unit, String)], scratch: &Scratch, cache: &mut Cache) -> Result<()> {
+fn run(
+    context: &Context,
+    compiler: &Compiler,
+    stale: &[(&Unit, String)],
+    scratch: &Scratch,
+    cache: &mut Cache,
+) -> Result<()> {
     let limit = context.env.cargo("NUM_JOBS").parse().unwrap_or(1_usize);
     // With fewer files than cores, the spare cores compile one file's architectures side by side.
     let spare = jobs::spare_tokens(((limit / stale.len()).min(compiler.threads).max(1) - 1) * stale.len());
@@ -189,8 +213,17 @@ fn run(context: &Context, compiler: &Compiler, stale: &[(&Unit, String)], scratc
     let mut commands = Vec::new();
     for (index, (unit, _)) in stale.iter().enumerate() {
         let mut command = compiler.command(context, unit.action[0] == "-c");
-        command.args((threads > 1).then(|| format!("--threads={threads}"))).args(&unit.action).arg(scratch.source(context, index, &unit.source)?);
-        command.arg("-o").arg(scratch.file(index, "o")).args(["-MD", "-MF"]).arg(scratch.file(index, "d")).current_dir(context.package_dir());
+        command.args((threads > 1).then(|| format!("--threads={threads}"))).args(&unit.action).arg(scratch.source(
+            context,
+            index,
+            &unit.source,
+        )?);
+        command
+            .arg("-o")
+            .arg(scratch.file(index, "o"))
+            .args(["-MD", "-MF"])
+            .arg(scratch.file(index, "d"))
+            .current_dir(context.package_dir());
         context.note(format!("kernels: {:?} {:?}", command.get_program(), command.get_args().collect::<Vec<_>>()));
         commands.push(command);
     }
@@ -199,7 +232,8 @@ fn run(context: &Context, compiler: &Compiler, stale: &[(&Unit, String)], scratc
         let (unit, key) = &stale[index];
         let stored = judge(context, compiler, &unit.source, outcome).and_then(|()| {
             let inputs = scratch.inputs(context, index);
-            let stored = inputs.and_then(|inputs| cache.store(&scratch.file(index, "o"), &unit.object, key, &inputs, started));
+            let stored =
+                inputs.and_then(|inputs| cache.store(&scratch.file(index, "o"), &unit.object, key, &inputs, started));
             stored.map_err(|error| Finding::unwritable(&unit.object, &error))
         });
         if let Some(earlier) = stored.err().and_then(|fault| failure.replace(fault)) {
@@ -217,10 +251,15 @@ pub(super) fn judge(context: &Context, compiler: &Compiler, subject: &Path, outc
     let output = outcome.map_err(|error| fault.clone().why(format!("{}: {error}", compiler.program.display())))?;
     let said = output.text();
     if !output.status.success() {
-        return Err(fault.why(format!("{}\n{said}", output.status)).fix(hints::for_diagnostics(&said).unwrap_or_default()));
+        return Err(fault
+            .why(format!("{}\n{said}", output.status))
+            .fix(hints::for_diagnostics(&said).unwrap_or_default()));
     }
     if said.contains("warning") {
-        context.report(Finding::warning(Code::CompilerWarning, format!("{name} on {}\n{}", subject.display(), said.trim_end())));
+        context.report(Finding::warning(
+            Code::CompilerWarning,
+            format!("{name} on {}\n{}", subject.display(), said.trim_end()),
+        ));
     }
     Ok(())
 }

@@ -15,17 +15,22 @@ pub(super) type Images = Vec<(String, PathBuf)>;
 fn names(sources: &[PathBuf]) -> Result<Vec<String>> {
     let tail = |source: &Path, depth: usize| {
         let parts: Vec<_> = source.with_extension("").iter().map(|part| part.to_string_lossy().into_owned()).collect();
-        parts[parts.len().saturating_sub(depth)..].join("_").to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+        parts[parts.len().saturating_sub(depth)..]
+            .join("_")
+            .to_lowercase()
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
     };
     let name = |source: &PathBuf| {
-        let is_unique = |&depth: &usize| sources.iter().all(|other| other == source || tail(other, depth) != tail(source, depth));
+        let is_unique =
+            |&depth: &usize| sources.iter().all(|other| other == source || tail(other, depth) != tail(source, depth));
         tail(source, (1..=source.iter().count()).find(is_unique).unwrap_or(1))
     };
     let names: Vec<_> = sources.iter().map(name).collect();
     let mut seen = HashMap::new();
     for (name, source) in names.iter().zip(sources) {
         if let Some(other) = seen.insert(name, source) {
-            let what = format!("{} would both be embedded as {}", text::join_paths(&[other, source]), name.to_uppercase());
+            let what =
+                format!("{} would both be embedded as {}", text::join_paths(&[other, source]), name.to_uppercase());
             return Err(Finding::fault(Code::KernelSource, what).fix("rename one of them"));
         }
     }
@@ -33,7 +38,14 @@ fn names(sources: &[PathBuf]) -> Result<Vec<String>> {
 }
 
 /// Adds `OUT_DIR/<name>/…` and `OUT_DIR/<name>.rs` to the plan. A source without images gets an empty constant.
-pub(super) fn add(plan: &mut Plan, out_dir: &Path, name: &str, output: Output, sources: &[PathBuf], images: &[Images]) -> Result<Vec<PathBuf>> {
+pub(super) fn add(
+    plan: &mut Plan,
+    out_dir: &Path,
+    name: &str,
+    output: Output,
+    sources: &[PathBuf],
+    images: &[Images],
+) -> Result<Vec<PathBuf>> {
     let mut module = String::from("// Written by cuda-link.\n");
     let mut written = Vec::new();
     for (index, stem) in names(sources)?.iter().enumerate() {
@@ -50,7 +62,8 @@ pub(super) fn add(plan: &mut Plan, out_dir: &Path, name: &str, output: Output, s
                 Output::Cubin => format!("({arch:?}, aligned!({literal}))"),
                 _ => format!("aligned!({literal})"),
             });
-            plan.files.push((path.clone(), std::fs::read(object).map_err(|error| Finding::unreadable(object, &error))?));
+            plan.files
+                .push((path.clone(), std::fs::read(object).map_err(|error| Finding::unreadable(object, &error))?));
             written.push(path);
         }
         let (kind, value) = match output {
@@ -60,7 +73,10 @@ pub(super) fn add(plan: &mut Plan, out_dir: &Path, name: &str, output: Output, s
         };
         let underscore = if stem.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "_" };
         let source = files::name(&sources[index]);
-        module += &format!("#[doc = {source:?}]\n#[allow(dead_code)]\npub const {underscore}{}: {kind} = {value};\n", stem.to_uppercase());
+        module += &format!(
+            "#[doc = {source:?}]\n#[allow(dead_code)]\npub const {underscore}{}: {kind} = {value};\n",
+            stem.to_uppercase()
+        );
     }
     if module.contains("aligned!(") {
         module.insert_str(0, ALIGNED);

@@ -17,8 +17,16 @@ const HINTS: &[(&[&str], &[&str], &str)] = &[
     (&["cuda_runtime.h", "crt/", "nv/target", "cub/", "thrust/", "cuda/std"], NO_FILE, MISSING_PART),
     (&["cublas", "cusparse", "cusolver", "curand", "cufft", "cudnn", "nccl"], NO_FILE, LIBRARY_HEADERS),
     (&["torch/", "ATen/", "c10/"], NO_FILE, "call .torch(true) to compile against libtorch"),
-    (&["Python.h"], NO_FILE, "include <torch/library.h> and <ATen/ATen.h> in place of <torch/extension.h>, which needs Python"),
-    (&["unsupported GNU version", "unsupported clang version", "unsupported Microsoft"], &[""], "set NVCC_CCBIN to an older compiler"),
+    (
+        &["Python.h"],
+        NO_FILE,
+        "include <torch/library.h> and <ATen/ATen.h> in place of <torch/extension.h>, which needs Python",
+    ),
+    (
+        &["unsupported GNU version", "unsupported clang version", "unsupported Microsoft"],
+        &[""],
+        "set NVCC_CCBIN to an older compiler",
+    ),
     (&["cannot execute"], &["cc1plus"], "install g++: the host compiler has no C++ part"),
     (&["Unresolved extern function"], &[""], "call .separate_compilation(true) if that function is in another file"),
     (&["No space left on device"], &[""], "free some space in the target folder and in the folder for temporary files"),
@@ -28,8 +36,11 @@ const NO_FILE: &[&str] = &["No such file", "file not found", "Cannot open includ
 
 pub(super) fn for_diagnostics(diagnostics: &str) -> Option<&'static str> {
     // The place that a message names says nothing about its cause.
-    let messages: Vec<_> = diagnostics.lines().map(|line| line.split_once("error").map_or(line, |(_, message)| message)).collect();
+    let messages: Vec<_> =
+        diagnostics.lines().map(|line| line.split_once("error").map_or(line, |(_, message)| message)).collect();
     let has = |message: &str, phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-    let applies = |(first, second, _): &&(&[&str], &[&str], &str)| messages.iter().any(|message| has(message, first) && has(message, second));
+    let applies = |(first, second, _): &&(&[&str], &[&str], &str)| {
+        messages.iter().any(|message| has(message, first) && has(message, second))
+    };
     HINTS.iter().find(applies).map(|(.., hint)| *hint)
 }

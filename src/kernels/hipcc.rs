@@ -35,29 +35,50 @@ fn architectures(context: &Context, kernels: &Kernels, hip_major: u64) -> Result
     let mut names: Vec<_> = words.map(str::to_ascii_lowercase).collect();
     // One builder can list both vendors' architectures.
     names.retain(|name| name != "native" && (kernels.architectures.is_empty() || arch::parse(name, false).is_none()));
-    let is_valid = |name: &&String| name.starts_with("gfx") && name.bytes().all(|c| c.is_ascii_alphanumeric() || b":+-".contains(&c));
+    let is_valid = |name: &&String| {
+        name.starts_with("gfx") && name.bytes().all(|c| c.is_ascii_alphanumeric() || b":+-".contains(&c))
+    };
     if let Some(name) = names.iter().find(|name| !is_valid(name)) {
-        return Err(Finding::fault(Code::Architecture, format!("\"{name}\" in {source} is not an AMD GPU architecture")).fix("write items such as gfx90a or gfx1100"));
+        return Err(Finding::fault(
+            Code::Architecture,
+            format!("\"{name}\" in {source} is not an AMD GPU architecture"),
+        )
+        .fix("write items such as gfx90a or gfx1100"));
     }
     if names.is_empty() {
         names = gpu::amd_targets(context);
     }
     if names.is_empty() {
-        names = COMMON.iter().chain(SINCE_ROCM_6.iter().filter(|_| hip_major >= 6)).map(|&name| name.to_owned()).collect();
-        context.report(Finding::warning(Code::Architecture, format!("no GPU was found; compiling for {}. {VARIABLE} narrows this", names.join(" "))));
+        names =
+            COMMON.iter().chain(SINCE_ROCM_6.iter().filter(|_| hip_major >= 6)).map(|&name| name.to_owned()).collect();
+        context.report(Finding::warning(
+            Code::Architecture,
+            format!("no GPU was found; compiling for {}. {VARIABLE} narrows this", names.join(" ")),
+        ));
     }
     names.sort();
     names.dedup();
     Ok(names)
 }
 
-pub(super) fn set_up(context: &Context, kernels: &Kernels, program: PathBuf, rocm: &Rocm, options: &Options) -> Result<(Compiler, Vec<String>)> {
+pub(super) fn set_up(
+    context: &Context,
+    kernels: &Kernels,
+    program: PathBuf,
+    rocm: &Rocm,
+    options: &Options,
+) -> Result<(Compiler, Vec<String>)> {
     if kernels.separate || matches!(kernels.output, Output::Ptx | Output::Cubin) {
-        return Err(Finding::fault(Code::UnsupportedTarget, "PTX, cubins and separate compilation are for nvcc, but hipcc was chosen")
-            .fix("ask for Output::Library or Output::Fatbin, or call .hip(false)"));
+        return Err(Finding::fault(
+            Code::UnsupportedTarget,
+            "PTX, cubins and separate compilation are for nvcc, but hipcc was chosen",
+        )
+        .fix("ask for Output::Library or Output::Fatbin, or call .hip(false)"));
     }
     let version = context.ask(&program, &["--version"]).map_err(|error| {
-        Finding::fault(Code::ToolkitNotFound, format!("{} does not run", program.display())).why(error.to_string()).fix("repair ROCm, or set ROCM_PATH to another")
+        Finding::fault(Code::ToolkitNotFound, format!("{} does not run", program.display()))
+            .why(error.to_string())
+            .fix("repair ROCm, or set ROCM_PATH to another")
     })?;
     let release = version.split_once("HIP version:").and_then(|(_, rest)| text::version(rest));
     let architectures = architectures(context, kernels, release.map_or(0, |release| release.major))?;
@@ -70,23 +91,30 @@ pub(super) fn set_up(context: &Context, kernels: &Kernels, program: PathBuf, roc
         (false, true) => &["-O3", "-gline-tables-only"],
         (false, false) => &["-O3"],
     };
-    args.extend(tuning.iter().chain((context.env.target.os != Os::Windows).then_some(&"-fPIC")).map(|&flag| flag.to_owned()));
+    args.extend(
+        tuning.iter().chain((context.env.target.os != Os::Windows).then_some(&"-fPIC")).map(|&flag| flag.to_owned()),
+    );
     let own_includes = ["include", "include/hipccl"].map(|dir| rocm.root.join(dir));
     let own_includes = own_includes.iter().filter(|dir| dir.is_dir() && !dir.ends_with("usr/include"));
     for dir in options.includes.iter().chain(own_includes) {
         args.push(format!("-I{}", path_text(dir)?));
     }
-    let defines = TORCH_DEFINES.iter().copied().filter(|_| kernels.torch).chain(options.defines.iter().map(String::as_str));
+    let defines =
+        TORCH_DEFINES.iter().copied().filter(|_| kernels.torch).chain(options.defines.iter().map(String::as_str));
     args.extend(defines.map(|define| format!("-D{define}")));
     args.extend(kernels.host_flags.iter().chain(&kernels.flags).cloned());
     let env = vec![("HIP_PLATFORM".into(), "amd".into())];
-    Ok((Compiler { tools: vec![program.clone()], program, launcher: None, args, env, version, threads: 1 }, architectures))
+    Ok((
+        Compiler { tools: vec![program.clone()], program, launcher: None, args, env, version, threads: 1 },
+        architectures,
+    ))
 }
 
 /// The arguments that choose what one source file becomes.
 pub(super) fn action(output: Output, source: &Path) -> Vec<String> {
     let kind = if output == Output::Library { "-c" } else { "--genco" };
     // nvcc includes its runtime's header unasked, so a portable kernel file does not.
-    let language: &[&str] = if sources::is_device_code(source) { &["-include", "hip/hip_runtime.h", "-x", "hip"] } else { &[] };
+    let language: &[&str] =
+        if sources::is_device_code(source) { &["-include", "hip/hip_runtime.h", "-x", "hip"] } else { &[] };
     [kind].iter().chain(language).map(|&word| word.to_owned()).collect()
 }

@@ -56,7 +56,9 @@ fn is_launcher(word: &str) -> bool {
 
 /// The compiler that the user chose for nvcc alone.
 fn chosen_for_nvcc(context: &Context, nvcc_flags: &[String]) -> Result<Option<Setting>> {
-    let in_flags = |name: &str, flags: &[String]| split_ccbin(flags).0.map(|value| Setting::new(format!("-ccbin in {name}"), &value));
+    let in_flags = |name: &str, flags: &[String]| {
+        split_ccbin(flags).0.map(|value| Setting::new(format!("-ccbin in {name}"), &value))
+    };
     let in_variables = || FLAG_VARIABLES.iter().rev().find_map(|name| in_flags(name, &flags_in(context, name)));
     let by_name = context.env.setting("NVCC_CCBIN")?.or(context.env.setting("CUDAHOSTCXX")?);
     Ok(in_flags("Kernels::flag", nvcc_flags).or(by_name).or_else(in_variables))
@@ -64,8 +66,12 @@ fn chosen_for_nvcc(context: &Context, nvcc_flags: &[String]) -> Result<Option<Se
 
 fn locate(context: &Context, setting: &Setting) -> Result<PathBuf> {
     let dir = context.path(&setting.value);
-    let in_folder = ["g++", "gcc", "cl"].map(|name| dir.join(context.env.host.program(name))).into_iter().find(|path| path.is_file());
-    let in_words = || text::words(&setting.value).iter().find(|word| !is_launcher(word)).and_then(|word| context.program(word));
+    let in_folder = ["g++", "gcc", "cl"]
+        .map(|name| dir.join(context.env.host.program(name)))
+        .into_iter()
+        .find(|path| path.is_file());
+    let in_words =
+        || text::words(&setting.value).iter().find(|word| !is_launcher(word)).and_then(|word| context.program(word));
     context.program(&setting.value).or(in_folder).or_else(in_words).ok_or_else(|| {
         Finding::fault(Code::HostCompiler, format!("{setting}, which is not a program"))
             .fix("give the path of a C++ compiler, or remove that setting")
@@ -76,7 +82,9 @@ fn locate(context: &Context, setting: &Setting) -> Result<PathBuf> {
 fn through_cc(context: &Context, program: Option<&Path>) -> Result<Host> {
     let fault = |what: &str, why: String| {
         let install = if context.env.target.os == Os::Windows { "the C++ build tools of Visual Studio" } else { "g++" };
-        Finding::fault(Code::HostCompiler, what).why(why).fix(format!("install {install}, or set CXX to a C++ compiler"))
+        Finding::fault(Code::HostCompiler, what)
+            .why(why)
+            .fix(format!("install {install}, or set CXX to a C++ compiler"))
     };
     let mut build = cc::Build::new();
     build.cpp(true).pic(true).warnings(false).cargo_metadata(false).cargo_warnings(false);
@@ -86,22 +94,33 @@ fn through_cc(context: &Context, program: Option<&Path>) -> Result<Host> {
     if let Some(program) = program {
         build.compiler(program);
     }
-    let tool = process::within(context.timeout(PROBE_TIMEOUT), move || build.try_get_compiler().map_err(|error| error.to_string()));
+    let tool = process::within(context.timeout(PROBE_TIMEOUT), move || {
+        build.try_get_compiler().map_err(|error| error.to_string())
+    });
     let tool = tool.flatten().map_err(|reason| fault("the host C++ compiler could not be set up", reason))?;
     let name = tool.path().to_string_lossy();
-    let path = context.program(&name).ok_or_else(|| fault("nvcc's host compiler was not found", format!("there is no `{name}`")))?;
+    let path = context
+        .program(&name)
+        .ok_or_else(|| fault("nvcc's host compiler was not found", format!("there is no `{name}`")))?;
 
     let command = tool.to_command();
     let is_wrapped = command.get_program() != tool.path();
-    let mut flags: Vec<_> = command.get_args().skip(is_wrapped.into()).map(|flag| flag.to_string_lossy().into_owned()).collect();
+    let mut flags: Vec<_> =
+        command.get_args().skip(is_wrapped.into()).map(|flag| flag.to_string_lossy().into_owned()).collect();
     // `warnings(false)` was only to leave out -Wall, and `crt-static` adds -static, which nvcc rejects.
     flags.retain(|flag| !["-w", "-W0", "-static"].contains(&flag.as_str()));
     let (family, version) = if tool.is_like_msvc() {
-        let toolset = path.iter().filter_map(|part| part.to_str()).find(|part| part.starts_with("14.")).and_then(text::version);
+        let toolset =
+            path.iter().filter_map(|part| part.to_str()).find(|part| part.starts_with("14.")).and_then(text::version);
         (Family::Msvc, toolset.map(|toolset| 1900 + toolset.minor))
     } else {
-        let answer = context.ask(&path, &["-dumpversion"]).map_err(|error| fault(&format!("{} does not run", path.display()), error.to_string()))?;
-        (if tool.is_like_clang() { Family::Clang } else { Family::Gcc }, text::version(&answer).map(|version| version.major))
+        let answer = context
+            .ask(&path, &["-dumpversion"])
+            .map_err(|error| fault(&format!("{} does not run", path.display()), error.to_string()))?;
+        (
+            if tool.is_like_clang() { Family::Clang } else { Family::Gcc },
+            text::version(&answer).map(|version| version.major),
+        )
     };
     let launcher = is_wrapped.then(|| command.get_program().to_string_lossy()).filter(|name| is_launcher(name));
     let env = tool.get_envs().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
@@ -143,25 +162,35 @@ pub(crate) fn find(context: &Context, toolkit: &Toolkit, nvcc_flags: &[String]) 
             _ => "g++".to_owned(),
         };
         let older = (5..=newest.min(99)).rev().flat_map(|major| context.on_path(&format!("{stem}-{major}")));
-        let fitting = older.filter_map(|path| through_cc(context, Some(&path)).ok()).find(|other| too_new(other).is_none());
+        let fitting =
+            older.filter_map(|path| through_cc(context, Some(&path)).ok()).find(|other| too_new(other).is_none());
         match (fitting, chosen.or(cxx)) {
             (Some(fitting), None) => host = Host { launcher: host.launcher, ..fitting },
             (fitting, setting) => {
                 let fix = match fitting {
                     Some(fitting) => context.env.host.set_command("NVCC_CCBIN", fitting.path.display()),
-                    None if host.family == Family::Msvc => format!("install the MSVC 14.{} toolset or an older one, or a newer CUDA", newest % 100),
+                    None if host.family == Family::Msvc => {
+                        format!("install the MSVC 14.{} toolset or an older one, or a newer CUDA", newest % 100)
+                    }
                     None => format!("install {stem}-{newest}, or a newer CUDA"),
                 };
                 let origin = setting.map(|setting| format!("; {setting}")).unwrap_or_default();
-                return Err(Finding::fault(Code::HostCompiler, format!("{} is too new for {}", host.path.display(), toolkit.summary()))
-                    .why(format!("it is version {}, and this toolkit accepts up to {newest}{origin}", host.version.unwrap_or_default()))
-                    .fix(fix));
+                return Err(Finding::fault(
+                    Code::HostCompiler,
+                    format!("{} is too new for {}", host.path.display(), toolkit.summary()),
+                )
+                .why(format!(
+                    "it is version {}, and this toolkit accepts up to {newest}{origin}",
+                    host.version.unwrap_or_default()
+                ))
+                .fix(fix));
             }
         }
     }
     // Cargo passes RUSTC_WRAPPER on itself, and a cache does not change the result.
     let in_nvcc = context.env.setting("NVCC")?.and_then(|setting| text::words(&setting.value).into_iter().next());
-    let named = in_nvcc.into_iter().chain([context.env.cargo("RUSTC_WRAPPER").to_owned()]).find(|word| is_launcher(word));
+    let named =
+        in_nvcc.into_iter().chain([context.env.cargo("RUSTC_WRAPPER").to_owned()]).find(|word| is_launcher(word));
     host.launcher = named.and_then(|name| context.program(&name)).or(host.launcher);
     context.note(format!("kernels: host compiler {} ({:?} {:?})", host.path.display(), host.family, host.version));
     Ok(host)

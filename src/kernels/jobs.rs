@@ -28,7 +28,12 @@ pub(super) fn spare_tokens(wanted: usize) -> Vec<Acquired> {
 
 /// Runs the commands in order, at most `limit` at a time, and calls `finished` for each with its start time.
 /// Once that returns false nothing new is started.
-pub(super) fn run(commands: Vec<Command>, limit: usize, timeout: Duration, finished: &mut dyn FnMut(usize, SystemTime, io::Result<Output>) -> bool) {
+pub(super) fn run(
+    commands: Vec<Command>,
+    limit: usize,
+    timeout: Duration,
+    finished: &mut dyn FnMut(usize, SystemTime, io::Result<Output>) -> bool,
+) {
     let limit = limit.clamp(1, commands.len().max(1));
     let (sender, events) = mpsc::channel();
     let token_sender = sender.clone();

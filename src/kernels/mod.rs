@@ -14,6 +14,7 @@ mod nvcc;
 mod pipeline;
 mod sources;
 
+#[cfg(feature = "cli")]
 pub(crate) use arch_choice::requested_architectures;
 pub use builder::{Compiled, Kernels, Output};
 #[cfg(test)]

@@ -16,8 +16,12 @@ use crate::{files, text};
 /// The programs beside nvcc that shape its output, and that wheels can upgrade apart from it.
 const PARTS: [&str; 4] = ["bin/ptxas", "bin/cudafe++", "bin/fatbinary", "nvvm/bin/cicc"];
 
-const TORCH_DEFINES: [&str; 4] =
-    ["__CUDA_NO_HALF_OPERATORS__", "__CUDA_NO_HALF_CONVERSIONS__", "__CUDA_NO_BFLOAT16_CONVERSIONS__", "__CUDA_NO_HALF2_OPERATORS__"];
+const TORCH_DEFINES: [&str; 4] = [
+    "__CUDA_NO_HALF_OPERATORS__",
+    "__CUDA_NO_HALF_CONVERSIONS__",
+    "__CUDA_NO_BFLOAT16_CONVERSIONS__",
+    "__CUDA_NO_HALF2_OPERATORS__",
+];
 
 pub(super) struct Nvcc {
     pub compiler: Compiler,
@@ -43,7 +47,8 @@ pub(crate) fn for_host(host_os: Os, argument: &str) -> String {
 
 pub(super) fn set_up(context: &Context, kernels: &Kernels, toolkit: &Toolkit, options: &Options) -> Result<Nvcc> {
     let program = toolkit.nvcc.clone().ok_or_else(|| {
-        Finding::fault(Code::ToolkitNotFound, format!("{} cannot compile", toolkit.summary())).fix("set CUDA_HOME to a toolkit that has nvcc")
+        Finding::fault(Code::ToolkitNotFound, format!("{} cannot compile", toolkit.summary()))
+            .fix("set CUDA_HOME to a toolkit that has nvcc")
     })?;
     let host = host::find(context, toolkit, &kernels.flags)?;
     let mut architectures = arch_choice::choose(context, toolkit, &program, &kernels.architectures)?;
@@ -53,14 +58,20 @@ pub(super) fn set_up(context: &Context, kernels: &Kernels, toolkit: &Toolkit, op
         Output::Library | Output::Fatbin => {}
     }
     if architectures.is_empty() {
-        return Err(Finding::fault(Code::Architecture, "cubins were asked for, but the architecture list has only PTX").fix("list one such as 9.0"));
+        return Err(Finding::fault(
+            Code::Architecture,
+            "cubins were asked for, but the architecture list has only PTX",
+        )
+        .fix("list one such as 9.0"));
     }
 
     let host_os = context.env.host.os;
     let mut args = vec![format!("-ccbin={}", path_text(&host.path)?)];
     let mut host_flags: Vec<_> = host.flags.iter().chain(&kernels.host_flags).cloned().collect();
     // nvcc has to see the standard itself, or host and device code would disagree.
-    let in_flags = host_flags.extract_if(.., |flag| flag.starts_with("-std") && flag.contains("++") && !flag.starts_with("-stdlib")).last();
+    let in_flags = host_flags
+        .extract_if(.., |flag| flag.starts_with("-std") && flag.contains("++") && !flag.starts_with("-stdlib"))
+        .last();
     args.extend(options.standard.clone().or(in_flags).map(|standard| format!("-std=c++{}", standard_year(&standard))));
     if kernels.device_debug {
         args.push("-G".to_owned());
@@ -84,22 +95,31 @@ pub(super) fn set_up(context: &Context, kernels: &Kernels, toolkit: &Toolkit, op
     let system_includes = context.system_path("/usr/include");
     let toolkit_includes = toolkit.include_dirs.iter().filter(|dir| **dir != system_includes);
     let includes = options.includes.iter().chain(toolkit_includes).map(|dir| Ok(format!("-I{}", path_text(dir)?)));
-    for group in [includes.collect::<Result<Vec<_>>>()?, options.defines.iter().map(|define| format!("-D{define}")).collect()] {
+    for group in
+        [includes.collect::<Result<Vec<_>>>()?, options.defines.iter().map(|define| format!("-D{define}")).collect()]
+    {
         // The host compiler preprocesses device code too. Order matters, so a group goes one way or the other.
-        let is_direct = group.iter().all(|argument| is_plain(argument) || (host_os == Os::Windows && !argument.contains(',')));
-        args.extend(group.iter().map(|argument| if is_direct { argument.clone() } else { for_host(host_os, argument) }));
+        let is_direct =
+            group.iter().all(|argument| is_plain(argument) || (host_os == Os::Windows && !argument.contains(',')));
+        args.extend(
+            group.iter().map(|argument| if is_direct { argument.clone() } else { for_host(host_os, argument) }),
+        );
     }
     args.extend(host::split_ccbin(&kernels.flags).1);
 
     let mut env = host.env.clone();
     for name in host::FLAG_VARIABLES {
         if let (Some(_), rest) = host::split_ccbin(&host::flags_in(context, name)) {
-            let quoted: Vec<_> = rest.iter().map(|flag| if flag.contains(' ') { format!("\"{flag}\"") } else { flag.clone() }).collect();
+            let quoted: Vec<_> =
+                rest.iter().map(|flag| if flag.contains(' ') { format!("\"{flag}\"") } else { flag.clone() }).collect();
             env.push((name.into(), quoted.join(" ").into()));
         }
     }
     let roots = [files::parent(files::parent(&program)), &toolkit.root];
-    let parts = roots.iter().flat_map(|root| PARTS.map(|part| root.join(context.env.host.program(part)))).filter(|part| part.is_file());
+    let parts = roots
+        .iter()
+        .flat_map(|root| PARTS.map(|part| root.join(context.env.host.program(part))))
+        .filter(|part| part.is_file());
     let tools: Vec<PathBuf> = [program.clone(), host.path.clone()].into_iter().chain(parts).collect();
     let can_thread = (toolkit.version.major, toolkit.version.minor) >= (11, 2) && host.launcher.is_none();
     let compiler = Compiler {
@@ -108,7 +128,11 @@ pub(super) fn set_up(context: &Context, kernels: &Kernels, toolkit: &Toolkit, op
         env,
         tools: files::unique(tools),
         version: format!("{} {:?}", toolkit.version, host.version),
-        threads: if can_thread && kernels.output != Output::Cubin { architectures.iter().filter(|arch| !arch.is_ptx).count() } else { 1 },
+        threads: if can_thread && kernels.output != Output::Cubin {
+            architectures.iter().filter(|arch| !arch.is_ptx).count()
+        } else {
+            1
+        },
         program,
     };
     Ok(Nvcc { compiler, architectures, host })
@@ -133,7 +157,8 @@ pub(super) fn action(output: Output, source: &Path, architectures: &[Arch]) -> V
         Output::Fatbin => "-fatbin",
     };
     let is_device_code = super::sources::is_device_code(source);
-    let language = (is_device_code && source.extension().is_none_or(|extension| extension != "cu")).then_some(["-x", "cu"]);
+    let language =
+        (is_device_code && source.extension().is_none_or(|extension| extension != "cu")).then_some(["-x", "cu"]);
     let words = [kind].into_iter().chain(language.into_iter().flatten()).map(String::from);
     words.chain(architectures.iter().map(Arch::gencode)).collect()
 }
@@ -142,11 +167,21 @@ pub(super) fn action(output: Output, source: &Path, architectures: &[Arch]) -> V
 pub(crate) fn cc_build(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
     check::libtorch::supported_target(&context.env.target)?;
     let kernels = Kernels::new();
-    let Nvcc { compiler, architectures, .. } = set_up(context, &kernels, toolkit, &Options::new(context, &kernels, None)?)?;
+    let Nvcc { compiler, architectures, .. } =
+        set_up(context, &kernels, toolkit, &Options::new(context, &kernels, None)?)?;
     let mut build = cc::Build::new();
-    build.compiler(&compiler.program).cuda(true).cudart("none").no_default_flags(true).inherit_rustflags(false).warnings(false);
+    build
+        .compiler(&compiler.program)
+        .cuda(true)
+        .cudart("none")
+        .no_default_flags(true)
+        .inherit_rustflags(false)
+        .warnings(false);
     // cc adds CXXFLAGS as they stand.
-    build.flag("-forward-unknown-to-host-compiler").flags(&compiler.args).flags(architectures.iter().map(Arch::gencode));
+    build
+        .flag("-forward-unknown-to-host-compiler")
+        .flags(&compiler.args)
+        .flags(architectures.iter().map(Arch::gencode));
     for (name, value) in &compiler.env {
         build.env(name, value);
     }

@@ -37,17 +37,28 @@ struct Build<'a> {
 
 pub(super) fn run(context: &Context, kernels: &Kernels, name: &str) -> Result<(Compiled, Plan)> {
     let name = name.strip_prefix("lib").and_then(|rest| rest.strip_suffix(".a")).unwrap_or(name);
-    if name.is_empty() || name.starts_with('-') || !name.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c)) {
-        return Err(Finding::fault(Code::BadValue, format!("{name:?} was given to Kernels::compile as a name")).fix("use letters, digits, `_` and `-`"));
+    if name.is_empty()
+        || name.starts_with('-')
+        || !name.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c))
+    {
+        return Err(Finding::fault(Code::BadValue, format!("{name:?} was given to Kernels::compile as a name"))
+            .fix("use letters, digits, `_` and `-`"));
     }
     let dir = context.work_dir()?.join("kernels").join(name);
     let sources = sources::collect(context, kernels)?;
-    if let Some(source) = sources.iter().find(|source| kernels.output != Output::Library && !sources::is_device_code(source)) {
-        return Err(Finding::fault(Code::KernelSource, format!("{} has no device code to embed", source.display())).fix("compile it into a library"));
+    if let Some(source) =
+        sources.iter().find(|source| kernels.output != Output::Library && !sources::is_device_code(source))
+    {
+        return Err(Finding::fault(Code::KernelSource, format!("{} has no device code to embed", source.display()))
+            .fix("compile it into a library"));
     }
     let (plan, shared, cuda_libs) = Default::default();
     let mut build = Build { context, kernels, name, sources, libtorch: None, dir, plan, shared, cuda_libs };
-    let compiled = if context.is_docs_build() { Compiled { files: build.embed(&[])?, ..Compiled::default() } } else { build.run()? };
+    let compiled = if context.is_docs_build() {
+        Compiled { files: build.embed(&[])?, ..Compiled::default() }
+    } else {
+        build.run()?
+    };
     build.plan.directives.push(Directive::Env("CUDA_LINK_ARCHS", compiled.architectures.join(" ")));
     Ok((compiled, build.plan))
 }
@@ -71,7 +82,9 @@ impl Build<'_> {
             Some(toolkit) => self.with_nvcc(&toolkit, &options)?,
             None => self.with_hipcc(hint.as_ref(), &options)?,
         };
-        if kernels.output == Output::Library && (self.libtorch.is_some() || !self.shared.is_empty() || !self.cuda_libs.is_empty()) {
+        if kernels.output == Output::Library
+            && (self.libtorch.is_some() || !self.shared.is_empty() || !self.cuda_libs.is_empty())
+        {
             self.link_shared(request.map_or_else(|| Request::new(context, &kernels.config.choices), Ok)?)?;
         }
         Ok(compiled)
@@ -80,7 +93,8 @@ impl Build<'_> {
     /// The toolkit to compile with, or nothing if this build is for ROCm.
     fn cuda_toolkit(&self, hint: Option<&Libtorch>) -> Result<Option<Toolkit>> {
         let context = self.context;
-        let is_hip = match self.kernels.hip.or(self.libtorch.as_ref().map(|libtorch| libtorch.backend == Backend::Hip)) {
+        let is_hip = match self.kernels.hip.or(self.libtorch.as_ref().map(|libtorch| libtorch.backend == Backend::Hip))
+        {
             Some(is_hip) => is_hip,
             None if hint.is_some_and(|libtorch| libtorch.backend == Backend::Hip) => true,
             None if self.sources.iter().any(|source| sources::has_extension(source, &["hip"])) => true,
@@ -110,13 +124,20 @@ impl Build<'_> {
         let groups: Vec<_> = nvcc.architectures.chunks(if output == Output::Cubin { 1 } else { names.len() }).collect();
         let variant = |index: usize| if output == Output::Cubin { names[index].as_str() } else { "" };
         let of_source = |source: &PathBuf| -> Vec<_> {
-            groups.iter().enumerate().map(|(index, group)| self.unit(source, variant(index), nvcc::action(output, source, group))).collect()
+            groups
+                .iter()
+                .enumerate()
+                .map(|(index, group)| self.unit(source, variant(index), nvcc::action(output, source, group)))
+                .collect()
         };
         let units: Vec<_> = self.sources.iter().flat_map(of_source).collect();
         compile::units(context, &nvcc.compiler, &units, &self.dir)?;
         let mut objects: Vec<_> = units.into_iter().map(|unit| unit.object).collect();
         if output != Output::Library {
-            let images: Vec<_> = objects.chunks(groups.len()).map(|own| names.iter().cloned().zip(own.iter().cloned()).collect()).collect();
+            let images: Vec<_> = objects
+                .chunks(groups.len())
+                .map(|own| names.iter().cloned().zip(own.iter().cloned()).collect())
+                .collect();
             return Ok(Compiled { files: self.embed(&images)?, architectures: names });
         }
         if self.kernels.separate {
@@ -131,7 +152,11 @@ impl Build<'_> {
         let (context, target) = (self.context, &self.context.env.target);
         let (program, rocm) = rocm::find_compiler(context, hint)?;
         let (compiler, architectures) = hipcc::set_up(context, self.kernels, program, &rocm, options)?;
-        let units: Vec<_> = self.sources.iter().map(|source| self.unit(source, "", hipcc::action(self.kernels.output, source))).collect();
+        let units: Vec<_> = self
+            .sources
+            .iter()
+            .map(|source| self.unit(source, "", hipcc::action(self.kernels.output, source)))
+            .collect();
         compile::units(context, &compiler, &units, &self.dir)?;
         let objects: Vec<_> = units.into_iter().map(|unit| unit.object).collect();
         if self.kernels.output != Output::Library {
@@ -140,13 +165,22 @@ impl Build<'_> {
         }
         let library = self.archive(&objects)?;
         // A ROCm wheel has its own runtime, and a program must have only one.
-        let mut dirs = self.libtorch.iter().flat_map(|libtorch| libraries::installed_with(context, libtorch)).collect::<Vec<_>>();
+        let mut dirs =
+            self.libtorch.iter().flat_map(|libtorch| libraries::installed_with(context, libtorch)).collect::<Vec<_>>();
         dirs.extend(rocm.lib_dirs);
         let shared = libraries::shared_in(target, &dirs, "amdhip64").ok_or_else(|| {
-            Finding::fault(Code::MissingLibrary, format!("the HIP runtime, amdhip64, is not in {}", rocm.root.display())).fix("install ROCm's HIP runtime")
+            Finding::fault(
+                Code::MissingLibrary,
+                format!("the HIP runtime, amdhip64, is not in {}", rocm.root.display()),
+            )
+            .fix("install ROCm's HIP runtime")
         })?;
         let link = if target.os == Os::Windows { rocm.root.join("lib").join("amdhip64.lib") } else { shared.clone() };
-        self.shared.push(Wanted { name: "amdhip64".into(), files: LibraryFiles { shared: Some(shared), link }, role: Role::Named });
+        self.shared.push(Wanted {
+            name: "amdhip64".into(),
+            files: LibraryFiles { shared: Some(shared), link },
+            role: Role::Named,
+        });
         link_cxx_runtime(context, &mut self.plan);
         Ok(Compiled { files: vec![library], architectures })
     }
@@ -155,12 +189,24 @@ impl Build<'_> {
         if self.kernels.output == Output::Library {
             return Ok(Vec::new());
         }
-        let written = embed::add(&mut self.plan, &self.context.out_dir()?, self.name, self.kernels.output, &self.sources, images)?;
+        let written = embed::add(
+            &mut self.plan,
+            &self.context.out_dir()?,
+            self.name,
+            self.kernels.output,
+            &self.sources,
+            images,
+        )?;
         // The image of a source that is gone must not stay within reach of `include_bytes!`.
         let list = self.dir.join("embedded");
         let before = files::read_text(&list).unwrap_or_default();
-        before.lines().filter(|path| !written.iter().any(|own| own == Path::new(path))).for_each(|gone| drop(fs::remove_file(gone)));
-        self.plan.files.push((list, written.iter().map(|path| format!("{}\n", path.display())).collect::<String>().into_bytes()));
+        before
+            .lines()
+            .filter(|path| !written.iter().any(|own| own == Path::new(path)))
+            .for_each(|gone| drop(fs::remove_file(gone)));
+        self.plan
+            .files
+            .push((list, written.iter().map(|path| format!("{}\n", path.display())).collect::<String>().into_bytes()));
         Ok(written)
     }
 
@@ -183,7 +229,12 @@ impl Build<'_> {
             let mut command = compiler.command(context, false);
             command.arg("-dlink").args(nvcc.architectures.iter().map(|arch| arch.gencode())).current_dir(&self.dir);
             command.args(objects.iter().map(|object| files::name(object))).args(["-o", &files::name(&linked)]);
-            compile::judge(context, compiler, "the device link".as_ref(), process::run(&mut command, context.timeout(COMPILE_TIMEOUT)))
+            compile::judge(
+                context,
+                compiler,
+                "the device link".as_ref(),
+                process::run(&mut command, context.timeout(COMPILE_TIMEOUT)),
+            )
         })?;
         Ok(linked)
     }
@@ -224,7 +275,11 @@ impl Build<'_> {
         }
         let own_runtime = nvcc.host.own_runtime().filter(|path| !system.is_default_folder(files::parent(path)));
         if let Some(path) = own_runtime.filter(|_| context.env.is_native() && !is_static_program(context)) {
-            self.shared.push(Wanted { name: "stdc++".into(), files: LibraryFiles { shared: Some(path.clone()), link: path }, role: Role::Named });
+            self.shared.push(Wanted {
+                name: "stdc++".into(),
+                files: LibraryFiles { shared: Some(path.clone()), link: path },
+                role: Role::Named,
+            });
         }
         link_cxx_runtime(context, &mut self.plan);
     }
@@ -232,11 +287,20 @@ impl Build<'_> {
     fn link_shared(&mut self, mut request: Request) -> Result<()> {
         let (context, target) = (self.context, &self.context.env.target);
         // What the package keeps besides is for `configure()` to link.
-        request.choices = Choices { libtorch: Some(self.libtorch.is_some()), keep: Vec::new(), cuda_libs: self.cuda_libs.clone(), ..request.choices };
+        request.choices = Choices {
+            libtorch: Some(self.libtorch.is_some()),
+            keep: Vec::new(),
+            cuda_libs: self.cuda_libs.clone(),
+            ..request.choices
+        };
         let mut shared = std::mem::take(&mut self.shared);
         if let Some(libtorch) = &self.libtorch {
             let name = if libtorch.backend == Backend::Hip { "c10_hip" } else { "c10_cuda" };
-            shared.push(Wanted { name: name.into(), files: LibraryFiles::of_libtorch(libtorch, target, name), role: Role::Core });
+            shared.push(Wanted {
+                name: name.into(),
+                files: LibraryFiles::of_libtorch(libtorch, target, name),
+                role: Role::Core,
+            });
         }
         let system = System::new(context, target);
         let selection = Selection::new(context, &system, &request.choices, self.libtorch.as_ref(), shared);

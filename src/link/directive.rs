@@ -22,7 +22,10 @@ pub(super) fn refuse(text: &str, why: &str) -> Finding {
 
 /// A path as text that reaches the other side of a `cargo:` line whole.
 pub(crate) fn path_text(path: &Path) -> Result<&str> {
-    one_line(path.to_str().ok_or_else(|| refuse(&path.to_string_lossy(), "it is not UTF-8, and cargo ignores such lines"))?)
+    one_line(
+        path.to_str()
+            .ok_or_else(|| refuse(&path.to_string_lossy(), "it is not UTF-8, and cargo ignores such lines"))?,
+    )
 }
 
 fn one_line(text: &str) -> Result<&str> {

@@ -16,7 +16,8 @@ pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
     let held: Vec<_> = inputs.libraries.iter().filter(|library| library.role != Role::Driver).collect();
 
     // Each is a library's plain name, and the files that the linker reads in its place.
-    let mut scripts: Vec<(&str, Vec<PathBuf>)> = inputs.left_out.iter().map(|name| (name.as_str(), Vec::new())).collect();
+    let mut scripts: Vec<(&str, Vec<PathBuf>)> =
+        inputs.left_out.iter().map(|name| (name.as_str(), Vec::new())).collect();
     let carrier = format!("cuda_link_{id}");
     if inputs.reach != Reach::OwnTargets {
         let carried = carry(inputs, &held, &dir, &mut plan)?;
@@ -60,7 +61,8 @@ pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
 fn keep_in_own_targets(inputs: &Inputs, library: &Library, plan: &mut Plan) -> Result<()> {
     let path = path_text(&library.link)?;
     // Without a SONAME the linker records the library as it was spelled, which must not be this machine's path.
-    let (search, by_name) = (format!("-L{}", path_text(files::parent(&library.link))?), format!("-l:{}", files::name(&library.link)));
+    let (search, by_name) =
+        (format!("-L{}", path_text(files::parent(&library.link))?), format!("-l:{}", files::name(&library.link)));
     let named: &[&str] = if library.own_name.is_some() { &[path] } else { &[&search, &by_name] };
     plan.linker_args(inputs.bare_linker, &[&["--push-state", "--no-as-needed"], named, &["--pop-state"]].concat());
     // mold ignores the second mention of a library, so it also needs a reason to keep the first.
@@ -85,7 +87,10 @@ fn carry(inputs: &Inputs, held: &[&Library], dir: &Path, plan: &mut Plan) -> Res
             name => name.clone().unwrap_or_else(|| files::name(&library.shared)),
         };
         if let Some(anchor) = library.anchor.as_ref().filter(|_| !is_plain) {
-            made.push((dir.join(format!("stub-{index}.so")), elf_objects::stub(cpu, flags, &recorded, anchor.symbol())));
+            made.push((
+                dir.join(format!("stub-{index}.so")),
+                elf_objects::stub(cpu, flags, &recorded, anchor.symbol()),
+            ));
         }
         if library.own_name.is_some() && !matches!(library.anchor, Some(Anchor::Borrowed(_))) {
             real.push(library.link.clone());
@@ -136,7 +141,10 @@ fn rpath(inputs: &Inputs, plan: &mut Plan) -> Result<()> {
     }
     // LD_LIBRARY_PATH comes before DT_RUNPATH, and another libtorch there gives wrong results without an error.
     if !folders.is_empty() {
-        plan.linker_args(inputs.bare_linker, &[if inputs.runpath { "--enable-new-dtags" } else { "--disable-new-dtags" }]);
+        plan.linker_args(
+            inputs.bare_linker,
+            &[if inputs.runpath { "--enable-new-dtags" } else { "--disable-new-dtags" }],
+        );
     }
     Ok(())
 }

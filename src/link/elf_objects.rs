@@ -88,7 +88,9 @@ impl Writer {
                 padding: [0; 7],
             },
             e_type: u16le(if is_shared { elf::ET_DYN } else { elf::ET_REL }),
-            e_machine: u16le(MACHINES.iter().find(|(own, _)| *own == cpu).map_or(elf::EM_NONE, |(_, machine)| *machine)),
+            e_machine: u16le(
+                MACHINES.iter().find(|(own, _)| *own == cpu).map_or(elf::EM_NONE, |(_, machine)| *machine),
+            ),
             e_version: u32le(elf::EV_CURRENT.into()),
             e_entry: u64le(0),
             e_phoff: u64le(if is_shared { HEADER_SIZE } else { 0 }),
@@ -127,7 +129,13 @@ pub(super) fn anchors(cpu: Cpu, flags: u32, symbols: &[&str]) -> Vec<u8> {
     let retained = ALLOC | elf::SHF_WRITE | elf::SHF_GNU_RETAIN;
     file.section(".data.rel.ro.cuda_link", elf::SHT_PROGBITS, retained, (0, 0, 0), &vec![0; 8 * symbols.len()]);
     let relocates = (3, 1, size_of::<Rela64<LE>>() as u64);
-    file.section(".rela.data.rel.ro.cuda_link", elf::SHT_RELA, elf::SHF_INFO_LINK, relocates, bytes_of_slice(&relocations));
+    file.section(
+        ".rela.data.rel.ro.cuda_link",
+        elf::SHT_RELA,
+        elf::SHF_INFO_LINK,
+        relocates,
+        bytes_of_slice(&relocations),
+    );
     file.section(".symtab", elf::SHT_SYMTAB, 0, (4, 1, SYMBOL_SIZE), bytes_of_slice(&table));
     file.section(".strtab", elf::SHT_STRTAB, 0, (0, 0, 0), &names);
     // Without this section the program would get an executable stack.
@@ -165,6 +173,7 @@ pub(crate) fn stub(cpu: Cpu, flags: u32, soname: &str, symbol: &str) -> Vec<u8> 
         p_memsz: u64le(size),
         p_align: u64le(8),
     };
-    let segments = [segment(elf::PT_LOAD, 0, file.bytes.len()), segment(elf::PT_DYNAMIC, dynamic, size_of_val(&entries))];
+    let segments =
+        [segment(elf::PT_LOAD, 0, file.bytes.len()), segment(elf::PT_DYNAMIC, dynamic, size_of_val(&entries))];
     file.finish(cpu, flags, &segments)
 }

@@ -64,7 +64,9 @@ pub(crate) enum Reach {
     /// Only the targets that link torch-sys, which is a dev-dependency.
     TorchUsers,
     /// Dependents too. Pinned ones record each library's full path, and so need no rpath.
-    Dependents { pinned: bool },
+    Dependents {
+        pinned: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -144,7 +146,10 @@ pub(crate) fn plan_without_paths(target: &Target, bare_linker: bool, anchor: Opt
         (Os::Windows, Some(anchor)) => plan.directives.push(Directive::Arg(format!("/INCLUDE:{anchor}"))),
         (Os::Linux, Some(anchor)) => {
             let undefined = format!("--undefined={anchor}");
-            plan.linker_args(bare_linker, &["--push-state", "--no-as-needed", "-ltorch_cuda", "--pop-state", &undefined]);
+            plan.linker_args(
+                bare_linker,
+                &["--push-state", "--no-as-needed", "-ltorch_cuda", "--pop-state", &undefined],
+            );
         }
         _ => {}
     }

@@ -15,13 +15,17 @@ pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
     let mut includes = Vec::new();
     for library in &inputs.libraries {
         plan.by_name(library);
-        let Some(symbol) = library.anchor.as_ref().filter(|_| library.role == Role::Kept).map(super::Anchor::symbol) else { continue };
+        let Some(symbol) = library.anchor.as_ref().filter(|_| library.role == Role::Kept).map(super::Anchor::symbol)
+        else {
+            continue;
+        };
         if symbol.contains(|c: char| c.is_whitespace() || c == '"') {
             return Err(refuse(symbol, "it is not a symbol's name"));
         }
         includes.push(format!("/INCLUDE:{symbol}"));
         // A program that does not use the package's library gets none of its `link-lib` lines.
-        plan.directives.extend([path_text(&library.link)?.to_owned(), format!("/INCLUDE:{symbol}")].map(Directive::Arg));
+        plan.directives
+            .extend([path_text(&library.link)?.to_owned(), format!("/INCLUDE:{symbol}")].map(Directive::Arg));
     }
     if matches!(inputs.reach, Reach::Dependents { .. }) && !includes.is_empty() {
         let name = format!("cuda_link_{}.obj", text::digest(&(&inputs.work_dir, &includes)));

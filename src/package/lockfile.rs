@@ -40,11 +40,15 @@ impl Lockfile {
         Lockfile(packages)
     }
 
-    /// Whether torch-sys is `start` or below it, along the edges that `follows` allows.
     pub fn reaches_torch_sys(&self, start: &str, follows: &dyn Fn(&str, &str) -> bool) -> bool {
+        self.reaches(start, &["tch", TORCH_SYS], follows)
+    }
+
+    /// Whether one of `goals` is `start` or below it, along the edges that `follows` allows.
+    pub fn reaches(&self, start: &str, goals: &[&str], follows: &dyn Fn(&str, &str) -> bool) -> bool {
         let (mut pending, mut seen) = (vec![start], HashSet::new());
         while let Some(name) = pending.pop() {
-            if name == TORCH_SYS || name == "tch" {
+            if goals.contains(&name) {
                 return true;
             }
             if let Some(entry) = self.0.get(name).filter(|_| seen.insert(name)) {

@@ -37,8 +37,10 @@ fn ask_about_copy(context: &Context, manifest: &str) -> Option<Value> {
 
 pub(super) fn describe(context: &Context, manifest: &str, lockfile: &Lockfile) -> Result<Package, String> {
     let manifest_path = context.package_dir().join("Cargo.toml");
-    let workspace = ask_cargo(context, &manifest_path).or_else(|reason| ask_about_copy(context, manifest).ok_or(reason))?;
-    let members: HashMap<_, _> = items(&workspace["packages"]).map(|member| (string(&member["name"]), member)).collect();
+    let workspace =
+        ask_cargo(context, &manifest_path).or_else(|reason| ask_about_copy(context, manifest).ok_or(reason))?;
+    let members: HashMap<_, _> =
+        items(&workspace["packages"]).map(|member| (string(&member["name"]), member)).collect();
     let own = *members.get(context.env.cargo("CARGO_PKG_NAME")).ok_or("`cargo metadata` does not list this package")?;
 
     let root_manifest = Path::new(string(&workspace["workspace_root"])).join("Cargo.toml");
@@ -55,7 +57,9 @@ pub(super) fn describe(context: &Context, manifest: &str, lockfile: &Lockfile) -
         tch_version: lockfile.torch_sys_version(),
         downloads: lockfile.torch_sys_downloads(),
         choices: keys::read(context, &own["metadata"], &manifest_path),
-        split_folders: folder("build_directory").zip(folder("target_directory")).filter(|(build, target)| build != target),
+        split_folders: folder("build_directory")
+            .zip(folder("target_directory"))
+            .filter(|(build, target)| build != target),
         ..Package::default()
     };
     trace_torch_sys(context, own, &members, lockfile, &mut package);
@@ -63,12 +67,19 @@ pub(super) fn describe(context: &Context, manifest: &str, lockfile: &Lockfile) -
 }
 
 /// Finds the strongest way in which the package depends on torch-sys.
-fn trace_torch_sys(context: &Context, own: &Value, members: &HashMap<&str, &Value>, lock: &Lockfile, package: &mut Package) {
+fn trace_torch_sys(
+    context: &Context,
+    own: &Value,
+    members: &HashMap<&str, &Value>,
+    lock: &Lockfile,
+    package: &mut Package,
+) {
     let is_on = |feature: &str| {
         context.env.untracked(&format!("CARGO_FEATURE_{}", feature.to_uppercase().replace('-', "_"))).is_some()
     };
     let features = own["features"].as_object().into_iter().flatten();
-    let enabled: Vec<_> = features.filter(|(name, _)| is_on(name)).flat_map(|(_, list)| items(list).map(string)).collect();
+    let enabled: Vec<_> =
+        features.filter(|(name, _)| is_on(name)).flat_map(|(_, list)| items(list).map(string)).collect();
     // The lock file does not tell a member's dev- and build-dependencies from those that reach its dependents.
     let follows = |from: &str, to: &str| {
         let declared = |member: &&Value| items(&member["dependencies"]).any(|d| d["name"] == to && d["kind"].is_null());
@@ -101,7 +112,8 @@ fn trace_torch_sys(context: &Context, own: &Value, members: &HashMap<&str, &Valu
             package.doc_only |= has_feature("doc-only");
             // The lock file in a published package is its author's, and may be out of date.
             let required = string(&dependency["req"]);
-            let fits = VersionReq::parse(required).ok().zip(package.tch_version.as_ref()).is_some_and(|(r, v)| r.matches(v));
+            let fits =
+                VersionReq::parse(required).ok().zip(package.tch_version.as_ref()).is_some_and(|(r, v)| r.matches(v));
             if !fits {
                 package.tch_version = required.strip_prefix(['^', '~', '=']).and_then(text::version);
             }

@@ -76,7 +76,8 @@ impl Package {
                 );
             }
             let reaches = lockfile.reaches_torch_sys(context.env.cargo("CARGO_PKG_NAME"), &|_, _| true);
-            let has = |paths: &[&str], table| paths.iter().any(|path| dir.join(path).exists()) || manifest.contains(table);
+            let has =
+                |paths: &[&str], table| paths.iter().any(|path| dir.join(path).exists()) || manifest.contains(table);
             Package {
                 has_library: has(&["src/lib.rs"], "[lib]"),
                 has_program: has(&["src/main.rs", "src/bin"], "[[bin]]"),

@@ -50,7 +50,8 @@ impl Loader<'_> {
             Os::Windows => {
                 let beside = within(self.program_folder.as_slice(), file, Route::ProgramFolder);
                 // An installed redistributable gets updates; a copy beside the program would not.
-                let [first, second] = if system::is_vc_runtime(file) { [system, preferred] } else { [preferred, system] };
+                let [first, second] =
+                    if system::is_vc_runtime(file) { [system, preferred] } else { [preferred, system] };
                 vec![beside, first, second, variable, last_resort]
             }
             Os::Apple => match name.strip_prefix("@rpath/") {
