@@ -54,6 +54,8 @@ mod process;
 #[cfg(feature = "cli")]
 mod project;
 mod target;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use choices::Rpath;

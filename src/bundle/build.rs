@@ -67,10 +67,8 @@ pub(super) fn program(context: &Context, project: &Project, selector: &Selector,
                 built.linked_from.extend(
                     script.env.iter().filter(|(name, _)| name == LINKED_FROM).map(|(_, dir)| PathBuf::from(dir)),
                 );
-                let dirs =
-                    script.linked_paths.iter().map(|dir| PathBuf::from(dir.as_str().trim_start_matches("native=")));
-                // Our own folders hold linker scripts under the libraries' names.
-                built.search_dirs.extend(dirs.filter(|dir| !dir.starts_with(script.out_dir.join("cuda-link"))));
+                let dirs = script.linked_paths.iter().map(|dir| dir.as_str().trim_start_matches("native="));
+                built.search_dirs.extend(dirs.map(PathBuf::from));
             }
             _ => {}
         }

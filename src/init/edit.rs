@@ -12,7 +12,7 @@ use crate::files;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
-pub(super) struct Document {
+pub(crate) struct Document {
     path: PathBuf,
     original: String,
     toml: DocumentMut,

@@ -1,6 +1,6 @@
 //! Takes a project to working: the build dependency, build.rs, and the libtorch that every build will use.
 
-mod edit;
+pub(crate) mod edit;
 pub(crate) mod install;
 
 use std::path::{Path, PathBuf};

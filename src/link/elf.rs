@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::directive::{path_text, refuse};
 use super::{Anchor, Inputs, Library, Plan, Reach, Role, elf_objects};
+use crate::binary::system;
 use crate::check::Result;
 use crate::choices::Rpath;
 use crate::{files, text};
@@ -46,7 +47,10 @@ pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
         }
     }
     for (name, members) in scripts {
-        let path = dir.join(format!("lib{name}.so"));
+        // Cargo puts this folder on LD_LIBRARY_PATH, where the loader must not meet a script under a library's name.
+        // A compiler's runtime is only ever loaded by a versioned name, and its archive may really be wanted.
+        let extension = if system::is_compiler_runtime(name) { "so" } else { "a" };
+        let path = dir.join(format!("lib{name}.{extension}"));
         if plan.files.iter().all(|(known, _)| *known != path) {
             plan.files.push((path, linker_script(&members)?.into_bytes()));
         }

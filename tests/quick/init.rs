@@ -1,0 +1,111 @@
+//! `cargo cuda-link init`. The installer is a stand-in here; the real tier runs the real one.
+
+use std::path::Path;
+
+use crate::support::fixtures::*;
+use crate::support::project::stand_in_tch;
+use crate::support::*;
+
+fn files(project: &Project) -> [Option<String>; 3] {
+    ["Cargo.toml", "build.rs", ".cargo/config.toml"].map(|name| std::fs::read_to_string(project.dir.join(name)).ok())
+}
+
+#[test]
+fn a_tch_project_works_after_one_command_and_a_second_changes_nothing() {
+    let dir = dir();
+    let app =
+        Project::new(&dir, "app", &format!("# why tch\n[dependencies]\n{}   # aligned", stand_in_tch(&dir))).probing();
+    let venv = app.dir.join("a \"b\" env");
+    Torch { old_abi: true, ..CUDA }.wheel(&venv);
+    let init = |words: &[&str]| app.cli(words).env("VIRTUAL_ENV", &venv).ok();
+    let before = files(&app);
+    init(&["init", "--dry-run"]).has("would write");
+    assert_eq!(files(&app), before);
+
+    init(&["init"]);
+    let after = files(&app);
+    assert!(after[0].as_ref().unwrap().starts_with(before[0].as_ref().unwrap()));
+    assert!(after[2].as_ref().unwrap().contains("relative = true"));
+    init(&["init"]).has("Nothing to change");
+    assert_eq!(files(&app), after);
+    app.build().ok().lacks("warning");
+    start(&app.program()).has("libtorch_cuda.so");
+}
+
+#[test]
+fn the_user_s_script_values_and_line_ends_stay() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", "[dependencies]\ntch = \"0.27\"").main("fn main() {}");
+    let manifest = format!("\u{feff}{}", read(app.dir.join("Cargo.toml")).replace('\n', "\r\n"));
+    app.file("Cargo.toml", &manifest)
+        .file("build.rs", "fn main() {}")
+        .file(".cargo/config.toml", "env.LIBTORCH = '/mine' # keep");
+    let root = CUDA.zip(dir.join("libtorch"));
+    app.cli(&["init", "--git", "https://example.com/a\"b"])
+        .env("LIBTORCH", &root)
+        .ok()
+        .has("    cuda_link::configure();")
+        .has(format!("    LIBTORCH = {root:?}"));
+    let [edited, script, config] = files(&app).map(Option::unwrap);
+    assert_eq!(
+        edited,
+        format!("{manifest}\r\n[build-dependencies]\r\ncuda-link = {{ git = 'https://example.com/a\"b' }}\r\n")
+    );
+    assert_eq!((&*script, &*config), ("fn main() {}", "env.LIBTORCH = '/mine' # keep"));
+}
+
+#[test]
+fn an_empty_project_gets_the_tch_that_goes_with_the_libtorch() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", "").main("fn main() {}");
+    app.cli(&["init"]).env("CUDA_LINK_SYSROOT", &*dir).fails().has("init --install");
+    app.file(".cargo/config.toml", "[env");
+    app.cli(&["init"]).fails().has("config.toml");
+    assert_eq!(files(&app)[1], None);
+    app.file(".cargo/config.toml", "");
+    app.cli(&["init"])
+        .env("LIBTORCH", Torch { version: "2.10.0", ..CUDA }.zip(dir.join("libtorch")))
+        .ok()
+        .has("tch = \"0.23\"");
+}
+
+/// A stand-in for uv that copies a ready venv into place, and fails afterwards while the file `interrupt` exists.
+fn stand_in_uv(dir: &Path, venv: &Path) -> String {
+    CUDA.wheel(dir.join("ready"));
+    write(dir.join("ready").join(SITE).join("cuda_toolkit-13.2.2.dist-info/METADATA"), "");
+    let (dir, venv) = (dir.display(), venv.display());
+    shell_script(
+        format!("{dir}/bin/uv"),
+        &format!(
+            "echo \"$*\" >> {dir}/log\n[ $1 = venv ] && exit\ncp -r {dir}/ready/. {venv}\n! [ -e {dir}/interrupt ]"
+        ),
+    );
+    format!("{dir}/bin:{}", variable("PATH").unwrap())
+}
+
+#[test]
+fn an_interrupted_install_is_never_taken_for_a_whole_one() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", "[dependencies]\ntch = \"0.27\"").main("fn main() {}");
+    let path = stand_in_uv(&dir, &app.dir.join(".venv"));
+    let install = || app.cli(&["init", "--install", "--nvcc"]).env("PATH", &path);
+    install().arg("--dry-run").ok().has("would install torch==2.15.0 and nvcc");
+    assert!(!app.dir.join(".venv").exists());
+
+    write(dir.join("interrupt"), "");
+    install().fails().has("a download of about 3 GB").has("running this again resumes it");
+    app.cli(&["init"]).env("CUDA_LINK_SYSROOT", &*dir).fails().has("no libtorch is selected");
+    Script::new().configure(app.dir.join(".venv").join(SITE).join("torch")).fails().has("was interrupted");
+
+    std::fs::remove_file(dir.join("interrupt")).unwrap();
+    install().ok();
+    let log = read(dir.join("log"));
+    assert!(
+        log.contains("--force-reinstall torch==2.15.0\n")
+            && log.ends_with("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.2.2\n"),
+        "{log}"
+    );
+    install().ok().has("Nothing to change");
+    assert_eq!(read(dir.join("log")), log);
+    install().arg("--venv").arg(dir.join("ready")).fails().has("cuda-link did not make it");
+}

@@ -1,0 +1,20 @@
+//! The quick tier: stand-ins and made-up machines. It needs only Rust and a C compiler.
+#![cfg(target_os = "linux")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod architectures;
+mod bad_input;
+mod bundle;
+mod dependents;
+mod doctor;
+mod find_libtorch;
+mod find_toolkit;
+mod init;
+mod kernels;
+mod link_plan;
+mod packages;
+mod public_api;
+mod rebuilds;
+mod windows;

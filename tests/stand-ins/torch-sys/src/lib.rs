@@ -1,0 +1,4 @@
+unsafe extern "C" {
+    #[link_name = "_ZN2at15get_num_threadsEv"]
+    pub safe fn get_num_threads() -> i32;
+}

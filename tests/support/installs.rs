@@ -1,0 +1,86 @@
+//! Real installs, pinned, in a cache folder outside the checkout.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use super::{Project, REPOSITORY, Run, cli, dir, project, read, variable};
+
+pub fn cache() -> PathBuf {
+    let base = || variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap() + "/.cache");
+    let cache = PathBuf::from(variable("CUDA_LINK_TEST_CACHE").unwrap_or_else(|| base() + "/cuda-link"));
+    fs::create_dir_all(&cache).unwrap();
+    cache
+}
+
+/// torch-sys takes minutes to build, so everything that uses the real wheel shares this folder.
+pub fn real_target() -> PathBuf {
+    cache().join("target")
+}
+
+/// Keeps two test runs from installing the same thing at once.
+fn lock(name: &str) -> File {
+    let file = File::create(cache().join(format!("{name}.lock"))).unwrap();
+    file.lock().unwrap();
+    file
+}
+
+pub struct Wheel {
+    pub venv: PathBuf,
+    pub site: PathBuf,
+    pub torch: PathBuf,
+}
+
+/// torch 2.15.0 and its nvcc, installed by the product's own `init --install`.
+pub static WHEEL: LazyLock<Wheel> = LazyLock::new(|| {
+    let (_lock, scratch, venv) = (lock("torch"), dir(), cache().join("torch"));
+    let project = Project::new(&scratch, "app", "[dependencies]\ntch = \"0.27\"").main("fn main() {}");
+    cli(&["init", "--install", "--nvcc", "--venv"], &project.dir).arg(&venv).shown();
+    let site = glob::glob(&format!("{}/lib/python3*/site-packages", venv.display())).unwrap().flatten().next().unwrap();
+    Wheel { torch: site.join("torch"), site, venv }
+});
+
+/// Runs `tests/installs/<name>.sh` in a folder of its own, unless that very script has finished there before.
+pub fn installed(name: &str, gigabytes: u64) -> PathBuf {
+    let _lock = lock(name);
+    let scripts = Path::new(REPOSITORY).join("tests/installs");
+    let (folder, script) = (cache().join(name), scripts.join(format!("{name}.sh")));
+    let mut hasher = DefaultHasher::new();
+    read(&script).hash(&mut hasher);
+    let done = folder.join(format!("installed-{:x}", hasher.finish()));
+    if !done.exists() {
+        let _ = fs::remove_dir_all(&folder);
+        fs::create_dir_all(&folder).unwrap();
+        let free = fs4::available_space(&folder).unwrap() >> 30;
+        assert!(free >= gigabytes, "{name} needs {gigabytes} GB in {}, which has {free}", folder.display());
+        Run::new("bash").args(["-euo", "pipefail"]).arg(&script).env("HERE", scripts).cwd(&folder).shown();
+        fs::write(done, "").unwrap();
+    }
+    folder
+}
+
+/// Cargo for one of the packages in test-crates, against the real wheel.
+pub fn test_crate(command: &str, package: &str) -> Run {
+    let manifest = Path::new(REPOSITORY).join("test-crates/Cargo.toml");
+    let run =
+        project::cargo(&real_target()).args([command, "--locked", "-p", package, "--manifest-path"]).arg(manifest);
+    run.env("LIBTORCH", &WHEEL.torch).env("TORCH_CUDA_ARCH_LIST", "9.0")
+}
+
+/// Doctor's answer must be glibc's own, library by library.
+pub fn assert_resolves_like_glibc(program: &Path, library_path: &Path) {
+    let traced = Run::bare(program).env("LD_TRACE_LOADED_OBJECTS", "1").env("LD_LIBRARY_PATH", library_path).ok();
+    let real = |path: &str| Path::new(path).canonicalize().unwrap();
+    let mut expected: Vec<_> =
+        traced.stdout.split_whitespace().filter(|word| word.starts_with('/')).map(real).collect();
+    let report =
+        cli(&["doctor", "--json"], &std::env::temp_dir()).arg(program).env("LD_LIBRARY_PATH", library_path).outcome();
+    let report: serde_json::Value = serde_json::from_str(&report.stdout).unwrap();
+    let mut resolved: Vec<_> =
+        report["libraries"].as_array().unwrap()[1..].iter().filter_map(|own| own["path"].as_str()).map(real).collect();
+    expected.sort();
+    resolved.sort();
+    assert!(expected.len() > 4);
+    assert_eq!(resolved, expected);
+}
