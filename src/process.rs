@@ -11,13 +11,13 @@ const MAX_OUTPUT: usize = 32 << 20;
 /// How often a silent child is checked for having ended.
 const POLL: Duration = Duration::from_millis(50);
 
-pub(crate) struct Output {
+pub(crate) struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Output {
+impl Finished {
     /// Everything that the child printed.
     pub fn text(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)
@@ -25,7 +25,7 @@ impl Output {
 }
 
 /// Runs `command` with no input, and ends it if it passes `timeout` or the output limit.
-pub(crate) fn run(command: &mut Command, timeout: Duration) -> io::Result<Output> {
+pub(crate) fn run(command: &mut Command, timeout: Duration) -> io::Result<Finished> {
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let (sender, chunks) = mpsc::sync_channel(16);
     if let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) {
@@ -60,11 +60,11 @@ pub(crate) fn run(command: &mut Command, timeout: Duration) -> io::Result<Output
         io::Error::other(reason)
     })?;
     let [stdout, stderr] = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Ok(Output { status, stdout, stderr })
+    Ok(Finished { status, stdout, stderr })
 }
 
 /// Like [`run`], where only success is of use.
-pub(crate) fn run_ok(command: &mut Command, timeout: Duration) -> io::Result<Output> {
+pub(crate) fn run_ok(command: &mut Command, timeout: Duration) -> io::Result<Finished> {
     let output = run(command, timeout)?;
     if output.status.success() {
         return Ok(output);

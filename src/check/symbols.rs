@@ -68,7 +68,7 @@ pub(crate) fn imports(
     let mut wanted: BTreeMap<Option<usize>, Wanted> = BTreeMap::new();
     for (user, library) in closure.loaded.iter().enumerate().filter(|(_, library)| library.route != Route::System) {
         let is_concerned = |name: &String| closure.get(name).is_some_and(|provider| concerns(&provider.binary));
-        if !library.binary.needed.iter().any(is_concerned) {
+        if library.binary.os != Os::Linux && !library.binary.needed.iter().any(is_concerned) {
             continue;
         }
         for import in library.binary.imports()? {

@@ -47,7 +47,8 @@ pub(crate) fn installed_with(context: &Context, libtorch: &Libtorch) -> Vec<Path
     let mut dirs = vec![libtorch.runtime_dir.clone()];
     dirs.extend(behind_links.is_symlink().then(|| files::parent(&files::real(&behind_links)).to_owned()));
     dirs.extend(libtorch.sites.iter().flat_map(|site| wheel_library_folders(context, site)));
-    if let Some(prefix) = python::prefix_of(&libtorch.root) {
+    // Elsewhere a wheel does not need its environment's libraries, and an old libstdc++ there would break the link.
+    if let Some(prefix) = python::prefix_of(&libtorch.root).filter(|_| target.os == Os::Windows) {
         dirs.extend(environment_folders(context, prefix));
     }
     dirs
@@ -71,7 +72,9 @@ pub(crate) fn further_afield(context: &Context, libtorch: Option<&Libtorch>) -> 
     sites.extend(environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)));
     let sites = sites.iter().flat_map(|site| python::with_pth_folders(site)).chain(context.env.folders("PYTHONPATH"));
     let mut dirs: Vec<_> = sites.flat_map(|site| wheel_library_folders(context, &site)).collect();
-    dirs.extend(environments.iter().flat_map(|(_, prefix)| environment_folders(context, prefix)));
+    let own = libtorch.and_then(|libtorch| python::prefix_of(&libtorch.root));
+    let prefixes = own.into_iter().chain(environments.iter().map(|(_, prefix)| prefix.as_path()));
+    dirs.extend(prefixes.flat_map(|prefix| environment_folders(context, prefix)));
     let from_toolkit = match libtorch.map(Libtorch::backend) {
         Some(Backend::Cuda) => toolkit_search::search(context, Need::Libraries, libtorch)
             .map(|found| found.map(|toolkit| toolkit.shared_folders(target).to_vec())),

@@ -34,9 +34,17 @@ pub(crate) fn active_environments(context: &Context) -> Vec<(&'static str, PathB
     ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(|name| Some((name, context.env.folder(name)?))).collect()
 }
 
-/// The environment that a `site-packages` folder belongs to.
-pub(crate) fn prefix_of(site: &Path) -> Option<&Path> {
-    site.ancestors().take(4).find(|dir| dir.join("pyvenv.cfg").is_file() || dir.join("conda-meta").is_dir())
+fn is_environment(dir: &&Path) -> bool {
+    dir.join("pyvenv.cfg").is_file() || dir.join("conda-meta").is_dir()
+}
+
+/// The environment that a package's folder is in, as far down as `lib/python3.x/site-packages/torch`.
+pub(crate) fn prefix_of(package: &Path) -> Option<&Path> {
+    package.ancestors().take(5).find(is_environment)
+}
+
+pub(crate) fn prefix_of_interpreter(interpreter: &Path) -> Option<&Path> {
+    interpreter.ancestors().take(3).find(is_environment)
 }
 
 /// `site`, then the folders that its `.pth` files add.
@@ -58,8 +66,7 @@ pub(crate) fn interpreter(context: &Context) -> (&'static str, Option<PathBuf>) 
 
 /// The start of `sys.path`, as far as files settle it.
 fn search_path_from_files(context: &Context, interpreter: &Path) -> Option<Vec<PathBuf>> {
-    let prefix = prefix_of(files::parent(interpreter))
-        .filter(|prefix| interpreter.ancestors().take(3).any(|dir| dir == *prefix))?;
+    let prefix = prefix_of_interpreter(interpreter)?;
     let sites = site_packages(prefix);
     let [site] = sites.as_slice() else { return None };
     // An editable install can redirect the import from code, and conda puts the user's own packages first.

@@ -175,7 +175,7 @@ pub(crate) fn guesses(context: &Context, need: Need, libtorch: Option<&Libtorch>
     if let Some(prefix) = libtorch.and_then(|libtorch| python::prefix_of(&libtorch.root)) {
         in_environment(prefix, "libtorch's environment");
     }
-    if let Some(prefix) = python::interpreter(context).1.as_deref().map(files::parent).and_then(python::prefix_of) {
+    if let Some(prefix) = python::interpreter(context).1.as_deref().and_then(python::prefix_of_interpreter) {
         in_environment(prefix, "the Python on PATH");
     }
     let beside = libtorch.iter().flat_map(|libtorch| &libtorch.sites).flat_map(|site| layout::wheel_roots(site));

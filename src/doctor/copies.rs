@@ -82,12 +82,14 @@ impl Doctor<'_> {
                 Code::ShadowedLibrary,
                 format!("the loader picks {} over {}", describe(picked), describe(&other)),
             );
-            let entry = files::parent(picked).display();
+            let (entry, better) = (files::parent(picked).display(), files::parent(&other));
+            let or_move =
+                variable.iter().any(|dir| dir == better).then(|| format!(", or move it behind {}", better.display()));
             self.context.report(match severity {
                 Severity::Note => finding,
                 _ => finding
                     .why(format!("{entry} comes first on {name}"))
-                    .fix(format!("take {entry} off {name}, or move it behind {}", files::parent(&other).display())),
+                    .fix(format!("take {entry} off {name}{}", or_move.unwrap_or_default())),
             });
         }
     }

@@ -14,7 +14,7 @@ use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::discover::libtorch::Libtorch;
 use crate::link::path_text;
-use crate::process::Output;
+use crate::process::Finished;
 use crate::target::Os;
 use crate::{files, text};
 
@@ -245,7 +245,12 @@ fn run(
 }
 
 /// Passes the compiler's own words on, whole.
-pub(super) fn judge(context: &Context, compiler: &Compiler, subject: &Path, outcome: io::Result<Output>) -> Result<()> {
+pub(super) fn judge(
+    context: &Context,
+    compiler: &Compiler,
+    subject: &Path,
+    outcome: io::Result<Finished>,
+) -> Result<()> {
     let name = files::name(&compiler.program);
     let fault = Finding::fault(Code::CompileFailed, format!("{name} failed on {}", subject.display()));
     let output = outcome.map_err(|error| fault.clone().why(format!("{}: {error}", compiler.program.display())))?;

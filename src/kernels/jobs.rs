@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 
 use jobserver::{Acquired, Client};
 
-use crate::process::{self, Output};
+use crate::process::{self, Finished};
 
 enum Event {
     Token(io::Result<Acquired>),
-    Done(usize, SystemTime, io::Result<Output>),
+    Done(usize, SystemTime, io::Result<Finished>),
 }
 
 #[allow(unsafe_code)]
@@ -32,7 +32,7 @@ pub(super) fn run(
     commands: Vec<Command>,
     limit: usize,
     timeout: Duration,
-    finished: &mut dyn FnMut(usize, SystemTime, io::Result<Output>) -> bool,
+    finished: &mut dyn FnMut(usize, SystemTime, io::Result<Finished>) -> bool,
 ) {
     let limit = limit.clamp(1, commands.len().max(1));
     let (sender, events) = mpsc::channel();

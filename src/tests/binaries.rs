@@ -12,7 +12,8 @@ fn samples() -> Vec<Vec<u8>> {
         images::import_library(&["anchor"]),
     ];
     // A linker's own output has the hash and version tables that the others lack.
-    let real = ["/usr/lib/x86_64-linux-gnu/libdl.so.2", "/usr/lib/aarch64-linux-gnu/libdl.so.2", "/usr/lib64/libdl.so.2"];
+    let real =
+        ["/usr/lib/x86_64-linux-gnu/libdl.so.2", "/usr/lib/aarch64-linux-gnu/libdl.so.2", "/usr/lib64/libdl.so.2"];
     samples.extend(real.iter().find_map(|path| std::fs::read(path).ok()));
     samples
 }
@@ -51,10 +52,16 @@ fn a_mutated_binary_never_panics_or_stalls_a_reader() {
 
         let started = std::time::Instant::now();
         if let Ok(binary) = Binary::read(file.path(), Cpu::X86_64) {
-            let _ = (binary.imports(), binary.visit_exports(&mut |_| ()), fatbin::nvidia(&binary), fatbin::amd(&binary));
+            let _ =
+                (binary.imports(), binary.visit_exports(&mut |_| ()), fatbin::nvidia(&binary), fatbin::amd(&binary));
         }
         if let Ok(symbols) = Symbols::open(file.path()) {
-            let _ = (symbols.defines("GLIBC_2.2.5"), symbols.find_function(&mut |_| false), symbols.versions_needed(), symbols.versions_defined());
+            let _ = (
+                symbols.defines("GLIBC_2.2.5"),
+                symbols.find_function(&mut |_| false),
+                symbols.versions_needed(),
+                symbols.versions_defined(),
+            );
         }
         let _ = import_library::find_symbol(file.path(), &|_| false);
         assert!(started.elapsed().as_secs() < 10);

@@ -15,7 +15,8 @@ use crate::environment::Environment;
 /// Calls `check` once for each seed, and names the seed if it panics.
 fn for_seeds(check: impl Fn(&mut Rng) + std::panic::RefUnwindSafe) {
     let env = Environment::current();
-    let (first, rounds) = (env.cargo("FUZZ_SEED").parse().unwrap_or(0_u64), env.cargo("FUZZ_ROUNDS").parse().unwrap_or(600));
+    let (first, rounds) =
+        (env.cargo("FUZZ_SEED").parse().unwrap_or(0_u64), env.cargo("FUZZ_ROUNDS").parse().unwrap_or(600));
     for seed in first..first + rounds {
         assert!(std::panic::catch_unwind(|| check(&mut Rng::with_seed(seed))).is_ok(), "FUZZ_SEED={seed}");
     }
@@ -28,8 +29,35 @@ fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
 /// Text made of the pieces that break parsers and quoting.
 fn hostile(rng: &mut Rng, extra: &[&str]) -> String {
     const PIECES: &[&str] = &[
-        "a", "lib", "7", "99999999999999999999999", ".", " ", ",", ";", ":", "=", "\"", "'", "\\", "$", "%", "é", "\n", "\r",
-        "(", ")", "*/", "#", "-", "+", "`", "cargo::rustc-link-lib=evil", "-Wl,", "$ORIGIN", "\t",
+        "a",
+        "lib",
+        "7",
+        "99999999999999999999999",
+        ".",
+        " ",
+        ",",
+        ";",
+        ":",
+        "=",
+        "\"",
+        "'",
+        "\\",
+        "$",
+        "%",
+        "é",
+        "\n",
+        "\r",
+        "(",
+        ")",
+        "*/",
+        "#",
+        "-",
+        "+",
+        "`",
+        "cargo::rustc-link-lib=evil",
+        "-Wl,",
+        "$ORIGIN",
+        "\t",
     ];
     let pieces = [PIECES, extra].concat();
     (0..rng.usize(..7)).map(|_| pick(rng, &pieces)).collect()

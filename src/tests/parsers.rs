@@ -14,13 +14,39 @@ use crate::{files, text};
 #[test]
 fn no_text_panics_a_parser() {
     for_seeds(|rng| {
-        let words = ["#$ INCLUDES=", "#if __GNUC__ >", "\n#error", "[[package]]\nname", "#define X ", "sm_", "+ptx", ".dll", "64_", "gfx", "..", "/"];
+        let words = [
+            "#$ INCLUDES=",
+            "#if __GNUC__ >",
+            "\n#error",
+            "[[package]]\nname",
+            "#define X ",
+            "sm_",
+            "+ptx",
+            ".dll",
+            "64_",
+            "gfx",
+            "..",
+            "/",
+        ];
         let input = hostile(rng, &words) + &hostile(rng, &words);
-        let _ = (text::version(&input), text::defined_number(&input, "X"), text::assigned(&input, "a"), short_name(&input));
-        let _ = (nvcc::parse_dry_run(&input), toolkit_layout::cudart_version(&input), Target::parse(&input), files::tidy(input.as_ref()));
-        let _ = (host::newest_accepted(&input, Family::Gcc), Lockfile::parse(&input).reaches_torch_sys("a", &|_, _| true));
+        let _ =
+            (text::version(&input), text::defined_number(&input, "X"), text::assigned(&input, "a"), short_name(&input));
+        let _ = (
+            nvcc::parse_dry_run(&input),
+            toolkit_layout::cudart_version(&input),
+            Target::parse(&input),
+            files::tidy(input.as_ref()),
+        );
+        let _ =
+            (host::newest_accepted(&input, Family::Gcc), Lockfile::parse(&input).reaches_torch_sys("a", &|_, _| true));
         let _ = (Setting::new("A".into(), &input).list_hint(), arch::parse(&input, true));
-        assert!(text::words(&input).iter().chain(&parse_depfile(&input)).chain(&arch::split(&input)).all(|word| !word.is_empty()));
+        assert!(
+            text::words(&input)
+                .iter()
+                .chain(&parse_depfile(&input))
+                .chain(&arch::split(&input))
+                .all(|word| !word.is_empty())
+        );
     });
 }
 
@@ -28,11 +54,23 @@ fn no_text_panics_a_parser() {
 fn a_version_is_read_through_any_suffix_header_or_assignment() {
     for_seeds(|rng| {
         let version = Version::new(rng.u64(..100), rng.u64(..100), rng.u64(..100));
-        let spelled = format!("{}{version}{}", pick(rng, &["", " ", "v"]), pick(rng, &["", "+cu132", "a0+git1", ".dev20260101", "\r\n"]));
+        let spelled = format!(
+            "{}{version}{}",
+            pick(rng, &["", " ", "v"]),
+            pick(rng, &["", "+cu132", "a0+git1", ".dev20260101", "\r\n"])
+        );
         assert_eq!(text::version(&spelled).as_ref(), Some(&version));
-        let module = format!("__all__ = ['cuda']\r\ncuda{}= {1}{version}{1} # built\n", pick(rng, &["", " ", ": Optional[str] "]), pick(rng, &["'", "\""]));
+        let module = format!(
+            "__all__ = ['cuda']\r\ncuda{}= {1}{version}{1} # built\n",
+            pick(rng, &["", " ", ": Optional[str] "]),
+            pick(rng, &["'", "\""])
+        );
         assert_eq!(text::assigned(&module, "cuda"), Some(&*version.to_string()));
-        let header = format!("#if X > 1\n#define MAX_X 3\n#define X_OLD 4\n#{}define X\t{}\n", pick(rng, &["", "  "]), version.major);
+        let header = format!(
+            "#if X > 1\n#define MAX_X 3\n#define X_OLD 4\n#{}define X\t{}\n",
+            pick(rng, &["", "  "]),
+            version.major
+        );
         assert_eq!(text::defined_number(&header, "X"), Some(version.major));
     });
 }
@@ -41,7 +79,12 @@ fn a_version_is_read_through_any_suffix_header_or_assignment() {
 fn a_value_is_the_same_in_quotes_and_spaces() {
     for_seeds(|rng| {
         let value = format!("/{}x", hostile(rng, &[]).replace(['"', '\''], ""));
-        let typed = format!("{}{1}{value}{1}{2}", pick(rng, &["", " "]), pick(rng, &["", "\"", "'"]), pick(rng, &["", " ", "\r\n"]));
+        let typed = format!(
+            "{}{1}{value}{1}{2}",
+            pick(rng, &["", " "]),
+            pick(rng, &["", "\"", "'"]),
+            pick(rng, &["", " ", "\r\n"])
+        );
         assert_eq!(Setting::new("A".into(), &typed).value, value);
     });
 }
@@ -50,19 +93,30 @@ fn a_value_is_the_same_in_quotes_and_spaces() {
 fn an_architecture_list_is_the_same_in_any_spelling_and_separator() {
     for_seeds(|rng| {
         let numbers: Vec<_> = (0..rng.usize(1..5)).map(|_| rng.u32(30..200)).collect();
-        let mut spell = |&number: &u32| pick(rng, &[arch::dotted(number), number.to_string(), format!("SM_{number}"), format!("{number}-real")]);
-        let list = numbers.iter().map(&mut spell).collect::<Vec<_>>().join(pick(rng, &[" ", ";", ",", ", ", ";;", "\n"]));
+        let mut spell = |&number: &u32| {
+            pick(rng, &[arch::dotted(number), number.to_string(), format!("SM_{number}"), format!("{number}-real")])
+        };
+        let list =
+            numbers.iter().map(&mut spell).collect::<Vec<_>>().join(pick(rng, &[" ", ";", ",", ", ", ";;", "\n"]));
         let parsed: Vec<_> = arch::split(&list).iter().map(|item| arch::parse(item, false)).collect();
-        assert_eq!(parsed, numbers.iter().map(|&number| Some(Item::Exact(vec![Arch::machine(number)]))).collect::<Vec<_>>());
+        assert_eq!(
+            parsed,
+            numbers.iter().map(|&number| Some(Item::Exact(vec![Arch::machine(number)]))).collect::<Vec<_>>()
+        );
     });
 }
 
 #[test]
 fn a_depfile_and_a_dry_run_give_back_their_paths() {
     for_seeds(|rng| {
-        let paths: Vec<_> = (0..3).map(|_| format!("/{}.h", hostile(rng, &[]).replace(['\n', '\r', '\t', '\\', '"'], ""))).collect();
+        let paths: Vec<_> =
+            (0..3).map(|_| format!("/{}.h", hostile(rng, &[]).replace(['\n', '\r', '\t', '\\', '"'], ""))).collect();
         let escaped: Vec<_> = paths.iter().map(|path| path.replace(' ', "\\ ").replace('#', "\\#")).collect();
-        let rule = format!("{} {}\n", pick(rng, &["k.o :", r"C:\k.o:"]), escaped.join(pick(rng, &[" \\\n    ", " \\\r\n ", " "])));
+        let rule = format!(
+            "{} {}\n",
+            pick(rng, &["k.o :", r"C:\k.o:"]),
+            escaped.join(pick(rng, &[" \\\n    ", " \\\r\n ", " "]))
+        );
         assert_eq!(parse_depfile(&rule), paths);
         let described = nvcc::parse_dry_run(&format!("#$ LIBRARIES=  \"-L{}\" \"-L{}\"\n", paths[0], paths[1]));
         assert_eq!(described.lib_dirs, [files::tidy(paths[0].as_ref()), files::tidy(paths[1].as_ref())]);
@@ -73,8 +127,18 @@ fn a_depfile_and_a_dry_run_give_back_their_paths() {
 fn a_lock_file_s_chain_is_followed_to_torch_sys() {
     for_seeds(|rng| {
         let (length, cut, end) = (rng.usize(1..8), rng.usize(..12), pick(rng, &["\n", "\r\n"]));
-        let next = |index: usize| if index == cut { "p0".to_owned() } else if index + 1 == length { "tch 0.27.0".to_owned() } else { format!("p{}", index + 1) };
-        let text: String = (0..length).map(|index| format!("[[package]]\nname = \"p{index}\"\ndependencies = [\n \"{}\",\n]\n\n", next(index))).collect();
+        let next = |index: usize| {
+            if index == cut {
+                "p0".to_owned()
+            } else if index + 1 == length {
+                "tch 0.27.0".to_owned()
+            } else {
+                format!("p{}", index + 1)
+            }
+        };
+        let text: String = (0..length)
+            .map(|index| format!("[[package]]\nname = \"p{index}\"\ndependencies = [\n \"{}\",\n]\n\n", next(index)))
+            .collect();
         assert_eq!(Lockfile::parse(&text.replace('\n', end)).reaches_torch_sys("p0", &|_, _| true), cut >= length);
     });
 }
@@ -87,7 +151,10 @@ fn the_general_compiler_limit_is_the_last_one() {
             "#if GRCO && (__clang_major__ > 9)\n#error a\n#if __GNUC__ > {newest}\n\n#error b\n#if (__clang_major__ >= {}) || (__clang_major__ < 3)\n#error c\n#if __GNUC__ > 4\n#define D",
             newest + 1
         );
-        assert_eq!([Family::Gcc, Family::Clang, Family::Msvc].map(|family| host::newest_accepted(&header, family)), [Some(newest), Some(newest), None]);
+        assert_eq!(
+            [Family::Gcc, Family::Clang, Family::Msvc].map(|family| host::newest_accepted(&header, family)),
+            [Some(newest), Some(newest), None]
+        );
     });
 }
 
@@ -97,7 +164,14 @@ fn names_are_matched_by_pattern() {
         assert_eq!(short_name(name), "cupti");
     }
     assert_eq!(["c10.dll", "torch_cuda_cu.dll"].map(short_name), ["c10", "torch_cuda_cu"]);
-    assert_eq!(["cudart64_110.dll", "cudart64_13.dll", "libcudart.so.12.9.79"].map(|name| toolkit_layout::cudart_version(name).unwrap().major), [11, 13, 12]);
+    assert_eq!(
+        ["cudart64_110.dll", "cudart64_13.dll", "libcudart.so.12.9.79"].map(|name| toolkit_layout::cudart_version(
+            name
+        )
+        .unwrap()
+        .major),
+        [11, 13, 12]
+    );
 }
 
 #[test]

@@ -9,7 +9,8 @@ use crate::link::{self, Anchor, Directive, Inputs, Library, Reach, Role};
 use crate::target::{Os, Target};
 
 fn inputs(rng: &mut Rng, folder: &str) -> Inputs {
-    let target = Target::parse(pick(rng, &["x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc", "aarch64-apple-darwin"]));
+    let target =
+        Target::parse(pick(rng, &["x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc", "aarch64-apple-darwin"]));
     let library = |(name, role): (&str, Role)| Library {
         link: format!("{folder}/{}", target.link_library(name)).into(),
         shared: format!("{folder}/{}", target.shared_library(name)).into(),
@@ -22,7 +23,15 @@ fn inputs(rng: &mut Rng, folder: &str) -> Inputs {
     Inputs {
         libraries: [("torch_cuda", Role::Kept), ("torch_cpu", Role::Core), ("cublas", Role::Named)].map(library).into(),
         left_out: Vec::new(),
-        reach: pick(rng, &[Reach::OwnTargets, Reach::TorchUsers, Reach::Dependents { pinned: false }, Reach::Dependents { pinned: true }]),
+        reach: pick(
+            rng,
+            &[
+                Reach::OwnTargets,
+                Reach::TorchUsers,
+                Reach::Dependents { pinned: false },
+                Reach::Dependents { pinned: true },
+            ],
+        ),
         rpath: pick(rng, &[Rpath::Absolute, Rpath::Origin, Rpath::None]),
         run_dirs: vec![PathBuf::from(folder)],
         runpath: rng.bool(),
@@ -36,10 +45,15 @@ fn inputs(rng: &mut Rng, folder: &str) -> Inputs {
 /// The plan's lines and linker scripts, with the names that depend on its inputs made equal.
 fn spelled_out(inputs: &Inputs) -> crate::check::Result<Vec<String>> {
     let plan = link::plan(inputs)?;
-    let scripts = plan.files.iter().filter(|(path, _)| path.extension().unwrap() == "a").map(|(_, text)| String::from_utf8_lossy(text).into_owned());
+    let scripts = plan
+        .files
+        .iter()
+        .filter(|(path, _)| path.extension().unwrap() == "a")
+        .map(|(_, text)| String::from_utf8_lossy(text).into_owned());
     let lines = plan.directives.iter().map(Directive::line).collect::<crate::check::Result<Vec<_>>>()?;
     assert!(lines.iter().all(|line| line.lines().count() == 1 && !line.contains('\r')));
-    let id = plan.files.first().map(|(path, _)| crate::files::name(crate::files::parent(path))).filter(|id| id.len() == 16);
+    let id =
+        plan.files.first().map(|(path, _)| crate::files::name(crate::files::parent(path))).filter(|id| id.len() == 16);
     Ok(lines.into_iter().chain(scripts).map(|text| id.iter().fold(text, |text, id| text.replace(id, "ID"))).collect())
 }
 
@@ -50,11 +64,17 @@ fn a_path_changes_nothing_but_itself_or_is_refused() {
         let (plain, odd) = (inputs(&mut rng.clone(), "/plain"), inputs(rng, &folder));
         match spelled_out(&odd) {
             Ok(texts) => {
-                assert_eq!(texts, spelled_out(&plain).unwrap().iter().map(|text| text.replace("/plain", &folder)).collect::<Vec<_>>());
-                let mut in_scripts = texts.iter().flat_map(|text| text.lines()).filter(|line| line.starts_with("INPUT("));
+                assert_eq!(
+                    texts,
+                    spelled_out(&plain).unwrap().iter().map(|text| text.replace("/plain", &folder)).collect::<Vec<_>>()
+                );
+                let mut in_scripts =
+                    texts.iter().flat_map(|text| text.lines()).filter(|line| line.starts_with("INPUT("));
                 assert!(in_scripts.all(|line| line.matches('"').count() == 2));
             }
-            Err(fault) => assert!(fault.code == Code::BadPath && (folder.contains(['\n', '\r', ':', '"']) || folder.contains("$ORIGIN"))),
+            Err(fault) => assert!(
+                fault.code == Code::BadPath && (folder.contains(['\n', '\r', ':', '"']) || folder.contains("$ORIGIN"))
+            ),
         }
     });
 }
@@ -64,7 +84,11 @@ fn each_linker_gets_only_its_own_flags_and_its_state_back() {
     for_seeds(|rng| {
         let inputs = inputs(rng, "/plain");
         let plan = link::plan(&inputs).unwrap();
-        let args: Vec<_> = plan.directives.iter().filter_map(|own| if let Directive::Arg(arg) = own { Some(arg.as_str()) } else { None }).collect();
+        let args: Vec<_> = plan
+            .directives
+            .iter()
+            .filter_map(|own| if let Directive::Arg(arg) = own { Some(arg.as_str()) } else { None })
+            .collect();
         let mut depth = 0;
         for &arg in &args {
             depth += i32::from(arg == "--push-state") - i32::from(arg == "--pop-state");
@@ -73,6 +97,9 @@ fn each_linker_gets_only_its_own_flags_and_its_state_back() {
             assert!(!arg.starts_with('-') || inputs.target.os != Os::Windows);
         }
         assert_eq!(depth, 0);
-        assert_eq!(args.windows(2).any(|pair| pair == ["-rpath", "/plain"] || pair == ["-Xlinker", "/plain"]), inputs.rpath == Rpath::Absolute && inputs.target.os != Os::Windows);
+        assert_eq!(
+            args.windows(2).any(|pair| pair == ["-rpath", "/plain"] || pair == ["-Xlinker", "/plain"]),
+            inputs.rpath == Rpath::Absolute && inputs.target.os != Os::Windows
+        );
     });
 }

@@ -203,12 +203,9 @@ fn a_default_compiler_that_is_too_new_gives_way_to_one_that_fits() {
 #[test]
 fn msvc_gets_its_full_path_its_flags_and_its_limit_checked() {
     let bench = Bench::on(Script::targeting(WINDOWS), "13.2");
-    let cl = shell_script(
-        bench.script.dir.join("VC/Tools/MSVC/14.44.35207/bin/Hostx64/x64/cl.exe"),
-        "echo '#pragma message(\"msvc\")'; [ \"$1\" = -? ]",
-    );
+    let cl = shell_script(bench.script.dir.join("VC/Tools/MSVC/14.44.35207/bin/Hostx64/x64/cl.exe"), "exit 0");
     write(bench.cuda.join("fail"), "");
-    bench.compile(&[]).env("CXX", &cl).fails();
+    bench.compile(&[]).env("CUDA_HOME", &bench.cuda).env("CXX", &cl).fails();
     let command = bench.commands().pop().unwrap();
     let expected = [
         &format!("-ccbin={} ", cl.display()),
@@ -221,7 +218,12 @@ fn msvc_gets_its_full_path_its_flags_and_its_limit_checked() {
         bench.cuda.join("include/crt/host_config.h"),
         "#if _MSC_VER < 1910 || _MSC_VER >= 1940\n#error -- unsupported",
     );
-    bench.compile(&[]).env("CXX", &cl).fails().has("it is version 1944, and this toolkit accepts up to 1939");
+    bench
+        .compile(&[])
+        .env("CUDA_HOME", &bench.cuda)
+        .env("CXX", &cl)
+        .fails()
+        .has("it is version 1944, and this toolkit accepts up to 1939");
 }
 
 #[test]

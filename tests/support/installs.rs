@@ -84,3 +84,36 @@ pub fn assert_resolves_like_glibc(program: &Path, library_path: &Path) {
     assert!(expected.len() > 4);
     assert_eq!(resolved, expected);
 }
+
+/// A project that builds in the folder where the real torch-sys already is.
+pub fn real_project(parent: &Path, name: &str, manifest: &str) -> Project {
+    Project::new(parent, name, manifest).in_target(real_target())
+}
+
+pub const TCH: &str = "[dependencies]\ntch = \"0.27\"";
+
+/// A library's `report()` with the real tch.
+pub const TCH_REPORT: &str = r#"pub fn report() -> String {
+    let sum = tch::Tensor::from_slice(&[3, 4, 5]).sum(tch::Kind::Int64).int64_value(&[]);
+    format!("sum = {sum}, CUDA backend loaded: {}", tch::utils::has_cudart())
+}"#;
+
+/// Links the tch example with one linker, and checks it, a control without `configure()`, and a library's dependent.
+pub fn check_linker(linker: &str) {
+    let program = real_target().join("debug/tch-program");
+    test_crate("rustc", "tch-program").arg("--").args(project::linker_flag(linker)).ok().lacks("warning");
+    super::dynamic_section(&program).has("[libtorch_cuda.so]");
+    super::start(&program).has("sum = 12").has("CUDA backend loaded: true");
+
+    let scratch = dir();
+    let main = read(Path::new(REPOSITORY).join("test-crates/tch-program/src/main.rs"));
+    let control = real_project(&scratch, "control", TCH).script("").main(&main);
+    control.link_with(linker).env("LIBTORCH", &WHEEL.torch).ok();
+    Run::bare(control.program()).fails().has("cannot open shared object file");
+    super::cli(&["doctor"], &scratch).arg(control.program()).fails().has("libtorch_cpu.so was not found");
+
+    let app = real_project(&scratch, "library", TCH).script(project::CONFIGURE).library(TCH_REPORT).dependent();
+    app.link_with(linker).env("LIBTORCH", &WHEEL.torch).ok().lacks("warning");
+    super::start(&app.program()).has("sum = 12, CUDA backend loaded: true");
+    super::assert_healthy(&app.program());
+}

@@ -1,5 +1,5 @@
 //! What the three tiers and the benchmarks share.
-#![allow(dead_code, reason = "each tier uses a part")]
+#![allow(dead_code, unused_imports, reason = "each tier uses a part")]
 
 pub mod fixtures;
 pub mod images;

@@ -39,7 +39,12 @@ fn main() -> Result<(), Error> {
         "compile" => _ = kernels.compile(&name),
         "libtorch" => {
             let found = Libtorch::find()?;
-            println!("root: {}\nlib: {}\nvia: {}", found.root().display(), found.lib_dir().display(), found.found_via());
+            println!(
+                "root: {}\nlib: {}\nvia: {}",
+                found.root().display(),
+                found.lib_dir().display(),
+                found.found_via()
+            );
             println!("version: {}", found.version().map(ToString::to_string).unwrap_or_default());
             println!("backend: {} {}", found.backend(), found.backend_version().unwrap_or_default());
             println!("abi: {:?}", found.cxx11_abi());

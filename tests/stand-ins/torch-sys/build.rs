@@ -18,7 +18,15 @@ fn main() {
     } else if cfg!(feature = "download-libtorch") {
         let unpacked = PathBuf::from(&variables["OUT_DIR"]).join("libtorch");
         std::fs::create_dir_all(&unpacked).unwrap();
-        assert!(Command::new("cp").arg("-r").arg(&variables["STAND_IN_DOWNLOAD"]).arg(&unpacked).status().unwrap().success());
+        assert!(
+            Command::new("cp")
+                .arg("-r")
+                .arg(&variables["STAND_IN_DOWNLOAD"])
+                .arg(&unpacked)
+                .status()
+                .unwrap()
+                .success()
+        );
         unpacked.join("libtorch")
     } else {
         panic!("there is no libtorch");

@@ -1,0 +1,66 @@
+//! macOS, linked and inspected, and aarch64 Linux under qemu, each with its real wheel.
+
+use std::path::{Path, PathBuf};
+
+use crate::support::installs::cache;
+use crate::support::project::{CONFIGURE, PROBE};
+use crate::support::*;
+use crate::{debian, from_conda_forge};
+
+pub fn cross() -> PathBuf {
+    from_conda_forge("cross", 4)
+}
+
+pub fn rust_lld() -> PathBuf {
+    cross().join("rust/lib/rustlib/x86_64-unknown-linux-gnu/bin/rust-lld")
+}
+
+pub fn project(parent: &Path, name: &str, manifest: &str) -> Project {
+    Project::new(parent, name, manifest).in_target(cache().join("target-cross"))
+}
+
+/// The variables that make cargo use the Rust that has `target`'s standard library.
+pub fn toolchain(target: &str, linker: &Path) -> [(String, PathBuf); 2] {
+    let linker_variable = format!("CARGO_TARGET_{}_LINKER", target.to_uppercase().replace('-', "_"));
+    [("RUSTC".to_owned(), cross().join("rust/bin/rustc")), (linker_variable, linker.to_owned())]
+}
+
+#[test]
+fn a_macos_program_gets_an_rpath_that_reaches_the_real_wheel() {
+    let (dir, torch) = (dir(), cross().join("macos/torch"));
+    let app = project(&dir, "app", "").script(CONFIGURE).probing();
+    let build = app
+        .cargo(&["build", "--target", MACOS])
+        .envs(toolchain(MACOS, &rust_lld()))
+        .env("SDKROOT", cross().join("MacOSX.sdk"));
+    build.env("LIBTORCH", &torch).ok().lacks("warning").lacks("CUDA");
+    let program = app.target_dir.join(MACOS).join("debug").join(&app.name);
+    let headers = Run::new(debian("llvm-objdump", "llvm")).args(["--macho", "--private-headers"]).arg(&program).ok();
+    headers.has(format!("path {}/lib ", torch.display())).has("name @rpath/libtorch_cpu.dylib");
+    cli(&["doctor", "--tree"], &dir)
+        .arg(&program)
+        .ok()
+        .has(torch.join("lib/libomp.dylib"))
+        .lacks("warning[")
+        .lacks("CUDA");
+}
+
+#[test]
+fn aarch64_programs_run_under_qemu() {
+    let (dir, torch) = (dir(), cross().join("arm/torch"));
+    let linker = debian("aarch64-linux-gnu-gcc", "g++-aarch64-linux-gnu");
+    let dependent = project(&dir, "library", "").script(CONFIGURE).library(PROBE).dependent();
+    for app in [project(&dir, "app", "").script(CONFIGURE).probing(), dependent] {
+        let build = || app.cargo(&["build", "--target", ARM]).envs(toolchain(ARM, &linker));
+        build().env("LIBTORCH", &installs::WHEEL.torch).fails().has("is built for x86_64, but the target is aarch64");
+        build().env("LIBTORCH_aarch64_unknown_linux_gnu", &torch).ok().lacks("warning");
+        let program = app.target_dir.join(ARM).join("debug").join(&app.name);
+        Run::bare(debian("qemu-aarch64", "qemu-user"))
+            .args(["-L", "/usr/aarch64-linux-gnu"])
+            .arg(&program)
+            .limit(300)
+            .ok()
+            .has(torch.join("lib/libtorch_cpu.so"));
+        cli(&["doctor", "--sysroot", "/usr/aarch64-linux-gnu"], &dir).arg(&program).ok().lacks("warning[");
+    }
+}
