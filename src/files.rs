@@ -129,3 +129,8 @@ pub(crate) fn unique(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
     paths.retain(|path| seen.insert(path.clone()));
     paths
 }
+
+/// Cargo locks each profile's folder with a file. That marks the folder in every layout that it has had.
+pub(crate) fn is_profile_dir(dir: &Path) -> bool {
+    [".cargo-lock", ".cargo-build-lock", ".cargo-artifact-lock"].iter().any(|lock| dir.join(lock).exists())
+}

@@ -6,7 +6,7 @@ use std::path::Path;
 use object::macho::{self, DylibCommand, FatArch32, FatHeader, LoadCommand, MachHeader64, Nlist64};
 use object::{BigEndian as BE, LittleEndian as LE};
 
-use super::source::{Source, damaged, string_in, text_in, value_in};
+use super::source::{MAX_STRING, Source, damaged, string_in, text_in, value_in};
 use super::{Binary, Import};
 use crate::target::{Cpu, Os};
 
@@ -91,7 +91,12 @@ impl Image {
         let at = |offset: object::U32<LE>| self.start + u64::from(offset.get(LE));
         let mut symbols: Vec<Nlist64<LE>> = self.source.array(at(table.symoff), table.nsyms.get(LE).into())?;
         symbols.retain(|symbol| symbol.n_type & macho::N_STAB == 0 && symbol.n_type & macho::N_EXT != 0);
-        Ok((symbols, self.source.bytes(at(table.stroff), table.strsize.get(LE).into())?))
+        // The local names, which are most of the table, come after or before these.
+        let starts = || symbols.iter().map(|symbol| symbol.n_strx.get(LE));
+        let (first, last) = (starts().min().unwrap_or(0), starts().max().unwrap_or(0));
+        let names = self.source.up_to(at(table.stroff) + u64::from(first), u64::from(last - first) + MAX_STRING)?;
+        symbols.iter_mut().for_each(|symbol| symbol.n_strx.set(LE, symbol.n_strx.get(LE) - first));
+        Ok((symbols, names))
     }
 
     pub fn imports(&self) -> io::Result<Vec<Import>> {

@@ -8,10 +8,10 @@ use object::pod::{self, Pod};
 
 use crate::files;
 
-/// The largest table that is read. The largest real one, libtorch_cpu's symbol names, has under 10 MiB.
+/// The largest table that is read. libtorch_cpu's exported names, the largest real one, take a fraction of it.
 const MAX_TABLE: u64 = 64 << 20;
 /// The longest name or search path.
-const MAX_STRING: u64 = 64 << 10;
+pub(super) const MAX_STRING: u64 = 64 << 10;
 /// The most libraries that one binary may name.
 pub(super) const MAX_NEEDED: usize = 4096;
 

@@ -78,9 +78,9 @@ impl System {
             }
             Os::Apple => vec![root.join("usr/lib")],
             Os::Linux | Os::Other => {
-                let source = Source::open(&root.join("etc/ld.so.cache"));
-                cache = source.and_then(|source| source.bytes(0, source.len)).unwrap_or_default();
-                if cache.is_empty() {
+                let source = Source::open(&root.join("etc/ld.so.cache")).ok().filter(|_| visible);
+                cache = source.and_then(|source| source.bytes(0, source.len).ok()).unwrap_or_default();
+                if visible && cache.is_empty() {
                     configured = configured_folders(context);
                 }
                 let names = [format!("lib/{}", target.multiarch()), "lib64".to_owned(), "lib".to_owned()];

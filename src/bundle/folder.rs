@@ -44,7 +44,11 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    pub fn begin(out: &Path, contents: &BTreeMap<PathBuf, PathBuf>) -> Result<Folder> {
+    pub fn begin(
+        out: &Path,
+        contents: &BTreeMap<PathBuf, PathBuf>,
+        links: &BTreeMap<PathBuf, String>,
+    ) -> Result<Folder> {
         let partial = out.with_file_name(format!(".{}.partial", files::name(out)));
         check_replaceable(&partial)?;
         fs::create_dir_all(&partial).with_context(|| format!("cannot create {}", partial.display()))?;
@@ -56,7 +60,12 @@ impl Folder {
             list.set_len(0)?;
             std::io::Write::write_all(
                 &mut list,
-                contents.keys().map(|name| format!("{}\n", name.display())).collect::<String>().as_bytes(),
+                contents
+                    .keys()
+                    .chain(links.keys())
+                    .map(|name| format!("{}\n", name.display()))
+                    .collect::<String>()
+                    .as_bytes(),
             )?;
         }
         let needed: u64 = contents.values().filter_map(|source| fs::metadata(source).ok()).map(|file| file.len()).sum();
@@ -81,6 +90,16 @@ impl Folder {
         fs::create_dir_all(files::parent(&copy))
             .and_then(|()| fs::copy(source, &copy))
             .with_context(|| format!("cannot copy {}", source.display()))
+    }
+
+    /// Gives the file `name` a second name beside it, so that the loader still loads it only once.
+    pub fn link(&mut self, alias: &Path, name: &str) -> Result<()> {
+        let alias = self.partial.join(alias);
+        #[cfg(unix)]
+        let linked = std::os::unix::fs::symlink(name, &alias);
+        #[cfg(not(unix))]
+        let linked = fs::hard_link(alias.with_file_name(name), &alias);
+        linked.with_context(|| format!("cannot create {}", alias.display()))
     }
 
     pub fn finish(mut self) -> Result<()> {

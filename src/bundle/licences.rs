@@ -48,7 +48,7 @@ impl<'a> Finder<'a> {
         };
         let found =
             self.in_wheel(library).or_else(|| self.in_conda(&files::real(library))).or_else(|| self.in_debian(library));
-        found.or_else(beside).unwrap_or_default()
+        found.filter(|found| !found.is_empty()).or_else(beside).unwrap_or_default()
     }
 
     /// The list under `root` that matches `pattern` and names `library`.

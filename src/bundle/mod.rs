@@ -60,20 +60,24 @@ pub(crate) fn run(
     let lib = Path::new(if target.os == Os::Windows { "" } else { "lib" });
     let program = PathBuf::from(files::name(&built.program));
     let mut contents = BTreeMap::from([(program.clone(), built.program.clone())]);
-    let mut unlicensed = Vec::new();
+    let (mut links, mut unlicensed) = (BTreeMap::new(), Vec::new());
     let mut finder = licences::Finder::new(context);
     for library in closure.loaded.iter().skip(1) {
         let comes_with_machine = system::is_os_library(target.os, &library.name) || system::is_driver(&library.name);
         if comes_with_machine || (target.os == Os::Windows && library.route == Route::System) {
             continue;
         }
-        contents.insert(lib.join(files::name(library.name.as_ref())), library.binary.path.clone());
+        let name = files::name(library.name.as_ref());
+        contents.insert(lib.join(&name), library.binary.path.clone());
+        let aliases =
+            library.aliases.iter().filter(|alias| target.os == Os::Linux && **alias != name && !alias.contains('/'));
+        links.extend(aliases.map(|alias| (lib.join(alias), name.clone())));
         let found = finder.for_library(&library.binary.path);
-        unlicensed.extend(found.is_empty().then(|| files::name(library.name.as_ref())));
+        unlicensed.extend(found.is_empty().then_some(name));
         contents.extend(found.into_iter().map(|(name, source)| (Path::new("licenses").join(name), source)));
     }
 
-    let mut folder = Folder::begin(&out, &contents)?;
+    let mut folder = Folder::begin(&out, &contents, &links)?;
     let mut size = 0;
     for (name, source) in &contents {
         let copied = folder.copy(source, name)?;
@@ -82,6 +86,7 @@ pub(crate) fn run(
         }
         size += copied;
     }
+    links.iter().try_for_each(|(alias, name)| folder.link(alias, name))?;
     progress("Checking", "the bundle with doctor");
     let mut report = examine(context, &folder.path().join(&program));
     if let Some(fault) = report.findings.iter().find(|finding| finding.is_fault()) {

@@ -18,8 +18,12 @@ pub(crate) fn loadable(
 ) -> Vec<Finding> {
     let mut findings: Vec<_> = closure.damaged.iter().map(|(path, error)| Finding::unreadable(path, error)).collect();
     let os = system.target.os;
+    // A wheel may count on these being part of the system.
     let comes_with_target = |name: &str| {
-        system::is_os_library(os, name) || system::is_compiler_runtime(name) || system::is_vc_runtime(name)
+        system::is_os_library(os, name)
+            || system::is_compiler_runtime(name)
+            || system::is_vc_runtime(name)
+            || name == "libz.so.1"
     };
     // The driver belongs to the machine that runs the program, and a build machine need not have one.
     let absent = closure.missing.iter().filter(|missing| !system::is_driver(&missing.name));

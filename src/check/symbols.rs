@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use super::closure::REDISTRIBUTABLE;
-use super::{Code, Finding, Severity};
+use super::{Code, Finding, Result, Severity};
 use crate::binary::elf::Symbols;
 use crate::binary::loader::{Closure, Route};
 use crate::binary::{Binary, system};
 use crate::target::Os;
+
+/// Names the file that a read failed on.
+fn reading<T>(binary: &Binary, outcome: io::Result<T>) -> Result<T> {
+    outcome.map_err(|error| Finding::unreadable(&binary.path, &error))
+}
 
 fn some_of(names: &[String]) -> String {
     match names {
@@ -30,17 +35,20 @@ fn lacking(provider: &Binary, user: &Binary, names: &[String], severity: Severit
 }
 
 /// ELF symbol versions, such as `GLIBCXX_3.4.32`, that the chosen copy of a library does not define.
-pub(crate) fn versions(closure: &Closure, severity: Severity) -> io::Result<Vec<Finding>> {
+pub(crate) fn versions(closure: &Closure, severity: Severity) -> Result<Vec<Finding>> {
     let mut defined: HashMap<usize, Vec<String>> = HashMap::new();
     let mut lacks: BTreeMap<usize, (usize, Vec<String>)> = BTreeMap::new();
     for (user, library) in closure.loaded.iter().enumerate().filter(|(_, library)| library.route != Route::System) {
-        for (name, version) in Symbols::open(&library.binary.path)?.versions_needed()? {
+        let needed = Symbols::open(&library.binary.path).and_then(|symbols| symbols.versions_needed());
+        for (name, version) in reading(&library.binary, needed)? {
             let Some(provider) = closure.position(&name) else { continue };
             let has = match defined.get(&provider) {
                 Some(has) => has,
-                None => defined
-                    .entry(provider)
-                    .or_insert(Symbols::open(&closure.loaded[provider].binary.path)?.versions_defined()?),
+                None => {
+                    let binary = &closure.loaded[provider].binary;
+                    let versions = Symbols::open(&binary.path).and_then(|symbols| symbols.versions_defined());
+                    defined.entry(provider).or_insert(reading(binary, versions)?)
+                }
             };
             // The loader accepts a library that has no versions at all.
             if !has.is_empty() && !has.contains(&version) {
@@ -62,7 +70,7 @@ pub(crate) fn imports(
     closure: &Closure,
     severity: Severity,
     concerns: &dyn Fn(&Binary) -> bool,
-) -> io::Result<Vec<Finding>> {
+) -> Result<Vec<Finding>> {
     /// For one provider, or for any: each wanted name and its first user.
     type Wanted = HashMap<Vec<u8>, usize>;
     let mut wanted: BTreeMap<Option<usize>, Wanted> = BTreeMap::new();
@@ -71,7 +79,7 @@ pub(crate) fn imports(
         if library.binary.os != Os::Linux && !library.binary.needed.iter().any(is_concerned) {
             continue;
         }
-        for import in library.binary.imports()? {
+        for import in reading(&library.binary, library.binary.imports())? {
             if import.library.as_ref().is_none_or(is_concerned) {
                 let provider = import.library.and_then(|name| closure.position(&name));
                 wanted.entry(provider).or_default().entry(import.name.into_bytes()).or_insert(user);
@@ -81,7 +89,7 @@ pub(crate) fn imports(
     let mut findings = Vec::new();
     for (provider, mut names) in wanted {
         for library in provider.map_or(&closure.loaded[..], |index| &closure.loaded[index..=index]) {
-            if !library.binary.visit_exports(&mut |name| _ = names.remove(name))? {
+            if !reading(&library.binary, library.binary.visit_exports(&mut |name| _ = names.remove(name)))? {
                 names.clear();
             }
         }

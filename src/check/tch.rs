@@ -99,14 +99,14 @@ pub(crate) fn abi(context: &Context, libtorch: &Libtorch) {
 }
 
 /// torch-sys does not notice another active environment or an upgrade in place, and keeps what it compiled before.
-/// So each run records the variables that torch-sys does watch, and the libtorch that they led to.
-pub(crate) fn staleness(context: &Context, libtorch: &Libtorch) {
+/// So each run records torch-sys's version, the variables that it does watch, and the libtorch that they led to.
+pub(crate) fn staleness(context: &Context, package: &Package, libtorch: &Libtorch) {
     const WATCHED: &[&str] =
         &["LIBTORCH", "LIBTORCH_LIB", "LIBTORCH_INCLUDE", "LIBTORCH_CXX11_ABI", "LIBTORCH_STATIC", BYPASS];
     let Ok(record) = context.work_dir().map(|dir| dir.join("torch-sys")) else { return };
     let watched = if is_told_by_python(libtorch) { &WATCHED[4..] } else { WATCHED };
     let values: Vec<_> = watched.iter().chain(&["LIBTORCH_USE_PYTORCH"]).map(|name| context.env.raw(name)).collect();
-    let (variables, now) = (text::digest(&values), identity(libtorch));
+    let (variables, now) = (text::digest(&(values, &package.tch_version)), identity(libtorch));
 
     let reported = context.env.untracked("DEP_TCH_LIBTORCH_LIB").map(Path::new);
     let reported = reported

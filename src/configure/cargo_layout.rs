@@ -17,15 +17,10 @@ pub(crate) fn has_bare_linker(env: &Environment) -> bool {
     matches!(last_word, Some("ld" | "lld" | "ld64" | "mold"))
 }
 
-/// Cargo locks each profile's folder with a file. That marks the folder in every layout that it has had.
-fn is_profile_dir(dir: &Path) -> bool {
-    [".cargo-lock", ".cargo-build-lock", ".cargo-artifact-lock"].iter().any(|lock| dir.join(lock).exists())
-}
-
 /// The folders that programs, tests and examples are written to.
 pub(super) fn program_dirs(context: &Context, package: &Package) -> Result<Vec<PathBuf>> {
     let out_dir = context.out_dir()?;
-    let Some(built_in) = out_dir.ancestors().find(|dir| is_profile_dir(dir)) else {
+    let Some(built_in) = out_dir.ancestors().find(|dir| files::is_profile_dir(dir)) else {
         context.report(
             Finding::warning(Code::NoRpath, "the DLLs were not put beside the program")
                 .why(format!("{} is not inside one of cargo's target folders", out_dir.display()))
@@ -42,7 +37,7 @@ pub(super) fn program_dirs(context: &Context, package: &Package) -> Result<Vec<P
     };
     let library_path = context.env.untracked(variable).map(|list| context.env.split(list)).unwrap_or_default();
     let profile = files::name(built_in);
-    let for_host = library_path.into_iter().find(|dir| dir.ends_with(&profile) && is_profile_dir(dir));
+    let for_host = library_path.into_iter().find(|dir| dir.ends_with(&profile) && files::is_profile_dir(dir));
     let from_path = for_host.map(|dir| match files::parent(built_in).ends_with(&context.env.target.triple) {
         true => files::parent(&dir).join(&context.env.target.triple).join(&profile),
         false => dir,

@@ -151,11 +151,7 @@ impl Selection {
             Os::Linux if system.visible => check::symbols::versions(&self.closure, severity),
             _ => Ok(Vec::new()),
         };
-        findings.extend(
-            lacking
-                .inspect_err(|error| context.note(format!("libraries: symbols were not compared: {error}")))
-                .unwrap_or_default(),
-        );
+        findings.extend(lacking.unwrap_or_else(|fault| vec![fault]));
         findings.into_iter().for_each(|finding| context.report(finding));
         for library in self.own(system) {
             context.note(format!(

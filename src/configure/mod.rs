@@ -2,6 +2,7 @@
 
 mod anchors;
 mod cargo_layout;
+mod fallbacks;
 mod libraries;
 
 pub(crate) use libraries::{Selection, Wanted};
@@ -123,7 +124,7 @@ pub(crate) fn run(context: &Context, stated: &Choices) -> Result<(Option<Libtorc
     if context.is_docs_build() {
         return Ok((None, facts(None, false)));
     }
-    let request = Request::new(context, stated)?;
+    let mut request = Request::new(context, stated)?;
     if request.choices.watch_package == Some(true) {
         context.watch_sources(&context.package_dir());
     }
@@ -133,18 +134,22 @@ pub(crate) fn run(context: &Context, stated: &Choices) -> Result<(Option<Libtorc
         Some(libtorch) => {
             request.check(context, libtorch);
             if request.package.torch_sys.may_be_linked() {
-                check::tch::staleness(context, libtorch);
+                check::tch::staleness(context, &request.package, libtorch);
             }
             if libtorch.is_static {
-                plan.append(static_plan(context, &request.package, libtorch));
+                plan.append(fallbacks::static_plan(context, &request.package, libtorch));
             }
         }
         None if request.package.downloads && request.package.torch_sys.may_be_linked() && !request.package.doc_only => {
-            plan.append(download_plan(context, &request)?);
+            plan.append(fallbacks::download_plan(context, &request)?);
         }
         None => {}
     }
-    if libtorch.is_some() || !request.choices.cuda_libs.is_empty() {
+    // What is kept for libtorch's sake goes when libtorch does, unless the user took libtorch out themselves.
+    if libtorch.is_none() && request.choices.libtorch != Some(false) {
+        request.choices.keep.clear();
+    }
+    if libtorch.is_some() || !request.choices.cuda_libs.is_empty() || !request.choices.keep.is_empty() {
         check::libtorch::supported_target(&context.env.target)?;
         let system = System::new(context, &context.env.target);
         let selection = Selection::new(context, &system, &request.choices, libtorch.as_ref(), Vec::new());
@@ -171,62 +176,4 @@ fn facts(libtorch: Option<&Libtorch>, with_gpu: bool) -> Plan {
     directives.push(Directive::Env("CUDA_LINK_TORCH_VERSION", version.unwrap_or_default()));
     directives.push(Directive::Env("CUDA_LINK_BACKEND_VERSION", backend_version.unwrap_or_default().to_owned()));
     Plan { directives, ..Plan::default() }
-}
-
-/// torch-sys names the archives itself. Without it, everything in the folder is offered to the linker.
-fn static_plan(context: &Context, package: &Package, libtorch: &Libtorch) -> Plan {
-    let target = &context.env.target;
-    if libtorch.lib_dir.join(target.static_library("torch_cuda")).exists() {
-        context.report(Finding { severity: check::Severity::Warning, ..check::libtorch::cpu_build(context, libtorch) });
-    }
-    let mut plan = Plan::default();
-    if package.torch_sys.may_be_linked() {
-        return plan;
-    }
-    if !System::new(context, target).is_default_folder(&libtorch.lib_dir) {
-        plan.search(&libtorch.lib_dir);
-    }
-    // Operators register themselves, so nothing refers to their objects.
-    plan.library("static:+whole-archive,-bundle=torch_cpu");
-    for archive in files::matching(&libtorch.lib_dir, &target.static_library("*")) {
-        let name = files::name(&archive.with_extension(""));
-        let name = name.strip_prefix("lib").filter(|_| target.os != Os::Windows).unwrap_or(&name);
-        if !name.starts_with("torch") && !name.contains([':', '=']) {
-            plan.library(format!("static:-bundle={name}"));
-        }
-    }
-    crate::kernels::link_cxx_runtime(context, &mut plan);
-    plan
-}
-
-/// Cargo runs this script after torch-sys's only for a direct dependent, so the download may not be there yet.
-fn download_plan(context: &Context, request: &Request) -> Result<Plan> {
-    let target = &context.env.target;
-    let is_cuda = context.env.raw("TORCH_CUDA_VERSION").is_some() && request.choices.gpu != Some(false);
-    if let Some(name) = request.choices.keep.first() {
-        return Err(Finding::fault(
-            Code::LibtorchNotFound,
-            format!("\"{}\" cannot be kept before libtorch is downloaded", name.display()),
-        )
-        .fix("add torch-sys to [dependencies], or set LIBTORCH"));
-    }
-    if request.choices.require_gpu == Some(true) && !is_cuda {
-        return Err(Finding::fault(
-            Code::CpuBuild,
-            "tch's download-libtorch feature fetches a libtorch with no GPU backend",
-        )
-        .why("TORCH_CUDA_VERSION is not set")
-        .fix(context.env.host.set_command("TORCH_CUDA_VERSION", "cu128")));
-    }
-    let fix = match target.os {
-        Os::Windows => "set LIBTORCH to an unpacked libtorch: on Windows torch-sys never says where its download is",
-        _ => "add torch-sys to [dependencies], with the version of tch: then the rpath is set",
-    };
-    context.report(
-        Finding::warning(Code::NoRpath, "this program will start only through cargo")
-            .why("tch's download-libtorch feature is on, and only a direct dependent of torch-sys learns where the download is")
-            .fix(fix),
-    );
-    let anchor = anchors::known(target.os, "torch_cuda").first().copied().filter(|_| is_cuda);
-    Ok(link::plan_without_paths(target, cargo_layout::has_bare_linker(&context.env), anchor))
 }

@@ -86,7 +86,11 @@ pub(crate) fn further_afield(context: &Context, libtorch: Option<&Libtorch>) -> 
     for root in ["CUDNN_PATH", "CUDNN_HOME", "NCCL_HOME"].iter().filter_map(|name| context.env.folder(name)) {
         dirs.extend(["lib", "lib64", "bin"].map(|dir| root.join(dir)));
     }
-    dirs.extend(context.env.folders(target.library_path_variable()));
+    if context.env.is_native() {
+        // Cargo adds its own output folders, where DLLs that an earlier build staged would pass for installed ones.
+        let listed = context.env.folders(target.library_path_variable()).into_iter();
+        dirs.extend(listed.filter(|dir| !dir.ancestors().take(2).any(files::is_profile_dir)));
+    }
     dirs
 }
 

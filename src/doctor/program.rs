@@ -88,10 +88,7 @@ impl Doctor<'_> {
         if binary.os != Os::Linux || (closure.missing.is_empty() && closure.damaged.is_empty() && system.visible) {
             checks.push(check::symbols::imports(closure, Severity::Fault, &|_| true));
         }
-        checks
-            .into_iter()
-            .flat_map(|found| found.unwrap_or_else(|error| vec![Finding::unreadable(&binary.path, &error)]))
-            .collect()
+        checks.into_iter().flat_map(|found| found.unwrap_or_else(|fault| vec![fault])).collect()
     }
 
     /// Says where a missing library really is, if it is anywhere near.

@@ -51,6 +51,10 @@ fn stage(sources: &[PathBuf], staged: &Path) -> io::Result<bool> {
         |path: &Path| files::stamp(path).map(|stamp| receipts.join(format!("{}.{stamp}", files::name(staged))));
     let present = staged.symlink_metadata().is_ok();
     if present && files::stamp(staged) == files::stamp(&sources[0]) {
+        // A source that is overwritten in place changes our link to it too, which then needs a new receipt.
+        let was_ours =
+            || !files::matching(&receipts, &format!("{}.*", glob::Pattern::escape(&files::name(staged)))).is_empty();
+        receipt(staged).filter(|receipt| !receipt.exists() && was_ours()).map(File::create).transpose()?;
         return Ok(true);
     }
     if present && !receipt(staged).is_some_and(|receipt| receipt.exists()) {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::compile::{Compiler, Options};
+use super::compiler::{Compiler, Options};
 use super::{Kernels, Output, arch, nvcc, sources};
 use crate::check::{Code, Finding, Result};
 use crate::context::Context;

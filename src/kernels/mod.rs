@@ -5,6 +5,7 @@ mod arch_choice;
 mod builder;
 mod cache;
 mod compile;
+mod compiler;
 mod embed;
 mod hints;
 mod hipcc;
@@ -12,6 +13,9 @@ pub(crate) mod host;
 mod jobs;
 mod nvcc;
 mod pipeline;
+mod products;
+mod runtime;
+mod scratch;
 mod sources;
 
 #[cfg(feature = "cli")]
@@ -20,4 +24,4 @@ pub use builder::{Compiled, Kernels, Output};
 #[cfg(test)]
 pub(crate) use cache::parse_depfile;
 pub(crate) use nvcc::cc_build;
-pub(crate) use pipeline::link_cxx_runtime;
+pub(crate) use runtime::link_cxx_runtime;

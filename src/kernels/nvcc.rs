@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::arch::Arch;
-use super::compile::{Compiler, Options};
+use super::compiler::{Compiler, Options};
 use super::host::{self, Family, Host};
 use super::{Kernels, Output, arch_choice};
 use crate::check::{self, Code, Finding, Result};

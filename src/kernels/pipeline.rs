@@ -1,15 +1,14 @@
 //! The way from a builder to a plan: discover, check, compile, plan.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::compile::{self, COMPILE_TIMEOUT, Compiler, Options, Unit};
-use super::nvcc::{self, Nvcc};
-use super::{Compiled, Kernels, Output, embed, hipcc, sources};
-use crate::binary::system::System;
+use super::compile::{self, Unit};
+use super::compiler::Options;
+use super::nvcc::{self};
+use super::runtime::link_cxx_runtime;
+use super::{Compiled, Kernels, Output, hipcc, sources};
 use crate::check::{self, Code, Finding, Result};
-use crate::choices::Choices;
-use crate::configure::{Request, Selection, Wanted};
+use crate::configure::{Request, Wanted};
 use crate::context::Context;
 use crate::discover::libraries::{self, LibraryFiles};
 use crate::discover::libtorch::{Backend, Libtorch};
@@ -18,21 +17,21 @@ use crate::discover::toolkit_search::{self, Need};
 use crate::discover::{libtorch_search, rocm};
 use crate::link::{Directive, Plan, Role};
 use crate::target::Os;
-use crate::{files, process, text};
+use crate::{files, text};
 
 /// One call of `compile`, once its sources and libtorch are known.
-struct Build<'a> {
-    context: &'a Context,
-    kernels: &'a Kernels,
-    name: &'a str,
-    sources: Vec<PathBuf>,
+pub(super) struct Build<'a> {
+    pub context: &'a Context,
+    pub kernels: &'a Kernels,
+    pub name: &'a str,
+    pub sources: Vec<PathBuf>,
     /// The libtorch that the kernels are compiled against.
-    libtorch: Option<Libtorch>,
-    dir: PathBuf,
-    plan: Plan,
+    pub libtorch: Option<Libtorch>,
+    pub dir: PathBuf,
+    pub plan: Plan,
     /// The shared libraries that the kernels need.
-    shared: Vec<Wanted>,
-    cuda_libs: Vec<String>,
+    pub shared: Vec<Wanted>,
+    pub cuda_libs: Vec<String>,
 }
 
 pub(super) fn run(context: &Context, kernels: &Kernels, name: &str) -> Result<(Compiled, Plan)> {
@@ -183,154 +182,5 @@ impl Build<'_> {
         });
         link_cxx_runtime(context, &mut self.plan);
         Ok(Compiled { files: vec![library], architectures })
-    }
-
-    fn embed(&mut self, images: &[embed::Images]) -> Result<Vec<PathBuf>> {
-        if self.kernels.output == Output::Library {
-            return Ok(Vec::new());
-        }
-        let written = embed::add(
-            &mut self.plan,
-            &self.context.out_dir()?,
-            self.name,
-            self.kernels.output,
-            &self.sources,
-            images,
-        )?;
-        // The image of a source that is gone must not stay within reach of `include_bytes!`.
-        let list = self.dir.join("embedded");
-        let before = files::read_text(&list).unwrap_or_default();
-        before
-            .lines()
-            .filter(|path| !written.iter().any(|own| own == Path::new(path)))
-            .for_each(|gone| drop(fs::remove_file(gone)));
-        self.plan
-            .files
-            .push((list, written.iter().map(|path| format!("{}\n", path.display())).collect::<String>().into_bytes()));
-        Ok(written)
-    }
-
-    /// Runs `make` unless `product` was made from these very objects. The receipt is written last.
-    fn derive(&self, product: &Path, objects: &[PathBuf], make: &dyn Fn() -> Result<()>) -> Result<()> {
-        let receipt = product.with_extension("made-from");
-        let stamps: Vec<_> = objects.iter().map(|object| (object, files::stamp(object))).collect();
-        let key = || text::digest(&(&stamps, files::stamp(product)));
-        if files::read_text(&receipt).is_ok_and(|before| before == key()) {
-            return Ok(());
-        }
-        make()?;
-        files::write(&receipt, key().as_bytes()).map_err(|error| Finding::unwritable(&receipt, &error))
-    }
-
-    fn device_link(&self, nvcc: &Nvcc, objects: &[PathBuf]) -> Result<PathBuf> {
-        let (context, compiler): (_, &Compiler) = (self.context, &nvcc.compiler);
-        let linked = self.dir.join("device-link.o");
-        self.derive(&linked, objects, &|| {
-            let mut command = compiler.command(context, false);
-            command.arg("-dlink").args(nvcc.architectures.iter().map(|arch| arch.gencode())).current_dir(&self.dir);
-            command.args(objects.iter().map(|object| files::name(object))).args(["-o", &files::name(&linked)]);
-            compile::judge(
-                context,
-                compiler,
-                "the device link".as_ref(),
-                process::run(&mut command, context.timeout(COMPILE_TIMEOUT)),
-            )
-        })?;
-        Ok(linked)
-    }
-
-    fn archive(&mut self, objects: &[PathBuf]) -> Result<PathBuf> {
-        let library = self.dir.join(format!("lib{}.a", self.name));
-        self.derive(&library, objects, &|| {
-            let mut build = cc::Build::new();
-            build.cargo_metadata(false).cargo_warnings(false).cargo_output(false).out_dir(&self.dir);
-            let (name, objects) = (self.name.to_owned(), objects.to_vec());
-            let create = move || build.try_create_archive(&name, objects).map(drop).map_err(|error| error.to_string());
-            let created = process::within(self.context.timeout(COMPILE_TIMEOUT), create).flatten();
-            created.map_err(|reason| Finding::unwritable(&library, &std::io::Error::other(reason)))
-        })?;
-        self.plan.search(&self.dir);
-        // Nothing refers to the objects of operators that register themselves.
-        self.plan.library(format!("static{}={}", if self.kernels.torch { ":+whole-archive" } else { "" }, self.name));
-        Ok(library)
-    }
-
-    /// The static runtime needs no rpath, so it also serves dependents. With libtorch, its shared one is used.
-    fn link_cuda_runtime(&mut self, toolkit: &Toolkit, nvcc: &Nvcc) {
-        let (context, target) = (self.context, &self.context.env.target);
-        let system = System::new(context, target);
-        let mut link_static = |name: &str| {
-            let archive = toolkit.static_library(target, name)?;
-            if !system.is_default_folder(files::parent(&archive)) {
-                self.plan.search(files::parent(&archive));
-            }
-            self.plan.library(format!("static:-bundle={name}"));
-            Some(())
-        };
-        if self.kernels.separate {
-            link_static("cudadevrt");
-        }
-        if self.libtorch.is_some() || link_static("cudart_static").is_none() {
-            self.cuda_libs.push("cudart".to_owned());
-        }
-        let own_runtime = nvcc.host.own_runtime().filter(|path| !system.is_default_folder(files::parent(path)));
-        if let Some(path) = own_runtime.filter(|_| context.env.is_native() && !is_static_program(context)) {
-            self.shared.push(Wanted {
-                name: "stdc++".into(),
-                files: LibraryFiles { shared: Some(path.clone()), link: path },
-                role: Role::Named,
-            });
-        }
-        link_cxx_runtime(context, &mut self.plan);
-    }
-
-    fn link_shared(&mut self, mut request: Request) -> Result<()> {
-        let (context, target) = (self.context, &self.context.env.target);
-        // What the package keeps besides is for `configure()` to link.
-        request.choices = Choices {
-            libtorch: Some(self.libtorch.is_some()),
-            keep: Vec::new(),
-            cuda_libs: self.cuda_libs.clone(),
-            ..request.choices
-        };
-        let mut shared = std::mem::take(&mut self.shared);
-        if let Some(libtorch) = &self.libtorch {
-            let name = if libtorch.backend == Backend::Hip { "c10_hip" } else { "c10_cuda" };
-            shared.push(Wanted {
-                name: name.into(),
-                files: LibraryFiles::of_libtorch(libtorch, target, name),
-                role: Role::Core,
-            });
-        }
-        let system = System::new(context, target);
-        let selection = Selection::new(context, &system, &request.choices, self.libtorch.as_ref(), shared);
-        if !context.has_fault() {
-            self.plan.append(request.plan(context, &system, selection)?);
-        }
-        Ok(())
-    }
-}
-
-fn is_static_program(context: &Context) -> bool {
-    context.env.cargo("CARGO_CFG_TARGET_FEATURE").split(',').any(|feature| feature == "crt-static")
-}
-
-/// Links the C++ runtime that `cc` would: `CXXSTDLIB`, or the platform's own. An empty value means none.
-pub(crate) fn link_cxx_runtime(context: &Context, plan: &mut Plan) {
-    let default = match context.env.target.os {
-        Os::Windows => "",
-        Os::Apple => "c++",
-        Os::Linux | Os::Other => "stdc++",
-    };
-    let chosen = context.env.raw("CXXSTDLIB").map(|name| name.to_string_lossy());
-    let name = chosen.as_deref().map_or(default, str::trim);
-    match name {
-        "" => {}
-        _ if is_static_program(context) && !name.contains('=') => plan.library(format!("static:-bundle={name}")),
-        _ => plan.library(name),
-    }
-    // Before glibc 2.34 these are libraries of their own, which C++ code and the static CUDA runtime need.
-    if context.env.target.os == Os::Linux && !is_static_program(context) {
-        ["dl", "rt", "pthread"].into_iter().for_each(|name| plan.library(name));
     }
 }

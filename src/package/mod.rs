@@ -15,6 +15,8 @@ use crate::choices::Choices;
 use crate::context::Context;
 use crate::files;
 use lockfile::Lockfile;
+#[cfg(feature = "metadata")]
+use metadata::describe;
 
 /// Whether torch-sys is part of this build, from the weakest evidence to the strongest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,12 +63,7 @@ impl Package {
         let manifest = files::read_text(&manifest_path).inspect(|_| context.watch(&manifest_path)).unwrap_or_default();
         let lockfile = Lockfile::find(&dir, context.env.cargo("CARGO_PKG_NAME"));
 
-        #[cfg(feature = "metadata")]
-        let described = metadata::describe(context, &manifest, &lockfile);
-        #[cfg(not(feature = "metadata"))]
-        let described: Result<Package, String> = Err("cuda-link's `metadata` feature is off".into());
-
-        let mut package = described.unwrap_or_else(|reason| {
+        let mut package = describe(context, &manifest, &lockfile).unwrap_or_else(|reason| {
             context.note(format!("package: judged by its files, because {reason}"));
             if manifest.replace('_', "-").contains("metadata.cuda-link") {
                 context.report(
@@ -92,4 +89,9 @@ impl Package {
         }
         package
     }
+}
+
+#[cfg(not(feature = "metadata"))]
+fn describe(_: &Context, _manifest: &str, _: &Lockfile) -> Result<Package, String> {
+    Err("cuda-link's `metadata` feature is off".into())
 }

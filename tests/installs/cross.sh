@@ -17,3 +17,6 @@ for name in System c m; do
     sed -E 's/arm64e\.[a-z0-9]+/arm64e/g' zig/ziglang/lib/libc/darwin/libSystem.tbd >"MacOSX.sdk/usr/lib/lib$name.tbd"
 done
 rm -r zig
+
+# The Arm wheel counts on the system for zlib, which Debian's cross packages lack.
+micromamba create -y -q -p "$PWD/arm-zlib" --platform linux-aarch64 -c conda-forge --no-deps libzlib

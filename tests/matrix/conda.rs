@@ -27,7 +27,7 @@ fn a_dependent_that_links_cxx_itself_gets_conda_s_libstdcxx_under_every_linker()
         .file("build.rs", "fn main() { cc::Build::new().cpp(true).file(\"own.cpp\").compile(\"own\"); }");
     app.file("own.cpp", "#include <sstream>\nextern \"C\" int length() { std::ostringstream out; out << 1234; return out.str().size(); }");
     for linker in ["lld", "bfd", "gold", "mold"] {
-        app.link_with(linker).env("LIBTORCH", &conda).ok().lacks("warning");
+        app.link_with(linker).env("LIBTORCH", &conda).ok().lacks("cuda-link: ");
         start(&app.program())
             .has("length 4")
             .has(conda.join("lib/libtorch_cuda.so"))

@@ -47,7 +47,7 @@ fn a_macos_program_gets_an_rpath_that_reaches_the_real_wheel() {
 
 #[test]
 fn aarch64_programs_run_under_qemu() {
-    let (dir, torch) = (dir(), cross().join("arm/torch"));
+    let (dir, torch, zlib) = (dir(), cross().join("arm/torch"), cross().join("arm-zlib/lib"));
     let linker = debian("aarch64-linux-gnu-gcc", "g++-aarch64-linux-gnu");
     let dependent = project(&dir, "library", "").script(CONFIGURE).library(PROBE).dependent();
     for app in [project(&dir, "app", "").script(CONFIGURE).probing(), dependent] {
@@ -56,11 +56,15 @@ fn aarch64_programs_run_under_qemu() {
         build().env("LIBTORCH_aarch64_unknown_linux_gnu", &torch).ok().lacks("warning");
         let program = app.target_dir.join(ARM).join("debug").join(&app.name);
         Run::bare(debian("qemu-aarch64", "qemu-user"))
-            .args(["-L", "/usr/aarch64-linux-gnu"])
+            .args(["-L", "/usr/aarch64-linux-gnu", "-E", &format!("LD_LIBRARY_PATH={}", zlib.display())])
             .arg(&program)
             .limit(300)
             .ok()
             .has(torch.join("lib/libtorch_cpu.so"));
-        cli(&["doctor", "--sysroot", "/usr/aarch64-linux-gnu"], &dir).arg(&program).ok().lacks("warning[");
+        cli(&["doctor", "--sysroot", "/usr/aarch64-linux-gnu"], &dir)
+            .arg(&program)
+            .env("LD_LIBRARY_PATH", &zlib)
+            .ok()
+            .lacks("warning[");
     }
 }

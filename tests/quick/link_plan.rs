@@ -144,3 +144,20 @@ fn unknown_names_and_values_say_what_was_expected() {
         .has("\"torchaudio\", was not found")
         .has("\"cublaz\" is not in");
 }
+
+#[test]
+fn a_library_is_kept_without_libtorch_too() {
+    let script = Script::new();
+    let plugin = shared(script.package.join("libplugin.so"), &function("plugin", 0), &[], &[]);
+    script.run(&["configure", "libtorch=false", "keep=libplugin.so"]).ok().has(plugin).has("--undefined=plugin");
+}
+
+#[test]
+fn a_wheel_in_a_conda_environment_keeps_the_system_s_libstdcxx() {
+    let script = Script::new();
+    let torch = CUDA.wheel(script.dir.join("conda"));
+    let runtimes =
+        ["conda/lib", "root/usr/lib"].map(|dir| shared(script.dir.join(dir).join("libstdc++.so.6"), "", &[], &[]));
+    CUDA.libraries(&torch.join("lib"), &[&runtimes[0]]);
+    assert_eq!(script.configure(&torch).ok().rpaths(), [text(torch.join("lib"))]);
+}

@@ -90,3 +90,16 @@ fn watch_package_brings_back_cargo_s_default() {
     app.cargo(&["build", "-v"]).ok().lacks("Running");
     app.file("data.txt", "2").cargo(&["build", "-v"]).ok().has("build-script-build");
 }
+
+#[test]
+fn upgrading_tch_together_with_torch_is_not_stale() {
+    let mut script = Script::new();
+    for (tch, version) in [("0.26.0", "2.13.0"), ("0.27.0", "2.15.0")] {
+        script = script.with_tch(tch);
+        script.configure(Torch { version, ..CUDA }.zip(script.dir.join("libtorch"))).ok().lacks("warning");
+    }
+    script
+        .configure(Torch { version: "2.15.1", ..CUDA }.zip(script.dir.join("libtorch")))
+        .fails()
+        .has("torch-sys-stale");
+}

@@ -127,7 +127,8 @@ fn staging_refreshes_its_own_files_and_leaves_the_user_s() {
     assert!(!script.profile.join("c10.dll").exists());
     let users = write(script.profile.join("deps/c10.dll"), "the user's");
     script.configure(&torch).ok().has("warning[foreign-dll]");
-    let upgraded = torch.join("lib/c10.dll");
+    let upgraded = write(torch.join("lib/c10.dll"), images::dll(&[], &["overwritten in place"]));
+    script.configure(&torch).ok();
     fs::remove_file(&upgraded).unwrap();
     write(&upgraded, images::dll(&[], &["upgraded"]));
     write(script.profile.join(".cuda-link/.c10.dll.1.tmp"), "left by an interrupted run");

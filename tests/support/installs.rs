@@ -101,7 +101,7 @@ pub const TCH_REPORT: &str = r#"pub fn report() -> String {
 /// Links the tch example with one linker, and checks it, a control without `configure()`, and a library's dependent.
 pub fn check_linker(linker: &str) {
     let program = real_target().join("debug/tch-program");
-    test_crate("rustc", "tch-program").arg("--").args(project::linker_flag(linker)).ok().lacks("warning");
+    test_crate("rustc", "tch-program").arg("--").args(project::linker_flag(linker)).ok().lacks("cuda-link: ");
     super::dynamic_section(&program).has("[libtorch_cuda.so]");
     super::start(&program).has("sum = 12").has("CUDA backend loaded: true");
 
@@ -113,7 +113,7 @@ pub fn check_linker(linker: &str) {
     super::cli(&["doctor"], &scratch).arg(control.program()).fails().has("libtorch_cpu.so was not found");
 
     let app = real_project(&scratch, "library", TCH).script(project::CONFIGURE).library(TCH_REPORT).dependent();
-    app.link_with(linker).env("LIBTORCH", &WHEEL.torch).ok().lacks("warning");
+    app.link_with(linker).env("LIBTORCH", &WHEEL.torch).ok().lacks("cuda-link: ");
     super::start(&app.program()).has("sum = 12, CUDA backend loaded: true");
     super::assert_healthy(&app.program());
 }

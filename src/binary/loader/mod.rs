@@ -37,6 +37,8 @@ pub(crate) struct Loaded {
     pub binary: Binary,
     /// The name that it was first asked for by.
     pub name: String,
+    /// Other names that lead to the same file, as conda's libblas and liblapack both lead to OpenBLAS.
+    pub aliases: Vec<String>,
     pub route: Route,
     pub parent: Option<usize>,
     /// Some library asks for it in a way that may fail, or that a variable can redirect.
@@ -93,13 +95,14 @@ impl Closure {
         // One file under two names is loaded once.
         if let Some(same) = self.position(&real) {
             self.names.insert(self.key(&name), same);
+            self.loaded[same].aliases.push(name);
             return;
         }
-        let aliases = [name.clone(), binary.name(), real];
+        let answers_to = [name.clone(), binary.name(), real];
         let exposed = !matches!(route, Route::Root | Route::Rpath | Route::FullPath);
-        self.loaded.push(Loaded { binary, name, route, parent, exposed });
-        for alias in aliases {
-            let key = self.key(&alias);
+        self.loaded.push(Loaded { binary, name, aliases: Vec::new(), route, parent, exposed });
+        for name in answers_to {
+            let key = self.key(&name);
             self.names.entry(key).or_insert(index);
         }
     }
@@ -155,6 +158,11 @@ impl<'a> Loader<'a> {
             return;
         }
         if let Some(index) = closure.position(name) {
+            // The loader knows it by its SONAME only once it is loaded, and the order may differ elsewhere.
+            let known = &mut closure.loaded[index];
+            if os == Os::Linux && known.name != name && !known.aliases.iter().any(|alias| alias == name) {
+                known.aliases.push(name.to_owned());
+            }
             let binary = &closure.loaded[asker].binary;
             let reached = order::expand_all(binary, &binary.rpath, binary).iter().any(|dir| dir.join(name).is_file());
             closure.loaded[index].exposed |= !reached;

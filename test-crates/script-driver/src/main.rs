@@ -7,7 +7,7 @@ fn main() -> Result<(), Error> {
     let mut arguments = std::env::args().skip(1);
     let action = arguments.next().expect("an action");
     let (mut config, mut kernels) = (Config::new(), Kernels::new());
-    let mut name = "kernels".to_owned();
+    let (mut name, mut show_costs) = ("kernels".to_owned(), false);
     for argument in arguments {
         let (method, value) = argument.split_once('=').unwrap_or((&argument, "true"));
         let on = value == "true";
@@ -29,6 +29,7 @@ fn main() -> Result<(), Error> {
             "torch" => _ = kernels.torch(on),
             "device_debug" => _ = kernels.device_debug(on),
             "ptx" => _ = kernels.output(Output::Ptx),
+            "costs" => show_costs = on,
             "name" => value.clone_into(&mut name),
             _ => panic!("there is no method called {method}"),
         }
@@ -58,6 +59,10 @@ fn main() -> Result<(), Error> {
             found.lib_dirs().iter().for_each(|dir| println!("lib: {}", dir.display()));
         }
         _ => panic!("there is no action called {action}"),
+    }
+    // Peak memory and bytes read, without those of child processes.
+    for file in ["/proc/self/status", "/proc/thread-self/io"].into_iter().filter(|_| show_costs) {
+        println!("{}", std::fs::read_to_string(file).unwrap());
     }
     Ok(())
 }

@@ -1,0 +1,70 @@
+//! Clean builds, with cargo's default profile and an empty target folder.
+
+use crate::median;
+use crate::support::installs::{TCH, WHEEL};
+use crate::support::*;
+
+/// Builds each project in turn, `rounds` times, and prints each one's median against the first's.
+fn compare(rounds: usize, projects: &[(&str, Project)]) {
+    let mut times = vec![Vec::new(); projects.len()];
+    for _ in 0..rounds {
+        for ((_, project), times) in projects.iter().zip(&mut times) {
+            let (target, cargo) = (dir(), || Run::new(env!("CARGO")).cwd(&project.dir).env("LIBTORCH", &WHEEL.torch));
+            cargo().arg("fetch").ok();
+            times.push(cargo().arg("build").env("CARGO_TARGET_DIR", &*target).ok().took.as_secs_f64());
+        }
+    }
+    println!("| | Time | Against the first | All runs |\n|---|---|---|---|");
+    for ((label, _), own) in projects.iter().zip(&times) {
+        let seconds = median(own.clone());
+        println!("| {label} | {seconds:.1} s | {:.0}% | {own:.1?} |", 100.0 * seconds / median(times[0].clone()));
+    }
+}
+
+/// The dependency as a registry gives it: cargo compiles a path dependency incrementally, which is slower when clean.
+fn cuda_link(more: &str) -> String {
+    format!("cuda-link = {{ path = {REPOSITORY:?}{more} }}\n[profile.dev.package.cuda-link]\nincremental = false")
+}
+
+const LEAN: &str = ", default-features = false";
+
+fn project(parent: &Dir, index: usize, dependencies: &str, build_dependency: &str, script: &str) -> Project {
+    let project = Project::new(
+        parent,
+        &format!("p{index}"),
+        &format!("{dependencies}\n[build-dependencies]\n{build_dependency}"),
+    );
+    project.file("build.rs", &format!("fn main() {{ {script} }}"));
+    project.main(if dependencies.is_empty() { "fn main() {}" } else { "fn main() { tch::Tensor::from(1).print(); }" })
+}
+
+pub fn alone() {
+    let dir = dir();
+    let tools = [
+        ("cudaforge 0.1.6", "cudaforge = \"=0.1.6\"".to_owned()),
+        ("cuda-link", cuda_link("")),
+        ("cuda-link, default features off", cuda_link(LEAN)),
+        ("bindgen_cuda 0.1.6", "bindgen_cuda = \"=0.1.6\"".to_owned()),
+        ("cc", "cc = \"1\"".to_owned()),
+    ];
+    compare(
+        3,
+        &tools
+            .iter()
+            .enumerate()
+            .map(|(index, (label, line))| (*label, project(&dir, index, "", line, "")))
+            .collect::<Vec<_>>(),
+    );
+}
+
+pub fn with_tch() {
+    let dir = dir();
+    compare(
+        variable("ROUNDS").map_or(3, |rounds| rounds.parse().unwrap()),
+        &[
+            ("tch alone", project(&dir, 0, TCH, "", "")),
+            ("With cuda-link", project(&dir, 1, TCH, &cuda_link(""), project::CONFIGURE)),
+            ("With its default features off", project(&dir, 2, TCH, &cuda_link(LEAN), project::CONFIGURE)),
+        ],
+    );
+}

@@ -1,0 +1,35 @@
+//! What cuda-link costs, beside its peers: `cargo bench`, or `cargo bench -- configure doctor kernels clean tch`.
+//! It prints the tables of docs/performance.md, and asserts only that each result is right.
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod builds;
+mod configure;
+mod kernels;
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// The median seconds of `count` runs.
+fn timed(count: usize, run: impl Fn() -> support::Run) -> f64 {
+    median((0..count).map(|_| run().ok().took.as_secs_f64()).collect())
+}
+
+fn main() {
+    let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let parts: [(&str, fn()); 5] = [
+        ("configure", configure::script),
+        ("doctor", configure::doctor),
+        ("kernels", kernels::run),
+        ("clean", builds::alone),
+        ("tch", builds::with_tch),
+    ];
+    for (name, part) in parts.into_iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name))
+    {
+        println!("\n## {name}\n");
+        part();
+    }
+}
