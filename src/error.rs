@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::check::{Code, Finding};
+use crate::lean;
 
 /// How many lines of the trail an error shows.
 const TRAIL_LINES: usize = 12;
@@ -26,7 +27,7 @@ pub struct Error {
 impl Error {
     pub(crate) fn new(mut faults: Vec<Finding>, trail: Vec<String>, cargo_lines: Vec<String>) -> Error {
         faults.retain(Finding::is_fault);
-        faults.sort_by_key(|fault| fault.code);
+        let faults = lean::sorted_by(faults, |fault| fault.code);
         Error { faults, trail, cargo_lines }
     }
 

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
+use crate::lean;
 use crate::text;
 
 /// The largest text file that is read. The largest real one, `cuda.h`, has about 1 MiB.
@@ -53,9 +54,8 @@ pub(crate) fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
 
 /// The entries of a folder, sorted. A folder that cannot be read has none.
 pub(crate) fn list(dir: &Path) -> Vec<PathBuf> {
-    let mut entries: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    entries.sort();
-    entries
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    lean::sorted_by(entries, PathBuf::clone)
 }
 
 /// The existing paths under `root` that match a `/`-separated pattern, highest version first.
@@ -71,9 +71,8 @@ pub(crate) fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
             Some(wildcard) => {
                 let entries = fs::read_dir(dir).into_iter().flatten().flatten();
                 let hits = entries.filter(|entry| wildcard.matches_with(&entry.file_name().to_string_lossy(), options));
-                let mut hits: Vec<_> = hits.map(|entry| entry.path()).collect();
-                hits.sort_by_cached_key(|path| (std::cmp::Reverse(text::numbers(&name(path))), path.clone()));
-                hits
+                let newest_first = |path: &PathBuf| (std::cmp::Reverse(text::numbers(&name(path))), path.clone());
+                lean::sorted_by(hits.map(|entry| entry.path()).collect(), newest_first)
             }
         };
         found = found.iter().flat_map(step).collect();

@@ -48,6 +48,7 @@ mod files;
 #[cfg(feature = "cli")]
 mod init;
 mod kernels;
+mod lean;
 mod link;
 mod package;
 mod process;

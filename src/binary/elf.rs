@@ -185,17 +185,18 @@ impl Symbols {
         Err(damaged("its list of symbol versions does not end"))
     }
 
-    /// Pairs of a library and a version that it must define, such as `GLIBCXX_3.4.30`.
-    pub fn versions_needed(&self) -> io::Result<Vec<(String, String)>> {
+    /// Each library, and the versions that it must define, such as `GLIBCXX_3.4.30`.
+    pub fn versions_needed(&self) -> io::Result<Vec<(String, Vec<String>)>> {
         let Some((at, _)) = self.section(elf::SHT_GNU_VERNEED) else { return Ok(Vec::new()) };
         let mut needed = Vec::new();
         for (at, file) in self.linked::<elf::Verneed<LE>>(at, |file| file.vn_next)? {
-            let library = self.name(file.vn_file.get(LE))?;
+            let mut versions = Vec::new();
             for (_, version) in self.linked::<elf::Vernaux<LE>>(at + u64::from(file.vn_aux.get(LE)), |v| v.vna_next)? {
                 if version.vna_flags.get(LE) & elf::VER_FLG_WEAK == 0 {
-                    needed.push((library.clone(), self.name(version.vna_name.get(LE))?));
+                    versions.push(self.name(version.vna_name.get(LE))?);
                 }
             }
+            needed.push((self.name(file.vn_file.get(LE))?, versions));
         }
         Ok(needed)
     }

@@ -1,6 +1,6 @@
 //! Whether the copies that the loader picks have what the others ask of them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io;
 
 use super::closure::REDISTRIBUTABLE;
@@ -8,6 +8,7 @@ use super::{Code, Finding, Result, Severity};
 use crate::binary::elf::Symbols;
 use crate::binary::loader::{Closure, Route};
 use crate::binary::{Binary, system};
+use crate::lean;
 use crate::target::Os;
 
 /// Names the file that a read failed on.
@@ -36,32 +37,29 @@ fn lacking(provider: &Binary, user: &Binary, names: &[String], severity: Severit
 
 /// ELF symbol versions, such as `GLIBCXX_3.4.32`, that the chosen copy of a library does not define.
 pub(crate) fn versions(closure: &Closure, severity: Severity) -> Result<Vec<Finding>> {
-    let mut defined: HashMap<usize, Vec<String>> = HashMap::new();
-    let mut lacks: BTreeMap<usize, (usize, Vec<String>)> = BTreeMap::new();
-    for (user, library) in closure.loaded.iter().enumerate().filter(|(_, library)| library.route != Route::System) {
+    let mut findings = Vec::new();
+    // For each provider: the versions that it defines, and whether it has been reported.
+    let mut defined: Vec<Option<(Vec<String>, bool)>> = vec![None; closure.loaded.len()];
+    for library in closure.loaded.iter().filter(|library| library.route != Route::System) {
         let needed = Symbols::open(&library.binary.path).and_then(|symbols| symbols.versions_needed());
-        for (name, version) in reading(&library.binary, needed)? {
-            let Some(provider) = closure.position(&name) else { continue };
-            let has = match defined.get(&provider) {
-                Some(has) => has,
-                None => {
-                    let binary = &closure.loaded[provider].binary;
-                    let versions = Symbols::open(&binary.path).and_then(|symbols| symbols.versions_defined());
-                    defined.entry(provider).or_insert(reading(binary, versions)?)
+        for (name, mut versions) in reading(&library.binary, needed)? {
+            let Some(index) = closure.position(&name) else { continue };
+            let provider = &closure.loaded[index].binary;
+            let (has, is_reported) = match &mut defined[index] {
+                Some(known) => known,
+                unknown => {
+                    let versions = Symbols::open(&provider.path).and_then(|symbols| symbols.versions_defined());
+                    unknown.insert((reading(provider, versions)?, false))
                 }
             };
             // The loader accepts a library that has no versions at all.
-            if !has.is_empty() && !has.contains(&version) {
-                let (first_user, versions) = lacks.entry(provider).or_insert((user, Vec::new()));
-                versions.extend((*first_user == user).then_some(version));
+            versions.retain(|version| !has.is_empty() && !has.contains(version));
+            if !versions.is_empty() && !std::mem::replace(is_reported, true) {
+                findings.push(lacking(provider, &library.binary, &versions, severity));
             }
         }
     }
-    let binary = |index: usize| &closure.loaded[index].binary;
-    Ok(lacks
-        .into_iter()
-        .map(|(provider, (user, names))| lacking(binary(provider), binary(user), &names, severity))
-        .collect())
+    Ok(findings)
 }
 
 /// Imported names that nothing defines, among those asked of the libraries that `concerns` picks.
@@ -71,9 +69,9 @@ pub(crate) fn imports(
     severity: Severity,
     concerns: &dyn Fn(&Binary) -> bool,
 ) -> Result<Vec<Finding>> {
-    /// For one provider, or for any: each wanted name and its first user.
-    type Wanted = HashMap<Vec<u8>, usize>;
-    let mut wanted: BTreeMap<Option<usize>, Wanted> = BTreeMap::new();
+    // For each provider, and last for any of them: each wanted name and its first user.
+    let any = closure.loaded.len();
+    let mut wanted: Vec<HashMap<String, usize>> = vec![HashMap::new(); any + 1];
     for (user, library) in closure.loaded.iter().enumerate().filter(|(_, library)| library.route != Route::System) {
         let is_concerned = |name: &String| closure.get(name).is_some_and(|provider| concerns(&provider.binary));
         if library.binary.os != Os::Linux && !library.binary.needed.iter().any(is_concerned) {
@@ -82,24 +80,25 @@ pub(crate) fn imports(
         for import in reading(&library.binary, library.binary.imports())? {
             if import.library.as_ref().is_none_or(is_concerned) {
                 let provider = import.library.and_then(|name| closure.position(&name));
-                wanted.entry(provider).or_default().entry(import.name.into_bytes()).or_insert(user);
+                wanted[provider.unwrap_or(any)].entry(import.name).or_insert(user);
             }
         }
     }
     let mut findings = Vec::new();
-    for (provider, mut names) in wanted {
+    for (index, mut names) in wanted.into_iter().enumerate().filter(|(_, names)| !names.is_empty()) {
+        let provider = (index != any).then_some(index);
         for library in provider.map_or(&closure.loaded[..], |index| &closure.loaded[index..=index]) {
-            if !reading(&library.binary, library.binary.visit_exports(&mut |name| _ = names.remove(name)))? {
+            if !reading(
+                &library.binary,
+                library.binary.visit_exports(&mut |name| _ = names.remove(&*String::from_utf8_lossy(name))),
+            )? {
                 names.clear();
             }
         }
-        let mut by_user: BTreeMap<usize, Vec<String>> = BTreeMap::new();
-        names.into_iter().for_each(|(name, user)| {
-            by_user.entry(user).or_default().push(String::from_utf8_lossy(&name).into_owned())
-        });
-        for (user, mut names) in by_user {
-            names.sort();
-            let user = &closure.loaded[user].binary;
+        let mut by_user = vec![Vec::new(); any];
+        names.into_iter().for_each(|(name, user)| by_user[user].push(name));
+        for (user, names) in closure.loaded.iter().zip(by_user) {
+            let (user, mut names) = (&user.binary, lean::sorted(names));
             // An extension gets these from the interpreter that loads it.
             names.retain(|name| user.os != Os::Linux || !name.trim_start_matches('_').starts_with("Py"));
             findings.extend(match provider {

@@ -10,6 +10,7 @@ use super::{libtorch_search, nvcc, python};
 use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::environment::Setting;
+use crate::lean;
 use crate::package::Package;
 use crate::target::Os;
 use crate::{files, text};
@@ -188,7 +189,7 @@ pub(crate) fn guesses(context: &Context, need: Need, libtorch: Option<&Libtorch>
         if chosen { &mut active } else { &mut others }.push(toolkit);
     }
     others.extend(default_roots(context).iter().map(|(root, via)| layout::read(context, root, via)));
-    others.sort_by_key(|toolkit| Reverse((toolkit.version.major, toolkit.version.minor)));
+    let others = lean::sorted_by(others, |toolkit| Reverse((toolkit.version.major, toolkit.version.minor)));
 
     let major = libtorch.and_then(Libtorch::cuda_version).map(|version| version.major);
     let mut found: Vec<(bool, Toolkit)> = Vec::new();
@@ -207,7 +208,7 @@ pub(crate) fn guesses(context: &Context, need: Need, libtorch: Option<&Libtorch>
         context.note(format!("toolkit: {verdict} ({})", toolkit.found_via));
         found.extend(is_usable.then_some((is_active, toolkit)));
     }
-    found.sort_by_key(|(is_active, toolkit)| {
+    let found = lean::sorted_by(found, |(is_active, toolkit)| {
         let fits = major == Some(toolkit.version.major);
         Reverse((if need == Need::Libraries { fits } else { toolkit.nvcc.is_some() }, *is_active, fits))
     });

@@ -65,7 +65,7 @@ fn carry_out(context: &Context, plan: &Plan) -> Result<Vec<String>> {
     let mut directives = plan.directives.iter();
     let mut folders = std::collections::HashSet::new();
     lines.retain(|_| match directives.next() {
-        Some(Directive::Search(dir)) => folders.insert(dir),
+        Some(Directive::Search(dir)) => folders.insert(dir.clone()),
         Some(Directive::Library(spec)) if spec.contains(':') && named.contains(spec) => false,
         Some(Directive::Library(spec)) => {
             named.push(spec.clone());

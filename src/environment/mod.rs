@@ -3,7 +3,7 @@
 mod setting;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
@@ -13,8 +13,8 @@ use crate::check::{Code, Finding, Result};
 use crate::target::{Os, Target};
 
 pub(crate) struct Environment {
-    variables: BTreeMap<String, OsString>,
-    read: RefCell<BTreeSet<String>>,
+    variables: HashMap<String, OsString>,
+    read: RefCell<Vec<String>>,
     pub host: Target,
     pub target: Target,
 }
@@ -31,11 +31,11 @@ impl Environment {
         Environment::new(variables, host, target)
     }
 
-    pub fn process_variables() -> BTreeMap<String, OsString> {
+    pub fn process_variables() -> HashMap<String, OsString> {
         std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value)).collect()
     }
 
-    pub fn new(mut variables: BTreeMap<String, OsString>, host: Target, target: Target) -> Environment {
+    pub fn new(mut variables: HashMap<String, OsString>, host: Target, target: Target) -> Environment {
         if host.os == Os::Windows {
             variables = variables.into_iter().map(|(name, value)| (name.to_ascii_uppercase(), value)).collect();
         }
@@ -58,7 +58,7 @@ impl Environment {
 
     /// A user's variable, exactly as it is set.
     pub fn raw(&self, name: &str) -> Option<&OsStr> {
-        self.read.borrow_mut().insert(name.to_owned());
+        self.read.borrow_mut().push(name.to_owned());
         self.untracked(name)
     }
 
@@ -118,11 +118,13 @@ impl Environment {
     }
 
     pub fn names_read(&self) -> Vec<String> {
-        self.read.borrow().iter().cloned().collect()
+        let mut names = crate::lean::sorted(self.read.borrow().clone());
+        names.dedup();
+        names
     }
 
     /// Every variable, for a child process.
-    pub fn all(&self) -> &BTreeMap<String, OsString> {
+    pub fn all(&self) -> &HashMap<String, OsString> {
         &self.variables
     }
 }

@@ -5,6 +5,7 @@ use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::discover::toolkit::Toolkit;
 use crate::discover::{gpu, toolkit_search};
+use crate::lean;
 use crate::target::Cpu;
 use crate::text;
 
@@ -126,9 +127,9 @@ pub(super) fn choose(
     from_builder: &[String],
 ) -> Result<Vec<Arch>> {
     let listed = context.ask(nvcc, &["--list-gpu-code"]).unwrap_or_default();
-    let mut supported: Vec<u32> =
+    let supported: Vec<u32> =
         listed.split_whitespace().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).collect();
-    supported.sort_unstable();
+    let supported = lean::sorted_by(supported, |&number| number);
     let compiler = Compiler { context, toolkit, supported };
     let native = || ("the GPUs present".to_owned(), vec![("native".to_owned(), Item::Native)]);
     let (source, items) = requested_architectures(context, from_builder)?.unwrap_or_else(native);
@@ -151,7 +152,7 @@ pub(super) fn choose(
         }
         chosen.extend(archs);
     }
-    chosen.sort_by_key(|arch| (arch.is_ptx, arch.clone()));
+    let mut chosen = lean::sorted_by(chosen, |arch| (arch.is_ptx, arch.clone()));
     chosen.dedup_by_key(|arch| arch.name());
     context
         .note(format!("kernels: architectures from {source}: {:?}", chosen.iter().map(Arch::name).collect::<Vec<_>>()));

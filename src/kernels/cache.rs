@@ -9,6 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use crate::lean;
 use crate::{files, text};
 
 fn record_of(object: &Path) -> PathBuf {
@@ -96,10 +97,8 @@ impl Cache {
     }
 
     /// Every file that an object was made from.
-    pub fn inputs(&self) -> Vec<&Path> {
-        let mut inputs: Vec<_> = self.known.keys().map(Path::new).collect();
-        inputs.sort_by_key(|path| path.as_os_str());
-        inputs
+    pub fn inputs(&self) -> Vec<String> {
+        lean::sorted(self.known.keys().cloned().collect())
     }
 }
 

@@ -12,6 +12,7 @@ use super::scratch::Scratch;
 use super::{hints, jobs};
 use crate::check::{Code, Finding, Result};
 use crate::context::Context;
+use crate::lean;
 use crate::process::Finished;
 use crate::{files, text};
 
@@ -44,14 +45,14 @@ pub(super) fn units(context: &Context, compiler: &Compiler, units: &[Unit], dir:
     }
     context.note(format!("kernels: {} of {} to compile", stale.len(), units.len()));
     // The slowest file goes first, so that it does not run alone at the end.
-    stale.sort_by_key(|(cost, ..)| *cost);
-    let stale: Vec<_> = stale.into_iter().map(|(_, unit, key)| (unit, key)).collect();
+    let stale: Vec<_> =
+        lean::sorted_by(stale, |(cost, ..)| *cost).into_iter().map(|(_, unit, key)| (unit, key)).collect();
     let outcome = if stale.is_empty() {
         Ok(())
     } else {
         run(context, compiler, &stale, &Scratch::new(context, dir)?, &mut cache)
     };
-    cache.inputs().into_iter().for_each(|input| watch(context, input));
+    cache.inputs().iter().for_each(|input| watch(context, input.as_ref()));
     outcome
 }
 

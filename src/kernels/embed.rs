@@ -1,6 +1,5 @@
 //! PTX, cubin and fatbin files under names that a crate can rely on, and the Rust file that embeds them.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::Output;
@@ -26,9 +25,8 @@ fn names(sources: &[PathBuf]) -> Result<Vec<String>> {
         tail(source, (1..=source.iter().count()).find(is_unique).unwrap_or(1))
     };
     let names: Vec<_> = sources.iter().map(name).collect();
-    let mut seen = HashMap::new();
     for (name, source) in names.iter().zip(sources) {
-        if let Some(other) = seen.insert(name, source) {
+        if let Some((_, other)) = names.iter().zip(sources).find(|(own, other)| *own == name && *other != source) {
             let what =
                 format!("{} would both be embedded as {}", text::join_paths(&[other, source]), name.to_uppercase());
             return Err(Finding::fault(Code::KernelSource, what).fix("rename one of them"));

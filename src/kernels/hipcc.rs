@@ -8,6 +8,7 @@ use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::discover::gpu;
 use crate::discover::rocm::Rocm;
+use crate::lean;
 use crate::link::path_text;
 use crate::target::Os;
 use crate::text;
@@ -56,7 +57,7 @@ fn architectures(context: &Context, kernels: &Kernels, hip_major: u64) -> Result
             format!("no GPU was found; compiling for {}. {VARIABLE} narrows this", names.join(" ")),
         ));
     }
-    names.sort();
+    let mut names = lean::sorted(names);
     names.dedup();
     Ok(names)
 }

@@ -2,11 +2,12 @@
 
 use std::io;
 use std::process::Command;
-use std::sync::{OnceLock, mpsc};
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use jobserver::{Acquired, Client};
 
+use crate::lean::{self, Mailbox};
 use crate::process::{self, Finished};
 
 enum Event {
@@ -35,9 +36,9 @@ pub(super) fn run(
     finished: &mut dyn FnMut(usize, SystemTime, io::Result<Finished>) -> bool,
 ) {
     let limit = limit.clamp(1, commands.len().max(1));
-    let (sender, events) = mpsc::channel();
-    let token_sender = sender.clone();
-    let on_token = move |token| drop(token_sender.send(Event::Token(token)));
+    let events = Mailbox::new();
+    let token_sender = events.clone();
+    let on_token = move |token| token_sender.post(Event::Token(token));
     let helper = jobserver().filter(|_| limit > 1).and_then(|client| client.clone().into_helper_thread(on_token).ok());
     (1..limit).for_each(|_| helper.iter().for_each(jobserver::HelperThread::request_token));
 
@@ -49,26 +50,27 @@ pub(super) fn run(
         while running < allowed
             && let Some((index, mut command)) = pending.pop()
         {
-            let sender = sender.clone();
-            std::thread::spawn(move || {
+            let sender = events.clone();
+            lean::spawn(Box::new(move || {
                 let started = SystemTime::now();
-                let _ = sender.send(Event::Done(index, started, process::run(&mut command, timeout)));
-            });
+                sender.post(Event::Done(index, started, process::run(&mut command, timeout)));
+            }));
             running += 1;
         }
         if running == 0 {
             return;
         }
         tokens.truncate(running - 1);
-        match events.recv() {
-            Ok(Event::Token(token)) => tokens.extend(token),
-            Ok(Event::Done(index, started, outcome)) => {
+        match events.take(timeout) {
+            Some(Event::Token(token)) => tokens.extend(token),
+            Some(Event::Done(index, started, outcome)) => {
                 running -= 1;
                 if !finished(index, started, outcome) {
                     pending.clear();
                 }
             }
-            Err(_) => return,
+            // Each command is stopped at its own time-out, and reports that.
+            None => {}
         }
     }
 }

@@ -196,3 +196,13 @@ fn any_text_stays_one_toml_string() {
         assert!(value.contains('\n') || saved["env"]["LIBTORCH"].as_str() == Some(&value));
     });
 }
+
+#[test]
+fn the_lean_sort_agrees_with_std_s_stable_one() {
+    for_seeds(|rng| {
+        let mut pairs: Vec<_> = (0..rng.usize(..50)).map(|position| (rng.u8(..6), position)).collect();
+        let sorted = crate::lean::sorted_by(pairs.clone(), |pair| pair.0);
+        pairs.sort_by_key(|pair| pair.0);
+        assert_eq!(sorted, pairs);
+    });
+}
