@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use crate::check::{Code, Finding, Result};
 use crate::environment::Environment;
+use crate::lean::Gather;
 use crate::{files, process, text};
 
 /// How long a tool may take to describe itself.
@@ -142,7 +143,7 @@ impl Context {
     /// Every program of this name on `PATH`, in order.
     pub fn on_path(&self, name: &str) -> Vec<PathBuf> {
         let name = self.env.host.program(name);
-        self.env.folders("PATH").iter().map(|dir| self.path(dir.join(&name))).filter(|path| path.is_file()).collect()
+        self.env.folders("PATH").iter().map(|dir| self.path(dir.join(&name))).filter(|path| path.is_file()).gather()
     }
 
     /// The program that a user's value names, by its path or by its name on `PATH`.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::check::{Code, Finding};
-use crate::lean;
+use crate::lean::{self, Gather};
 
 /// How many lines of the trail an error shows.
 const TRAIL_LINES: usize = 12;
@@ -62,7 +62,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let faults: Vec<_> = self.faults.iter().map(|fault| format!("cuda-link: {fault}")).collect();
+        let faults = self.faults.iter().map(|fault| format!("cuda-link: {fault}")).gather();
         f.write_str(&faults.join("\n\n"))?;
         if !self.trail.is_empty() {
             f.write_str("\n\nwhat was looked at (CUDA_LINK_DEBUG=1 shows all of it):")?;

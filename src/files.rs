@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
-use crate::lean;
+use crate::lean::{self, Gather};
 use crate::text;
 
 /// The largest text file that is read. The largest real one, `cuda.h`, has about 1 MiB.
@@ -26,7 +26,7 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
         return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_TEXT >> 20)));
     }
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect::<Vec<_>>())
+        String::from_utf16_lossy(&bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).gather())
     };
     Ok(match bytes.as_slice() {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
@@ -54,7 +54,7 @@ pub(crate) fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
 
 /// The entries of a folder, sorted. A folder that cannot be read has none.
 pub(crate) fn list(dir: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).gather();
     lean::sorted_by(entries, PathBuf::clone)
 }
 
@@ -72,10 +72,10 @@ pub(crate) fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
                 let entries = fs::read_dir(dir).into_iter().flatten().flatten();
                 let hits = entries.filter(|entry| wildcard.matches_with(&entry.file_name().to_string_lossy(), options));
                 let newest_first = |path: &PathBuf| (std::cmp::Reverse(text::numbers(&name(path))), path.clone());
-                lean::sorted_by(hits.map(|entry| entry.path()).collect(), newest_first)
+                lean::sorted_by(hits.map(|entry| entry.path()).gather(), newest_first)
             }
         };
-        found = found.iter().flat_map(step).collect();
+        found = found.iter().flat_map(step).gather();
     }
     found.retain(|path| path.exists());
     found

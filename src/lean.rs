@@ -1,10 +1,23 @@
 //! Stand-ins for the parts of std that cost the most to compile. Every clean build of a user's crate compiles this
-//! one, and std's sort and channel are compiled anew, at length, for each type that they are used with.
+//! one, and std's sort, channel and `collect` are compiled anew, at length, for each type that they are used with.
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
+
+pub(crate) trait Gather: Iterator + Sized {
+    /// `collect` into a `Vec`, without the size hints and special cases.
+    fn gather(self) -> Vec<Self::Item> {
+        let mut items = Vec::new();
+        for item in self {
+            items.push(item);
+        }
+        items
+    }
+}
+
+impl<I: Iterator> Gather for I {}
 
 /// A stable sort by key, which works each key out once.
 pub(crate) fn sorted_by<T, K: Ord>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use semver::Version;
 
+use crate::lean::Gather;
+
 /// Reads the leading numbers of a version as vendors spell it: `2.15.0+cu132`, `v13.2`, `2.16.0a0`, `12`.
 pub(crate) fn version(text: &str) -> Option<Version> {
     let text = text.trim().trim_start_matches(['v', 'V']);
@@ -20,7 +22,7 @@ pub(crate) fn release(version: &Version) -> String {
 
 /// Every run of digits in `text`, for sorting names such as `cuda-12.10` after `cuda-12.9`.
 pub(crate) fn numbers(text: &str) -> Vec<u64> {
-    text.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
+    text.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).gather()
 }
 
 /// The number in a C header's `#define NAME 123`.
@@ -71,7 +73,7 @@ pub(crate) fn words(line: &str) -> Vec<String> {
 #[cfg(feature = "metadata")]
 pub(crate) fn nearest<'a>(word: &str, choices: &[&'a str]) -> &'a str {
     let distance = |choice: &&&str| {
-        let mut row: Vec<usize> = (0..=choice.len()).collect();
+        let mut row: Vec<usize> = (0..=choice.len()).gather();
         for (i, a) in word.bytes().enumerate() {
             let mut diagonal = std::mem::replace(&mut row[0], i + 1);
             for (j, b) in choice.bytes().enumerate() {
@@ -85,7 +87,7 @@ pub(crate) fn nearest<'a>(word: &str, choices: &[&'a str]) -> &'a str {
 }
 
 pub(crate) fn join_paths(paths: &[impl AsRef<Path>]) -> String {
-    paths.iter().map(|path| path.as_ref().display().to_string()).collect::<Vec<_>>().join(", ")
+    paths.iter().map(|path| path.as_ref().display().to_string()).gather().join(", ")
 }
 
 /// A short name for `value`. It may change with the Rust version, which only costs a rebuild.

@@ -8,6 +8,7 @@ use object::{LittleEndian as LE, U16, U32};
 
 use super::source::{MAX_NEEDED, Source, damaged, string_in, text_in};
 use super::{Binary, Import};
+use crate::lean::Gather;
 use crate::target::{Cpu, Os};
 
 pub(crate) const MACHINES: [(Cpu, u16); 4] = [
@@ -45,7 +46,7 @@ pub(super) fn read(path: &Path, source: Source) -> io::Result<Binary> {
     };
     let table = values(elf::DT_STRTAB).next().and_then(file_offset).ok_or_else(|| damaged("it has no string table"))?;
     let strings = |tag| values(tag).map(|at| source.string(table.saturating_add(at))).collect::<io::Result<Vec<_>>>();
-    let folders = |tag| Ok::<_, io::Error>(strings(tag)?.pop().map(|list| list.split(':').map(String::from).collect()));
+    let folders = |tag| Ok::<_, io::Error>(strings(tag)?.pop().map(|list| list.split(':').map(String::from).gather()));
     binary.needed = strings(elf::DT_NEEDED)?;
     binary.own_name = strings(elf::DT_SONAME)?.pop();
     binary.runpath = folders(elf::DT_RUNPATH)?;

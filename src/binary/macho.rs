@@ -8,6 +8,7 @@ use object::{BigEndian as BE, LittleEndian as LE};
 
 use super::source::{MAX_STRING, Source, damaged, string_in, text_in, value_in};
 use super::{Binary, Import};
+use crate::lean::Gather;
 use crate::target::{Cpu, Os};
 
 /// The commands that name another library. Symbols refer to them by their position.
@@ -100,7 +101,7 @@ impl Image {
     }
 
     pub fn imports(&self) -> io::Result<Vec<Import>> {
-        let libraries: Vec<_> = self.commands.iter().filter(|(kind, _)| LIBRARY_COMMANDS.contains(kind)).collect();
+        let libraries = self.commands.iter().filter(|(kind, _)| LIBRARY_COMMANDS.contains(kind)).gather();
         let (symbols, names) = self.symbols()?;
         let mut imports = Vec::new();
         for symbol in symbols.iter().filter(|symbol| symbol.n_type & macho::N_TYPE == macho::N_UNDF) {

@@ -8,6 +8,7 @@ use object::{LittleEndian as LE, U32, U64};
 
 use super::source::{MAX_NEEDED, Source, damaged, string_in};
 use super::{Binary, Import};
+use crate::lean::Gather;
 use crate::target::{Cpu, Os};
 
 /// An image exports at most this many names, so no more can be imported from it.
@@ -78,8 +79,8 @@ impl Image {
         let name = |entry: &pe::ImageDelayloadDescriptor| entry.dll_name_rva;
         let delayed = self.libraries(pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT, name)?;
         Ok(Binary {
-            needed: self.imported()?.into_iter().map(|(name, _)| name).collect(),
-            optional: delayed.into_iter().map(|(name, _)| name).collect(),
+            needed: self.imported()?.into_iter().map(|(name, _)| name).gather(),
+            optional: delayed.into_iter().map(|(name, _)| name).gather(),
             ..Binary::new(path, Os::Windows, self.cpu)
         })
     }

@@ -6,6 +6,7 @@ use super::short_name;
 use super::source::{Source, text_in, value_in};
 use crate::context::Context;
 use crate::files;
+use crate::lean::Gather;
 use crate::target::{Os, Target};
 
 const C_LIBRARY: &[&str] = &["c", "m", "dl", "rt", "pthread", "util", "resolv", "mvec", "anl", "ld64"];
@@ -74,7 +75,7 @@ impl System {
         let folders = match target.os {
             Os::Windows if context.sysroot.is_some() => context.system_matches("[W]indows/[S]ystem32"),
             Os::Windows => {
-                context.env.untracked("SystemRoot").map(|dir| Path::new(dir).join("System32")).into_iter().collect()
+                context.env.untracked("SystemRoot").map(|dir| Path::new(dir).join("System32")).into_iter().gather()
             }
             Os::Apple => vec![root.join("usr/lib")],
             Os::Linux | Os::Other => {
@@ -84,7 +85,7 @@ impl System {
                     configured = configured_folders(context);
                 }
                 let names = [format!("lib/{}", target.multiarch()), "lib64".to_owned(), "lib".to_owned()];
-                names.iter().flat_map(|name| [root.join(name), root.join("usr").join(name)]).collect()
+                names.iter().flat_map(|name| [root.join(name), root.join("usr").join(name)]).gather()
             }
         };
         System { target: target.clone(), folders, visible, cache, configured, root }
@@ -98,16 +99,16 @@ impl System {
     pub fn candidates(&self, name: &str) -> Vec<PathBuf> {
         let cached =
             cached_paths(&self.cache, name).into_iter().map(|path| self.root.join(path.trim_start_matches('/')));
-        cached.chain(self.configured.iter().chain(&self.folders).map(|dir| dir.join(name))).collect()
+        cached.chain(self.configured.iter().chain(&self.folders).map(|dir| dir.join(name))).gather()
     }
 }
 
 /// The folders in `ld.so.conf`, which stand in for a cache that has not been made.
 fn configured_folders(context: &Context) -> Vec<PathBuf> {
     let lists = ["etc/ld.so.conf.d/*.conf", "etc/ld.so.conf"].into_iter().flat_map(|name| context.system_matches(name));
-    let text: Vec<_> = lists.filter_map(|list| files::read_text(&list).ok()).collect();
+    let text = lists.filter_map(|list| files::read_text(&list).ok()).gather();
     let lines = text.iter().flat_map(|text| text.lines()).map(str::trim);
-    lines.filter(|line| line.starts_with('/')).map(|line| context.system_path(line)).collect()
+    lines.filter(|line| line.starts_with('/')).map(|line| context.system_path(line)).gather()
 }
 
 /// Looks `name` up in glibc's cache: a 48-byte header, then 24-byte entries of flags, name, path and CPU features.

@@ -3,6 +3,7 @@
 use super::{Code, Finding, Severity};
 use crate::binary::loader::{Closure, Missing};
 use crate::binary::system::{self, System};
+use crate::lean::Gather;
 use crate::target::Os;
 use crate::text;
 
@@ -16,7 +17,7 @@ pub(crate) fn loadable(
     severity: Severity,
     fix: &dyn Fn(&Missing) -> String,
 ) -> Vec<Finding> {
-    let mut findings: Vec<_> = closure.damaged.iter().map(|(path, error)| Finding::unreadable(path, error)).collect();
+    let mut findings = closure.damaged.iter().map(|(path, error)| Finding::unreadable(path, error)).gather();
     let os = system.target.os;
     // A wheel may count on these being part of the system.
     let comes_with_target = |name: &str| {
@@ -31,7 +32,7 @@ pub(crate) fn loadable(
     let (runtime, others): (Vec<_>, Vec<_>) =
         absent.partition(|missing| os == Os::Windows && system::is_vc_runtime(&missing.name));
     if !runtime.is_empty() {
-        let names: Vec<_> = runtime.iter().map(|missing| missing.name.as_str()).collect();
+        let names = runtime.iter().map(|missing| missing.name.as_str()).gather();
         findings.push(
             Finding::new(severity, Code::VcRuntime, "the Microsoft Visual C++ Redistributable is missing or too old")
                 .why(format!("Windows has no {}, and blames whichever DLL asks for it", names.join(", ")))

@@ -7,6 +7,7 @@ use semver::Version;
 use super::{Code, Finding, Severity};
 use crate::context::Context;
 use crate::discover::libtorch::Libtorch;
+use crate::lean::Gather;
 use crate::package::{Package, TorchSys};
 use crate::{files, text};
 
@@ -105,7 +106,7 @@ pub(crate) fn staleness(context: &Context, package: &Package, libtorch: &Libtorc
         &["LIBTORCH", "LIBTORCH_LIB", "LIBTORCH_INCLUDE", "LIBTORCH_CXX11_ABI", "LIBTORCH_STATIC", BYPASS];
     let Ok(record) = context.work_dir().map(|dir| dir.join("torch-sys")) else { return };
     let watched = if is_told_by_python(libtorch) { &WATCHED[4..] } else { WATCHED };
-    let values: Vec<_> = watched.iter().chain(&["LIBTORCH_USE_PYTORCH"]).map(|name| context.env.raw(name)).collect();
+    let values = watched.iter().chain(&["LIBTORCH_USE_PYTORCH"]).map(|name| context.env.raw(name)).gather();
     let (variables, now) = (text::digest(&(values, &package.tch_version)), identity(libtorch));
 
     let reported = context.env.untracked("DEP_TCH_LIBTORCH_LIB").map(Path::new);

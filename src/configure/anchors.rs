@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::binary::elf::Symbols;
 use crate::binary::import_library;
+use crate::lean::Gather;
 use crate::link::{Anchor, Library, Role};
 use crate::target::Os;
 
@@ -66,7 +67,7 @@ pub(super) fn for_elf(libraries: &mut [Library], may_borrow: bool) -> Result<(),
         library.anchor =
             choose(index, known(Os::Linux, &library.name)).map_err(|error| (index, error))?.map(Anchor::Own);
     }
-    let lenders: Vec<_> = (0..libraries.len()).rev().filter(|&index| libraries[index].role == Role::Core).collect();
+    let lenders = (0..libraries.len()).rev().filter(|&index| libraries[index].role == Role::Core).gather();
     for library in
         libraries.iter_mut().filter(|library| may_borrow && library.role != Role::Driver && library.anchor.is_none())
     {

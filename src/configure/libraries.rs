@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::discover::libraries::{self, LibraryFiles};
 use crate::discover::libtorch::{Backend, Libtorch};
 use crate::files;
+use crate::lean::Gather;
 use crate::link::{Library, Reach, Role};
 use crate::target::Os;
 
@@ -53,7 +54,7 @@ impl Selection {
             if choices.gpu == Some(false) && libtorch.backend != Backend::Cpu {
                 // libtorch.so holds nothing but the need for the backend.
                 selection.left_out =
-                    std::mem::take(&mut backend).iter().chain(&["torch"]).map(|&name| name.to_owned()).collect();
+                    std::mem::take(&mut backend).iter().chain(&["torch"]).map(|&name| name.to_owned()).gather();
             }
             let names =
                 backend.iter().map(|&name| (name, Role::Kept)).chain([("torch_cpu", Role::Core), ("c10", Role::Core)]);
@@ -73,7 +74,7 @@ impl Selection {
         selection.resolve(context, &mut loader, libtorch, &mut further);
         if !choices.cuda_libs.is_empty() {
             let in_use = selection.closure.loaded.iter().filter(|library| short_name(&library.name).starts_with("cu"));
-            let mut beside: Vec<_> = in_use.map(|library| files::parent(&library.binary.path).to_owned()).collect();
+            let mut beside = in_use.map(|library| files::parent(&library.binary.path).to_owned()).gather();
             beside.extend(loader.preferred.iter().cloned());
             for name in choices.cuda_libs.iter().map(|name| libraries::bare_name(name)) {
                 let role = if system::is_driver(name) { Role::Driver } else { Role::Named };
@@ -121,7 +122,7 @@ impl Selection {
             }
         }
         let own_folders = roots.iter().map(|root| files::parent(&root.path).to_owned());
-        loader.preferred = libraries::usable(system, loader.preferred.iter().cloned().chain(own_folders).collect());
+        loader.preferred = libraries::usable(system, loader.preferred.iter().cloned().chain(own_folders).gather());
         // On Windows nothing leads from a DLL to the parts that it opens later, so those are staged too.
         let resolve = |loader: &Loader<'_>| {
             if target.os == Os::Windows { loader.resolve_with_parts(&roots) } else { loader.resolve(&roots) }
@@ -185,13 +186,13 @@ impl Selection {
     }
 
     pub fn shipped(&self, system: &System) -> Vec<PathBuf> {
-        self.own(system).map(|library| library.binary.path.clone()).collect()
+        self.own(system).map(|library| library.binary.path.clone()).gather()
     }
 
     pub fn run_dirs(&self, system: &System) -> Vec<PathBuf> {
         let direct = self.own(system).filter(|library| matches!(library.route, Route::Root | Route::Added));
         files::unique(
-            direct.chain(self.helped(system)).map(|library| files::parent(&library.binary.path).to_owned()).collect(),
+            direct.chain(self.helped(system)).map(|library| files::parent(&library.binary.path).to_owned()).gather(),
         )
     }
 

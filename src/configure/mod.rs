@@ -14,6 +14,7 @@ use crate::context::Context;
 use crate::discover::libtorch::{Backend, Libtorch};
 use crate::discover::libtorch_search;
 use crate::files;
+use crate::lean::Gather;
 use crate::link::{self, Directive, Inputs, Plan, Reach};
 use crate::package::{Package, TorchSys};
 use crate::target::Os;
@@ -106,7 +107,7 @@ impl Request {
             work_dir: context.work_dir()?,
         })?;
         let shipped = selection.shipped(system);
-        let folders = files::unique(shipped.iter().map(|path| files::parent(path).to_owned()).collect());
+        let folders = files::unique(shipped.iter().map(|path| files::parent(path).to_owned()).gather());
         for folder in &folders {
             plan.directives.push(Directive::Env(LINKED_FROM, link::path_text(folder)?.to_owned()));
         }
@@ -170,7 +171,7 @@ fn facts(libtorch: Option<&Libtorch>, with_gpu: bool) -> Plan {
         Backend::Hip => &["torch", "gpu", "hip"],
         Backend::Xpu => &["torch", "gpu", "xpu"],
     };
-    let mut directives: Vec<_> = names.iter().map(|name| Directive::Cfg(format!("cuda_link=\"{name}\""))).collect();
+    let mut directives = names.iter().map(|name| Directive::Cfg(format!("cuda_link=\"{name}\""))).gather();
     let version = libtorch.and_then(Libtorch::version).map(ToString::to_string);
     let backend_version = libtorch.filter(|_| with_gpu).and_then(Libtorch::backend_version);
     directives.push(Directive::Env("CUDA_LINK_TORCH_VERSION", version.unwrap_or_default()));

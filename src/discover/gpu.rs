@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::context::Context;
+use crate::lean::Gather;
 use crate::{files, process, text};
 
 const SMI_TIMEOUT: Duration = Duration::from_secs(5);
@@ -24,7 +25,7 @@ pub(crate) fn nvidia_capabilities(context: &Context) -> Vec<u32> {
         let (major, minor) = (major.parse::<u8>().ok()?, minor.parse::<u8>().ok().filter(|&minor| minor < 10)?);
         Some(u32::from(major) * 10 + u32::from(minor))
     };
-    answer.lines().filter_map(capability).collect()
+    answer.lines().filter_map(capability).gather()
 }
 
 /// Names such as `gfx90a`, from the kernel driver's list of devices.
@@ -35,5 +36,5 @@ pub(crate) fn amd_targets(context: &Context) -> Vec<String> {
         let number = *text::numbers(line).first().filter(|&&number| number > 0)?;
         Some(format!("gfx{}{}{:x}", number / 10000, number / 100 % 100, number % 100))
     };
-    nodes.iter().filter_map(|node| files::read_text(node).ok()).filter_map(target).collect()
+    nodes.iter().filter_map(|node| files::read_text(node).ok()).filter_map(target).gather()
 }

@@ -10,6 +10,7 @@ use crate::binary::short_name;
 use crate::binary::system::{self, System};
 use crate::check::{Code, Finding, Result};
 use crate::context::Context;
+use crate::lean::Gather;
 use crate::target::{Os, Target};
 use crate::{files, text};
 
@@ -57,7 +58,7 @@ pub(crate) fn installed_with(context: &Context, libtorch: &Libtorch) -> Vec<Path
 fn environment_folders(context: &Context, prefix: &Path) -> Vec<PathBuf> {
     match context.env.target.os {
         Os::Windows => {
-            ["Library/bin/x64", "Library/bin", "bin"].iter().flat_map(|dir| files::matching(prefix, dir)).collect()
+            ["Library/bin/x64", "Library/bin", "bin"].iter().flat_map(|dir| files::matching(prefix, dir)).gather()
         }
         _ => vec![prefix.join("lib")],
     }
@@ -68,10 +69,10 @@ fn environment_folders(context: &Context, prefix: &Path) -> Vec<PathBuf> {
 pub(crate) fn further_afield(context: &Context, libtorch: Option<&Libtorch>) -> Vec<PathBuf> {
     let target = &context.env.target;
     let environments = python::active_environments(context);
-    let mut sites: Vec<_> = libtorch.iter().flat_map(|libtorch| libtorch.sites.clone()).collect();
+    let mut sites = libtorch.iter().flat_map(|libtorch| libtorch.sites.clone()).gather();
     sites.extend(environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)));
     let sites = sites.iter().flat_map(|site| python::with_pth_folders(site)).chain(context.env.folders("PYTHONPATH"));
-    let mut dirs: Vec<_> = sites.flat_map(|site| wheel_library_folders(context, &site)).collect();
+    let mut dirs = sites.flat_map(|site| wheel_library_folders(context, &site)).gather();
     let own = libtorch.and_then(|libtorch| python::prefix_of(&libtorch.root));
     let prefixes = own.into_iter().chain(environments.iter().map(|(_, prefix)| prefix.as_path()));
     dirs.extend(prefixes.flat_map(|prefix| environment_folders(context, prefix)));
@@ -130,7 +131,7 @@ pub(crate) fn kept(context: &Context, libtorch: Option<&Libtorch>, name: &Path) 
         Some(context.path(name)).filter(|path| path.is_file())
     } else {
         let packages: Vec<_> =
-            libtorch.iter().flat_map(|libtorch| &libtorch.sites).map(|site| site.join(name)).collect();
+            libtorch.iter().flat_map(|libtorch| &libtorch.sites).map(|site| site.join(name)).gather();
         let extension = if target.os == Os::Windows { "_C*.pyd" } else { "_C*.so" };
         dirs.extend(packages.iter().flat_map(|package| [package.clone(), package.join("lib")]));
         let in_package = || packages.iter().flat_map(|package| files::matching(package, extension)).next();
@@ -174,7 +175,7 @@ pub(crate) fn cuda_library(
                 link_dirs.iter().map(|dir| dir.join(target.link_library(name))).find(|path| path.is_file())?
             }
             _ if is_driver => {
-                let stubs: Vec<_> = link_dirs.iter().map(|dir| dir.join("stubs")).collect();
+                let stubs = link_dirs.iter().map(|dir| dir.join("stubs")).gather();
                 let installed =
                     || system.candidates(&format!("lib{name}.so.1")).into_iter().find(|path| path.is_file());
                 shared_in(target, &stubs, name).or_else(installed)?
@@ -185,7 +186,7 @@ pub(crate) fn cuda_library(
     };
     // On Windows the import libraries are in `lib` or `lib/x64`, one or two folders above the DLLs.
     let above = beside.iter().flat_map(|dir| dir.ancestors().take(3));
-    let link_dirs: Vec<_> = above.flat_map(|dir| [dir.join("lib").join("x64"), dir.join("lib")]).collect();
+    let link_dirs = above.flat_map(|dir| [dir.join("lib").join("x64"), dir.join("lib")]).gather();
     if let Some(found) = files_in(beside, &link_dirs) {
         return Ok(found);
     }

@@ -6,6 +6,7 @@ use super::libtorch::{BACKENDS, Backend, Libtorch};
 use crate::binary::{Binary, short_name};
 use crate::check::{Code, Finding, Result};
 use crate::context::Context;
+use crate::lean::Gather;
 use crate::target::{Os, Target};
 use crate::{files, text};
 
@@ -61,8 +62,8 @@ pub(crate) fn read(context: &Context, location: Location) -> Result<Libtorch> {
         BACKENDS.into_iter().find(|(_, names)| names.iter().all(has)).unwrap_or((Backend::Cpu, &[]));
     let include = include_root.join("include");
     let mut libtorch = Libtorch {
-        include_dirs: ["", "torch/csrc/api/include"].iter().flat_map(|dir| files::matching(&include, dir)).collect(),
-        sites: root.join("__init__.py").exists().then(|| files::parent(&root).to_owned()).into_iter().collect(),
+        include_dirs: ["", "torch/csrc/api/include"].iter().flat_map(|dir| files::matching(&include, dir)).gather(),
+        sites: root.join("__init__.py").exists().then(|| files::parent(&root).to_owned()).into_iter().gather(),
         version: None,
         cxx11_abi: None,
         backend_version: None,

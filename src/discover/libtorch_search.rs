@@ -9,6 +9,7 @@ use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::environment::Setting;
 use crate::files;
+use crate::lean::Gather;
 use crate::package::Package;
 use crate::target::Os;
 
@@ -96,7 +97,7 @@ pub(crate) fn installed(context: &Context) -> Vec<Libtorch> {
         let result = layout::read(context, Location::new(&root, via));
         result.inspect_err(|fault| context.note(format!("libtorch: {} ({})", fault.what, fault.why))).ok()
     };
-    places.into_iter().filter_map(read).collect()
+    places.into_iter().filter_map(read).gather()
 }
 
 fn chosen(context: &Context, libtorch: Libtorch) -> Libtorch {

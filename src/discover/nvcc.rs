@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use semver::Version;
 
 use crate::context::Context;
+use crate::lean::Gather;
 use crate::target::Os;
 use crate::{files, text};
 
@@ -41,7 +42,7 @@ pub(crate) fn parse_dry_run(answer: &str) -> Description {
     let folders = |name: &str, flags: &[&str]| {
         let words = text::words(value(name).unwrap_or_default());
         let bare = words.iter().map(|word| flags.iter().find_map(|flag| word.strip_prefix(flag)).unwrap_or(word));
-        bare.map(|path| files::tidy(path.as_ref())).filter(|path| path.has_root()).collect::<Vec<_>>()
+        bare.map(|path| files::tidy(path.as_ref())).filter(|path| path.has_root()).gather()
     };
     Description {
         top: value("TOP").map(|top| files::tidy(top.trim().as_ref())),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::check::{Code, Finding, Result};
 use crate::context::{Context, PROBE_TIMEOUT};
+use crate::lean::Gather;
 use crate::target::Os;
 use crate::{files, process, text};
 
@@ -16,7 +17,7 @@ for entry in sys.path: print('path=' + entry)";
 /// The package folders of an environment at `prefix`.
 pub(crate) fn site_packages(prefix: &Path) -> Vec<PathBuf> {
     let patterns = ["lib/python3*/site-packages", "Lib/site-packages"];
-    let mut found: Vec<_> = patterns.iter().flat_map(|pattern| files::matching(prefix, pattern)).collect();
+    let mut found = patterns.iter().flat_map(|pattern| files::matching(prefix, pattern)).gather();
     // conda links python3.1 to the real folder.
     found.retain(|site| !files::parent(site).is_symlink() || files::name(files::parent(site)) != "python3.1");
     let config = files::read_text(&prefix.join("pyvenv.cfg")).unwrap_or_default();
@@ -31,7 +32,7 @@ pub(crate) fn site_packages(prefix: &Path) -> Vec<PathBuf> {
 
 /// The prefixes of the activated venv and conda environment, each with the variable that names it.
 pub(crate) fn active_environments(context: &Context) -> Vec<(&'static str, PathBuf)> {
-    ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(|name| Some((name, context.env.folder(name)?))).collect()
+    ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(|name| Some((name, context.env.folder(name)?))).gather()
 }
 
 fn is_environment(dir: &&Path) -> bool {
@@ -49,12 +50,12 @@ pub(crate) fn prefix_of_interpreter(interpreter: &Path) -> Option<&Path> {
 
 /// `site`, then the folders that its `.pth` files add.
 pub(crate) fn with_pth_folders(site: &Path) -> Vec<PathBuf> {
-    let lists: Vec<_> = files::matching(site, "*.pth").iter().filter_map(|list| files::read_text(list).ok()).collect();
+    let lists = files::matching(site, "*.pth").iter().filter_map(|list| files::read_text(list).ok()).gather();
     let lines = lists.iter().flat_map(|list| list.lines()).map(str::trim);
     let paths = lines.filter(|line| !line.is_empty() && !line.starts_with('#') && !line.starts_with("import "));
     std::iter::once(site.to_owned())
         .chain(paths.map(|line| files::tidy(&site.join(line))).filter(|dir| dir.is_dir()))
-        .collect()
+        .gather()
 }
 
 /// The interpreter that torch-sys runs.
@@ -121,7 +122,7 @@ pub(super) fn find_torch(context: &Context) -> Result<(PathBuf, Vec<PathBuf>)> {
     })?;
     let values =
         |key| answer.stdout.lines().filter_map(move |line| line.strip_prefix(key)).filter(|value| !value.is_empty());
-    let search_path: Vec<_> = values("path=").map(PathBuf::from).collect();
+    let search_path = values("path=").map(PathBuf::from).gather();
     match values("torch=").next() {
         Some(module) => Ok((files::parent(module.as_ref()).to_owned(), search_path)),
         None => Err(fault(format!("{} has no torch", interpreter.display()))

@@ -7,6 +7,7 @@ use super::python;
 use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::files;
+use crate::lean::Gather;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rocm {
@@ -48,10 +49,10 @@ pub(crate) fn search(context: &Context, needs_compiler: bool, libtorch: Option<&
         });
     }
     let environments = python::active_environments(context);
-    let mut sites: Vec<_> = environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)).collect();
+    let mut sites = environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)).gather();
     sites.extend(libtorch.into_iter().flat_map(|libtorch| libtorch.sites.clone()));
     let wheels = sites.iter().flat_map(|site| ["_rocm_sdk_devel", "_rocm_sdk_core"].map(|name| site.join(name)));
-    let mut roots: Vec<_> = wheels.filter(|root| root.is_dir()).map(|root| (root, "the ROCm wheels")).collect();
+    let mut roots = wheels.filter(|root| root.is_dir()).map(|root| (root, "the ROCm wheels")).gather();
     roots.extend(environments.into_iter().map(|(variable, prefix)| (prefix, variable)));
     for hipcc in context.on_path("hipcc") {
         let root = files::parent(files::parent(&files::real(&hipcc))).to_owned();

@@ -7,6 +7,7 @@ use semver::Version;
 use super::toolkit::Toolkit;
 use crate::binary::short_name;
 use crate::context::Context;
+use crate::lean::Gather;
 use crate::target::{Cpu, Os};
 use crate::{files, text};
 
@@ -86,7 +87,7 @@ fn expand(context: &Context, root: &Path, patterns: &[&str]) -> Vec<PathBuf> {
             .replace("{wheel}", wheel)
             .replace("{release}", &glob::Pattern::escape(&files::name(root)))
     };
-    distinct(patterns.iter().flat_map(|pattern| files::matching(root, &fill(pattern))).collect())
+    distinct(patterns.iter().flat_map(|pattern| files::matching(root, &fill(pattern))).gather())
 }
 
 fn distinct(mut dirs: Vec<PathBuf>) -> Vec<PathBuf> {
@@ -107,7 +108,7 @@ pub(crate) fn wheel_library_folders(context: &Context, site: &Path) -> Vec<PathB
 /// The roots of the toolkits in one `site-packages`: `nvidia/cu13` and later, then the older split wheels.
 pub(super) fn wheel_roots(site: &Path) -> Vec<PathBuf> {
     let split = site.join("nvidia").join("cuda_runtime").is_dir().then(|| site.join("nvidia"));
-    files::matching(site, "nvidia/cu[0-9]*").into_iter().chain(split).collect()
+    files::matching(site, "nvidia/cu[0-9]*").into_iter().chain(split).gather()
 }
 
 /// What lies under `root`. Whether that is enough for a toolkit is for the caller to judge.
@@ -145,8 +146,8 @@ pub(super) fn real_nvcc(nvcc: &Path) -> PathBuf {
 pub(super) fn add_folders(toolkit: &mut Toolkit, includes: Vec<PathBuf>, libs: Vec<PathBuf>) {
     // CUDA 13 moved Thrust and CUB here. nvcc adds the folder itself, but a host compiler does not.
     let includes = includes.into_iter().flat_map(|dir| [dir.join("cccl"), dir].into_iter().rev());
-    toolkit.include_dirs = distinct(includes.chain(std::mem::take(&mut toolkit.include_dirs)).collect());
-    let libs: Vec<_> = libs.into_iter().filter(|dir| !dir.ends_with("stubs")).collect();
+    toolkit.include_dirs = distinct(includes.chain(std::mem::take(&mut toolkit.include_dirs)).gather());
+    let libs = libs.into_iter().filter(|dir| !dir.ends_with("stubs")).gather();
     toolkit.lib_dirs = distinct([libs, std::mem::take(&mut toolkit.lib_dirs)].concat());
     if let Some(version) = runtime_version(toolkit) {
         toolkit.version = version;

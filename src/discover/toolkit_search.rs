@@ -10,7 +10,7 @@ use super::{libtorch_search, nvcc, python};
 use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::environment::Setting;
-use crate::lean;
+use crate::lean::{self, Gather};
 use crate::package::Package;
 use crate::target::Os;
 use crate::{files, text};
@@ -212,7 +212,7 @@ pub(crate) fn guesses(context: &Context, need: Need, libtorch: Option<&Libtorch>
         let fits = major == Some(toolkit.version.major);
         Reverse((if need == Need::Libraries { fits } else { toolkit.nvcc.is_some() }, *is_active, fits))
     });
-    let mut found: Vec<_> = found.into_iter().map(|(_, toolkit)| toolkit).collect();
+    let mut found = found.into_iter().map(|(_, toolkit)| toolkit).gather();
     if found.is_empty() {
         found.extend(from_pkg_config(context).filter(|toolkit| is_usable(toolkit, need)));
     }
@@ -223,11 +223,11 @@ fn default_roots(context: &Context) -> Vec<(PathBuf, &'static str)> {
     const DEFAULTS: &str = "the default folders";
     if context.env.target.os == Os::Windows {
         let named = context.env.folder("CUDA_PATH").map(|root| (root, "CUDA_PATH"));
-        return named.into_iter().chain(windows_installs(context).into_iter().map(|root| (root, DEFAULTS))).collect();
+        return named.into_iter().chain(windows_installs(context).into_iter().map(|root| (root, DEFAULTS))).gather();
     }
     let sdk = context.env.folder("NVHPC_ROOT").map(|root| files::matching(&root, "cuda/[0-9]*")).unwrap_or_default();
     let defaults = DEFAULT_ROOTS.iter().flat_map(|pattern| context.system_matches(pattern));
-    sdk.into_iter().map(|root| (root, "NVHPC_ROOT")).chain(defaults.map(|root| (root, DEFAULTS))).collect()
+    sdk.into_iter().map(|root| (root, "NVHPC_ROOT")).chain(defaults.map(|root| (root, DEFAULTS))).gather()
 }
 
 fn from_pkg_config(context: &Context) -> Option<Toolkit> {

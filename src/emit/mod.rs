@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use crate::check::{Finding, Result};
 use crate::context::Context;
 use crate::environment::Environment;
+use crate::lean::Gather;
 use crate::link::{Directive, Plan, path_text};
 use crate::{Error, files};
 
@@ -24,7 +25,7 @@ pub(crate) fn run<T>(call: impl FnOnce(&Context) -> Result<(T, Plan)>) -> std::r
     let outcome = outcome.map_err(|fault| context.report(fault)).ok().filter(|_| !context.has_fault());
     let mut lines = outcome.as_ref().map(|(_, lines)| lines.clone()).unwrap_or_default();
     let mut messages: Vec<_> =
-        context.findings().iter().filter(|finding| !finding.is_fault()).map(Finding::to_string).collect();
+        context.findings().iter().filter(|finding| !finding.is_fault()).map(Finding::to_string).gather();
     if context.env.flag("CUDA_LINK_DEBUG") == Ok(Some(true)) {
         messages.extend(context.trail().into_iter().chain(lines.iter().map(|line| format!("directive: {line}"))));
     }
@@ -82,7 +83,7 @@ fn rerun_lines(context: &Context) -> Vec<String> {
     // The nearest folder with a name that a line can hold stands in for a path that has none.
     let paths = watched.iter().filter_map(|path| path.ancestors().take(2).find_map(|path| path_text(path).ok()));
     let variables = variables.map(|name| format!("cargo::rerun-if-env-changed={name}"));
-    variables.chain(paths.map(|path| format!("cargo::rerun-if-changed={path}"))).collect()
+    variables.chain(paths.map(|path| format!("cargo::rerun-if-changed={path}"))).gather()
 }
 
 fn print(context: &Context, lines: &[String]) {

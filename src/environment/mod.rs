@@ -10,6 +10,7 @@ use std::path::PathBuf;
 pub(crate) use setting::Setting;
 
 use crate::check::{Code, Finding, Result};
+use crate::lean::Gather;
 use crate::target::{Os, Target};
 
 pub(crate) struct Environment {
@@ -101,7 +102,7 @@ impl Environment {
     pub fn split(&self, list: &OsStr) -> Vec<PathBuf> {
         let list = list.to_string_lossy();
         let entries = list.split(if self.host.os == Os::Windows { ';' } else { ':' });
-        entries.map(|entry| entry.trim_matches('"')).filter(|entry| !entry.is_empty()).map(PathBuf::from).collect()
+        entries.map(|entry| entry.trim_matches('"')).filter(|entry| !entry.is_empty()).map(PathBuf::from).gather()
     }
 
     pub fn home(&self) -> Option<PathBuf> {

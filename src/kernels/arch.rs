@@ -1,5 +1,7 @@
 //! The spellings of NVIDIA architectures: PyTorch's, CMake's and nvcc's.
 
+use crate::lean::Gather;
+
 /// One kind of code to generate.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Arch {
@@ -114,5 +116,5 @@ pub(crate) fn parse(item: &str, bare_has_ptx: bool) -> Option<Item> {
     let number = number(&item[..item.len() - suffix.len()])?;
     let arch = Arch { number, suffix, through: through.unwrap_or(number), is_ptx: false };
     let kinds = [machine.then(|| arch.clone()), ptx.then(|| arch.as_ptx())];
-    (arch.through <= number).then(|| Item::Exact(kinds.into_iter().flatten().collect()))
+    (arch.through <= number).then(|| Item::Exact(kinds.into_iter().flatten().gather()))
 }

@@ -5,7 +5,7 @@ use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::discover::toolkit::Toolkit;
 use crate::discover::{gpu, toolkit_search};
-use crate::lean;
+use crate::lean::{self, Gather};
 use crate::target::Cpu;
 use crate::text;
 
@@ -56,7 +56,7 @@ impl Compiler<'_> {
     }
 
     fn those_of(&self, numbers: &[u32]) -> Vec<Arch> {
-        numbers.iter().filter(|&&number| self.has(number)).map(|&number| Arch::machine(number)).collect()
+        numbers.iter().filter(|&&number| self.has(number)).map(|&number| Arch::machine(number)).gather()
     }
 
     fn common(&self) -> Vec<Arch> {
@@ -78,7 +78,7 @@ impl Compiler<'_> {
                 self.supported.iter().rev().find(|&&number| number <= capability).map(|&number| Arch::machine(number));
             below.map(|arch| if arch.number / 10 == capability / 10 { arch } else { arch.as_ptx() })
         };
-        let fitted: Vec<_> = present.iter().filter_map(fit).collect();
+        let fitted = present.iter().filter_map(fit).gather();
         let chosen = if fitted.is_empty() { self.common() } else { with_ptx(fitted.clone()) };
         if fitted.len() < present.len().max(1) {
             let cause = match present.iter().find(|capability| fit(capability).is_none()) {
@@ -87,7 +87,7 @@ impl Compiler<'_> {
                 }
                 None => "no GPU was found".to_owned(),
             };
-            let names: Vec<_> = chosen.iter().map(Arch::name).collect();
+            let names = chosen.iter().map(Arch::name).gather();
             let what = format!("{cause}; compiling for {}. TORCH_CUDA_ARCH_LIST narrows this", names.join(" "));
             self.context.report(Finding::warning(Code::Architecture, what));
         }
@@ -128,7 +128,7 @@ pub(super) fn choose(
 ) -> Result<Vec<Arch>> {
     let listed = context.ask(nvcc, &["--list-gpu-code"]).unwrap_or_default();
     let supported: Vec<u32> =
-        listed.split_whitespace().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).collect();
+        listed.split_whitespace().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).gather();
     let supported = lean::sorted_by(supported, |&number| number);
     let compiler = Compiler { context, toolkit, supported };
     let native = || ("the GPUs present".to_owned(), vec![("native".to_owned(), Item::Native)]);
@@ -137,7 +137,7 @@ pub(super) fn choose(
     for (word, item) in items {
         let archs = compiler.expand(&item);
         if archs.is_empty() {
-            let has: Vec<_> = compiler.supported.iter().map(|&number| arch::dotted(number)).collect();
+            let has = compiler.supported.iter().map(|&number| arch::dotted(number)).gather();
             let release = text::release(&toolkit.version);
             return Err(Finding::fault(
                 Code::Architecture,
@@ -154,7 +154,6 @@ pub(super) fn choose(
     }
     let mut chosen = lean::sorted_by(chosen, |arch| (arch.is_ptx, arch.clone()));
     chosen.dedup_by_key(|arch| arch.name());
-    context
-        .note(format!("kernels: architectures from {source}: {:?}", chosen.iter().map(Arch::name).collect::<Vec<_>>()));
+    context.note(format!("kernels: architectures from {source}: {:?}", chosen.iter().map(Arch::name).gather()));
     Ok(chosen)
 }

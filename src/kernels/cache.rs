@@ -9,7 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::lean;
+use crate::lean::{self, Gather};
 use crate::{files, text};
 
 fn record_of(object: &Path) -> PathBuf {
@@ -98,7 +98,7 @@ impl Cache {
 
     /// Every file that an object was made from.
     pub fn inputs(&self) -> Vec<String> {
-        lean::sorted(self.known.keys().cloned().collect())
+        lean::sorted(self.known.keys().cloned().gather())
     }
 }
 

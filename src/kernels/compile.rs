@@ -12,7 +12,7 @@ use super::scratch::Scratch;
 use super::{hints, jobs};
 use crate::check::{Code, Finding, Result};
 use crate::context::Context;
-use crate::lean;
+use crate::lean::{self, Gather};
 use crate::process::Finished;
 use crate::{files, text};
 
@@ -46,7 +46,7 @@ pub(super) fn units(context: &Context, compiler: &Compiler, units: &[Unit], dir:
     context.note(format!("kernels: {} of {} to compile", stale.len(), units.len()));
     // The slowest file goes first, so that it does not run alone at the end.
     let stale: Vec<_> =
-        lean::sorted_by(stale, |(cost, ..)| *cost).into_iter().map(|(_, unit, key)| (unit, key)).collect();
+        lean::sorted_by(stale, |(cost, ..)| *cost).into_iter().map(|(_, unit, key)| (unit, key)).gather();
     let outcome = if stale.is_empty() {
         Ok(())
     } else {
@@ -81,7 +81,7 @@ fn run(
             .args(["-MD", "-MF"])
             .arg(scratch.file(index, "d"))
             .current_dir(context.package_dir());
-        context.note(format!("kernels: {:?} {:?}", command.get_program(), command.get_args().collect::<Vec<_>>()));
+        context.note(format!("kernels: {:?} {:?}", command.get_program(), command.get_args().gather()));
         commands.push(command);
     }
     let mut failure = None;

@@ -4,6 +4,7 @@ use super::Kernels;
 use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::discover::libtorch::Libtorch;
+use crate::lean::Gather;
 use crate::{files, text};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -24,7 +25,7 @@ pub(super) struct Options {
 impl Options {
     pub fn new(context: &Context, kernels: &Kernels, libtorch: Option<&Libtorch>) -> Result<Options> {
         let mut options = Options {
-            includes: kernels.includes.iter().map(|dir| context.path(dir)).collect(),
+            includes: kernels.includes.iter().map(|dir| context.path(dir)).gather(),
             defines: kernels.defines.clone(),
             standard: kernels.standard.clone(),
             debug_info: !["", "false", "0", "none"].contains(&context.env.cargo("DEBUG")),
@@ -77,7 +78,7 @@ impl Compiler {
 
     pub fn identity(&self, context: &Context) -> String {
         self.tools.iter().for_each(|tool| context.watch(tool));
-        let tools: Vec<_> = self.tools.iter().map(|tool| (files::real(tool), files::stamp(tool))).collect();
+        let tools = self.tools.iter().map(|tool| (files::real(tool), files::stamp(tool))).gather();
         text::digest(&(tools, &self.version, &self.args, COMPILER_VARIABLES.map(|name| context.env.raw(name))))
     }
 }

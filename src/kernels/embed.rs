@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Output;
 use crate::check::{Code, Finding, Result};
+use crate::lean::Gather;
 use crate::link::{Plan, path_text};
 use crate::{files, text};
 
@@ -13,7 +14,7 @@ pub(super) type Images = Vec<(String, PathBuf)>;
 /// Each source's stem, with as much of its folder as tells it from the others.
 fn names(sources: &[PathBuf]) -> Result<Vec<String>> {
     let tail = |source: &Path, depth: usize| {
-        let parts: Vec<_> = source.with_extension("").iter().map(|part| part.to_string_lossy().into_owned()).collect();
+        let parts = source.with_extension("").iter().map(|part| part.to_string_lossy().into_owned()).gather();
         parts[parts.len().saturating_sub(depth)..]
             .join("_")
             .to_lowercase()
@@ -24,7 +25,7 @@ fn names(sources: &[PathBuf]) -> Result<Vec<String>> {
             |&depth: &usize| sources.iter().all(|other| other == source || tail(other, depth) != tail(source, depth));
         tail(source, (1..=source.iter().count()).find(is_unique).unwrap_or(1))
     };
-    let names: Vec<_> = sources.iter().map(name).collect();
+    let names = sources.iter().map(name).gather();
     for (name, source) in names.iter().zip(sources) {
         if let Some((_, other)) = names.iter().zip(sources).find(|(own, other)| *own == name && *other != source) {
             let what =

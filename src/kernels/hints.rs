@@ -1,5 +1,7 @@
 //! Advice for compiler errors whose cause is the set-up and not the code.
 
+use crate::lean::Gather;
+
 const MIXED_PARTS: &str = "the toolkit's parts are from different releases. Install them together, for example with \
     `pip install \"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==X.Y.*\"`";
 const MISSING_PART: &str = "part of the toolkit is not installed. With pip it takes \
@@ -37,7 +39,7 @@ const NO_FILE: &[&str] = &["No such file", "file not found", "Cannot open includ
 pub(super) fn for_diagnostics(diagnostics: &str) -> Option<&'static str> {
     // The place that a message names says nothing about its cause.
     let messages: Vec<_> =
-        diagnostics.lines().map(|line| line.split_once("error").map_or(line, |(_, message)| message)).collect();
+        diagnostics.lines().map(|line| line.split_once("error").map_or(line, |(_, message)| message)).gather();
     let has = |message: &str, phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     let applies = |(first, second, _): &&(&[&str], &[&str], &str)| {
         messages.iter().any(|message| has(message, first) && has(message, second))

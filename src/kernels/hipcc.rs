@@ -8,7 +8,7 @@ use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::discover::gpu;
 use crate::discover::rocm::Rocm;
-use crate::lean;
+use crate::lean::{self, Gather};
 use crate::link::path_text;
 use crate::target::Os;
 use crate::text;
@@ -33,7 +33,7 @@ fn architectures(context: &Context, kernels: &Kernels, hip_major: u64) -> Result
     };
     // Here a `+` ends a feature, as in gfx90a:xnack+, and joins nothing.
     let words = list.split(|c: char| c.is_whitespace() || ";,\"'".contains(c)).filter(|word| !word.is_empty());
-    let mut names: Vec<_> = words.map(str::to_ascii_lowercase).collect();
+    let mut names = words.map(str::to_ascii_lowercase).gather();
     // One builder can list both vendors' architectures.
     names.retain(|name| name != "native" && (kernels.architectures.is_empty() || arch::parse(name, false).is_none()));
     let is_valid = |name: &&String| {
@@ -51,7 +51,7 @@ fn architectures(context: &Context, kernels: &Kernels, hip_major: u64) -> Result
     }
     if names.is_empty() {
         names =
-            COMMON.iter().chain(SINCE_ROCM_6.iter().filter(|_| hip_major >= 6)).map(|&name| name.to_owned()).collect();
+            COMMON.iter().chain(SINCE_ROCM_6.iter().filter(|_| hip_major >= 6)).map(|&name| name.to_owned()).gather();
         context.report(Finding::warning(
             Code::Architecture,
             format!("no GPU was found; compiling for {}. {VARIABLE} narrows this", names.join(" ")),
@@ -117,5 +117,5 @@ pub(super) fn action(output: Output, source: &Path) -> Vec<String> {
     // nvcc includes its runtime's header unasked, so a portable kernel file does not.
     let language: &[&str] =
         if sources::is_device_code(source) { &["-include", "hip/hip_runtime.h", "-x", "hip"] } else { &[] };
-    [kind].iter().chain(language).map(|&word| word.to_owned()).collect()
+    [kind].iter().chain(language).map(|&word| word.to_owned()).gather()
 }

@@ -7,6 +7,7 @@ use crate::check::{Code, Finding, Result};
 use crate::context::{Context, PROBE_TIMEOUT};
 use crate::discover::toolkit::Toolkit;
 use crate::environment::Setting;
+use crate::lean::Gather;
 use crate::target::Os;
 use crate::{files, process, text};
 
@@ -106,7 +107,7 @@ fn through_cc(context: &Context, program: Option<&Path>) -> Result<Host> {
     let command = tool.to_command();
     let is_wrapped = command.get_program() != tool.path();
     let mut flags: Vec<_> =
-        command.get_args().skip(is_wrapped.into()).map(|flag| flag.to_string_lossy().into_owned()).collect();
+        command.get_args().skip(is_wrapped.into()).map(|flag| flag.to_string_lossy().into_owned()).gather();
     // `warnings(false)` was only to leave out -Wall, and `crt-static` adds -static, which nvcc rejects.
     flags.retain(|flag| !["-w", "-W0", "-static"].contains(&flag.as_str()));
     let (family, version) = if tool.is_like_msvc() {
@@ -123,7 +124,7 @@ fn through_cc(context: &Context, program: Option<&Path>) -> Result<Host> {
         )
     };
     let launcher = is_wrapped.then(|| command.get_program().to_string_lossy()).filter(|name| is_launcher(name));
-    let env = tool.get_envs().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let env = tool.get_envs().map(|(name, value)| (name.to_owned(), value.to_owned())).gather();
     Ok(Host { path, family, version, flags, launcher: launcher.and_then(|name| context.program(&name)), env })
 }
 
@@ -134,7 +135,7 @@ pub(crate) fn newest_accepted(header: &str, family: Family) -> Option<u64> {
         Family::Clang => "__clang_major__ >",
         Family::Msvc => "|| _MSC_VER >",
     };
-    let lines: Vec<_> = header.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let lines = header.lines().map(str::trim).filter(|line| !line.is_empty()).gather();
     let guards_error = lines.windows(2).filter(|pair| pair[0].starts_with("#if") && pair[1].starts_with("#error"));
     guards_error.rev().find_map(|pair| {
         let rest = pair[0].split_once(name)?.1;
@@ -154,7 +155,7 @@ pub(crate) fn find(context: &Context, toolkit: &Toolkit, nvcc_flags: &[String]) 
     let header = toolkit.header("crt/host_config.h").and_then(|path| files::read_text(&path).ok()).unwrap_or_default();
     let too_new = |host: &Host| newest_accepted(&header, host.family).filter(|&newest| host.version > Some(newest));
     let all_flags = FLAG_VARIABLES.iter().flat_map(|name| flags_in(context, name)).chain(nvcc_flags.iter().cloned());
-    let is_overridden = all_flags.collect::<Vec<_>>().iter().any(|flag| flag.ends_with("-allow-unsupported-compiler"));
+    let is_overridden = all_flags.gather().iter().any(|flag| flag.ends_with("-allow-unsupported-compiler"));
     if let Some(newest) = too_new(&host).filter(|_| !is_overridden) {
         let stem = match host.family {
             Family::Clang => "clang++".to_owned(),

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use jobserver::{Acquired, Client};
 
-use crate::lean::{self, Mailbox};
+use crate::lean::{self, Gather, Mailbox};
 use crate::process::{self, Finished};
 
 enum Event {
@@ -24,7 +24,7 @@ fn jobserver() -> Option<&'static Client> {
 
 /// Tokens for a command's own threads: up to `wanted`, of those that are free right now.
 pub(super) fn spare_tokens(wanted: usize) -> Vec<Acquired> {
-    std::iter::from_fn(|| jobserver()?.try_acquire().ok()?).take(wanted).collect()
+    std::iter::from_fn(|| jobserver()?.try_acquire().ok()?).take(wanted).gather()
 }
 
 /// Runs the commands in order, at most `limit` at a time, and calls `finished` for each with its start time.
@@ -42,7 +42,7 @@ pub(super) fn run(
     let helper = jobserver().filter(|_| limit > 1).and_then(|client| client.clone().into_helper_thread(on_token).ok());
     (1..limit).for_each(|_| helper.iter().for_each(jobserver::HelperThread::request_token));
 
-    let mut pending: Vec<_> = commands.into_iter().enumerate().rev().collect();
+    let mut pending = commands.into_iter().enumerate().rev().gather();
     let (mut tokens, mut running) = (Vec::new(), 0);
     loop {
         // The script itself holds one token.

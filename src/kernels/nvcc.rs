@@ -9,6 +9,7 @@ use super::{Kernels, Output, arch_choice};
 use crate::check::{self, Code, Finding, Result};
 use crate::context::Context;
 use crate::discover::toolkit::Toolkit;
+use crate::lean::Gather;
 use crate::link::path_text;
 use crate::target::Os;
 use crate::{files, text};
@@ -53,7 +54,7 @@ pub(super) fn set_up(context: &Context, kernels: &Kernels, toolkit: &Toolkit, op
     let host = host::find(context, toolkit, &kernels.flags)?;
     let mut architectures = arch_choice::choose(context, toolkit, &program, &kernels.architectures)?;
     match kernels.output {
-        Output::Ptx => architectures = architectures.iter().map(Arch::as_ptx).min().into_iter().collect(),
+        Output::Ptx => architectures = architectures.iter().map(Arch::as_ptx).min().into_iter().gather(),
         Output::Cubin => architectures.retain(|arch| !arch.is_ptx),
         Output::Library | Output::Fatbin => {}
     }
@@ -67,7 +68,7 @@ pub(super) fn set_up(context: &Context, kernels: &Kernels, toolkit: &Toolkit, op
 
     let host_os = context.env.host.os;
     let mut args = vec![format!("-ccbin={}", path_text(&host.path)?)];
-    let mut host_flags: Vec<_> = host.flags.iter().chain(&kernels.host_flags).cloned().collect();
+    let mut host_flags = host.flags.iter().chain(&kernels.host_flags).cloned().gather();
     // nvcc has to see the standard itself, or host and device code would disagree.
     let in_flags = host_flags
         .extract_if(.., |flag| flag.starts_with("-std") && flag.contains("++") && !flag.starts_with("-stdlib"))
@@ -96,7 +97,7 @@ pub(super) fn set_up(context: &Context, kernels: &Kernels, toolkit: &Toolkit, op
     let toolkit_includes = toolkit.include_dirs.iter().filter(|dir| **dir != system_includes);
     let includes = options.includes.iter().chain(toolkit_includes).map(|dir| Ok(format!("-I{}", path_text(dir)?)));
     for group in
-        [includes.collect::<Result<Vec<_>>>()?, options.defines.iter().map(|define| format!("-D{define}")).collect()]
+        [includes.collect::<Result<Vec<_>>>()?, options.defines.iter().map(|define| format!("-D{define}")).gather()]
     {
         // The host compiler preprocesses device code too. Order matters, so a group goes one way or the other.
         let is_direct =
@@ -111,7 +112,7 @@ pub(super) fn set_up(context: &Context, kernels: &Kernels, toolkit: &Toolkit, op
     for name in host::FLAG_VARIABLES {
         if let (Some(_), rest) = host::split_ccbin(&host::flags_in(context, name)) {
             let quoted: Vec<_> =
-                rest.iter().map(|flag| if flag.contains(' ') { format!("\"{flag}\"") } else { flag.clone() }).collect();
+                rest.iter().map(|flag| if flag.contains(' ') { format!("\"{flag}\"") } else { flag.clone() }).gather();
             env.push((name.into(), quoted.join(" ").into()));
         }
     }
@@ -120,7 +121,7 @@ pub(super) fn set_up(context: &Context, kernels: &Kernels, toolkit: &Toolkit, op
         .iter()
         .flat_map(|root| PARTS.map(|part| root.join(context.env.host.program(part))))
         .filter(|part| part.is_file());
-    let tools: Vec<PathBuf> = [program.clone(), host.path.clone()].into_iter().chain(parts).collect();
+    let tools: Vec<PathBuf> = [program.clone(), host.path.clone()].into_iter().chain(parts).gather();
     let can_thread = (toolkit.version.major, toolkit.version.minor) >= (11, 2) && host.launcher.is_none();
     let compiler = Compiler {
         launcher: host.launcher.clone(),
@@ -160,7 +161,7 @@ pub(super) fn action(output: Output, source: &Path, architectures: &[Arch]) -> V
     let language =
         (is_device_code && source.extension().is_none_or(|extension| extension != "cu")).then_some(["-x", "cu"]);
     let words = [kind].into_iter().chain(language.into_iter().flatten()).map(String::from);
-    words.chain(architectures.iter().map(Arch::gencode)).collect()
+    words.chain(architectures.iter().map(Arch::gencode)).gather()
 }
 
 /// `cc` has no supported way to be handed an nvcc, so this replaces its defaults with our own arguments.

@@ -15,6 +15,7 @@ use crate::discover::libtorch::{Backend, Libtorch};
 use crate::discover::toolkit::Toolkit;
 use crate::discover::toolkit_search::{self, Need};
 use crate::discover::{libtorch_search, rocm};
+use crate::lean::Gather;
 use crate::link::{Directive, Plan, Role};
 use crate::target::Os;
 use crate::{files, text};
@@ -118,25 +119,25 @@ impl Build<'_> {
             check::toolkit::newer_minor(toolkit, libtorch).into_iter().for_each(|warning| context.report(warning));
         }
         let nvcc = nvcc::set_up(context, self.kernels, toolkit, options)?;
-        let names: Vec<_> = nvcc.architectures.iter().map(|arch| arch.name()).collect();
+        let names = nvcc.architectures.iter().map(|arch| arch.name()).gather();
         // A cubin holds one architecture; everything else holds them all.
-        let groups: Vec<_> = nvcc.architectures.chunks(if output == Output::Cubin { 1 } else { names.len() }).collect();
+        let groups = nvcc.architectures.chunks(if output == Output::Cubin { 1 } else { names.len() }).gather();
         let variant = |index: usize| if output == Output::Cubin { names[index].as_str() } else { "" };
         let of_source = |source: &PathBuf| -> Vec<_> {
             groups
                 .iter()
                 .enumerate()
                 .map(|(index, group)| self.unit(source, variant(index), nvcc::action(output, source, group)))
-                .collect()
+                .gather()
         };
-        let units: Vec<_> = self.sources.iter().flat_map(of_source).collect();
+        let units = self.sources.iter().flat_map(of_source).gather();
         compile::units(context, &nvcc.compiler, &units, &self.dir)?;
-        let mut objects: Vec<_> = units.into_iter().map(|unit| unit.object).collect();
+        let mut objects = units.into_iter().map(|unit| unit.object).gather();
         if output != Output::Library {
-            let images: Vec<_> = objects
+            let images = objects
                 .chunks(groups.len())
-                .map(|own| names.iter().cloned().zip(own.iter().cloned()).collect())
-                .collect();
+                .map(|own| names.iter().cloned().zip(own.iter().cloned()).gather())
+                .gather();
             return Ok(Compiled { files: self.embed(&images)?, architectures: names });
         }
         if self.kernels.separate {
@@ -151,21 +152,20 @@ impl Build<'_> {
         let (context, target) = (self.context, &self.context.env.target);
         let (program, rocm) = rocm::find_compiler(context, hint)?;
         let (compiler, architectures) = hipcc::set_up(context, self.kernels, program, &rocm, options)?;
-        let units: Vec<_> = self
+        let units = self
             .sources
             .iter()
             .map(|source| self.unit(source, "", hipcc::action(self.kernels.output, source)))
-            .collect();
+            .gather();
         compile::units(context, &compiler, &units, &self.dir)?;
-        let objects: Vec<_> = units.into_iter().map(|unit| unit.object).collect();
+        let objects = units.into_iter().map(|unit| unit.object).gather();
         if self.kernels.output != Output::Library {
-            let images: Vec<_> = objects.into_iter().map(|object| vec![(String::new(), object)]).collect();
+            let images = objects.into_iter().map(|object| vec![(String::new(), object)]).gather();
             return Ok(Compiled { files: self.embed(&images)?, architectures });
         }
         let library = self.archive(&objects)?;
         // A ROCm wheel has its own runtime, and a program must have only one.
-        let mut dirs =
-            self.libtorch.iter().flat_map(|libtorch| libraries::installed_with(context, libtorch)).collect::<Vec<_>>();
+        let mut dirs = self.libtorch.iter().flat_map(|libtorch| libraries::installed_with(context, libtorch)).gather();
         dirs.extend(rocm.lib_dirs);
         let shared = libraries::shared_in(target, &dirs, "amdhip64").ok_or_else(|| {
             Finding::fault(

@@ -5,6 +5,7 @@ use super::nvcc::Nvcc;
 use super::pipeline::Build;
 use super::{Output, embed};
 use crate::check::{Finding, Result};
+use crate::lean::Gather;
 use crate::{files, process, text};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -38,7 +39,7 @@ impl Build<'_> {
     /// Runs `make` unless `product` was made from these very objects. The receipt is written last.
     fn derive(&self, product: &Path, objects: &[PathBuf], make: &dyn Fn() -> Result<()>) -> Result<()> {
         let receipt = product.with_extension("made-from");
-        let stamps: Vec<_> = objects.iter().map(|object| (object, files::stamp(object))).collect();
+        let stamps = objects.iter().map(|object| (object, files::stamp(object))).gather();
         let key = || text::digest(&(&stamps, files::stamp(product)));
         if files::read_text(&receipt).is_ok_and(|before| before == key()) {
             return Ok(());

@@ -6,6 +6,7 @@ use super::Kernels;
 use crate::check::{Code, Finding, Result};
 use crate::context::Context;
 use crate::files;
+use crate::lean::Gather;
 
 pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
@@ -16,7 +17,7 @@ pub(super) fn is_device_code(path: &Path) -> bool {
 }
 
 pub(super) fn collect(context: &Context, kernels: &Kernels) -> Result<Vec<PathBuf>> {
-    let mut sources: Vec<_> = kernels.files.iter().map(|path| context.path(path)).collect();
+    let mut sources = kernels.files.iter().map(|path| context.path(path)).gather();
     for pattern in &kernels.globs {
         sources.extend(matches(context, pattern)?);
     }
@@ -42,7 +43,7 @@ pub(super) fn collect(context: &Context, kernels: &Kernels) -> Result<Vec<PathBu
 
 fn matches(context: &Context, pattern: &str) -> Result<Vec<PathBuf>> {
     let fault = |state: &str| Finding::fault(Code::KernelSource, format!("the pattern \"{pattern}\" {state}"));
-    let parts: Vec<_> = Path::new(pattern.trim()).iter().collect();
+    let parts = Path::new(pattern.trim()).iter().gather();
     let fixed = parts.iter().take_while(|part| !part.to_string_lossy().contains(['*', '?', '['])).count();
     let (base, rest) = parts.split_at(fixed.min(parts.len().saturating_sub(1)));
     let base = context.path(base.iter().collect::<PathBuf>());

@@ -7,6 +7,7 @@ use super::{Anchor, Inputs, Library, Plan, Reach, Role, elf_objects};
 use crate::binary::system;
 use crate::check::Result;
 use crate::choices::Rpath;
+use crate::lean::Gather;
 use crate::{files, text};
 
 pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
@@ -14,11 +15,11 @@ pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
     // Two calls in one script, and two libraries in one program, must not share a name.
     let id = text::digest(&(&inputs.work_dir, &inputs.libraries, inputs.reach, &inputs.left_out));
     let dir = inputs.work_dir.join(&id);
-    let held: Vec<_> = inputs.libraries.iter().filter(|library| library.role != Role::Driver).collect();
+    let held = inputs.libraries.iter().filter(|library| library.role != Role::Driver).gather();
 
     // Each is a library's plain name, and the files that the linker reads in its place.
     let mut scripts: Vec<(&str, Vec<PathBuf>)> =
-        inputs.left_out.iter().map(|name| (name.as_str(), Vec::new())).collect();
+        inputs.left_out.iter().map(|name| (name.as_str(), Vec::new())).gather();
     let carrier = format!("cuda_link_{id}");
     if inputs.reach != Reach::OwnTargets {
         let carried = carry(inputs, &held, &dir, &mut plan)?;
@@ -80,7 +81,7 @@ fn keep_in_own_targets(inputs: &Inputs, library: &Library, plan: &mut Plan) -> R
 /// then the stubs that say under which name each is recorded, then the libraries themselves.
 fn carry(inputs: &Inputs, held: &[&Library], dir: &Path, plan: &mut Plan) -> Result<Vec<PathBuf>> {
     let (cpu, flags) = (inputs.target.cpu, inputs.elf_flags);
-    let symbols: Vec<_> = held.iter().filter_map(|library| library.anchor.as_ref().map(Anchor::symbol)).collect();
+    let symbols = held.iter().filter_map(|library| library.anchor.as_ref().map(Anchor::symbol)).gather();
     let mut made = vec![(dir.join("anchors.o"), elf_objects::anchors(cpu, flags, &symbols))];
     let mut real = Vec::new();
     for (index, library) in held.iter().enumerate() {
@@ -100,7 +101,7 @@ fn carry(inputs: &Inputs, held: &[&Library], dir: &Path, plan: &mut Plan) -> Res
             real.push(library.link.clone());
         }
     }
-    let members = made.iter().map(|(path, _)| path.clone()).chain(real).collect();
+    let members = made.iter().map(|(path, _)| path.clone()).chain(real).gather();
     plan.files.extend(made);
     Ok(members)
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::lockfile::Lockfile;
 use super::{Package, TorchSys, keys};
 use crate::context::{Context, PROBE_TIMEOUT};
+use crate::lean::Gather;
 use crate::{files, process, text};
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
@@ -79,7 +80,7 @@ fn trace_torch_sys(
     };
     let features = own["features"].as_object().into_iter().flatten();
     let enabled: Vec<_> =
-        features.filter(|(name, _)| is_on(name)).flat_map(|(_, list)| items(list).map(string)).collect();
+        features.filter(|(name, _)| is_on(name)).flat_map(|(_, list)| items(list).map(string)).gather();
     // The lock file does not tell a member's dev- and build-dependencies from those that reach its dependents.
     let follows = |from: &str, to: &str| {
         let declared = |member: &&Value| items(&member["dependencies"]).any(|d| d["name"] == to && d["kind"].is_null());

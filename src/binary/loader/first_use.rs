@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{Closure, Loader};
 use crate::binary::{Binary, short_name};
 use crate::files;
+use crate::lean::Gather;
 use crate::target::Os;
 
 /// The parts that are installed beside the closure's libraries, and not yet in it.
@@ -41,7 +42,7 @@ impl Loader<'_> {
     pub fn resolve_with_parts(&self, roots: &[Binary]) -> Closure {
         let (mut roots, mut tried) = (roots.to_vec(), Vec::<PathBuf>::new());
         let mut closure = self.resolve(&roots);
-        let at_start: Vec<_> = closure.missing.iter().map(|missing| missing.name.clone()).collect();
+        let at_start = closure.missing.iter().map(|missing| missing.name.clone()).gather();
         loop {
             let mut parts = loaded_on_first_use(&closure, self.system.target.os);
             parts.retain(|part| !tried.contains(part));

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use super::Binary;
 use super::system::{self, System};
 use crate::files;
+use crate::lean::Gather;
 use crate::target::Os;
 
 /// The most libraries in one closure, and so the deepest chain. conda's libtorch has under 100.
@@ -84,7 +85,7 @@ impl Closure {
 
     /// `program -> libtorch_cuda.so -> libnccl.so.2`
     pub fn chain(&self, index: usize) -> String {
-        let mut names: Vec<_> = self.ancestry(index).map(|library| files::name(&library.binary.path)).collect();
+        let mut names = self.ancestry(index).map(|library| files::name(&library.binary.path)).gather();
         names.reverse();
         names.join(" -> ")
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{Closure, Loader, Route};
 use crate::binary::{Binary, system};
 use crate::files;
+use crate::lean::Gather;
 use crate::target::Os;
 
 type Candidates = Vec<(PathBuf, Route)>;
@@ -21,11 +22,11 @@ fn expand(owner: &Binary, path: &str, program: &Binary) -> PathBuf {
 
 /// Relative entries are left out: what they lead to depends on where the program is started.
 pub(super) fn expand_all(owner: &Binary, paths: &[String], program: &Binary) -> Vec<PathBuf> {
-    paths.iter().map(|path| expand(owner, path, program)).filter(|path| path.has_root()).collect()
+    paths.iter().map(|path| expand(owner, path, program)).filter(|path| path.has_root()).gather()
 }
 
 fn within(dirs: &[PathBuf], name: &str, route: Route) -> Candidates {
-    dirs.iter().map(|dir| (dir.join(name), route)).collect()
+    dirs.iter().map(|dir| (dir.join(name), route)).gather()
 }
 
 /// The rpaths of the asking library, then of those that led to it.
@@ -33,7 +34,7 @@ fn rpaths(closure: &Closure, asker: usize, name: &str) -> Candidates {
     let routes = std::iter::once(Route::Rpath).chain(std::iter::repeat(Route::InheritedRpath));
     let program = &closure.loaded[0].binary;
     let folders = closure.ancestry(asker).map(|library| expand_all(&library.binary, &library.binary.rpath, program));
-    folders.zip(routes).flat_map(|(folders, route)| within(&folders, name, route)).collect()
+    folders.zip(routes).flat_map(|(folders, route)| within(&folders, name, route)).gather()
 }
 
 impl Loader<'_> {
@@ -45,7 +46,7 @@ impl Loader<'_> {
         let variable = within(&self.variable, file, Route::Variable);
         let preferred = within(&self.preferred, file, Route::Added);
         let last_resort = within(&self.last_resort, file, Route::Added);
-        let system: Candidates = self.system.candidates(file).into_iter().map(|path| (path, Route::System)).collect();
+        let system: Candidates = self.system.candidates(file).into_iter().map(|path| (path, Route::System)).gather();
         let steps = match self.system.target.os {
             Os::Windows => {
                 let beside = within(self.program_folder.as_slice(), file, Route::ProgramFolder);
