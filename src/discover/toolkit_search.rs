@@ -77,7 +77,7 @@ fn explicit(context: &Context, need: Need) -> Result<Option<Toolkit>> {
             .program(&setting.value)
             .or_else(named)
             .ok_or_else(|| fault("is not a program").why("expected nvcc"))?;
-        let toolkit = complete(context, around_nvcc(context, &nvcc, &setting.name));
+        let toolkit = complete(context, need, around_nvcc(context, &nvcc, &setting.name));
         return toolkit.map(Some).map_err(|reason| fault("is not a working nvcc").why(reason));
     }
     for name in ROOT_VARIABLES {
@@ -120,7 +120,7 @@ fn named_root(context: &Context, setting: &Setting, need: Need) -> Result<Toolki
         Finding::fault(Code::ToolkitNotFound, format!("{setting}, which {state}")).why(why).fix(fix)
     };
     match found.filter(|_| named.exists()) {
-        Some(toolkit) => complete(context, toolkit).map_err(|reason| fault("is not a working toolkit", reason)),
+        Some(toolkit) => complete(context, need, toolkit).map_err(|reason| fault("is not a working toolkit", reason)),
         None => {
             context.watch(&named);
             let nvcc = named.join("bin").join(context.env.host.program("nvcc"));
@@ -142,9 +142,14 @@ fn around_nvcc(context: &Context, nvcc: &Path, found_via: &str) -> Toolkit {
 }
 
 /// Adds what nvcc says about itself, which outranks what the layout suggests.
-fn complete(context: &Context, mut toolkit: Toolkit) -> std::result::Result<Toolkit, String> {
+fn complete(context: &Context, need: Need, mut toolkit: Toolkit) -> std::result::Result<Toolkit, String> {
     let Some(nvcc) = toolkit.nvcc.clone() else { return Ok(toolkit) };
     let version = nvcc::version(context, &nvcc).map_err(|error| format!("{}: {error}", nvcc.display()))?;
+    // A real nvcc adds its own folders when it compiles, so where the layout has the rest it need not be asked.
+    let is_real = files::real(&nvcc).with_file_name("nvcc.profile").is_file();
+    if need == Need::Compiler && is_real && toolkit.has_runtime() && toolkit.header("cuda_runtime.h").is_some() {
+        return Ok(Toolkit { version, ..toolkit });
+    }
     let description = nvcc::describe(context, &nvcc);
     // A wrapper script can stand far from the toolkit that it runs.
     if let Some(top) =
@@ -248,7 +253,9 @@ fn best_guess(context: &Context, need: Need, libtorch: Option<&Libtorch>) -> Opt
         if need == Need::Libraries && toolkit.has_runtime() {
             return Some(toolkit);
         }
-        complete(context, toolkit).inspect_err(|reason| context.note(format!("toolkit: passed over {reason}"))).ok()
+        complete(context, need, toolkit)
+            .inspect_err(|reason| context.note(format!("toolkit: passed over {reason}")))
+            .ok()
     })
 }
 

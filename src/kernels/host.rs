@@ -89,6 +89,8 @@ fn through_cc(context: &Context, program: Option<&Path>) -> Result<Host> {
     };
     let mut build = cc::Build::new();
     build.cpp(true).pic(true).warnings(false).cargo_metadata(false).cargo_warnings(false);
+    // In a debug build cc would test-compile a frame-pointer flag on every run.
+    build.force_frame_pointer(false);
     if context.out_dir().is_err() {
         build.target(&context.env.target.triple).host(&context.env.host.triple).opt_level(0).debug(false);
     }

@@ -6,9 +6,12 @@ use super::pipeline::Build;
 use super::{Output, embed};
 use crate::check::{Finding, Result};
 use crate::lean::Gather;
+use crate::target::Os;
 use crate::{files, process, text};
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 impl Build<'_> {
     pub(super) fn embed(&mut self, images: &[embed::Images]) -> Result<Vec<PathBuf>> {
@@ -65,16 +68,25 @@ impl Build<'_> {
         Ok(linked)
     }
 
+    fn run_archiver(&self, library: &Path, objects: &[PathBuf]) -> io::Result<()> {
+        let timeout = self.context.timeout(COMPILE_TIMEOUT);
+        let mut build = cc::Build::new();
+        build.cargo_metadata(false).cargo_warnings(false).cargo_output(false).out_dir(&self.dir);
+        // cc runs `ar` twice, and each run loads every linker plug-in that is installed. A plain `ar` needs one.
+        let is_plain = |ar: &Command| self.context.env.target.os == Os::Linux && ar.get_args().len() == 0;
+        if let Some(mut ar) = build.try_get_archiver().ok().filter(is_plain) {
+            let _ = fs::remove_file(library);
+            return process::run_ok(ar.arg("cqsD").arg(library).args(objects), timeout).map(drop);
+        }
+        let (name, objects) = (self.name.to_owned(), objects.to_vec());
+        let create = move || build.try_create_archive(&name, objects).map(drop).map_err(|error| error.to_string());
+        process::within(timeout, create).flatten().map_err(io::Error::other)
+    }
+
     pub(super) fn archive(&mut self, objects: &[PathBuf]) -> Result<PathBuf> {
         let library = self.dir.join(format!("lib{}.a", self.name));
-        self.derive(&library, objects, &|| {
-            let mut build = cc::Build::new();
-            build.cargo_metadata(false).cargo_warnings(false).cargo_output(false).out_dir(&self.dir);
-            let (name, objects) = (self.name.to_owned(), objects.to_vec());
-            let create = move || build.try_create_archive(&name, objects).map(drop).map_err(|error| error.to_string());
-            let created = process::within(self.context.timeout(COMPILE_TIMEOUT), create).flatten();
-            created.map_err(|reason| Finding::unwritable(&library, &std::io::Error::other(reason)))
-        })?;
+        let create = || self.run_archiver(&library, objects).map_err(|error| Finding::unwritable(&library, &error));
+        self.derive(&library, objects, &create)?;
         self.plan.search(&self.dir);
         // Nothing refers to the objects of operators that register themselves.
         self.plan.library(format!("static{}={}", if self.kernels.torch { ":+whole-archive" } else { "" }, self.name));
