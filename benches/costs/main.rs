@@ -1,4 +1,4 @@
-//! What cuda-link costs, beside its peers: `cargo bench`, or `cargo bench -- configure doctor kernels clean tch`.
+//! What cuda-link costs, beside its peers: `cargo bench`, or `cargo bench -- configure doctor kernels cold clean tch`.
 //! It prints the tables of docs/performance.md, and asserts only that each result is right.
 
 #[path = "../../tests/support/mod.rs"]
@@ -20,10 +20,11 @@ fn timed(count: usize, run: impl Fn() -> support::Run) -> f64 {
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("configure", configure::script),
         ("doctor", configure::doctor),
         ("kernels", kernels::run),
+        ("cold", kernels::cold),
         ("clean", builds::alone),
         ("tch", builds::with_tch),
     ];

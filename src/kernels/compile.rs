@@ -65,8 +65,8 @@ fn run(
 ) -> Result<()> {
     let limit = context.env.cargo("NUM_JOBS").parse().unwrap_or(1_usize);
     // With fewer files than cores, the spare cores compile one file's architectures side by side.
-    let spare = jobs::spare_tokens(((limit / stale.len()).min(compiler.threads).max(1) - 1) * stale.len());
-    let threads = 1 + spare.len() / stale.len();
+    let (spare, _tokens) = jobs::spare_threads(((limit / stale.len()).min(compiler.threads).max(1) - 1) * stale.len());
+    let threads = 1 + spare / stale.len();
     let mut commands = Vec::new();
     for (index, (unit, _)) in stale.iter().enumerate() {
         let mut command = compiler.command(context, unit.action[0] == "-c");

@@ -22,9 +22,11 @@ fn jobserver() -> Option<&'static Client> {
     CLIENT.get_or_init(|| unsafe { Client::from_env() }).as_ref()
 }
 
-/// Tokens for a command's own threads: up to `wanted`, of those that are free right now.
-pub(super) fn spare_tokens(wanted: usize) -> Vec<Acquired> {
-    std::iter::from_fn(|| jobserver()?.try_acquire().ok()?).take(wanted).gather()
+/// How many of `wanted` further threads may run right now, and the tokens to hold while they do.
+pub(super) fn spare_threads(wanted: usize) -> (usize, Vec<Acquired>) {
+    let Some(client) = jobserver() else { return (wanted, Vec::new()) };
+    let tokens = std::iter::from_fn(|| client.try_acquire().ok()?).take(wanted).gather();
+    (tokens.len(), tokens)
 }
 
 /// Runs the commands in order, at most `limit` at a time, and calls `finished` for each with its start time.

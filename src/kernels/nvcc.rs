@@ -28,6 +28,7 @@ pub(super) struct Nvcc {
     pub compiler: Compiler,
     pub architectures: Vec<Arch>,
     pub host: Host,
+    skips_tracking: bool,
 }
 
 /// Whether text survives nvcc, which splits lists at commas and hands each step to a shell in double quotes.
@@ -91,6 +92,11 @@ pub(super) fn set_up(context: &Context, kernels: &Kernels, toolkit: &Toolkit, op
         host_flags.extend(["-EHsc", "-Zc:preprocessor"].map(String::from));
         args.extend(kernels.torch.then(|| "-diag-suppress=1388,1390,1391,1394".to_owned()));
     }
+    // nvcc preprocesses each file twice, and tracking macros is a sixth of that work. The tracking only serves
+    // host warnings, so it stays wherever those are asked for.
+    let asks_for_warnings =
+        host_flags.iter().chain(&kernels.flags).any(|flag| flag.contains("-W") || flag.contains("-pedantic"));
+    let skips_tracking = host.family == Family::Gcc && !asks_for_warnings;
     args.extend(host_flags.iter().map(|flag| for_host(host_os, flag)));
 
     let system_includes = context.system_path("/usr/include");
@@ -136,7 +142,7 @@ pub(super) fn set_up(context: &Context, kernels: &Kernels, toolkit: &Toolkit, op
         },
         program,
     };
-    Ok(Nvcc { compiler, architectures, host })
+    Ok(Nvcc { compiler, architectures, host, skips_tracking })
 }
 
 /// `20` for `c++20`, `gnu++2a`, `-std=c++20` and `20`.
@@ -149,19 +155,22 @@ pub(super) fn standard_year(standard: &str) -> &str {
     }
 }
 
-/// The arguments that choose what one source file becomes.
-pub(super) fn action(output: Output, source: &Path, architectures: &[Arch]) -> Vec<String> {
-    let kind = match output {
-        Output::Library => "-c",
-        Output::Ptx => "-ptx",
-        Output::Cubin => "-cubin",
-        Output::Fatbin => "-fatbin",
-    };
-    let is_device_code = super::sources::is_device_code(source);
-    let language =
-        (is_device_code && source.extension().is_none_or(|extension| extension != "cu")).then_some(["-x", "cu"]);
-    let words = [kind].into_iter().chain(language.into_iter().flatten()).map(String::from);
-    words.chain(architectures.iter().map(Arch::gencode)).gather()
+impl Nvcc {
+    /// The arguments that choose what one source file becomes.
+    pub fn action(&self, output: Output, source: &Path, architectures: &[Arch]) -> Vec<String> {
+        let kind = match output {
+            Output::Library => "-c",
+            Output::Ptx => "-ptx",
+            Output::Cubin => "-cubin",
+            Output::Fatbin => "-fatbin",
+        };
+        let is_device_code = super::sources::is_device_code(source);
+        let language =
+            (is_device_code && source.extension().is_none_or(|extension| extension != "cu")).then_some(["-x", "cu"]);
+        let tracking = (is_device_code && self.skips_tracking).then_some("-Xcompiler=-ftrack-macro-expansion=0");
+        let words = [kind].into_iter().chain(language.into_iter().flatten()).chain(tracking).map(String::from);
+        words.chain(architectures.iter().map(Arch::gencode)).gather()
+    }
 }
 
 /// `cc` has no supported way to be handed an nvcc, so this replaces its defaults with our own arguments.

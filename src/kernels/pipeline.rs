@@ -127,7 +127,7 @@ impl Build<'_> {
             groups
                 .iter()
                 .enumerate()
-                .map(|(index, group)| self.unit(source, variant(index), nvcc::action(output, source, group)))
+                .map(|(index, group)| self.unit(source, variant(index), nvcc.action(output, source, group)))
                 .gather()
         };
         let units = self.sources.iter().flat_map(of_source).gather();

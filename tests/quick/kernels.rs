@@ -148,7 +148,7 @@ fn device_code_is_optimised_and_position_independent() {
             .all(|flag| command.contains(flag)),
         "{command}"
     );
-    assert!(!command.contains(" -G "));
+    assert!(!command.contains(" -G ") && !command.contains("track-macro"), "a -W flag keeps macro tracking on");
     assert!(bench.command(bench.compile(&["device_debug"])).contains(" -G "));
     assert!(!bench.command(bench.compile(&[]).env("DEBUG", "false")).contains("-lineinfo"));
     assert!(!bench.command(bench.compile(&[]).env("CARGO_CFG_TARGET_FEATURE", "crt-static")).contains("-static"));
