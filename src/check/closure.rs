@@ -28,7 +28,9 @@ pub(crate) fn loadable(
     };
     // The driver belongs to the machine that runs the program, and a build machine need not have one.
     let absent = closure.missing.iter().filter(|missing| !system::is_driver(&missing.name));
-    let absent = absent.filter(|missing| system.visible || !comes_with_target(&missing.name));
+    // Nix and Guix have no default folders: there the compiler driver supplies the system's libraries.
+    let sees_system = system.visible && closure.missing.iter().all(|missing| missing.name != "libc.so.6");
+    let absent = absent.filter(|missing| sees_system || !comes_with_target(&missing.name));
     let (runtime, others): (Vec<_>, Vec<_>) =
         absent.partition(|missing| os == Os::Windows && system::is_vc_runtime(&missing.name));
     if !runtime.is_empty() {

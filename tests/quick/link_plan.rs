@@ -161,3 +161,15 @@ fn a_wheel_in_a_conda_environment_keeps_the_system_s_libstdcxx() {
     CUDA.libraries(&torch.join("lib"), &[&runtimes[0]]);
     assert_eq!(script.configure(&torch).ok().rpaths(), [text(torch.join("lib"))]);
 }
+
+#[test]
+fn a_system_without_default_folders_is_trusted_for_its_c_and_cxx_runtimes() {
+    let script = Script::new();
+    let [libc, libstdcxx] =
+        ["libc.so.6", "libstdc++.so.6"].map(|name| shared(script.dir.join("store").join(name), "", &[], &[]));
+    let root = CUDA.zip(script.dir.join("libtorch"));
+    CUDA.libraries(&root.join("lib"), &[&libc, &libstdcxx]);
+    script.configure(&root).ok().lacks("warning");
+    link(libc, script.root.join("usr/lib/libc.so.6"));
+    script.configure(&root).fails().has("libstdc++.so.6 was not found");
+}
