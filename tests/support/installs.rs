@@ -54,7 +54,16 @@ pub fn installed(name: &str, gigabytes: u64) -> PathBuf {
         fs::create_dir_all(&folder).unwrap();
         let free = fs4::available_space(&folder).unwrap() >> 30;
         assert!(free >= gigabytes, "{name} needs {gigabytes} GB in {}, which has {free}", folder.display());
-        Run::new("bash").args(["-euo", "pipefail"]).arg(&script).env("HERE", scripts).cwd(&folder).shown();
+        Run::new("bash")
+            .args(["-euo", "pipefail"])
+            .arg(&script)
+            .env("HERE", scripts)
+            .env("CONDA_PKGS_DIRS", folder.join("packages"))
+            .cwd(&folder)
+            .shown();
+        // Once unpacked, conda's archives are gigabytes of no use.
+        let archives = glob::glob(&format!("{}/packages/**/*.conda", folder.display())).unwrap().flatten();
+        archives.filter(|path| path.is_file()).for_each(|archive| fs::remove_file(archive).unwrap());
         fs::write(done, "").unwrap();
     }
     folder
