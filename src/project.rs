@@ -145,9 +145,7 @@ pub(crate) fn context(project: Option<&Project>, selector: &Selector, sysroot: O
         variables.insert("CARGO_MANIFEST_DIR".into(), project.dir.clone().into());
         variables.insert("CARGO_PKG_NAME".into(), project.package.name.as_str().into());
         let on = project.features_on(&selector.features);
-        variables.extend(
-            on.iter().map(|name| (format!("CARGO_FEATURE_{}", name.to_uppercase().replace('-', "_")), "1".into())),
-        );
+        variables.extend(on.iter().map(|name| (crate::package::feature_variable(name), "1".into())));
     }
     let host = project.and_then(|_| host_of_rustc(&shell)).unwrap_or_else(Target::running);
     let target = target.map_or(host.clone(), |triple| Target::parse(&triple));

@@ -45,7 +45,7 @@ pub(crate) fn cpu_build(context: &Context, libtorch: &Libtorch) -> Finding {
             .why("LIBTORCH_STATIC is on, and torch-sys links only the CPU part that way")
             .fix("unset LIBTORCH_STATIC"),
         Some(other) => {
-            let unset = if libtorch.found_via.ends_with("PYTORCH") { ", and unset LIBTORCH_USE_PYTORCH" } else { "" };
+            let unset = if libtorch.is_from_python() { ", and unset LIBTORCH_USE_PYTORCH" } else { "" };
             fault
                 .why(format!("{chosen} over {}, in {}", other.summary(), other.found_via))
                 .fix(format!("{}{unset}", context.env.host.set_command("LIBTORCH", other.root.display())))

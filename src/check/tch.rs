@@ -51,16 +51,11 @@ pub(crate) fn tch_for(torch: &Version) -> Option<&'static (Version, Version)> {
     same_release().find(|(_, own)| own == torch).or(same_release().next_back())
 }
 
-/// torch-sys takes these from variables or from Python, and never from the libraries themselves.
-fn is_told_by_python(libtorch: &Libtorch) -> bool {
-    libtorch.found_via == "LIBTORCH_USE_PYTORCH"
-}
-
 pub(crate) fn version(context: &Context, package: &Package, libtorch: &Libtorch) {
     let (Some(tch), Some(found)) = (&package.tch_version, libtorch.version()) else { return };
     let Some(wanted) = torch_for(tch).filter(|wanted| *wanted != found) else { return };
     let is_patch = (wanted.major, wanted.minor) == (found.major, found.minor);
-    let torch_sys_checks = is_told_by_python(libtorch) || libtorch.root.join("build-version").exists();
+    let torch_sys_checks = libtorch.is_from_python() || libtorch.root.join("build-version").exists();
     if context.env.raw(BYPASS).is_some() || (is_patch && !torch_sys_checks) {
         return;
     }
@@ -84,7 +79,7 @@ pub(crate) fn version(context: &Context, package: &Package, libtorch: &Libtorch)
 
 pub(crate) fn abi(context: &Context, libtorch: &Libtorch) {
     const NAME: &str = "LIBTORCH_CXX11_ABI";
-    let Some(is_new) = libtorch.cxx11_abi.filter(|_| !is_told_by_python(libtorch)) else { return };
+    let Some(is_new) = libtorch.cxx11_abi.filter(|_| !libtorch.is_from_python()) else { return };
     let set = context.env.raw(NAME).map(|value| value.to_string_lossy());
     // torch-sys pastes the value into a macro, where C++ also understands `true` and `false`.
     let (value, word) = if is_new { ("1", "true") } else { ("0", "false") };
@@ -105,7 +100,7 @@ pub(crate) fn staleness(context: &Context, package: &Package, libtorch: &Libtorc
     const WATCHED: &[&str] =
         &["LIBTORCH", "LIBTORCH_LIB", "LIBTORCH_INCLUDE", "LIBTORCH_CXX11_ABI", "LIBTORCH_STATIC", BYPASS];
     let Ok(record) = context.work_dir().map(|dir| dir.join("torch-sys")) else { return };
-    let watched = if is_told_by_python(libtorch) { &WATCHED[4..] } else { WATCHED };
+    let watched = if libtorch.is_from_python() { &WATCHED[4..] } else { WATCHED };
     let values = watched.iter().chain(&["LIBTORCH_USE_PYTORCH"]).map(|name| context.env.raw(name)).gather();
     let (variables, now) = (text::digest(&(values, &package.tch_version)), identity(libtorch));
 

@@ -89,7 +89,7 @@ impl Selection {
 
     /// If libtorch already loads this CUDA library, the program must link that very copy.
     fn as_loaded(&self, found: LibraryFiles, name: &str) -> LibraryFiles {
-        let loaded = self.closure.loaded.iter().find(|library| short_name(&library.name).eq_ignore_ascii_case(name));
+        let loaded = self.closure.by_short_name(&name.to_ascii_lowercase());
         match loaded.map(|library| &library.binary) {
             _ if found.shared.is_none() => found,
             Some(binary) if binary.os == Os::Windows => LibraryFiles { shared: Some(binary.path.clone()), ..found },

@@ -167,6 +167,11 @@ impl Libtorch {
         &self.found_via
     }
 
+    /// Whether `LIBTORCH_USE_PYTORCH` selected it. torch-sys then asks Python, and ignores its other variables.
+    pub(crate) fn is_from_python(&self) -> bool {
+        self.found_via == super::libtorch_search::USE_PYTORCH
+    }
+
     pub(crate) fn cuda_version(&self) -> Option<Version> {
         self.backend_version().filter(|_| self.backend == Backend::Cuda).and_then(text::version)
     }

@@ -13,7 +13,7 @@ use crate::lean::Gather;
 use crate::package::Package;
 use crate::target::Os;
 
-const USE_PYTORCH: &str = "LIBTORCH_USE_PYTORCH";
+pub(super) const USE_PYTORCH: &str = "LIBTORCH_USE_PYTORCH";
 
 /// Roots that torch-sys does not look at.
 const SYSTEM_ROOTS: &[&str] =

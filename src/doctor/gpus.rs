@@ -8,7 +8,7 @@ use semver::Version;
 use super::Doctor;
 use crate::binary::loader::Closure;
 use crate::binary::system::System;
-use crate::binary::{Binary, fatbin, short_name};
+use crate::binary::{Binary, fatbin};
 use crate::check::{Code, Finding};
 use crate::discover::gpu;
 use crate::discover::libtorch::{BACKENDS, Backend};
@@ -31,8 +31,8 @@ pub(super) struct Needs {
 
 impl Needs {
     pub fn of(closure: &Closure, cuda: Option<Version>) -> Needs {
-        let loaded = |name: &str| closure.loaded.iter().find(|library| short_name(&library.name) == name);
-        let backend = BACKENDS.iter().find_map(|(backend, names)| Some((*backend, &loaded(names[0])?.binary)));
+        let backend =
+            BACKENDS.iter().find_map(|(backend, names)| Some((*backend, &closure.by_short_name(names[0])?.binary)));
         let with_kernels = || {
             let program = &closure.loaded.first()?.binary;
             let code = fatbin::nvidia(program).ok()?;
@@ -40,7 +40,7 @@ impl Needs {
         };
         let (backend, device_code) =
             backend.or_else(with_kernels).map(|(backend, binary)| (backend, binary.clone())).unzip();
-        let cuda = cuda.or_else(|| cudart_version(&files::name(loaded("cudart")?.name.as_ref())));
+        let cuda = cuda.or_else(|| cudart_version(&files::name(closure.by_short_name("cudart")?.name.as_ref())));
         Needs { backend, cuda, device_code, ..Needs::default() }
     }
 }

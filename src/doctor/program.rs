@@ -114,11 +114,11 @@ impl Doctor<'_> {
 
     /// The backend registers itself, so a program links and runs without it and then sees no GPU.
     fn backend(&mut self, closure: &Closure, target: &Target, selected: Option<&Libtorch>) {
-        let loaded = |name: &str| closure.loaded.iter().find(|library| short_name(&library.name) == name);
         let is_named = |name: &&str| {
-            loaded(name).is_some() || closure.missing.iter().any(|missing| short_name(&missing.name) == *name)
+            closure.by_short_name(name).is_some()
+                || closure.missing.iter().any(|missing| short_name(&missing.name) == *name)
         };
-        let core = loaded("torch_cpu").map(|library| &library.binary.path);
+        let core = closure.by_short_name("torch_cpu").map(|library| &library.binary.path);
         self.facts.extend(core.map(|path| ("libtorch", files::parent(path).display().to_string())));
         if let Some((backend, _)) = BACKENDS.iter().find(|(_, names)| names.iter().all(is_named)) {
             return self.facts.push(("backend", format!("{backend}, kept")));

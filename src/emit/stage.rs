@@ -49,8 +49,9 @@ fn stage(sources: &[PathBuf], staged: &Path) -> io::Result<bool> {
     let receipts = files::parent(staged).join(RECEIPTS);
     let receipt =
         |path: &Path| files::stamp(path).map(|stamp| receipts.join(format!("{}.{stamp}", files::name(staged))));
+    let is_current = || files::stamp(staged) == files::stamp(&sources[0]);
     let present = staged.symlink_metadata().is_ok();
-    if present && files::stamp(staged) == files::stamp(&sources[0]) {
+    if present && is_current() {
         // A source that is overwritten in place changes our link to it too, which then needs a new receipt.
         let was_ours =
             || !files::matching(&receipts, &format!("{}.*", glob::Pattern::escape(&files::name(staged)))).is_empty();
@@ -72,9 +73,7 @@ fn stage(sources: &[PathBuf], staged: &Path) -> io::Result<bool> {
     });
     // Renaming onto another link to the same file, as a parallel build may have made, leaves both names.
     let _ = fs::remove_file(&partial);
-    result
-        .map(|()| true)
-        .or_else(|error| if files::stamp(staged) == files::stamp(&sources[0]) { Ok(true) } else { Err(error) })
+    result.map(|()| true).or_else(|error| if is_current() { Ok(true) } else { Err(error) })
 }
 
 fn link_or_copy(sources: &[PathBuf], partial: &Path) -> io::Result<()> {

@@ -75,9 +75,7 @@ fn trace_torch_sys(
     lock: &Lockfile,
     package: &mut Package,
 ) {
-    let is_on = |feature: &str| {
-        context.env.untracked(&format!("CARGO_FEATURE_{}", feature.to_uppercase().replace('-', "_"))).is_some()
-    };
+    let is_on = |feature: &str| context.env.untracked(&super::feature_variable(feature)).is_some();
     let features = own["features"].as_object().into_iter().flatten();
     let enabled: Vec<_> =
         features.filter(|(name, _)| is_on(name)).flat_map(|(_, list)| items(list).map(string)).gather();

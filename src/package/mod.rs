@@ -95,3 +95,9 @@ impl Package {
 fn describe(_: &Context, _manifest: &str, _: &Lockfile) -> Result<Package, String> {
     Err("cuda-link's `metadata` feature is off".into())
 }
+
+/// The variable that cargo sets for a build script when `feature` is on.
+#[cfg(feature = "metadata")]
+pub(crate) fn feature_variable(feature: &str) -> String {
+    format!("CARGO_FEATURE_{}", feature.to_uppercase().replace('-', "_"))
+}

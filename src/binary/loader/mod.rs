@@ -69,6 +69,11 @@ impl Closure {
         self.position(name).map(|index| &self.loaded[index])
     }
 
+    /// The library called `name` in lower case, whatever version and extension its file has.
+    pub fn by_short_name(&self, name: &str) -> Option<&Loaded> {
+        self.loaded.iter().find(|library| super::short_name(&library.name) == name)
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         self.names.get(&self.key(name)).copied()
     }
