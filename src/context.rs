@@ -143,7 +143,12 @@ impl Context {
     /// Every program of this name on `PATH`, in order.
     pub fn on_path(&self, name: &str) -> Vec<PathBuf> {
         let name = self.env.host.program(name);
-        self.env.folders("PATH").iter().map(|dir| self.path(dir.join(&name))).filter(|path| path.is_file()).gather()
+        self.env
+            .folders("PATH")
+            .iter()
+            .map(|dir| self.path(dir.join(&name)))
+            .filter(|path| files::is_program(path))
+            .gather()
     }
 
     /// The program that a user's value names, by its path or by its name on `PATH`.

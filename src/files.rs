@@ -133,3 +133,12 @@ pub(crate) fn unique(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
 pub(crate) fn is_profile_dir(dir: &Path) -> bool {
     [".cargo-lock", ".cargo-build-lock", ".cargo-artifact-lock"].iter().any(|lock| dir.join(lock).exists())
 }
+
+/// Whether a shell would run this file when it meets it on `PATH`.
+pub(crate) fn is_program(path: &Path) -> bool {
+    #[cfg(unix)]
+    let can_run = |file: &fs::Metadata| std::os::unix::fs::PermissionsExt::mode(&file.permissions()) & 0o111 != 0;
+    #[cfg(not(unix))]
+    let can_run = |_: &fs::Metadata| true;
+    fs::metadata(path).is_ok_and(|file| file.is_file() && can_run(&file))
+}

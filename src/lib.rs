@@ -52,6 +52,7 @@ mod lean;
 mod link;
 mod package;
 mod process;
+mod process_tree;
 #[cfg(feature = "cli")]
 mod project;
 mod target;

@@ -12,10 +12,13 @@ use crate::files;
 /// Lists the files that a bundle was made with, one on a line.
 const CONTENTS: &str = ".cuda-link-bundle";
 
-/// Every file under `dir`, without following links.
-pub(super) fn files_under(dir: &Path) -> Vec<PathBuf> {
-    let below = |entry: PathBuf| if entry.is_dir() && !entry.is_symlink() { files_under(&entry) } else { vec![entry] };
-    files::list(dir).into_iter().flat_map(below).collect()
+/// `path` itself, or every file under it if it is a folder. Links are not followed.
+pub(super) fn files_under(path: &Path) -> Vec<PathBuf> {
+    if path.is_dir() && !path.is_symlink() {
+        files::list(path).iter().flat_map(|entry| files_under(entry)).collect()
+    } else {
+        vec![path.to_owned()]
+    }
 }
 
 /// Refuses a folder that has anything in it but an earlier bundle's own files.

@@ -74,7 +74,7 @@ pub(crate) fn run(
         links.extend(aliases.map(|alias| (lib.join(alias), name.clone())));
         let found = finder.for_library(&library.binary.path);
         unlicensed.extend(found.is_empty().then_some(name));
-        contents.extend(found.into_iter().map(|(name, source)| (Path::new("licenses").join(name), source)));
+        contents.extend(found.into_iter().map(|own| (Path::new("licenses").join(own.name), own.source)));
     }
 
     let mut folder = Folder::begin(&out, &contents, &links)?;
@@ -86,6 +86,8 @@ pub(crate) fn run(
         }
         size += copied;
     }
+    let count = contents.keys().filter(|name| name.starts_with("licenses")).count();
+    progress("Copied", &format!("licenses ({count} file{})", if count == 1 { "" } else { "s" }));
     links.iter().try_for_each(|(alias, name)| folder.link(alias, name))?;
     progress("Checking", "the bundle with doctor");
     let mut report = examine(context, &folder.path().join(&program));

@@ -20,13 +20,15 @@ pub(super) fn folders(context: &Context, name: &str) -> Option<(Vec<PathBuf>, Ve
         return None;
     };
     let package = file.file_stem()?.to_string_lossy().into_owned();
-    let probe = move || {
-        pkg_config::Config::new().cargo_metadata(false).env_metadata(false).probe(&package).map_err(|e| e.to_string())
-    };
-    match process::within(context.timeout(PROBE_TIMEOUT), probe).flatten() {
+    let probe = move || pkg_config::Config::new().cargo_metadata(false).env_metadata(false).probe(&package);
+    match process::within(context.timeout(PROBE_TIMEOUT), probe) {
         Ok(library) => Some((library.include_paths, library.link_paths)),
         Err(reason) => {
-            context.note(format!("pkg-config: passed over {}: {}", file.display(), reason.trim().replace('\n', " ")));
+            context.note(format!(
+                "pkg-config: passed over {}: {}",
+                file.display(),
+                reason.to_string().trim().replace('\n', " ")
+            ));
             None
         }
     }

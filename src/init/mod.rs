@@ -56,6 +56,8 @@ pub(crate) fn run(
     let is_empty = project.package.dependencies.is_empty() && project.build_script().is_none();
     let wanted_tch = package.tch_version.as_ref().filter(|_| package.torch_sys != TorchSys::Absent);
 
+    let mut project = project;
+    let current;
     let libtorch = match &options.install {
         Some(install) => {
             let environment = install.environment(context, &project.workspace_root, torch_for(wanted_tch)?)?;
@@ -64,7 +66,15 @@ pub(crate) fn run(
                 outcome.changes.push(format!("record it as LIBTORCH in {}", config.path().display()));
                 None
             } else {
-                Some(libtorch_layout::read(context, Location::new(&environment.ensure(progress)?, "--install"))?)
+                let torch = environment.ensure(progress)?;
+                // The download takes minutes, in which the user may have edited the project.
+                (manifest, config) = (Document::open(manifest.path())?, Document::open(config.path())?);
+                current = Project::require(&project::Selector {
+                    manifest_path: Some(manifest.path().into()),
+                    ..Default::default()
+                })?;
+                project = &current;
+                Some(libtorch_layout::read(context, Location::new(&torch, "--install"))?)
             }
         }
         None if package.downloads => None,

@@ -97,10 +97,8 @@ fn through_cc(context: &Context, program: Option<&Path>) -> Result<Host> {
     if let Some(program) = program {
         build.compiler(program);
     }
-    let tool = process::within(context.timeout(PROBE_TIMEOUT), move || {
-        build.try_get_compiler().map_err(|error| error.to_string())
-    });
-    let tool = tool.flatten().map_err(|reason| fault("the host C++ compiler could not be set up", reason))?;
+    let tool = process::within(context.timeout(PROBE_TIMEOUT), move || build.try_get_compiler());
+    let tool = tool.map_err(|error| fault("the host C++ compiler could not be set up", error.to_string()))?;
     let name = tool.path().to_string_lossy();
     let path = context
         .program(&name)

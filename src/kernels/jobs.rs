@@ -55,7 +55,9 @@ pub(super) fn run(
             let sender = events.clone();
             lean::spawn(Box::new(move || {
                 let started = SystemTime::now();
-                sender.post(Event::Done(index, started, process::run(&mut command, timeout)));
+                let outcome =
+                    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| process::run(&mut command, timeout)));
+                sender.post(Event::Done(index, started, outcome.unwrap_or_else(|_| Err(process::crashed()))));
             }));
             running += 1;
         }

@@ -74,6 +74,13 @@ impl Build<'_> {
             if !matches!(libtorch.backend, Backend::Cuda | Backend::Hip) {
                 return Err(check::libtorch::cpu_build(context, &libtorch));
             }
+            request.check(context, &libtorch);
+            if request.package.torch_sys.may_be_linked() {
+                check::tch::staleness(context, &request.package, &libtorch);
+            }
+            if context.has_fault() {
+                return Ok(Compiled::default());
+            }
             self.libtorch = Some(libtorch);
         }
         let hint = self.libtorch.clone().or_else(|| toolkit_search::libtorch_hint(context));

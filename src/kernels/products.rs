@@ -79,8 +79,7 @@ impl Build<'_> {
             return process::run_ok(ar.arg("cqsD").arg(library).args(objects), timeout).map(drop);
         }
         let (name, objects) = (self.name.to_owned(), objects.to_vec());
-        let create = move || build.try_create_archive(&name, objects).map(drop).map_err(|error| error.to_string());
-        process::within(timeout, create).flatten().map_err(io::Error::other)
+        process::within(timeout, move || build.try_create_archive(&name, objects).map(drop))
     }
 
     pub(super) fn archive(&mut self, objects: &[PathBuf]) -> Result<PathBuf> {

@@ -7,6 +7,7 @@ mod images;
 mod manual;
 mod parsers;
 mod plans;
+mod threads;
 
 use fastrand::Rng;
 

@@ -70,7 +70,7 @@ fn an_empty_project_gets_the_tch_that_goes_with_the_libtorch() {
 }
 
 /// A stand-in for uv that copies a ready venv into place, and fails afterwards while the file `interrupt` exists.
-fn stand_in_uv(dir: &Path, venv: &Path) -> String {
+pub fn stand_in_uv(dir: &Path, venv: &Path) -> String {
     CUDA.wheel(dir.join("ready"));
     write(dir.join("ready").join(SITE).join("cuda_toolkit-13.2.2.dist-info/METADATA"), "");
     let (dir, venv) = (dir.display(), venv.display());

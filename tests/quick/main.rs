@@ -11,6 +11,7 @@ mod dependents;
 mod doctor;
 mod find_libtorch;
 mod find_toolkit;
+mod harm;
 mod init;
 mod kernels;
 mod link_plan;

@@ -1,0 +1,188 @@
+//! Nothing of the user's is shipped, lost or left running.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::init::stand_in_uv;
+use crate::kernels::Bench;
+use crate::support::fixtures::*;
+use crate::support::project::CONFIGURE;
+use crate::support::script::DRIVER;
+use crate::support::*;
+
+const TCH: &str = "[dependencies]\ntch = \"0.27\"";
+
+fn licences(bundle: &Path) -> Vec<String> {
+    let found = glob::glob(&format!("{}/licenses/**/*", bundle.display())).unwrap().flatten();
+    found.filter(|path| path.is_file()).map(|path| text(path.strip_prefix(bundle.join("licenses")).unwrap())).collect()
+}
+
+#[test]
+fn a_bundle_takes_only_the_licences_of_a_library_s_own_package() {
+    let dir = dir();
+    let (home, out) = (dir.join("home"), dir.join("out"));
+    let root = CUDA.zip(home.join("libtorch"));
+    let private =
+        ["drivers_license.jpg", "Licenses/x.key", "LICENSE", "libtorch/license.key", "libtorch/my_notice.txt"];
+    private.iter().for_each(|name| drop(write(home.join(name), "private")));
+    link(home.join("LICENSE"), root.join("COPYING"));
+    let app = Project::new(&dir, "app", "").script(CONFIGURE).probing();
+    let bundle = |torch: &Path| app.cli(&["bundle", "--out"]).arg(&out).env("LIBTORCH", torch).ok();
+    // The system's own libgcc_s may bring one.
+    let own = || licences(&out).into_iter().filter(|name| !name.starts_with("libgcc")).collect::<Vec<_>>();
+
+    bundle(&root).has("no licence file was found for");
+    assert_eq!(own(), [""; 0]);
+    write(root.join("LICENSE.txt"), "terms");
+    bundle(&root).has(format!("licenses ({} file", licences(&out).len()));
+    assert_eq!(own(), ["libtorch/LICENSE.txt"]);
+
+    let shared_prefix = CUDA.zip(dir.join("usr/local"));
+    write(shared_prefix.join("LICENSE"), "another program's");
+    bundle(&shared_prefix);
+    assert_eq!(own(), [""; 0]);
+
+    let torch = CUDA.wheel(dir.join("venv"));
+    for (package, listed) in [("a-1.0", "a/torch/lib/libc10.so"), ("torch-2.15.0", "torch/lib/libc10.so")] {
+        let info = torch.with_file_name(format!("{package}.dist-info"));
+        write(info.join("RECORD"), format!("{listed},,\n"));
+        write(info.join("LICENSE"), "terms");
+        link(home.join("Licenses"), info.join("licenses"));
+    }
+    bundle(&torch);
+    assert_eq!(own(), ["torch-2.15.0/LICENSE"]);
+}
+
+#[test]
+fn what_is_edited_during_an_install_stays() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", TCH).main("fn main() {}");
+    app.file(".cargo/config.toml", "");
+    let path = stand_in_uv(&dir, &app.dir.join(".venv"));
+    let edits = "[ $1 = venv ] && echo 'glob = \"0.3\"' >> Cargo.toml && echo '# mine' >> .cargo/config.toml";
+    let uv = read(dir.join("bin/uv"));
+    shell_script(dir.join("bin/uv"), &format!("{edits} && echo 'fn main() {{}}' > build.rs\n{uv}"));
+    app.cli(&["init", "--install"]).env("PATH", path).ok().has("Add this line to `main`");
+    assert!(read(app.dir.join("Cargo.toml")).contains("glob = \"0.3\"\n\n[build-dependencies]\ncuda-link"));
+    assert!(read(app.dir.join(".cargo/config.toml")).starts_with("# mine\n\n[env]\nLIBTORCH"));
+    assert_eq!(read(app.dir.join("build.rs")), "fn main() {}\n");
+}
+
+#[test]
+fn init_adds_no_second_table_and_moves_no_comment() {
+    let dir = dir();
+    let root = CUDA.zip(dir.join("libtorch"));
+    let ours = "cuda-link = { git = \"u\" }\n";
+    for (before, added) in [
+        ("[build_dependencies]\ncc = \"1\"\n", ours.to_owned()),
+        ("# serde = \"1\"\n", format!("\n[build-dependencies]\n{ours}")),
+        ("# serde = \"1\"", format!("\n\n[build-dependencies]\n{ours}")),
+        ("# serde = \"1\"\n[package.metadata.other]\n", format!("\n[build-dependencies]\n{ours}")),
+        ("# serde = \"1\"\n[build-dependencies.cc]\nversion = \"1\"\n", format!("\n[build-dependencies]\n{ours}")),
+    ] {
+        let app = Project::new(&dir, "app", TCH).main("fn main() {}");
+        let manifest = read(app.dir.join("Cargo.toml")).replace("2024", "2021") + before;
+        app.file("Cargo.toml", &manifest).cli(&["init", "--git", "u"]).env("LIBTORCH", &root).ok();
+        assert_eq!(read(app.dir.join("Cargo.toml")), manifest + &added);
+    }
+}
+
+#[test]
+fn init_keeps_a_file_s_identity_or_refuses() {
+    let dir = dir();
+    let root = CUDA.zip(dir.join("libtorch"));
+    let app = Project::new(&dir, "app", TCH).main("fn main() {}");
+    let (manifest, config, real) = (app.dir.join("Cargo.toml"), app.dir.join(".cargo/config.toml"), dir.join("real"));
+    let (init, before) = (|| app.cli(&["init"]).env("LIBTORCH", &root), read(&manifest));
+    let set_mode = |mode| fs::set_permissions(&real, fs::Permissions::from_mode(mode)).unwrap();
+
+    link(&real, &config);
+    init().fails().has("config.toml is a link to nothing");
+    write(&real, "");
+    set_mode(0o444);
+    init().fails().has("the file is read-only");
+    assert_eq!((read(&manifest), read(&real)), (before, String::new()));
+
+    set_mode(0o660);
+    // The owner and any hard link belong to the inode.
+    let identity = || fs::metadata(&real).map(|file| (file.ino(), file.mode())).unwrap();
+    let before = identity();
+    init().ok();
+    assert!(config.is_symlink() && identity() == before && read(&real).contains("LIBTORCH"));
+}
+
+#[test]
+fn kernels_for_torch_get_the_checks_of_configure() {
+    let bench = Bench::on(Script::new().with_tch("0.27.0"), "13.2");
+    let compile = |torch: Torch| {
+        let root = torch.wheel(bench.script.dir.join("venv"));
+        shared(root.join("lib/libc10_cuda.so"), &function("_ZN3c104cuda6streamEv", 0), &[], &[]);
+        bench.compile(&["torch", "arch=9.0"]).env("LIBTORCH", root)
+    };
+    compile(CUDA).ok().lacks("warning");
+    bench.commands();
+    let changed = compile(Torch { version: "2.10.0+cu130", old_abi: true, ..CUDA }).fails();
+    changed.has("[torch-sys-stale]").has("[tch-version]").has("[cxx-abi]");
+    assert_eq!(bench.commands(), [""; 0], "the checks come before the compile");
+}
+
+/// A tool that starts a grandchild, notes its id, and waits for ever.
+fn hanging_tool(script: &Script, name: &str) -> impl Fn() -> Option<bool> + use<> {
+    let id = script.dir.join("id");
+    let _ = fs::remove_file(script.bin.join(name));
+    shell_script(script.bin.join(name), &format!("/bin/sh -c 'echo $$ >> {}; exec sleep 60'; true", id.display()));
+    // Whether the first grandchild runs. One that nobody has waited for stays as a zombie.
+    move || {
+        let id = fs::read_to_string(&id).ok()?.lines().next()?.to_owned();
+        Some(fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z ")))
+    }
+}
+
+#[track_caller]
+fn assert_soon(condition: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(20));
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[test]
+fn a_time_out_ends_the_whole_tree_also_of_a_tool_that_cc_runs() {
+    let script = Script::new();
+    let is_running = hanging_tool(&script, "python3");
+    script.run(&["configure"]).env("LIBTORCH_USE_PYTORCH", "1").env("CUDA_LINK_TIMEOUT", "2").fails();
+    assert_soon(|| is_running() == Some(false));
+
+    let bench = Bench::new("13.2");
+    let is_running = hanging_tool(&bench.script, "c++");
+    bench.compile(&[]).env("CUDA_LINK_TIMEOUT", "2").fails().has("did not finish in 2 s");
+    assert_soon(|| is_running() == Some(false));
+}
+
+#[test]
+fn ctrl_c_reaches_a_tool_s_children() {
+    let script = Script::new();
+    let is_running = hanging_tool(&script, "python3");
+    // A shell that starts the tests in the background makes them ignore SIGINT, which children would inherit.
+    let mut command = Command::new(tool("env", "apt-get install coreutils"));
+    command.arg("--default-signal=INT").arg(&*DRIVER).arg("configure").env_clear().envs(script.variables());
+    let mut build = command.env("LIBTORCH_USE_PYTORCH", "1").process_group(0).stdout(Stdio::null()).spawn().unwrap();
+    assert_soon(|| is_running() == Some(true));
+    Run::new("sh").args(["-c", &format!("kill -INT -{}", build.id())]).ok();
+    assert!(!build.wait().unwrap().success());
+    assert_soon(|| is_running() == Some(false));
+}
+
+#[test]
+fn a_file_on_path_that_cannot_be_run_hides_no_program() {
+    let script = Script::new();
+    let cuda = toolkit(script.dir.join("cuda"), "13.2");
+    let early = write(script.dir.join("early/nvcc"), "notes");
+    let path = format!("{}:{}", early.parent().unwrap().display(), script.path(&cuda.join("bin")));
+    script.run(&["toolkit"]).env("PATH", path).env("NVCC", "nvcc").ok().has(cuda.join("bin/nvcc"));
+}
