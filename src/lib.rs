@@ -27,67 +27,36 @@
 //! | `cli` | The `cargo cuda-link` command. Not for build scripts |
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+// The lower layers also serve the command. Dead code still shows in a build that has it.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+// docs/architecture.md gives the order of these layers. Each imports only from those before it.
+mod api;
+mod base;
 mod binary;
-#[cfg(feature = "cli")]
-mod bundle;
 mod check;
-mod choices;
 #[cfg(feature = "cli")]
 mod cli;
-mod config;
-mod configure;
 mod context;
 mod discover;
-#[cfg(feature = "cli")]
-mod doctor;
-mod emit;
-mod environment;
-mod error;
-mod files;
-#[cfg(feature = "cli")]
-mod init;
 mod kernels;
-mod lean;
 mod link;
+mod loader;
 mod package;
-mod process;
-mod process_tree;
-#[cfg(feature = "cli")]
-mod project;
-mod target;
+mod plan;
 #[cfg(test)]
+#[path = "../tests/unit/mod.rs"]
 mod tests;
-mod text;
 
-pub use choices::Rpath;
+pub use api::config::{Config, Linked, configure, try_configure};
+pub use api::error::Error;
+pub use api::kernels::{Compiled, Kernels};
+pub use api::libtorch::Libtorch;
+pub use api::toolkit::Toolkit;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main as __cli_main;
-pub use config::{Config, Linked};
-pub use discover::libtorch::{Backend, Libtorch};
-pub use discover::toolkit::Toolkit;
-pub use error::Error;
-pub use kernels::{Compiled, Kernels, Output};
+pub use discover::torch::Backend;
+pub use kernels::Output;
+pub use package::Rpath;
 pub use semver::Version;
-
-/// Makes the package's programs link libtorch, start outside cargo and keep their GPU backend.
-/// If that cannot be done, it fails the build with one readable error.
-///
-/// ```no_run
-/// cuda_link::configure();
-/// ```
-pub fn configure() -> Linked {
-    Config::new().configure()
-}
-
-/// [`configure()`] as a `Result`. After an error no link directive has been printed, so the caller can fall back.
-///
-/// ```no_run
-/// if let Err(error) = cuda_link::try_configure() {
-///     println!("cargo::warning=building without libtorch ({})", error.code());
-/// }
-/// ```
-pub fn try_configure() -> Result<Linked, Error> {
-    Config::new().try_configure()
-}

@@ -1,20 +1,21 @@
 //! Clean builds, with cargo's default profile and an empty target folder.
 
-use crate::median;
 use crate::support::installs::{TCH, WHEEL};
 use crate::support::*;
+use crate::{cpu_seconds, median, with_cpu_time};
 
-/// Builds each project in turn, `rounds` times, and prints each one's median against the first's.
+/// Builds each project in turn, `rounds` times, and prints each one's median CPU time against the first's.
 fn compare(rounds: usize, projects: &[(&str, Project)]) {
     let mut times = vec![Vec::new(); projects.len()];
     for _ in 0..rounds {
         for ((_, project), times) in projects.iter().zip(&mut times) {
-            let (target, cargo) = (dir(), || Run::new(env!("CARGO")).cwd(&project.dir).env("LIBTORCH", &WHEEL.torch));
-            cargo().arg("fetch").ok();
-            times.push(cargo().arg("build").env("CARGO_TARGET_DIR", &*target).ok().took.as_secs_f64());
+            let target = dir();
+            Run::new(env!("CARGO")).arg("fetch").cwd(&project.dir).ok();
+            let build = with_cpu_time().args([env!("CARGO"), "build"]).cwd(&project.dir).env("LIBTORCH", &WHEEL.torch);
+            times.push(cpu_seconds(&build.env("CARGO_TARGET_DIR", &*target).ok()));
         }
     }
-    println!("| | Time | Against the first | All runs |\n|---|---|---|---|");
+    println!("| | CPU | Against the first | All runs |\n|---|---|---|---|");
     for ((label, _), own) in projects.iter().zip(&times) {
         let seconds = median(own.clone());
         println!("| {label} | {seconds:.1} s | {:.0}% | {own:.1?} |", 100.0 * seconds / median(times[0].clone()));

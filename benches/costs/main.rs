@@ -18,6 +18,16 @@ fn timed(count: usize, run: impl Fn() -> support::Run) -> f64 {
     median((0..count).map(|_| run().ok().took.as_secs_f64()).collect())
 }
 
+/// A run whose first argument is the program to measure.
+fn with_cpu_time() -> support::Run {
+    support::Run::new(support::tool("time", "apt-get install time")).args(["-f", "%U %S"])
+}
+
+/// User and system time, with that of all children.
+fn cpu_seconds(outcome: &support::Outcome) -> f64 {
+    outcome.stderr.lines().last().unwrap().split(' ').map(|seconds| seconds.parse::<f64>().unwrap()).sum()
+}
+
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let parts: [(&str, fn()); 6] = [

@@ -1,154 +1,173 @@
-//! ELF: the dynamic section, and the dynamic symbols.
+//! ELF: the dynamic section, the dynamic symbols and their versions.
 
 use std::io;
 use std::path::Path;
 
-use object::elf::{self, Dyn64, FileHeader64, GnuHashHeader, ProgramHeader64, SectionHeader64, Sym64};
-use object::{LittleEndian as LE, U16, U32};
+use object::read::elf::{
+    FileHeader, GnuHashTable, ProgramHeader, SectionHeader, SectionTable, Sym, SymbolTable, VersionTable,
+};
+use object::{LittleEndian as LE, StringTable, elf};
 
-use super::source::{MAX_NEEDED, Source, damaged, string_in, text_in};
-use super::{Binary, Import};
-use crate::lean::Gather;
-use crate::target::{Cpu, Os};
+use super::description::{Binary, Import};
+use super::source::{MAX_NEEDED, Source, damaged, malformed, text};
+use crate::base::{Cpu, Os};
 
-pub(crate) const MACHINES: [(Cpu, u16); 4] = [
+type Header = elf::FileHeader64<LE>;
+type Symbol = elf::Sym64<LE>;
+
+/// The most entries of a list of symbol versions that are read. libstdc++ has about 60.
+const MAX_VERSIONS: usize = 512;
+
+pub(super) const MACHINES: [(Cpu, u16); 4] = [
     (Cpu::X86_64, elf::EM_X86_64),
     (Cpu::Aarch64, elf::EM_AARCH64),
     (Cpu::Ppc64le, elf::EM_PPC64),
     (Cpu::Riscv64, elf::EM_RISCV),
 ];
 
-pub(super) fn read(path: &Path, source: Source) -> io::Result<Binary> {
-    let header: FileHeader64<LE> = source.value(0)?;
-    let readable = header.e_ident.class == elf::ELFCLASS64 && header.e_ident.data == elf::ELFDATA2LSB;
-    let Some(&(cpu, _)) = MACHINES.iter().find(|(_, machine)| readable && *machine == header.e_machine.get(LE)) else {
+/// Reads the segments, as the loader does.
+pub(super) fn describe(path: &Path, source: &Source) -> io::Result<Binary> {
+    let header: &Header = source.value(0)?;
+    let is_readable = header.is_class_64() && header.is_little_endian();
+    let Some(&(cpu, _)) = MACHINES.iter().find(|(_, machine)| is_readable && *machine == header.e_machine(LE)) else {
         return Ok(Binary::new(path, Os::Linux, Cpu::Other));
     };
-    let mut binary = Binary { elf_flags: header.e_flags.get(LE), ..Binary::new(path, Os::Linux, cpu) };
-    source
-        .require(header.e_shoff.get(LE), u64::from(header.e_shnum.get(LE)) * size_of::<SectionHeader64<LE>>() as u64)?;
-    let segments: Vec<ProgramHeader64<LE>> = source.array(header.e_phoff.get(LE), header.e_phnum.get(LE).into())?;
-    let of_type = |kind| segments.iter().filter(move |segment| segment.p_type.get(LE) == kind);
-    of_type(elf::PT_LOAD).try_for_each(|load| source.require(load.p_offset.get(LE), load.p_filesz.get(LE)))?;
-    binary.executable_stack = of_type(elf::PT_GNU_STACK).any(|stack| stack.p_flags.get(LE) & elf::PF_X != 0);
-    let Some(dynamic) = of_type(elf::PT_DYNAMIC).next() else { return Ok(binary) };
-
-    let count = (dynamic.p_filesz.get(LE) / size_of::<Dyn64<LE>>() as u64).min(MAX_NEEDED as u64);
-    let entries: Vec<Dyn64<LE>> = source.array(dynamic.p_offset.get(LE), count)?;
-    let end = entries.iter().position(|entry| entry.d_tag.get(LE) == u64::from(elf::DT_NULL));
+    let mut binary = Binary { elf_flags: header.e_flags(LE), ..Binary::new(path, Os::Linux, cpu) };
+    // The section headers come last, so they are what an interrupted download lacks.
+    source.require((header.e_shoff(LE), u64::from(header.e_shnum(LE)) * u64::from(header.e_shentsize(LE))))?;
+    let (mut loads, mut dynamic) = (Vec::new(), None);
+    for segment in header.program_headers(LE, source).map_err(malformed)? {
+        match segment.p_type(LE) {
+            elf::PT_LOAD => source.require(segment.file_range(LE)).map(|()| loads.push(segment))?,
+            elf::PT_GNU_STACK => binary.executable_stack = segment.p_flags(LE) & elf::PF_X != 0,
+            elf::PT_DYNAMIC => dynamic = segment.dynamic(LE, source).map_err(malformed)?,
+            _ => {}
+        }
+    }
+    let Some(entries) = dynamic else { return Ok(binary) };
+    let tag = |entry: &elf::Dyn64<LE>| u32::try_from(entry.d_tag.get(LE)).ok();
+    let end = entries.iter().take(MAX_NEEDED).position(|entry| tag(entry) == Some(elf::DT_NULL));
     let entries = &entries[..end.ok_or_else(|| damaged("its dynamic section does not end"))?];
-    let values = |tag: u32| entries.iter().filter(move |e| e.d_tag.get(LE) == u64::from(tag)).map(|e| e.d_val.get(LE));
-    let file_offset = |address: u64| {
-        of_type(elf::PT_LOAD).find_map(|load| {
-            let inside = address.checked_sub(load.p_vaddr.get(LE)).filter(|&inside| inside < load.p_filesz.get(LE))?;
-            Some(load.p_offset.get(LE) + inside)
-        })
-    };
-    let table = values(elf::DT_STRTAB).next().and_then(file_offset).ok_or_else(|| damaged("it has no string table"))?;
-    let strings = |tag| values(tag).map(|at| source.string(table.saturating_add(at))).collect::<io::Result<Vec<_>>>();
-    let folders = |tag| Ok::<_, io::Error>(strings(tag)?.pop().map(|list| list.split(':').map(String::from).gather()));
-    binary.needed = strings(elf::DT_NEEDED)?;
-    binary.own_name = strings(elf::DT_SONAME)?.pop();
-    binary.runpath = folders(elf::DT_RUNPATH)?;
+    let table = entries.iter().find(|entry| tag(entry) == Some(elf::DT_STRTAB));
+    let table = table.and_then(|entry| file_offset(&loads, entry.d_val.get(LE)));
+    let table = table.ok_or_else(|| damaged("it has no string table"))?;
+
+    for entry in entries {
+        let string = || source.string(table.saturating_add(entry.d_val.get(LE))).map(text);
+        let folders = || string().map(|list| list.split(':').map(String::from).collect());
+        match tag(entry) {
+            Some(elf::DT_NEEDED) => binary.needed.push(string()?),
+            Some(elf::DT_SONAME) => binary.own_name = Some(string()?),
+            Some(elf::DT_RPATH) => binary.rpath = folders()?,
+            Some(elf::DT_RUNPATH) => binary.runpath = Some(folders()?),
+            _ => {}
+        }
+    }
     // The loader ignores DT_RPATH when both are there.
-    binary.rpath = folders(elf::DT_RPATH)?.filter(|_| binary.runpath.is_none()).unwrap_or_default();
+    if binary.runpath.is_some() {
+        binary.rpath.clear();
+    }
     Ok(binary)
 }
 
-/// A library's dynamic symbol table, read on demand.
-pub(crate) struct Symbols {
-    source: Source,
-    sections: Vec<SectionHeader64<LE>>,
-    /// Each is an offset in the file and a size in bytes.
-    table: (u64, u64),
-    names: (u64, u64),
+fn file_offset(loads: &[&elf::ProgramHeader64<LE>], address: u64) -> Option<u64> {
+    loads.iter().find_map(|load| {
+        let inside = address.checked_sub(load.p_vaddr(LE)).filter(|&inside| inside < load.p_filesz(LE))?;
+        Some(load.p_offset(LE) + inside)
+    })
 }
 
-const SYMBOL_SIZE: u64 = size_of::<Sym64<LE>>() as u64;
-
-fn extent(section: &SectionHeader64<LE>) -> (u64, u64) {
-    (section.sh_offset.get(LE), section.sh_size.get(LE))
+fn sections(source: &Source) -> io::Result<SectionTable<'_, Header, &Source>> {
+    Header::parse(source).and_then(|header| header.sections(LE, source)).map_err(malformed)
 }
 
-fn is_defined(symbol: &Sym64<LE>) -> bool {
-    symbol.st_shndx.get(LE) != elf::SHN_UNDEF && symbol.st_bind() != elf::STB_LOCAL
+/// Where the section with this name lies in the file, and its size.
+pub(super) fn named_section(source: &Source, name: &str) -> io::Result<Option<(u64, u64)>> {
+    Ok(sections(source)?.section_by_name(LE, name.as_bytes()).and_then(|(_, section)| section.file_range(LE)))
 }
+
+fn dynamic_symbols(source: &Source) -> io::Result<SymbolTable<'_, Header, &Source>> {
+    sections(source)?.symbols(LE, source, elf::SHT_DYNSYM).map_err(malformed)
+}
+
+fn hash_table(source: &Source) -> io::Result<Option<GnuHashTable<'_, Header>>> {
+    let Some(section) = sections(source)?.iter().find(|own| own.sh_type(LE) == elf::SHT_GNU_HASH) else {
+        return Ok(None);
+    };
+    // `object` divides by the first two without looking at them, and shifts by the third.
+    let header: &elf::GnuHashHeader<LE> = source.value(section.sh_offset(LE))?;
+    if header.bucket_count.get(LE) == 0 || header.bloom_count.get(LE) == 0 || header.bloom_shift.get(LE) >= 32 {
+        return Ok(None);
+    }
+    section.data(LE, source).and_then(|bytes| GnuHashTable::parse(LE, bytes)).map(Some).map_err(malformed)
+}
+
+fn is_defined(symbol: &Symbol) -> bool {
+    !symbol.is_undefined(LE) && !symbol.is_local()
+}
+
+/// Calls `visit` with the name of each symbol that `accept` takes. The names are read in one piece.
+fn visit_names(source: &Source, accept: fn(&Symbol) -> bool, visit: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+    let symbols = dynamic_symbols(source)?;
+    if symbols.is_empty() {
+        return Ok(());
+    }
+    let names = sections(source)?.section(symbols.string_section()).and_then(|own| own.data(LE, source));
+    let names = names.map(|bytes| StringTable::new(bytes, 0, bytes.len() as u64)).map_err(malformed)?;
+    for symbol in symbols.iter().filter(|symbol| accept(symbol)) {
+        visit(symbol.name(LE, names).map_err(malformed)?);
+    }
+    Ok(())
+}
+
+pub(super) fn visit_exports(source: &Source, visit: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+    visit_names(source, is_defined, visit)
+}
+
+pub(super) fn imports(source: &Source) -> io::Result<Vec<Import>> {
+    let mut imports = Vec::new();
+    let is_required = |symbol: &Symbol| symbol.is_undefined(LE) && symbol.st_bind() == elf::STB_GLOBAL;
+    visit_names(source, is_required, &mut |name| imports.push(Import { library: None, name: text(name) }))?;
+    Ok(imports)
+}
+
+/// The symbol versions, such as `GLIBCXX_3.4.30`, that one library must define.
+pub(crate) struct NeededVersions {
+    pub library: String,
+    pub versions: Vec<String>,
+}
+
+/// A library's dynamic symbols, read on demand. What was read stays in memory until this is dropped.
+pub(crate) struct Symbols(Source);
 
 impl Symbols {
     pub fn open(path: &Path) -> io::Result<Symbols> {
-        let source = Source::open(path)?;
-        let header: FileHeader64<LE> = source.value(0)?;
-        let sections: Vec<SectionHeader64<LE>> = source.array(header.e_shoff.get(LE), header.e_shnum.get(LE).into())?;
-        let table = sections.iter().find(|section| section.sh_type.get(LE) == elf::SHT_DYNSYM);
-        let names = table.and_then(|table| sections.get(table.sh_link.get(LE) as usize)).map_or((0, 0), extent);
-        let table = table.map_or((0, 0), extent);
-        source.require(table.0, table.1).and(source.require(names.0, names.1))?;
-        Ok(Symbols { source, sections, table, names })
+        Source::open(path).map(Symbols)
     }
 
-    fn section(&self, kind: u32) -> Option<(u64, u64)> {
-        let found = self.sections.iter().find(|section| section.sh_type.get(LE) == kind).map(extent);
-        found.filter(|&(offset, size)| size > 0 && self.source.require(offset, size).is_ok())
-    }
-
-    fn name(&self, offset: u32) -> io::Result<String> {
-        self.source.string(self.names.0.saturating_add(offset.into()))
-    }
-
-    fn whole(&self) -> io::Result<(Vec<Sym64<LE>>, Vec<u8>)> {
-        Ok((
-            self.source.array(self.table.0, self.table.1 / SYMBOL_SIZE)?,
-            self.source.bytes(self.names.0, self.names.1)?,
-        ))
-    }
-
-    /// Looks `name` up through the hash table, as the loader does, which reads a few hundred bytes.
+    /// Looks `name` up through the hash table, as the loader does.
     pub fn defines(&self, name: &str) -> io::Result<bool> {
-        let Some((at, _)) = self.section(elf::SHT_GNU_HASH) else {
+        let (source, name) = (&self.0, name.as_bytes());
+        let Some(table) = hash_table(source)? else {
             let mut found = false;
-            self.visit_exports(&mut |export| found |= export == name.as_bytes())?;
+            visit_exports(source, &mut |export| found |= export == name)?;
             return Ok(found);
         };
-        let header: GnuHashHeader<LE> = self.source.value(at)?;
-        let word = |at: u64| self.source.value::<U32<LE>>(at).map(|word| word.get(LE));
-        let (hash, bucket_count) = (elf::gnu_hash(name.as_bytes()), header.bucket_count.get(LE).max(1));
-        let buckets = at + size_of_val(&header) as u64 + 8 * u64::from(header.bloom_count.get(LE));
-        let first = word(buckets + 4 * u64::from(hash % bucket_count))?;
-        let Some(in_chain) = first.checked_sub(header.symbol_base.get(LE)).filter(|_| first != 0) else {
-            return Ok(false);
-        };
-        let chain = buckets + 4 * (u64::from(bucket_count) + u64::from(in_chain));
-        for (step, index) in (u64::from(first)..self.table.1 / SYMBOL_SIZE).enumerate() {
-            let link = word(chain + 4 * step as u64)?;
-            if link | 1 == hash | 1 {
-                let symbol: Sym64<LE> = self.source.value(self.table.0 + index * SYMBOL_SIZE)?;
-                if is_defined(&symbol) && self.name(symbol.st_name.get(LE))? == name {
-                    return Ok(true);
-                }
-            }
-            if link & 1 == 1 {
-                break;
-            }
-        }
-        Ok(false)
+        let symbols = dynamic_symbols(source)?;
+        let found = table.find(LE, name, elf::gnu_hash(name), None, &symbols, &VersionTable::default());
+        Ok(found.is_some_and(|(_, symbol)| is_defined(symbol)))
     }
 
     /// The first function that `accept` takes, among those that a program can link to and that no other object
     /// is likely to define as well: strong, and in the default version.
     pub fn find_function(&self, accept: &mut dyn FnMut(&str) -> bool) -> io::Result<Option<String>> {
-        const CHUNK: u64 = 512;
-        let count = self.table.1 / SYMBOL_SIZE;
-        let versions = self.section(elf::SHT_GNU_VERSYM);
-        for start in (0..count).step_by(CHUNK as usize) {
-            let chunk: Vec<Sym64<LE>> =
-                self.source.array(self.table.0 + start * SYMBOL_SIZE, CHUNK.min(count - start))?;
-            for (index, symbol) in (start..).zip(&chunk) {
-                if !is_defined(symbol) || symbol.st_bind() != elf::STB_GLOBAL || symbol.st_type() != elf::STT_FUNC {
-                    continue;
-                }
-                let version = versions.map(|(at, _)| self.source.value::<U16<LE>>(at + 2 * index)).transpose()?;
-                let name = self.name(symbol.st_name.get(LE))?;
-                if version.is_none_or(|version| version.get(LE) & elf::VERSYM_HIDDEN == 0) && accept(&name) {
+        let symbols = dynamic_symbols(&self.0)?;
+        let versions = sections(&self.0)?.versions(LE, &self.0).map_err(malformed)?.unwrap_or_default();
+        for (index, symbol) in symbols.enumerate() {
+            let is_strong = is_defined(symbol) && symbol.st_bind() == elf::STB_GLOBAL;
+            if is_strong && symbol.st_type() == elf::STT_FUNC && !versions.version_index(LE, index).is_hidden() {
+                let name = text(symbols.symbol_name(LE, symbol).map_err(malformed)?);
+                if accept(&name) {
                     return Ok(Some(name));
                 }
             }
@@ -156,69 +175,37 @@ impl Symbols {
         Ok(None)
     }
 
-    pub(super) fn visit_exports(&self, visit: &mut dyn FnMut(&[u8])) -> io::Result<()> {
-        let (symbols, names) = self.whole()?;
-        for symbol in symbols.iter().filter(|symbol| is_defined(symbol)) {
-            visit(string_in(&names, symbol.st_name.get(LE) as usize)?);
-        }
-        Ok(())
-    }
-
-    pub(super) fn imports(&self) -> io::Result<Vec<Import>> {
-        let (symbols, names) = self.whole()?;
-        let required = symbols.iter().filter(|symbol| !is_defined(symbol) && symbol.st_bind() == elf::STB_GLOBAL);
-        required
-            .map(|symbol| Ok(Import { library: None, name: text_in(&names, symbol.st_name.get(LE) as usize)? }))
-            .collect()
-    }
-
-    /// Follows a list in which each entry holds the distance to the next.
-    fn linked<T: object::Pod>(&self, mut at: u64, next: fn(&T) -> U32<LE>) -> io::Result<Vec<(u64, T)>> {
-        let mut entries = Vec::new();
-        while entries.len() < 512 {
-            let entry: T = self.source.value(at)?;
-            entries.push((at, entry));
-            match next(&entry).get(LE) {
-                0 => return Ok(entries),
-                distance => at += u64::from(distance),
-            }
-        }
-        Err(damaged("its list of symbol versions does not end"))
-    }
-
-    /// Each library, and the versions that it must define, such as `GLIBCXX_3.4.30`.
-    pub fn versions_needed(&self) -> io::Result<Vec<(String, Vec<String>)>> {
-        let Some((at, _)) = self.section(elf::SHT_GNU_VERNEED) else { return Ok(Vec::new()) };
-        let mut needed = Vec::new();
-        for (at, file) in self.linked::<elf::Verneed<LE>>(at, |file| file.vn_next)? {
+    pub fn versions_needed(&self) -> io::Result<Vec<NeededVersions>> {
+        let (source, sections) = (&self.0, sections(&self.0)?);
+        let Some((libraries, names)) = sections.gnu_verneed(LE, source).map_err(malformed)? else {
+            return Ok(Vec::new());
+        };
+        let names = sections.strings(LE, source, names).map_err(malformed)?;
+        let read = |(library, listed): (&elf::Verneed<LE>, object::read::elf::VernauxIterator<'_, Header>)| {
             let mut versions = Vec::new();
-            for (_, version) in self.linked::<elf::Vernaux<LE>>(at + u64::from(file.vn_aux.get(LE)), |v| v.vna_next)? {
-                if version.vna_flags.get(LE) & elf::VER_FLG_WEAK == 0 {
-                    versions.push(self.name(version.vna_name.get(LE))?);
+            for version in listed.take(MAX_VERSIONS) {
+                if version?.vna_flags.get(LE) & elf::VER_FLG_WEAK == 0 {
+                    versions.push(text(version?.name(LE, names)?));
                 }
             }
-            needed.push((self.name(file.vn_file.get(LE))?, versions));
-        }
-        Ok(needed)
+            Ok(NeededVersions { library: text(library.file(LE, names)?), versions })
+        };
+        libraries.take(MAX_VERSIONS).map(|library| library.and_then(read).map_err(malformed)).collect()
     }
 
     pub fn versions_defined(&self) -> io::Result<Vec<String>> {
-        let Some((at, _)) = self.section(elf::SHT_GNU_VERDEF) else { return Ok(Vec::new()) };
-        let name = |(at, version): (u64, elf::Verdef<LE>)| {
-            self.name(self.source.value::<elf::Verdaux<LE>>(at + u64::from(version.vd_aux.get(LE)))?.vda_name.get(LE))
+        let (source, sections) = (&self.0, sections(&self.0)?);
+        let Some((versions, names)) = sections.gnu_verdef(LE, source).map_err(malformed)? else {
+            return Ok(Vec::new());
         };
-        self.linked::<elf::Verdef<LE>>(at, |version| version.vd_next)?.into_iter().map(name).collect()
+        let names = sections.strings(LE, source, names).map_err(malformed)?;
+        let mut defined = Vec::new();
+        for version in versions.take(MAX_VERSIONS) {
+            // A version's own name comes before those of its parents.
+            if let Some(own) = version.and_then(|(_, mut listed)| listed.next()).map_err(malformed)? {
+                defined.push(text(own.name(LE, names).map_err(malformed)?));
+            }
+        }
+        Ok(defined)
     }
-}
-
-/// Where the section with this name lies in the file, and its size.
-#[cfg(feature = "cli")]
-pub(super) fn named_section(path: &Path, name: &str) -> io::Result<Option<(u64, u64)>> {
-    let Symbols { source, sections, .. } = Symbols::open(path)?;
-    let index = source.value::<FileHeader64<LE>>(0)?.e_shstrndx.get(LE);
-    let Some((at, size)) = sections.get(usize::from(index)).map(extent) else { return Ok(None) };
-    let names = source.bytes(at, size)?;
-    let named =
-        |section: &&SectionHeader64<LE>| text_in(&names, section.sh_name.get(LE) as usize).is_ok_and(|own| own == name);
-    Ok(sections.iter().find(named).map(extent))
 }

@@ -5,9 +5,10 @@ use std::io;
 
 use object::{LittleEndian as LE, U16, U32, U64};
 
-use super::source::{Source, value_in};
-use super::{Binary, elf, pe};
-use crate::target::Os;
+use super::description::Binary;
+use super::source::Source;
+use super::{elf, pe};
+use crate::base::Os;
 
 const MAGIC: u32 = 0xba55_ed50;
 /// A library has one fatbin for each source file. This many show what it was built for.
@@ -28,39 +29,56 @@ impl DeviceCode {
     }
 }
 
-fn section(binary: &Binary, name: &str) -> io::Result<Option<(u64, u64)>> {
-    match binary.os {
-        Os::Windows => Ok(pe::Image::open(Source::open(&binary.path)?)?.named_section(name)),
-        _ => elf::named_section(&binary.path, name),
+fn section(source: &Source, os: Os, name: &str) -> io::Result<Option<(u64, u64)>> {
+    match os {
+        Os::Windows => Ok(pe::Image::parse(source)?.named_section(name)),
+        _ => elf::named_section(source, name),
     }
+}
+
+/// One entry of a fatbin.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Image {
+    is_ptx: bool,
+    capability: u32,
+}
+
+/// The images of the fatbin at `start`, and where it ends.
+fn images(source: &Source, start: u64, section_end: u64) -> io::Result<(Vec<Image>, u64)> {
+    let half = |at| source.value::<U16<LE>>(at).map(|own| own.get(LE));
+    let word = |at| source.value::<U32<LE>>(at).map(|own| own.get(LE));
+    let size = |at| source.value::<U64<LE>>(at).map(|own| own.get(LE));
+    // A fatbin and each of its entries start with their header's size and their contents' size.
+    let mut entry = start + u64::from(half(start + 6)?).max(16);
+    let end = entry.saturating_add(size(start + 8)?).min(section_end);
+    let mut images = Vec::new();
+    while images.len() < 256 && entry.saturating_add(32) <= end {
+        images.push(Image { is_ptx: half(entry)? == 1, capability: word(entry + 28)? });
+        entry = (entry + u64::from(word(entry + 4)?).max(32)).saturating_add(size(entry + 8)?);
+    }
+    Ok((images, end))
 }
 
 /// The architectures that most of the sampled files have: a few files are built for one chip alone.
 pub(crate) fn nvidia(binary: &Binary) -> io::Result<DeviceCode> {
     let source = Source::open(&binary.path)?;
-    let (mut at, size) = section(binary, ".nv_fatbin")?.unwrap_or_default();
-    source.require(at, size)?;
-    let (end, mut counts, mut sampled) = (at + size, BTreeMap::new(), 0);
-    while sampled < SAMPLE && at + 16 <= end && source.value::<U32<LE>>(at)?.get(LE) == MAGIC {
-        let mut entry = at + u64::from(source.value::<U16<LE>>(at + 6)?.get(LE)).max(16);
-        let fatbin_end = entry.saturating_add(source.value::<U64<LE>>(at + 8)?.get(LE)).min(end);
-        for _ in 0..256 {
-            let Some(header) = (entry.saturating_add(32) <= fatbin_end).then(|| source.bytes(entry, 32)).transpose()?
-            else {
-                break;
-            };
-            let is_ptx = value_in::<U16<LE>>(&header, 0)?.get(LE) == 1;
-            *counts.entry((is_ptx, value_in::<U32<LE>>(&header, 28)?.get(LE))).or_insert(0) += 1;
-            let header_size = u64::from(value_in::<U32<LE>>(&header, 4)?.get(LE)).max(32);
-            entry = (entry + header_size).saturating_add(value_in::<U64<LE>>(&header, 8)?.get(LE));
+    let (mut at, size) = section(&source, binary.os, ".nv_fatbin")?.unwrap_or_default();
+    source.require((at, size))?;
+    let (end, mut counts) = (at + size, BTreeMap::new());
+    for _ in 0..SAMPLE {
+        if at.saturating_add(16) > end || source.value::<U32<LE>>(at)?.get(LE) != MAGIC {
+            break;
         }
-        (at, sampled) = (fatbin_end.next_multiple_of(8), sampled + 1);
+        let (images, fatbin_end) = images(&source, at, end)?;
+        images.into_iter().for_each(|image| *counts.entry(image).or_insert(0) += 1);
+        at = fatbin_end.next_multiple_of(8);
     }
     let most = counts.values().max().copied().unwrap_or(0);
-    let common = |ptx: bool| {
-        counts.iter().filter(|&(key, count)| key.0 == ptx && 2 * count >= most).map(|(key, _)| key.1).collect()
-    };
-    Ok(DeviceCode { machine: common(false), ptx: common(true) })
+    let mut code = DeviceCode::default();
+    for (image, _) in counts.into_iter().filter(|(_, count)| 2 * count >= most) {
+        if image.is_ptx { &mut code.ptx } else { &mut code.machine }.insert(image.capability);
+    }
+    Ok(code)
 }
 
 /// The `gfx` names in `text`.
@@ -71,6 +89,7 @@ pub(crate) fn gfx_names(text: &str) -> impl Iterator<Item = String> {
 
 /// The targets named in the first offload bundle. A compressed bundle shows none.
 pub(crate) fn amd(binary: &Binary) -> io::Result<BTreeSet<String>> {
-    let Some((at, size)) = section(binary, ".hip_fatbin")? else { return Ok(BTreeSet::new()) };
-    Ok(gfx_names(&String::from_utf8_lossy(&Source::open(&binary.path)?.up_to(at, size.min(4096))?)).collect())
+    let source = Source::open(&binary.path)?;
+    let (at, size) = section(&source, binary.os, ".hip_fatbin")?.unwrap_or_default();
+    Ok(gfx_names(&String::from_utf8_lossy(source.up_to(at, size.min(4096))?)).collect())
 }

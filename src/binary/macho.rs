@@ -3,24 +3,20 @@
 use std::io;
 use std::path::Path;
 
-use object::macho::{self, DylibCommand, FatArch32, FatHeader, LoadCommand, MachHeader64, Nlist64};
-use object::{BigEndian as BE, LittleEndian as LE};
+use object::LittleEndian as LE;
+use object::macho::{self, MachHeader64, Nlist64};
+use object::read::macho::{FatArch, LoadCommandData, LoadCommandVariant, MachHeader, MachOFatFile32, Nlist, Segment};
 
-use super::source::{MAX_STRING, Source, damaged, string_in, text_in, value_in};
-use super::{Binary, Import};
-use crate::lean::Gather;
-use crate::target::{Cpu, Os};
+use super::description::{Binary, Import};
+use super::source::{Source, malformed, text};
+use crate::base::{Cpu, Os};
 
-/// The commands that name another library. Symbols refer to them by their position.
-const LIBRARY_COMMANDS: [u32; 4] =
-    [macho::LC_LOAD_DYLIB, macho::LC_LOAD_WEAK_DYLIB, macho::LC_REEXPORT_DYLIB, macho::LC_LOAD_UPWARD_DYLIB];
-
-pub(super) struct Image {
-    source: Source,
+pub(super) struct Image<'a> {
+    source: &'a Source,
     /// Where this slice of a universal file starts.
     start: u64,
     cpu: Cpu,
-    commands: Vec<(u32, Vec<u8>)>,
+    commands: Vec<LoadCommandData<'a, LE>>,
 }
 
 fn cpu(kind: u32) -> Cpu {
@@ -31,51 +27,30 @@ fn cpu(kind: u32) -> Cpu {
     }
 }
 
-fn library_name(command: &[u8]) -> io::Result<String> {
-    text_in(command, value_in::<DylibCommand<LE>>(command, 0)?.dylib.name.offset.get(LE) as usize)
-}
-
-impl Image {
-    pub fn open(source: Source, preferred: Cpu) -> io::Result<Image> {
-        let fat: FatHeader = source.value(0)?;
-        let mut start = 0;
-        if fat.magic.get(BE) == macho::FAT_MAGIC {
-            let slices: Vec<FatArch32> =
-                source.array(size_of_val(&fat) as u64, fat.nfat_arch.get(BE).min(64).into())?;
-            let slice = slices.iter().find(|slice| cpu(slice.cputype.get(BE)) == preferred).or(slices.first());
-            start = slice.map_or(0, |slice| slice.offset.get(BE).into());
-        }
-        let header: MachHeader64<LE> = source.value(start)?;
-        if header.magic.get(BE) != macho::MH_CIGAM_64 {
-            return Err(damaged("it is not a 64-bit Mach-O file"));
-        }
-        let table = source.bytes(start + size_of_val(&header) as u64, header.sizeofcmds.get(LE).into())?;
-        let (mut rest, mut commands) = (table.as_slice(), Vec::new());
-        for _ in 0..header.ncmds.get(LE) {
-            let command: LoadCommand<LE> = value_in(rest, 0)?;
-            let split = rest.split_at_checked(command.cmdsize.get(LE) as usize).filter(|(own, _)| own.len() >= 8);
-            let (own, after) = split.ok_or_else(|| damaged("it has a malformed load command"))?;
-            commands.push((command.cmd.get(LE), own.to_vec()));
-            rest = after;
-        }
-        Ok(Image { source, start, cpu: cpu(header.cputype.get(LE)), commands })
+impl<'a> Image<'a> {
+    pub fn parse(source: &'a Source, preferred: Cpu) -> io::Result<Image<'a>> {
+        let slices = MachOFatFile32::parse(source).map(|fat| fat.arches()).unwrap_or_default();
+        let slice = slices.iter().find(|slice| cpu(slice.cputype()) == preferred).or(slices.first());
+        let start = slice.map_or(0, |slice| slice.file_range().0);
+        let header = MachHeader64::<LE>::parse(source, start).map_err(malformed)?;
+        let commands = header.endian().and_then(|endian| header.load_commands(endian, source, start)?.collect());
+        Ok(Image { source, start, cpu: cpu(header.cputype(LE)), commands: commands.map_err(malformed)? })
     }
 
     pub fn describe(&self, path: &Path) -> io::Result<Binary> {
         let mut binary = Binary::new(path, Os::Apple, self.cpu);
-        for (kind, command) in &self.commands {
-            match *kind {
-                macho::LC_ID_DYLIB => binary.own_name = Some(library_name(command)?),
-                macho::LC_LOAD_WEAK_DYLIB => binary.optional.push(library_name(command)?),
-                kind if LIBRARY_COMMANDS.contains(&kind) => binary.needed.push(library_name(command)?),
-                macho::LC_RPATH => {
-                    let at = value_in::<macho::RpathCommand<LE>>(command, 0)?.path.offset.get(LE);
-                    binary.rpath.push(text_in(command, at as usize)?);
+        for command in &self.commands {
+            let string = |at| command.string(LE, at).map(text).map_err(malformed);
+            match command.variant().map_err(malformed)? {
+                LoadCommandVariant::IdDylib(own) => binary.own_name = Some(string(own.dylib.name)?),
+                LoadCommandVariant::Dylib(other) if command.cmd() == macho::LC_LOAD_WEAK_DYLIB => {
+                    binary.optional.push(string(other.dylib.name)?);
                 }
-                macho::LC_SEGMENT_64 => {
-                    let segment: macho::SegmentCommand64<LE> = value_in(command, 0)?;
-                    self.source
-                        .require(self.start.saturating_add(segment.fileoff.get(LE)), segment.filesize.get(LE))?;
+                LoadCommandVariant::Dylib(other) => binary.needed.push(string(other.dylib.name)?),
+                LoadCommandVariant::Rpath(rpath) => binary.rpath.push(string(rpath.path)?),
+                LoadCommandVariant::Segment64(segment, _) => {
+                    let (offset, size) = segment.file_range(LE);
+                    self.source.require((self.start.saturating_add(offset), size))?;
                 }
                 _ => {}
             }
@@ -83,43 +58,39 @@ impl Image {
         Ok(binary)
     }
 
-    /// The external symbols, and the table of their names.
-    fn symbols(&self) -> io::Result<(Vec<Nlist64<LE>>, Vec<u8>)> {
-        let Some((_, command)) = self.commands.iter().find(|(kind, _)| *kind == macho::LC_SYMTAB) else {
-            return Ok(Default::default());
+    /// The external symbols that are defined, or else those that are not, each with its name.
+    fn symbols(&self, defined: bool) -> io::Result<Vec<(&'a Nlist64<LE>, &'a [u8])>> {
+        let Some(table) = self.commands.iter().find_map(|command| command.symtab().ok()?) else {
+            return Ok(Vec::new());
         };
-        let table: macho::SymtabCommand<LE> = value_in(command, 0)?;
-        let at = |offset: object::U32<LE>| self.start + u64::from(offset.get(LE));
-        let mut symbols: Vec<Nlist64<LE>> = self.source.array(at(table.symoff), table.nsyms.get(LE).into())?;
-        symbols.retain(|symbol| symbol.n_type & macho::N_STAB == 0 && symbol.n_type & macho::N_EXT != 0);
-        // The local names, which are most of the table, come after or before these.
-        let starts = || symbols.iter().map(|symbol| symbol.n_strx.get(LE));
-        let (first, last) = (starts().min().unwrap_or(0), starts().max().unwrap_or(0));
-        let names = self.source.up_to(at(table.stroff) + u64::from(first), u64::from(last - first) + MAX_STRING)?;
-        symbols.iter_mut().for_each(|symbol| symbol.n_strx.set(LE, symbol.n_strx.get(LE) - first));
-        Ok((symbols, names))
+        let [symbols, names] = [table.symoff, table.stroff].map(|offset| self.start + u64::from(offset.get(LE)));
+        let symbols: &[Nlist64<LE>] = self.source.array(symbols, table.nsyms.get(LE) as usize)?;
+        let external = symbols.iter().filter(|symbol| !symbol.is_stab() && symbol.n_type & macho::N_EXT != 0);
+        let with_name =
+            |symbol: &'a Nlist64<LE>| Ok((symbol, self.source.string(names + u64::from(symbol.n_strx(LE)))?));
+        external.filter(|symbol| symbol.is_undefined() != defined).map(with_name).collect()
     }
 
     pub fn imports(&self) -> io::Result<Vec<Import>> {
-        let libraries = self.commands.iter().filter(|(kind, _)| LIBRARY_COMMANDS.contains(kind)).gather();
-        let (symbols, names) = self.symbols()?;
+        // Symbols refer to these by their position, from 1.
+        let mut libraries = Vec::new();
+        for command in &self.commands {
+            if let Some(library) = command.dylib().map_err(malformed)? {
+                libraries.push(text(command.string(LE, library.dylib.name).map_err(malformed)?));
+            }
+        }
         let mut imports = Vec::new();
-        for symbol in symbols.iter().filter(|symbol| symbol.n_type & macho::N_TYPE == macho::N_UNDF) {
-            let description = symbol.n_desc.get(LE);
-            let library = usize::from(description >> 8).checked_sub(1).and_then(|position| libraries.get(position));
-            if let Some((_, command)) = library.filter(|_| description & macho::N_WEAK_REF == 0) {
-                let name = text_in(&names, symbol.n_strx.get(LE) as usize)?;
-                imports.push(Import { library: Some(library_name(command)?), name });
+        for (symbol, name) in self.symbols(false)? {
+            let library = usize::from(symbol.library_ordinal(LE)).checked_sub(1).and_then(|own| libraries.get(own));
+            if library.is_some() && symbol.n_desc(LE) & macho::N_WEAK_REF == 0 {
+                imports.push(Import { library: library.cloned(), name: text(name) });
             }
         }
         Ok(imports)
     }
 
     pub fn visit_exports(&self, visit: &mut dyn FnMut(&[u8])) -> io::Result<bool> {
-        let (symbols, names) = self.symbols()?;
-        for symbol in symbols.iter().filter(|symbol| symbol.n_type & macho::N_TYPE != macho::N_UNDF) {
-            visit(string_in(&names, symbol.n_strx.get(LE) as usize)?);
-        }
-        Ok(self.commands.iter().all(|(kind, _)| *kind != macho::LC_REEXPORT_DYLIB))
+        self.symbols(true)?.into_iter().for_each(|(_, name)| visit(name));
+        Ok(self.commands.iter().all(|command| command.cmd() != macho::LC_REEXPORT_DYLIB))
     }
 }

@@ -1,17 +1,18 @@
-//! Bounded reads at offsets that come from an untrusted file.
+//! A file for `object`'s readers, with limits: its offsets and sizes come from the untrusted file itself.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
+use std::ops::Range;
 use std::path::Path;
 
-use object::pod::{self, Pod};
+use object::{Pod, ReadCache, ReadRef};
 
-use crate::files;
+use crate::base::files;
 
 /// The largest table that is read. libtorch_cpu's exported names, the largest real one, take a fraction of it.
 const MAX_TABLE: u64 = 64 << 20;
 /// The longest name or search path.
-pub(super) const MAX_STRING: u64 = 64 << 10;
+const MAX_STRING: u64 = 64 << 10;
 /// The most libraries that one binary may name.
 pub(super) const MAX_NEEDED: usize = 4096;
 
@@ -19,79 +20,77 @@ pub(super) fn damaged(reason: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason)
 }
 
-/// Says what a file is, when it is not what was `expected`.
-pub(super) fn unrecognised(start: &[u8], expected: &str) -> io::Error {
-    if start.starts_with(b"version https://git-lfs") {
-        damaged("it is a git-lfs pointer; `git lfs pull` fetches the real file")
-    } else {
-        damaged(&format!("it is not {expected}"))
-    }
+/// `object` does not say whether a table was cut short or was over our limit.
+pub(super) fn malformed(error: object::Error) -> io::Error {
+    damaged(&format!("it is truncated or corrupt, or has a table over {} MiB: {error}", MAX_TABLE >> 20))
+}
+
+fn truncated((): ()) -> io::Error {
+    damaged("it is truncated or corrupt: part of it lies past the end of the file")
+}
+
+pub(super) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 pub(super) struct Source {
-    file: File,
-    pub len: u64,
+    cache: ReadCache<File>,
+    pub size: u64,
+}
+
+impl<'a> ReadRef<'a> for &'a Source {
+    fn len(self) -> Result<u64, ()> {
+        Ok(self.size)
+    }
+
+    fn read_bytes_at(self, offset: u64, size: u64) -> Result<&'a [u8], ()> {
+        if size > MAX_TABLE { Err(()) } else { self.cache.read_bytes_at(offset, size) }
+    }
+
+    /// The cache's own search gives up at 4 KiB, and Nix and Bazel write longer rpaths.
+    fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {
+        let range = range.start..range.end.min(self.size);
+        self.cache.read_bytes_at_until(range.clone(), delimiter).or_else(|()| {
+            let bytes = self.read_bytes_at(range.start, range.end.saturating_sub(range.start).min(MAX_STRING))?;
+            bytes.read_bytes_at_until(0..bytes.len() as u64, delimiter)
+        })
+    }
 }
 
 impl Source {
     pub fn open(path: &Path) -> io::Result<Source> {
         let file = files::open(path)?;
-        Ok(Source { len: file.metadata()?.len(), file })
+        Ok(Source { size: file.metadata()?.len(), cache: ReadCache::new(file) })
     }
 
-    pub fn require(&self, offset: u64, size: u64) -> io::Result<()> {
-        match offset.checked_add(size) {
-            Some(end) if end <= self.len || size == 0 => Ok(()),
-            _ => Err(damaged("it is truncated or corrupt: part of it lies past the end of the file")),
+    /// Says what the file is, when it is not what was `expected`.
+    pub fn unrecognised(&self, expected: &str) -> io::Error {
+        if self.up_to(0, 32).is_ok_and(|start| start.starts_with(b"version https://git-lfs")) {
+            damaged("it is a git-lfs pointer; `git lfs pull` fetches the real file")
+        } else {
+            damaged(&format!("it is not {expected}"))
         }
     }
 
-    pub fn bytes(&self, offset: u64, size: u64) -> io::Result<Vec<u8>> {
-        self.require(offset, size)?;
-        if size > MAX_TABLE {
-            return Err(damaged(&format!("it has a table larger than the limit of {} MiB", MAX_TABLE >> 20)));
-        }
-        let mut bytes = vec![0; size as usize];
-        (&self.file).seek(SeekFrom::Start(offset))?;
-        (&self.file).read_exact(&mut bytes)?;
-        Ok(bytes)
+    /// Checks that a part of the file is there, without reading it.
+    pub fn require(&self, (offset, size): (u64, u64)) -> io::Result<()> {
+        if size == 0 || offset.saturating_add(size) <= self.size { Ok(()) } else { Err(truncated(())) }
     }
 
-    /// Like [`Source::bytes`], but stops at the end of the file.
-    pub fn up_to(&self, offset: u64, size: u64) -> io::Result<Vec<u8>> {
-        self.bytes(offset, size.min(self.len.saturating_sub(offset)))
+    /// `size` bytes, or as many as there are.
+    pub fn up_to(&self, offset: u64, size: u64) -> io::Result<&[u8]> {
+        self.read_bytes_at(offset, size.min(self.size.saturating_sub(offset))).map_err(truncated)
     }
 
-    pub fn value<T: Pod>(&self, offset: u64) -> io::Result<T> {
-        value_in(&self.bytes(offset, size_of::<T>() as u64)?, 0)
+    pub fn value<T: Pod>(&self, offset: u64) -> io::Result<&T> {
+        self.read_at(offset).map_err(truncated)
     }
 
-    pub fn array<T: Pod>(&self, offset: u64, count: u64) -> io::Result<Vec<T>> {
-        let bytes = self.bytes(offset, count.saturating_mul(size_of::<T>() as u64))?;
-        pod::slice_from_all_bytes(&bytes).map(<[T]>::to_vec).map_err(|()| damaged("it has a malformed table"))
+    pub fn array<T: Pod>(&self, offset: u64, count: usize) -> io::Result<&[T]> {
+        self.read_slice_at(offset, count).map_err(truncated)
     }
 
-    pub fn string(&self, offset: u64) -> io::Result<String> {
-        for size in [256, MAX_STRING] {
-            if let Ok(text) = string_in(&self.up_to(offset, size)?, 0) {
-                return Ok(String::from_utf8_lossy(text).into_owned());
-            }
-        }
-        Err(damaged("it has a name that does not end"))
+    pub fn string(&self, offset: u64) -> io::Result<&[u8]> {
+        self.read_bytes_at_until(offset..self.size, 0).map_err(|()| damaged("it has a name that does not end"))
     }
-}
-
-pub(super) fn value_in<T: Pod>(bytes: &[u8], offset: usize) -> io::Result<T> {
-    let value = bytes.get(offset..).and_then(|rest| pod::from_bytes::<T>(rest).ok());
-    value.map(|(value, _)| *value).ok_or_else(|| damaged("it has a malformed table"))
-}
-
-pub(super) fn string_in(bytes: &[u8], offset: usize) -> io::Result<&[u8]> {
-    let rest = bytes.get(offset..).map(|rest| &rest[..rest.len().min(MAX_STRING as usize)]);
-    let text = rest.and_then(|rest| std::ffi::CStr::from_bytes_until_nul(rest).ok());
-    text.map(std::ffi::CStr::to_bytes).ok_or_else(|| damaged("it has a name that does not end"))
-}
-
-pub(super) fn text_in(bytes: &[u8], offset: usize) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(string_in(bytes, offset)?).into_owned())
 }

@@ -1,15 +1,14 @@
 //! Whether the copies that the loader picks have what the others ask of them.
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 
 use super::closure::REDISTRIBUTABLE;
-use super::{Code, Finding, Result, Severity};
-use crate::binary::elf::Symbols;
-use crate::binary::loader::{Closure, Route};
-use crate::binary::{Binary, system};
-use crate::lean;
-use crate::target::Os;
+use crate::base::{Code, Finding, Os, Result, Severity};
+use crate::binary::elf::{NeededVersions, Symbols};
+use crate::binary::{self, Binary};
+use crate::loader::{Closure, Route, provider};
 
 /// Names the file that a read failed on.
 fn reading<T>(binary: &Binary, outcome: io::Result<T>) -> Result<T> {
@@ -25,7 +24,7 @@ fn some_of(names: &[String]) -> String {
 
 fn lacking(provider: &Binary, user: &Binary, names: &[String], severity: Severity) -> Finding {
     let lacks = format!("{} lacks {}", provider.path.display(), some_of(names));
-    if system::is_vc_runtime(&provider.name()) {
+    if provider::is_vc_runtime(&provider.name()) {
         return Finding::new(severity, Code::VcRuntime, "the Microsoft Visual C++ Redistributable is too old")
             .why(lacks)
             .fix(REDISTRIBUTABLE);
@@ -35,89 +34,98 @@ fn lacking(provider: &Binary, user: &Binary, names: &[String], severity: Severit
         .fix(format!("let the program load the {} that was installed with it", provider.name()))
 }
 
+fn undefined(user: &Binary, names: &[String], severity: Severity) -> Finding {
+    Finding::new(severity, Code::MissingSymbol, format!("no loaded library defines {}", some_of(names)))
+        .why(format!("{} was built against other versions of its libraries than these", user.path.display()))
+        .fix("rebuild it, or let it load the libraries that it was built against")
+}
+
 /// ELF symbol versions, such as `GLIBCXX_3.4.32`, that the chosen copy of a library does not define.
 pub(crate) fn versions(closure: &Closure, severity: Severity) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
-    // For each provider: the versions that it defines, and whether it has been reported.
-    let mut defined: Vec<Option<(Vec<String>, bool)>> = vec![None; closure.loaded.len()];
-    for library in closure.loaded.iter().filter(|library| library.route != Route::System) {
-        let needed = Symbols::open(&library.binary.path).and_then(|symbols| symbols.versions_needed());
-        for (name, mut versions) in reading(&library.binary, needed)? {
-            let Some(index) = closure.position(&name) else { continue };
+    let (mut findings, mut defined, mut reported) = (Vec::new(), HashMap::new(), HashSet::new());
+    for user in closure.loaded.iter().filter(|library| library.route != Route::System).map(|own| &own.binary) {
+        let needed = reading(user, Symbols::open(&user.path).and_then(|symbols| symbols.versions_needed()))?;
+        for NeededVersions { library, mut versions } in needed {
+            let Some(index) = closure.position(&library) else { continue };
             let provider = &closure.loaded[index].binary;
-            let (has, is_reported) = match &mut defined[index] {
-                Some(known) => known,
-                unknown => {
-                    let versions = Symbols::open(&provider.path).and_then(|symbols| symbols.versions_defined());
-                    unknown.insert((reading(provider, versions)?, false))
-                }
-            };
+            if let Entry::Vacant(unread) = defined.entry(index) {
+                unread.insert(reading(provider, Symbols::open(&provider.path).and_then(|own| own.versions_defined()))?);
+            }
             // The loader accepts a library that has no versions at all.
-            versions.retain(|version| !has.is_empty() && !has.contains(version));
-            if !versions.is_empty() && !std::mem::replace(is_reported, true) {
-                findings.push(lacking(provider, &library.binary, &versions, severity));
+            versions.retain(|version| !defined[&index].is_empty() && !defined[&index].contains(version));
+            if !versions.is_empty() && reported.insert(index) {
+                findings.push(lacking(provider, user, &versions, severity));
             }
         }
     }
     Ok(findings)
 }
 
+/// Where in a closure a name has to be defined.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Scope {
+    Library(usize),
+    /// ELF does not say which library has a name.
+    Anywhere,
+}
+
+/// Each name that is asked for, and the position of its first user.
+type Demand = HashMap<String, usize>;
+
 /// Imported names that nothing defines, among those asked of the libraries that `concerns` picks.
-/// ELF does not say which library has a name, so there any may.
-pub(crate) fn imports(
-    closure: &Closure,
-    severity: Severity,
-    concerns: &dyn Fn(&Binary) -> bool,
-) -> Result<Vec<Finding>> {
-    // For each provider, and last for any of them: each wanted name and its first user.
-    let any = closure.loaded.len();
-    let mut wanted: Vec<HashMap<String, usize>> = vec![HashMap::new(); any + 1];
-    for (user, library) in closure.loaded.iter().enumerate().filter(|(_, library)| library.route != Route::System) {
-        let is_concerned = |name: &String| closure.get(name).is_some_and(|provider| concerns(&provider.binary));
-        if library.binary.os != Os::Linux && !library.binary.needed.iter().any(is_concerned) {
-            continue;
-        }
-        for import in reading(&library.binary, library.binary.imports())? {
-            if import.library.as_ref().is_none_or(is_concerned) {
-                let provider = import.library.and_then(|name| closure.position(&name));
-                wanted[provider.unwrap_or(any)].entry(import.name).or_insert(user);
-            }
-        }
-    }
+pub(crate) fn imports(closure: &Closure, severity: Severity, concerns: fn(&Binary) -> bool) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    for (index, mut names) in wanted.into_iter().enumerate().filter(|(_, names)| !names.is_empty()) {
-        let provider = (index != any).then_some(index);
-        for library in provider.map_or(&closure.loaded[..], |index| &closure.loaded[index..=index]) {
-            if !reading(
-                &library.binary,
-                library.binary.visit_exports(&mut |name| _ = names.remove(&*String::from_utf8_lossy(name))),
-            )? {
-                names.clear();
-            }
+    for (scope, demand) in demands(closure, concerns)? {
+        let mut by_user: BTreeMap<usize, Vec<String>> = BTreeMap::new();
+        for (name, user) in unmet(closure, scope, demand)? {
+            by_user.entry(user).or_default().push(name);
         }
-        let mut by_user = vec![Vec::new(); any];
-        names.into_iter().for_each(|(name, user)| by_user[user].push(name));
-        for (user, names) in closure.loaded.iter().zip(by_user) {
-            let (user, mut names) = (&user.binary, lean::sorted(names));
-            // An extension gets these from the interpreter that loads it.
-            names.retain(|name| user.os != Os::Linux || !name.trim_start_matches('_').starts_with("Py"));
-            findings.extend(match provider {
-                _ if names.is_empty() => None,
-                Some(provider) => Some(lacking(&closure.loaded[provider].binary, user, &names, severity)),
-                None => Some(
-                    Finding::new(
-                        severity,
-                        Code::MissingSymbol,
-                        format!("no loaded library defines {}", some_of(&names)),
-                    )
-                    .why(format!(
-                        "{} was built against other versions of its libraries than these",
-                        user.path.display()
-                    ))
-                    .fix("rebuild it, or let it load the libraries that it was built against"),
-                ),
+        for (user, mut names) in by_user {
+            let user = &closure.loaded[user].binary;
+            names.sort();
+            findings.push(match scope {
+                Scope::Library(provider) => lacking(&closure.loaded[provider].binary, user, &names, severity),
+                Scope::Anywhere => undefined(user, &names, severity),
             });
         }
     }
     Ok(findings)
+}
+
+fn demands(closure: &Closure, concerns: fn(&Binary) -> bool) -> Result<BTreeMap<Scope, Demand>> {
+    let concerned = |name: &String| closure.position(name).filter(|&index| concerns(&closure.loaded[index].binary));
+    let mut demands: BTreeMap<Scope, Demand> = BTreeMap::new();
+    for (position, library) in closure.loaded.iter().enumerate().filter(|(_, own)| own.route != Route::System) {
+        let user = &library.binary;
+        if user.os != Os::Linux && user.needed.iter().all(|name| concerned(name).is_none()) {
+            continue;
+        }
+        for import in reading(user, binary::imports(user))? {
+            let scope = match &import.library {
+                Some(library) => concerned(library).map(Scope::Library),
+                // An extension gets these from the interpreter that loads it.
+                None if import.name.trim_start_matches('_').starts_with("Py") => None,
+                None => Some(Scope::Anywhere),
+            };
+            if let Some(scope) = scope {
+                demands.entry(scope).or_default().entry(import.name).or_insert(position);
+            }
+        }
+    }
+    Ok(demands)
+}
+
+fn unmet(closure: &Closure, scope: Scope, mut demand: Demand) -> Result<Demand> {
+    let providers = match scope {
+        Scope::Library(index) => &closure.loaded[index..=index],
+        Scope::Anywhere => &closure.loaded,
+    };
+    for provider in providers.iter().map(|library| &library.binary) {
+        let mut meet = |name: &[u8]| _ = demand.remove(&*String::from_utf8_lossy(name));
+        let has_listed_all = reading(provider, binary::visit_exports(provider, &mut meet))?;
+        if !has_listed_all {
+            demand.clear();
+        }
+    }
+    Ok(demand)
 }

@@ -1,17 +1,13 @@
 //! Whether tch and torch-sys go with the chosen libtorch.
 
-use std::path::Path;
-
 use semver::Version;
 
-use super::{Code, Finding, Severity};
-use crate::context::Context;
-use crate::discover::libtorch::Libtorch;
-use crate::lean::Gather;
+use crate::base::{Code, Finding, Severity, Target, text};
+use crate::context::{Machine, Variables};
+use crate::discover::torch::{Libtorch, Source};
 use crate::package::{Package, TorchSys};
-use crate::{files, text};
 
-const BYPASS: &str = "LIBTORCH_BYPASS_VERSION_CHECK";
+pub(crate) const BYPASS: &str = "LIBTORCH_BYPASS_VERSION_CHECK";
 
 /// The first tch of each range, and the torch that it was written for. tch states this nowhere that can be read.
 const RELEASES: &[(Version, Version)] = &[
@@ -51,13 +47,13 @@ pub(crate) fn tch_for(torch: &Version) -> Option<&'static (Version, Version)> {
     same_release().find(|(_, own)| own == torch).or(same_release().next_back())
 }
 
-pub(crate) fn version(context: &Context, package: &Package, libtorch: &Libtorch) {
-    let (Some(tch), Some(found)) = (&package.tch_version, libtorch.version()) else { return };
-    let Some(wanted) = torch_for(tch).filter(|wanted| *wanted != found) else { return };
+pub(crate) fn version(env: &Variables, package: &Package, libtorch: &Libtorch) -> Option<Finding> {
+    let (tch, found) = (package.tch_version.as_ref()?, libtorch.version.as_ref()?);
+    let wanted = torch_for(tch).filter(|wanted| *wanted != found)?;
     let is_patch = (wanted.major, wanted.minor) == (found.major, found.minor);
-    let torch_sys_checks = libtorch.is_from_python() || libtorch.root.join("build-version").exists();
-    if context.env.raw(BYPASS).is_some() || (is_patch && !torch_sys_checks) {
-        return;
+    let torch_sys_checks = libtorch.source == Source::Python || libtorch.root.join("build-version").exists();
+    if env.raw(BYPASS).is_some() || (is_patch && !torch_sys_checks) {
+        return None;
     }
     let other_way = match tch_for(found) {
         _ if is_patch => format!(", or set {BYPASS}=1, since only the patch level differs"),
@@ -66,72 +62,42 @@ pub(crate) fn version(context: &Context, package: &Package, libtorch: &Libtorch)
         None => format!(". No known tch is made for torch {}; {BYPASS}=1 tries it anyway", text::release(found)),
     };
     let severity = if package.torch_sys == TorchSys::Certain { Severity::Fault } else { Severity::Warning };
-    context.report(
-        Finding::new(
-            severity,
-            Code::TchVersion,
-            format!("tch {} needs torch {wanted}, not {found}", text::release(tch)),
-        )
-        .why(format!("{} leads to {}", libtorch.found_via, libtorch.summary()))
-        .fix(format!("install torch {wanted}{other_way}")),
-    );
+    let what = format!("tch {} needs torch {wanted}, not {found}", text::release(tch));
+    let finding = Finding::new(severity, Code::TchVersion, what)
+        .why(format!("{} leads to {}", libtorch.source.name(), libtorch.summary()))
+        .fix(format!("install torch {wanted}{other_way}"));
+    Some(finding)
 }
 
-pub(crate) fn abi(context: &Context, libtorch: &Libtorch) {
+pub(crate) fn abi(env: &Variables, host: &Target, libtorch: &Libtorch) -> Option<Finding> {
     const NAME: &str = "LIBTORCH_CXX11_ABI";
-    let Some(is_new) = libtorch.cxx11_abi.filter(|_| !libtorch.is_from_python()) else { return };
-    let set = context.env.raw(NAME).map(|value| value.to_string_lossy());
+    let is_new = libtorch.cxx11_abi.filter(|_| libtorch.source != Source::Python)?;
+    let set = env.raw(NAME).map(|value| value.to_string_lossy());
     // torch-sys pastes the value into a macro, where C++ also understands `true` and `false`.
-    let (value, word) = if is_new { ("1", "true") } else { ("0", "false") };
-    if ![value, word].contains(&set.as_deref().map_or("1", str::trim)) {
-        let state = set.map_or("is not set, which torch-sys takes as 1".to_owned(), |set| format!("is {set:?}"));
-        let age = if is_new { "new" } else { "old" };
-        context.report(
-            Finding::fault(Code::CxxAbi, format!("{} has the {age} C++ ABI, but {NAME} {state}", libtorch.summary()))
-                .why("the link would fail with undefined references to functions that take a std::string")
-                .fix(context.env.host.set_command(NAME, value)),
-        );
+    let (age, value, word) = if is_new { ("new", "1", "true") } else { ("old", "0", "false") };
+    if [value, word].contains(&set.as_deref().map_or("1", str::trim)) {
+        return None;
     }
+    let state = set.map_or("is not set, which torch-sys takes as 1".to_owned(), |set| format!("is {set:?}"));
+    let finding =
+        Finding::fault(Code::CxxAbi, format!("{} has the {age} C++ ABI, but {NAME} {state}", libtorch.summary()))
+            .why("the link would fail with undefined references to functions that take a std::string")
+            .fix(host.set_command(NAME, value));
+    Some(finding)
 }
 
-/// torch-sys does not notice another active environment or an upgrade in place, and keeps what it compiled before.
-/// So each run records torch-sys's version, the variables that it does watch, and the libtorch that they led to.
-pub(crate) fn staleness(context: &Context, package: &Package, libtorch: &Libtorch) {
-    const WATCHED: &[&str] =
-        &["LIBTORCH", "LIBTORCH_LIB", "LIBTORCH_INCLUDE", "LIBTORCH_CXX11_ABI", "LIBTORCH_STATIC", BYPASS];
-    let Ok(record) = context.work_dir().map(|dir| dir.join("torch-sys")) else { return };
-    let watched = if libtorch.is_from_python() { &WATCHED[4..] } else { WATCHED };
-    let values = watched.iter().chain(&["LIBTORCH_USE_PYTORCH"]).map(|name| context.env.raw(name)).gather();
-    let (variables, now) = (text::digest(&(values, &package.tch_version)), identity(libtorch));
-
-    let reported = context.env.untracked("DEP_TCH_LIBTORCH_LIB").map(Path::new);
-    let reported = reported
-        .filter(|dir| !files::same(dir, &libtorch.lib_dir) && !libtorch.lib_dir.starts_with(files::parent(dir)));
-    let recorded = files::read_text(&record).unwrap_or_default();
-    let recorded = recorded.strip_prefix(&variables).filter(|before| *before != now);
-    let Some(before) = reported.map(|dir| dir.display().to_string()).or(recorded.map(String::from)) else {
-        // Without the record the next run only loses this check.
-        let _ = files::write(&record, format!("{variables}{now}").as_bytes());
-        return;
-    };
-    let env = &context.env;
-    let profile = if env.cargo("PROFILE") == "release" { " --release" } else { "" };
-    let target = if record.iter().any(|part| *part == *env.target.triple) {
-        format!(" --target {}", env.target.triple)
-    } else {
-        String::new()
-    };
-    context.report(
-        Finding::fault(
-            Code::TorchSysStale,
-            "torch-sys was built against another libtorch than the one that is now selected",
-        )
+/// torch-sys was built against the libtorch `before`, and the one `now` is selected.
+pub(crate) fn stale(env: &Variables, machine: &Machine, before: &str, now: &str) -> Finding {
+    let mut clean = format!("cargo clean -p torch-sys -p {}", env.cargo("CARGO_PKG_NAME"));
+    if env.cargo("PROFILE") == "release" {
+        clean += " --release";
+    }
+    let triple = machine.target.triple.as_str();
+    if machine.out_dir().is_ok_and(|dir| dir.iter().any(|part| part == triple)) {
+        clean += &format!(" --target {triple}");
+    }
+    let what = "torch-sys was built against another libtorch than the one that is now selected";
+    Finding::fault(Code::TorchSysStale, what)
         .why(format!("it was built against {before}, and does not notice the change to {now}"))
-        .fix(format!("cargo clean -p torch-sys -p {}{profile}{target}", env.cargo("CARGO_PKG_NAME"))),
-    );
-}
-
-fn identity(libtorch: &Libtorch) -> String {
-    let abi = if libtorch.cxx11_abi == Some(false) { " with the old C++ ABI" } else { "" };
-    format!("{}{abi}", Libtorch { root: files::real(&libtorch.root), ..libtorch.clone() }.summary())
+        .fix(clean)
 }

@@ -5,10 +5,10 @@ use std::io::Write;
 use clap::builder::styling::{AnsiColor, Style};
 use serde_json::json;
 
-use crate::bundle::{self, Bundle};
-use crate::check::{Finding, Severity};
-use crate::doctor::{Node, Report};
-use crate::init::Outcome;
+use super::bundle::{self, Bundle};
+use super::doctor::{Node, Report};
+use super::init::Outcome;
+use crate::base::{Finding, Severity};
 
 /// Raised only for a change that could break a reader. Adding a field is not one.
 const JSON_VERSION: u32 = 1;
@@ -44,13 +44,8 @@ pub(super) fn error(error: &anyhow::Error) {
 
 fn finding(finding: &Finding) -> String {
     let style = style(finding.severity);
-    format!(
-        "{style}{}[{}]{style:#}: {}{}\n",
-        finding.severity.label(),
-        finding.code.name(),
-        finding.what,
-        finding.details()
-    )
+    let Finding { severity, code, what, .. } = finding;
+    format!("{style}{}[{}]{style:#}: {what}{}\n", severity.label(), code.name(), finding.details())
 }
 
 fn tree(libraries: &[Node]) -> String {
@@ -60,11 +55,8 @@ fn tree(libraries: &[Node]) -> String {
     let mut text = String::new();
     while let Some((index, depth)) = pending.pop() {
         let Node { name, path, .. } = &libraries[index];
-        text += &format!(
-            "{}{name} => {}\n",
-            "  ".repeat(depth),
-            path.as_ref().map_or("not found".into(), |path| path.to_string_lossy())
-        );
+        let path = path.as_ref().map_or("not found".into(), |path| path.to_string_lossy());
+        text += &format!("{}{name} => {path}\n", "  ".repeat(depth));
         pending.extend(children(Some(index)).map(|child| (child, depth + 1)));
     }
     text

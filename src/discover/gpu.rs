@@ -2,39 +2,39 @@
 
 use std::time::Duration;
 
-use crate::context::Context;
-use crate::lean::Gather;
-use crate::{files, process, text};
+use crate::base::{files, process, text};
+use crate::context::{Context, Machine};
 
 const SMI_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What `nvidia-smi` printed, or why it printed nothing of use. It prints its own errors on stdout.
 pub(crate) fn ask_nvidia_smi(context: &Context, args: &[&str]) -> Result<String, String> {
-    let in_wsl = Some(context.system_path("/usr/lib/wsl/lib/nvidia-smi")).filter(|path| path.is_file());
-    let program = context.on_path("nvidia-smi").into_iter().next().or(in_wsl).ok_or("there is no nvidia-smi")?;
-    let output = process::run_ok(context.command(program).args(args), context.timeout(SMI_TIMEOUT));
+    let in_wsl = Some(context.machine.system_path("/usr/lib/wsl/lib/nvidia-smi")).filter(|path| path.is_file());
+    let program = context.tools.on_path("nvidia-smi").into_iter().next().or(in_wsl).ok_or("there is no nvidia-smi")?;
+    let output = process::run_ok(context.tools.command(program).args(args), context.tools.timeout(SMI_TIMEOUT));
     output.map(|output| output.stdout).map_err(|error| format!("nvidia-smi: {error}"))
 }
 
 /// Compute capabilities as nvcc numbers them: 86 for 8.6.
 pub(crate) fn nvidia_capabilities(context: &Context) -> Vec<u32> {
     let answer = ask_nvidia_smi(context, &["--query-gpu=compute_cap", "--format=csv,noheader"]);
-    let answer = answer.inspect_err(|reason| context.note(format!("gpu: none found: {reason}"))).unwrap_or_default();
+    let answer =
+        answer.inspect_err(|reason| context.journal.note(format!("gpu: none found: {reason}"))).unwrap_or_default();
     let capability = |line: &str| {
         let (major, minor) = line.trim().split_once('.')?;
         let (major, minor) = (major.parse::<u8>().ok()?, minor.parse::<u8>().ok().filter(|&minor| minor < 10)?);
         Some(u32::from(major) * 10 + u32::from(minor))
     };
-    answer.lines().filter_map(capability).gather()
+    answer.lines().filter_map(capability).collect()
 }
 
 /// Names such as `gfx90a`, from the kernel driver's list of devices.
-pub(crate) fn amd_targets(context: &Context) -> Vec<String> {
-    let nodes = context.system_matches("sys/class/kfd/kfd/topology/nodes/*/properties");
+pub(crate) fn amd_targets(machine: &Machine) -> Vec<String> {
+    let nodes = machine.system_matches("sys/class/kfd/kfd/topology/nodes/*/properties");
     let target = |properties: String| {
         let line = properties.lines().find_map(|line| line.strip_prefix("gfx_target_version"))?;
         let number = *text::numbers(line).first().filter(|&&number| number > 0)?;
         Some(format!("gfx{}{}{:x}", number / 10000, number / 100 % 100, number % 100))
     };
-    nodes.iter().filter_map(|node| files::read_text(node).ok()).filter_map(target).gather()
+    nodes.iter().filter_map(|node| files::read_text(node).ok()).filter_map(target).collect()
 }

@@ -2,12 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::libtorch::Libtorch;
-use super::python;
-use crate::check::{Code, Finding, Result};
-use crate::context::Context;
-use crate::files;
-use crate::lean::Gather;
+use super::torch::Libtorch;
+use super::{pkg_config, python};
+use crate::base::{Code, Finding, Result, files};
+use crate::context::{Context, Journal, Machine};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rocm {
@@ -17,15 +15,15 @@ pub(crate) struct Rocm {
     pub found_via: String,
 }
 
-fn read(context: &Context, root: &Path, found_via: &str) -> Option<Rocm> {
-    let compilers = [context.env.host.program("hipcc"), "hipcc.bat".to_owned()].map(|name| root.join("bin").join(name));
-    let folders = ["lib", "lib64", &format!("lib/{}", context.env.target.multiarch()), "bin"]
-        .map(|dir| files::matching(root, dir));
+fn read(machine: &Machine, journal: &Journal, root: &Path, found_via: &str) -> Option<Rocm> {
+    let compilers = [machine.host.program("hipcc"), "hipcc.bat".to_owned()].map(|name| root.join("bin").join(name));
+    let folders =
+        ["lib", "lib64", &format!("lib/{}", machine.target.multiarch()), "bin"].map(|dir| files::matching(root, dir));
     let mut lib_dirs = folders.concat();
     lib_dirs.retain(|dir| !files::matching(dir, "*amdhip64*").is_empty());
     let hipcc = compilers.into_iter().find(|path| path.is_file());
     if hipcc.is_none() && lib_dirs.is_empty() {
-        context.note(format!("rocm: no hipcc and no amdhip64 in {} ({found_via})", root.display()));
+        journal.note(format!("rocm: no hipcc and no amdhip64 in {} ({found_via})", root.display()));
         return None;
     }
     Some(Rocm { root: root.to_owned(), hipcc, lib_dirs, found_via: found_via.to_owned() })
@@ -33,35 +31,36 @@ fn read(context: &Context, root: &Path, found_via: &str) -> Option<Rocm> {
 
 /// Fails only for a variable that names something else.
 pub(crate) fn search(context: &Context, needs_compiler: bool, libtorch: Option<&Libtorch>) -> Result<Option<Rocm>> {
-    let usable =
-        |root: &Path, via: &str| read(context, root, via).filter(|rocm| !needs_compiler || rocm.hipcc.is_some());
+    let usable = |root: &Path, via: &str| {
+        read(&context.machine, &context.journal, root, via).filter(|rocm| !needs_compiler || rocm.hipcc.is_some())
+    };
     let chosen = |rocm: Rocm| {
-        context.note(format!("rocm: chose {}, through {}", rocm.root.display(), rocm.found_via));
+        context.journal.note(format!("rocm: chose {}, through {}", rocm.root.display(), rocm.found_via));
         rocm
     };
     for name in ["ROCM_PATH", "ROCM_HOME", "HIP_PATH"] {
         let Some(setting) = context.env.setting(name)? else { continue };
-        let root = context.path(&setting.value);
+        let root = context.machine.path(&setting.value);
         return usable(&root, name).map(chosen).map(Some).ok_or_else(|| {
             Finding::fault(Code::ToolkitNotFound, format!("{setting}, which holds no ROCm"))
                 .why(setting.list_hint().unwrap_or(format!("expected {}", root.join("bin").join("hipcc").display())))
                 .fix(format!("set {name} to the folder that has ROCm's `bin` and `lib` in it, or unset it"))
         });
     }
-    let environments = python::active_environments(context);
-    let mut sites = environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)).gather();
+    let environments = python::active_environments(&context.env);
+    let mut sites: Vec<_> = environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)).collect();
     sites.extend(libtorch.into_iter().flat_map(|libtorch| libtorch.sites.clone()));
     let wheels = sites.iter().flat_map(|site| ["_rocm_sdk_devel", "_rocm_sdk_core"].map(|name| site.join(name)));
-    let mut roots = wheels.filter(|root| root.is_dir()).map(|root| (root, "the ROCm wheels")).gather();
+    let mut roots: Vec<_> = wheels.filter(|root| root.is_dir()).map(|root| (root, "the ROCm wheels")).collect();
     roots.extend(environments.into_iter().map(|(variable, prefix)| (prefix, variable)));
-    for hipcc in context.on_path("hipcc") {
+    for hipcc in context.tools.on_path("hipcc") {
         let root = files::parent(files::parent(&files::real(&hipcc))).to_owned();
         roots.push((if root.ends_with("hip") { files::parent(&root).to_owned() } else { root }, "PATH"));
     }
-    let defaults = ["opt/rocm", "opt/rocm-*"].iter().flat_map(|pattern| context.system_matches(pattern));
+    let defaults = ["opt/rocm", "opt/rocm-*"].iter().flat_map(|pattern| context.machine.system_matches(pattern));
     roots.extend(defaults.map(|root| (root, "the default folders")));
     let from_pkg_config =
-        || usable(files::parent(super::pkg_config::folders(context, "amdhip64")?.1.first()?), "pkg-config");
+        || usable(files::parent(pkg_config::probe(context, "amdhip64")?.link_paths.first()?), "pkg-config");
     Ok(roots.iter().find_map(|(root, via)| usable(root, via)).or_else(from_pkg_config).map(chosen))
 }
 

@@ -1,27 +1,16 @@
-//! Compiles CUDA and HIP sources: architectures, the compiler's command, and the object cache.
+//! Compiles CUDA and HIP sources: a spec, its sources, a toolchain, the cache, and what is made of the objects.
 
-pub(crate) mod arch;
-mod arch_choice;
-mod builder;
-mod cache;
+pub(crate) mod cache;
 mod compile;
-mod compiler;
-mod embed;
-mod hints;
-mod hipcc;
-pub(crate) mod host;
-mod jobs;
-mod nvcc;
 mod pipeline;
 mod products;
 mod runtime;
+mod schedule;
 mod scratch;
 mod sources;
+mod spec;
+pub(crate) mod toolchain;
 
-#[cfg(feature = "cli")]
-pub(crate) use arch_choice::requested_architectures;
-pub use builder::{Compiled, Kernels, Output};
-#[cfg(test)]
-pub(crate) use cache::parse_depfile;
-pub(crate) use nvcc::cc_build;
-pub(crate) use runtime::link_cxx_runtime;
+pub(crate) use pipeline::{Built, build};
+pub use spec::Output;
+pub(crate) use spec::Spec;

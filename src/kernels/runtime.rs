@@ -1,96 +1,94 @@
-//! What compiled kernels link against: the CUDA and C++ runtimes, and libtorch.
+//! What a library of kernels links against: the GPU and C++ runtimes, and libtorch.
 
-use super::nvcc::Nvcc;
-use super::pipeline::Build;
-use crate::binary::system::System;
-use crate::check::Result;
-use crate::choices::Choices;
-use crate::configure::{Request, Selection, Wanted};
-use crate::context::Context;
-use crate::discover::libraries::LibraryFiles;
-use crate::discover::libtorch::Backend;
-use crate::discover::toolkit::Toolkit;
-use crate::files;
-use crate::link::{Plan, Role};
-use crate::target::Os;
+use super::spec::Spec;
+use super::toolchain::Toolchain;
+use super::toolchain::nvcc::Nvcc;
+use crate::base::{Code, Faults, Finding, Os, Result, files};
+use crate::context::{Context, Machine};
+use crate::discover::rocm::Rocm;
+use crate::discover::torch::{Backend, Libtorch};
+use crate::link::locate::{self, LibraryFiles};
+use crate::link::platform::Role;
+use crate::link::selection::{self, Needs, Wanted};
+use crate::link::{Request, runtime, shared};
+use crate::loader::System;
+use crate::package::{Choices, cargo_layout};
+use crate::plan::Plan;
 
-impl Build<'_> {
-    /// The static runtime needs no rpath, so it also serves dependents. With libtorch, its shared one is used.
-    pub(super) fn link_cuda_runtime(&mut self, toolkit: &Toolkit, nvcc: &Nvcc) {
-        let (context, target) = (self.context, &self.context.env.target);
-        let system = System::new(context, target);
-        let mut link_static = |name: &str| {
-            let archive = toolkit.static_library(target, name)?;
-            if !system.is_default_folder(files::parent(&archive)) {
-                self.plan.search(files::parent(&archive));
+/// `torch` is the libtorch that the kernels were compiled against, with the request that chose it.
+pub(super) fn plan(
+    context: &Context,
+    spec: &Spec,
+    toolchain: &Toolchain,
+    torch: Option<(Request, Libtorch)>,
+) -> Result<Plan, Faults> {
+    let Context { env, machine, journal, .. } = context;
+    let (request, libtorch) = torch.unzip();
+    let system = System::new(machine, &machine.target);
+    let (mut plan, mut found, mut cuda_libs) = (Plan::default(), Vec::new(), Vec::new());
+    match toolchain {
+        Toolchain::Nvcc(nvcc) => {
+            if spec.separate {
+                link_static(&mut plan, &system, nvcc, "cudadevrt");
             }
-            self.plan.library(format!("static:-bundle={name}"));
-            Some(())
-        };
-        if self.kernels.separate {
-            link_static("cudadevrt");
+            // The static runtime needs no rpath, so it also serves dependents. With libtorch, its shared one is used.
+            let is_static = libtorch.is_none() && link_static(&mut plan, &system, nvcc, "cudart_static");
+            cuda_libs.extend((!is_static).then(|| "cudart".to_owned()));
+            plan.record.set("kernels.cudart", if is_static { "static" } else { "shared" });
+            let can_load = machine.is_native() && !cargo_layout::is_static_program(env);
+            found.extend(host_compiler_runtime(&system, nvcc).filter(|_| can_load));
         }
-        if self.libtorch.is_some() || link_static("cudart_static").is_none() {
-            self.cuda_libs.push("cudart".to_owned());
-        }
-        let own_runtime = nvcc.host.own_runtime().filter(|path| !system.is_default_folder(files::parent(path)));
-        if let Some(path) = own_runtime.filter(|_| context.env.is_native() && !is_static_program(context)) {
-            self.shared.push(Wanted {
-                name: "stdc++".into(),
-                files: LibraryFiles { shared: Some(path.clone()), link: path },
-                role: Role::Named,
-            });
-        }
-        link_cxx_runtime(context, &mut self.plan);
+        Toolchain::Hipcc(hipcc) => found.push(hip_runtime(machine, &hipcc.rocm, libtorch.as_ref())?),
+    }
+    runtime::link_cxx(env, machine.target.os, &mut plan);
+    if let Some(libtorch) = &libtorch {
+        let name = if libtorch.backend == Backend::Hip { "c10_hip" } else { "c10_cuda" };
+        let files = LibraryFiles::of_libtorch(libtorch, &machine.target, name);
+        found.push(Wanted { name: name.into(), files, role: Role::Core });
+    }
+    if found.is_empty() && cuda_libs.is_empty() {
+        return Ok(plan);
     }
 
-    pub(super) fn link_shared(&mut self, mut request: Request) -> Result<()> {
-        let (context, target) = (self.context, &self.context.env.target);
-        // What the package keeps besides is for `configure()` to link.
-        request.choices = Choices {
-            libtorch: Some(self.libtorch.is_some()),
-            keep: Vec::new(),
-            cuda_libs: self.cuda_libs.clone(),
-            ..request.choices
-        };
-        let mut shared = std::mem::take(&mut self.shared);
-        if let Some(libtorch) = &self.libtorch {
-            let name = if libtorch.backend == Backend::Hip { "c10_hip" } else { "c10_cuda" };
-            shared.push(Wanted {
-                name: name.into(),
-                files: LibraryFiles::of_libtorch(libtorch, target, name),
-                role: Role::Core,
-            });
-        }
-        let system = System::new(context, target);
-        let selection = Selection::new(context, &system, &request.choices, self.libtorch.as_ref(), shared);
-        if !context.has_fault() {
-            self.plan.append(request.plan(context, &system, selection)?);
-        }
-        Ok(())
-    }
+    let mut request = request.map_or_else(|| Request::new(context, &spec.choices), Ok)?;
+    // What the package keeps besides is for `configure()` to link.
+    request.choices = Choices { libtorch: Some(libtorch.is_some()), keep: Vec::new(), cuda_libs, ..request.choices };
+    let needs = Needs { found, ..Needs::of(&request.choices, libtorch.as_ref()) };
+    let selection = selection::select(context, &system, needs, request.deployment());
+    journal.admit([request.package.faults.as_slice(), &selection.findings].concat())?;
+    plan.append(shared::plan(context, &system, &request, &selection)?);
+    Ok(plan)
 }
 
-fn is_static_program(context: &Context) -> bool {
-    context.env.cargo("CARGO_CFG_TARGET_FEATURE").split(',').any(|feature| feature == "crt-static")
+/// Returns whether the toolkit has that archive.
+fn link_static(plan: &mut Plan, system: &System, nvcc: &Nvcc, name: &str) -> bool {
+    let Some(archive) = nvcc.toolkit.static_library(&system.target, name) else { return false };
+    if !system.is_default_folder(files::parent(&archive)) {
+        plan.search(files::parent(&archive));
+    }
+    plan.library(format!("static:-bundle={name}"));
+    true
 }
 
-/// Links the C++ runtime that `cc` would: `CXXSTDLIB`, or the platform's own. An empty value means none.
-pub(crate) fn link_cxx_runtime(context: &Context, plan: &mut Plan) {
-    let default = match context.env.target.os {
-        Os::Windows => "",
-        Os::Apple => "c++",
-        Os::Linux | Os::Other => "stdc++",
-    };
-    let chosen = context.env.raw("CXXSTDLIB").map(|name| name.to_string_lossy());
-    let name = chosen.as_deref().map_or(default, str::trim);
-    match name {
-        "" => {}
-        _ if is_static_program(context) && !name.contains('=') => plan.library(format!("static:-bundle={name}")),
-        _ => plan.library(name),
+/// The C++ runtime that came with a compiler outside the system, such as conda's. Its code may need that copy.
+fn host_compiler_runtime(system: &System, nvcc: &Nvcc) -> Option<Wanted> {
+    let prefix = files::parent(files::parent(&nvcc.host.path));
+    let path = ["lib64", "lib"].iter().map(|dir| prefix.join(dir).join("libstdc++.so.6")).find(|own| own.is_file())?;
+    let is_own = !system.is_default_folder(files::parent(&path));
+    is_own.then(|| Wanted { name: "stdc++".into(), files: LibraryFiles::one(path), role: Role::Named })
+}
+
+fn hip_runtime(machine: &Machine, rocm: &Rocm, libtorch: Option<&Libtorch>) -> Result<Wanted> {
+    // A ROCm wheel has its own runtime, and a program must have only one.
+    let mut dirs = libtorch.map(|libtorch| locate::installed_with(machine, libtorch)).unwrap_or_default();
+    dirs.extend(rocm.lib_dirs.iter().cloned());
+    let shared = locate::shared_in(&machine.target, &dirs, "amdhip64").ok_or_else(|| {
+        Finding::fault(Code::MissingLibrary, format!("the HIP runtime, amdhip64, is not in {}", rocm.root.display()))
+            .fix("install ROCm's HIP runtime")
+    })?;
+    let mut files = LibraryFiles::one(shared);
+    if machine.target.os == Os::Windows {
+        files.link = rocm.root.join("lib").join("amdhip64.lib");
     }
-    // Before glibc 2.34 these are libraries of their own, which C++ code and the static CUDA runtime need.
-    if context.env.target.os == Os::Linux && !is_static_program(context) {
-        ["dl", "rt", "pthread"].into_iter().for_each(|name| plan.library(name));
-    }
+    Ok(Wanted { name: "amdhip64".into(), files, role: Role::Named })
 }

@@ -4,32 +4,26 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::check::{Code, Finding, Result};
-use crate::choices::{Choices, Rpath};
-use crate::context::Context;
-use crate::environment::Setting;
-use crate::text;
+use super::choices::{Choices, Rpath, plain_key};
+use crate::base::{Code, Finding, Result};
+use crate::context::Setting;
 
 const KEYS: &[&str] =
     &["libtorch", "require-gpu", "gpu", "keep", "cuda-libs", "rpath", "runpath", "pin", "stage-dlls", "watch-package"];
 
-fn plain(key: &str) -> String {
-    key.trim().to_ascii_lowercase().replace('_', "-")
-}
-
-/// Reads the choices from a package's `metadata`, and reports every key that is wrong.
-pub(super) fn read(context: &Context, metadata: &Value, manifest: &Path) -> Choices {
-    let mut choices = Choices::default();
+/// The choices in a package's `metadata`, and a fault for every key that is wrong.
+pub(super) fn read(metadata: &Value, manifest: &Path) -> (Choices, Vec<Finding>) {
+    let (mut choices, mut faults) = (Choices::default(), Vec::new());
     let place = format!("[package.metadata.cuda-link] in {}", manifest.display());
-    for (_, table) in metadata.as_object().into_iter().flatten().filter(|(name, _)| plain(name) == "cuda-link") {
+    for (_, table) in metadata.as_object().into_iter().flatten().filter(|(name, _)| plain_key(name) == "cuda-link") {
         if !table.is_object() {
-            context.report(Finding::fault(Code::BadValue, format!("{place} is {table}")).fix("make it a table"));
+            faults.push(Finding::fault(Code::BadValue, format!("{place} is {table}")).fix("make it a table"));
         }
         for (key, value) in table.as_object().into_iter().flatten() {
-            set(&mut choices, key, value, &place).unwrap_or_else(|fault| context.report(fault));
+            faults.extend(set(&mut choices, key, value, &place).err());
         }
     }
-    choices
+    (choices, faults)
 }
 
 fn set(choices: &mut Choices, key: &str, value: &Value, place: &str) -> Result<()> {
@@ -45,7 +39,7 @@ fn set(choices: &mut Choices, key: &str, value: &Value, place: &str) -> Result<(
         let names: Option<Vec<_>> = items.iter().map(|item| item.as_str().map(|name| name.trim().to_owned())).collect();
         names.ok_or_else(|| invalid("a list of strings"))
     };
-    match plain(key).as_str() {
+    match plain_key(key).as_str() {
         "libtorch" => choices.libtorch = flag()?,
         "require-gpu" => choices.require_gpu = flag()?,
         "gpu" => choices.gpu = flag()?,
@@ -57,9 +51,10 @@ fn set(choices: &mut Choices, key: &str, value: &Value, place: &str) -> Result<(
         "stage-dlls" => choices.stage_dlls = flag()?,
         "watch-package" => choices.watch_package = flag()?,
         unknown => {
+            let nearest = KEYS.iter().min_by_key(|known| strsim::levenshtein(unknown, known)).unwrap_or(&"");
             return Err(Finding::fault(Code::BadValue, format!("`{key}` under {place} is not a known key"))
                 .why(format!("the keys are {}", KEYS.join(", ")))
-                .fix(format!("did you mean `{}`?", text::nearest(unknown, KEYS))));
+                .fix(format!("did you mean `{nearest}`?")));
         }
     }
     Ok(())

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use semver::Version;
+use toml::de::DeTable;
 
-use crate::{files, text};
+use crate::base::{files, text};
 
 const TORCH_SYS: &str = "torch-sys";
 
@@ -26,16 +27,20 @@ impl Lockfile {
         texts.map(|text| Lockfile::parse(&text)).find(|lock| lock.0.contains_key(package)).unwrap_or_default()
     }
 
-    /// Cargo writes this file itself, always with one key or one dependency on a line.
+    /// A file that is not TOML lists nothing.
     pub fn parse(text: &str) -> Lockfile {
+        let document = DeTable::parse(text).map(|parsed| parsed.into_inner()).unwrap_or_default();
         let mut packages: HashMap<String, Entry> = HashMap::new();
-        for table in text.split("[[package]]").skip(1) {
-            let table = table.split("\n[").next().unwrap_or_default();
-            let Some(name) = text::assigned(table, "name") else { continue };
+        for table in document.get("package").and_then(|list| list.get_ref().as_array()).into_iter().flatten() {
+            let field = |key: &str| table.get_ref().get(key).map(|value| value.get_ref());
+            let Some(name) = field("name").and_then(|name| name.as_str()) else { continue };
             let entry = packages.entry(name.to_owned()).or_default();
-            entry.version = text::assigned(table, "version").unwrap_or_default().to_owned();
-            let listed = table.lines().filter_map(|line| line.trim().strip_prefix('"')?.split([' ', '"']).next());
-            entry.dependencies.extend(listed.map(String::from));
+            entry.version = field("version").and_then(|version| version.as_str()).unwrap_or_default().to_owned();
+            for listed in field("dependencies").and_then(|list| list.as_array()).into_iter().flatten() {
+                // A version and a source may follow the name.
+                let name = listed.get_ref().as_str().and_then(|own| own.split(' ').next());
+                entry.dependencies.extend(name.map(String::from));
+            }
         }
         Lockfile(packages)
     }

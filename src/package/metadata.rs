@@ -1,121 +1,119 @@
 //! Asks `cargo metadata --no-deps`, which needs no network, writes no lock file and takes none of cargo's locks.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::thread;
 
 use semver::VersionReq;
-use serde_json::Value;
 
+use super::description::{Package, SplitFolders, TorchSys};
+use super::keys;
 use super::lockfile::Lockfile;
-use super::{Package, TorchSys, keys};
-use crate::context::{Context, PROBE_TIMEOUT};
-use crate::lean::Gather;
-use crate::{files, process, text};
+use super::workspace::{Dependency, Kind, Member, Workspace};
+use crate::base::{files, process, text};
+use crate::context::{Context, Variables};
 
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
+/// The variable that cargo sets for a build script when `feature` is on.
+pub(crate) fn feature_variable(feature: &str) -> String {
+    format!("CARGO_FEATURE_{}", feature.to_uppercase().replace('-', "_"))
 }
 
-fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn ask_cargo(context: &Context, manifest: &Path) -> Result<Value, String> {
-    let mut command = context.command(context.env.untracked("CARGO").ok_or("cargo did not start this build")?);
+fn ask_cargo(context: &Context, manifest: &Path) -> Result<Workspace, String> {
+    let mut command = context.tools.command(context.env.untracked("CARGO").ok_or("cargo did not start this build")?);
     command.args(["metadata", "--no-deps", "--offline", "--format-version=1", "--manifest-path"]).arg(manifest);
-    let output = process::run_ok(command.current_dir(context.package_dir()), context.timeout(PROBE_TIMEOUT));
+    let output = process::run_ok(command.current_dir(&context.machine.package_dir), context.tools.probe_timeout());
     let output = output.map_err(|error| format!("`cargo metadata` gave no answer: {error}"))?;
-    serde_json::from_str(&output.stdout).map_err(|error| format!("`cargo metadata` gave no JSON: {error}"))
+    Workspace::parse(&output.stdout).map_err(|error| format!("`cargo metadata` gave no JSON: {error}"))
 }
 
 /// Cargo refuses a vendored package that lies inside another workspace, but takes a copy of its manifest.
-fn ask_about_copy(context: &Context, manifest: &str) -> Option<Value> {
-    let is_vendored = context.package_dir().join(".cargo-checksum.json").exists();
-    let copy = context.work_dir().ok().filter(|_| is_vendored)?.join("manifest").join("Cargo.toml");
-    files::write(&copy, format!("{manifest}\n[workspace]\n").as_bytes()).ok()?;
+fn ask_about_copy(context: &Context, manifest: &Path) -> Option<Workspace> {
+    let is_vendored = manifest.with_file_name(".cargo-checksum.json").exists();
+    let copy = context.machine.work_dir().ok().filter(|_| is_vendored)?.join("manifest").join("Cargo.toml");
+    files::write(&copy, format!("{}\n[workspace]\n", files::read_text(manifest).ok()?).as_bytes()).ok()?;
     ask_cargo(context, &copy).ok()
 }
 
-pub(super) fn describe(context: &Context, manifest: &str, lockfile: &Lockfile) -> Result<Package, String> {
-    let manifest_path = context.package_dir().join("Cargo.toml");
-    let workspace =
-        ask_cargo(context, &manifest_path).or_else(|reason| ask_about_copy(context, manifest).ok_or(reason))?;
-    let members: HashMap<_, _> =
-        items(&workspace["packages"]).map(|member| (string(&member["name"]), member)).collect();
-    let own = *members.get(context.env.cargo("CARGO_PKG_NAME")).ok_or("`cargo metadata` does not list this package")?;
+/// Fails with the reason why cargo gave no answer.
+pub(super) fn describe(context: &Context) -> Result<Package, String> {
+    let (dir, name) = (&context.machine.package_dir, context.env.cargo("CARGO_PKG_NAME"));
+    let manifest = dir.join("Cargo.toml");
+    // Parsing the lock file, unoptimised, takes about as long as cargo takes to answer.
+    let (workspace, lockfile) = thread::scope(|scope| {
+        let lockfile = scope.spawn(|| Lockfile::find(dir, name));
+        (ask_cargo(context, &manifest), lockfile.join())
+    });
+    let workspace = workspace.or_else(|reason| ask_about_copy(context, &manifest).ok_or(reason))?;
+    let lockfile = lockfile.map_err(|_| "Cargo.lock could not be read")?;
+    let own = workspace.members.get(name).ok_or("`cargo metadata` does not list this package")?;
 
-    let root_manifest = Path::new(string(&workspace["workspace_root"])).join("Cargo.toml");
-    if manifest.contains("workspace") && !root_manifest.starts_with(context.env.cargo("OUT_DIR")) {
-        context.watch(root_manifest);
+    // Only a manifest that has this word can inherit anything.
+    let may_inherit = files::read_text(&manifest).is_ok_and(|text| text.contains("workspace"));
+    if may_inherit && !context.machine.is_generated(&workspace.root) {
+        context.journal.watch(workspace.root.join("Cargo.toml"));
     }
-    let has_kind = |wanted: &[&str]| {
-        items(&own["targets"]).flat_map(|target| items(&target["kind"])).any(|kind| wanted.contains(&string(kind)))
-    };
-    let folder = |key: &str| workspace[key].as_str().map(PathBuf::from);
+    let has_kind = |wanted: &[&str]| own.target_kinds.iter().any(|kind| wanted.contains(&kind.as_str()));
+    let (choices, faults) = keys::read(&own.metadata, &manifest);
+    let build_dir = workspace.build_dir.clone().filter(|build| *build != workspace.target_dir);
     let mut package = Package {
         has_library: has_kind(&["lib", "rlib", "dylib"]),
         has_program: has_kind(&["bin"]),
         tch_version: lockfile.torch_sys_version(),
         downloads: lockfile.torch_sys_downloads(),
-        choices: keys::read(context, &own["metadata"], &manifest_path),
-        split_folders: folder("build_directory")
-            .zip(folder("target_directory"))
-            .filter(|(build, target)| build != target),
+        choices,
+        faults,
+        split_folders: build_dir.map(|build| SplitFolders { build, target: workspace.target_dir.clone() }),
         ..Package::default()
     };
-    trace_torch_sys(context, own, &members, lockfile, &mut package);
+    let enabled = enabled_items(&context.env, own);
+    for dependency in own.dependencies.iter().filter(|own| leads_to_torch_sys(own, &workspace, &lockfile)) {
+        add_way_to_torch_sys(&mut package, dependency, &enabled);
+    }
     Ok(package)
 }
 
-/// Finds the strongest way in which the package depends on torch-sys.
-fn trace_torch_sys(
-    context: &Context,
-    own: &Value,
-    members: &HashMap<&str, &Value>,
-    lock: &Lockfile,
-    package: &mut Package,
-) {
-    let is_on = |feature: &str| context.env.untracked(&super::feature_variable(feature)).is_some();
-    let features = own["features"].as_object().into_iter().flatten();
-    let enabled: Vec<_> =
-        features.filter(|(name, _)| is_on(name)).flat_map(|(_, list)| items(list).map(string)).gather();
+/// What the features that are on turn on: `dep:tch`, `tch/doc-only` and the like.
+fn enabled_items<'a>(env: &Variables, member: &'a Member) -> Vec<&'a str> {
+    let on = member.features.iter().filter(|(name, _)| env.untracked(&feature_variable(name)).is_some());
+    on.flat_map(|(_, items)| items).map(String::as_str).collect()
+}
+
+fn leads_to_torch_sys(dependency: &Dependency, workspace: &Workspace, lockfile: &Lockfile) -> bool {
     // The lock file does not tell a member's dev- and build-dependencies from those that reach its dependents.
     let follows = |from: &str, to: &str| {
-        let declared = |member: &&Value| items(&member["dependencies"]).any(|d| d["name"] == to && d["kind"].is_null());
-        members.get(from).is_none_or(declared)
+        let declares =
+            |member: &Member| member.dependencies.iter().any(|own| own.name == to && own.kind == Kind::Normal);
+        workspace.members.get(from).is_none_or(declares)
     };
-    for dependency in items(&own["dependencies"]).filter(|dependency| dependency["kind"] != "build") {
-        let name = string(&dependency["name"]);
-        if !lock.reaches_torch_sys(name, &follows) {
-            continue;
-        }
-        let key = dependency["rename"].as_str().unwrap_or(name);
-        let turns_on = |item: &&str| item.strip_prefix("dep:") == Some(key) || item.starts_with(&format!("{key}/"));
-        let is_direct = name == "tch" || name == "torch-sys";
-        let way = if dependency["optional"] == true && !enabled.iter().any(turns_on) {
-            TorchSys::SwitchedOff
-        } else if dependency["kind"] == "dev" {
-            TorchSys::TestsOnly
-        } else if is_direct && dependency["target"].is_null() {
-            TorchSys::Certain
-        } else {
-            TorchSys::Possible
-        };
-        package.torch_sys = package.torch_sys.max(way);
-        if is_direct {
-            let has_feature = |feature: &str| {
-                items(&dependency["features"]).any(|own| own == feature)
-                    || enabled.iter().any(|item| item.replace('?', "") == format!("{key}/{feature}"))
-            };
-            package.downloads |= has_feature("download-libtorch");
-            package.doc_only |= has_feature("doc-only");
-            // The lock file in a published package is its author's, and may be out of date.
-            let required = string(&dependency["req"]);
-            let fits =
-                VersionReq::parse(required).ok().zip(package.tch_version.as_ref()).is_some_and(|(r, v)| r.matches(v));
-            if !fits {
-                package.tch_version = required.strip_prefix(['^', '~', '=']).and_then(text::version);
-            }
-        }
+    dependency.kind != Kind::Build && lockfile.reaches_torch_sys(&dependency.name, &follows)
+}
+
+/// The strongest of a package's ways counts.
+fn add_way_to_torch_sys(package: &mut Package, dependency: &Dependency, enabled: &[&str]) {
+    let key = dependency.key.as_str();
+    let turns_on = |item: &&str| item.strip_prefix("dep:") == Some(key) || item.starts_with(&format!("{key}/"));
+    let is_direct = dependency.name == "tch" || dependency.name == "torch-sys";
+    let way = if dependency.is_optional && !enabled.iter().any(turns_on) {
+        TorchSys::SwitchedOff
+    } else if dependency.kind == Kind::Dev {
+        TorchSys::TestsOnly
+    } else if is_direct && !dependency.is_for_some_targets {
+        TorchSys::Certain
+    } else {
+        TorchSys::Possible
+    };
+    package.torch_sys = package.torch_sys.max(way);
+    if !is_direct {
+        return;
+    }
+    let has_feature = |feature: &str| {
+        dependency.features.iter().any(|own| own == feature)
+            || enabled.iter().any(|item| item.replace('?', "") == format!("{key}/{feature}"))
+    };
+    package.downloads |= has_feature("download-libtorch");
+    package.doc_only |= has_feature("doc-only");
+    // The lock file in a published package is its author's, and may be out of date.
+    let required = VersionReq::parse(&dependency.requirement).ok();
+    if !required.zip(package.tch_version.as_ref()).is_some_and(|(required, locked)| required.matches(locked)) {
+        package.tch_version = dependency.requirement.strip_prefix(['^', '~', '=']).and_then(text::version);
     }
 }

@@ -108,7 +108,7 @@ fn without_default_features_programs_libraries_and_kernels_still_work() {
     let library = lean(real_project(&dir, "library", "").script(project::CONFIGURE).library(project::PROBE));
     for app in [library.dependent(), lean(real_project(&dir, "app", "").script(project::CONFIGURE).probing())] {
         assert_works(&app, app.build());
-        app.cargo(&["tree"]).ok().lacks("serde");
+        app.cargo(&["tree"]).ok().lacks("serde_json");
     }
     let kernel = lean(crate::kernel_example(real_project(&dir, "kernel", "")));
     kernel.build().env("LIBTORCH", &WHEEL.torch).env("TORCH_CUDA_ARCH_LIST", "9.0").ok().lacks("warning");

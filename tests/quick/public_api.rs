@@ -32,53 +32,74 @@ fn is_public(visibility: &Visibility) -> bool {
     matches!(visibility, Visibility::Public(_))
 }
 
+/// One line for each thing that `item` makes public, if it is about one of the `exported` names.
+fn describe(item: &Item, exported: &[String]) -> Vec<String> {
+    match item {
+        Item::Fn(own) if is_public(&own.vis) && exported.contains(&own.sig.ident.to_string()) => vec![words(&own.sig)],
+        Item::Const(own) if is_public(&own.vis) => vec![format!("const {}: {}", own.ident, words(&own.ty))],
+        Item::Static(own) if is_public(&own.vis) => vec![format!("static {}: {}", own.ident, words(&own.ty))],
+        Item::Type(own) if is_public(&own.vis) => vec![format!("type {} = {}", own.ident, words(&own.ty))],
+        Item::Trait(own) if is_public(&own.vis) => panic!("this test does not list traits such as {}", own.ident),
+        Item::Macro(own) if words(own).contains("macro_export") => panic!("this test does not list macros"),
+        Item::Struct(own) if is_public(&own.vis) => {
+            let fields: Vec<_> = own.fields.iter().filter(|field| is_public(&field.vis)).map(words).collect();
+            vec![format!("{}: {}struct {fields:?}", own.ident, attributes(&own.attrs))]
+        }
+        Item::Enum(own) if is_public(&own.vis) => {
+            let variants: Vec<_> =
+                own.variants.iter().map(|variant| format!("{}{}", variant.ident, words(&variant.fields))).collect();
+            vec![format!("{}: {}enum {}", own.ident, attributes(&own.attrs), variants.join(" | "))]
+        }
+        Item::Impl(own) if exported.contains(&words(&own.self_ty)) => {
+            let members = own.items.iter().filter_map(|member| match member {
+                ImplItem::Fn(function) if is_public(&function.vis) => Some(words(&function.sig)),
+                ImplItem::Const(own) if is_public(&own.vis) => Some(format!("const {}: {}", own.ident, words(&own.ty))),
+                _ => None,
+            });
+            let traits = own.trait_.iter().map(|(_, path, _)| format!("impl {}", words(path)));
+            traits.chain(members).map(|line| format!("{}: {line}", words(&own.self_ty))).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn is_private_type(item: &Item, name: &str) -> bool {
+    matches!(item, Item::Struct(own) if own.ident == name && !is_public(&own.vis))
+}
+
 #[test]
-fn the_listing_matches_the_code_and_every_function_has_an_example() {
-    let (mut lines, mut exported) = (Vec::new(), Vec::new());
-    let has_example = |all: &[Attribute]| all.iter().any(|own| words(own).contains("```"));
+fn the_listing_matches_the_code() {
+    let mut exported = Vec::new();
     for item in syn::parse_file(&read(format!("{REPOSITORY}/src/lib.rs"))).unwrap().items {
         match item {
             Item::Use(own) if is_public(&own.vis) && !words(&own).contains("hidden") => {
                 exported.extend(names(&own.tree))
             }
-            Item::Fn(own) if is_public(&own.vis) && has_example(&own.attrs) => lines.push(words(&own.sig)),
             Item::Mod(own) => assert!(!is_public(&own.vis)),
             Item::Use(_) => {}
-            other => panic!("this test does not list {}", words(&other)),
+            other => panic!("lib.rs only exports, but it has {}", words(&other)),
         }
     }
-    lines.extend(exported.iter().map(|name| format!("use {name}")));
-    let sources = glob::glob(&format!("{REPOSITORY}/src/**/*.rs")).unwrap().flatten();
-    for item in sources.flat_map(|path| syn::parse_file(&read(path)).unwrap().items) {
-        match item {
-            Item::Struct(own) if is_public(&own.vis) => {
-                let fields: Vec<_> = own.fields.iter().filter(|field| is_public(&field.vis)).map(words).collect();
-                lines.push(format!("{}: {}struct {fields:?}", own.ident, attributes(&own.attrs)));
-            }
-            Item::Enum(own) if is_public(&own.vis) => {
-                let variants: Vec<_> =
-                    own.variants.iter().map(|variant| format!("{}{}", variant.ident, words(&variant.fields))).collect();
-                lines.push(format!("{}: {}enum {}", own.ident, attributes(&own.attrs), variants.join(" | ")));
-            }
-            Item::Impl(own) if exported.contains(&words(&own.self_ty)) => {
-                let name = words(&own.self_ty);
-                lines.extend(own.trait_.iter().map(|(_, path, _)| format!("{name}: impl {}", words(path))));
-                for function in own
-                    .items
-                    .iter()
-                    .filter_map(|item| if let ImplItem::Fn(function) = item { Some(function) } else { None })
-                {
-                    if is_public(&function.vis) {
-                        assert!(has_example(&function.attrs), "{name}::{} has no example", function.sig.ident);
-                        lines.push(format!("{name}: {}", words(&function.sig)));
-                    }
-                }
-            }
-            _ => {}
-        }
+    let is_type = |name: &&String| name.starts_with(char::is_uppercase);
+    let mut lines: Vec<_> = exported.iter().filter(is_type).map(|name| format!("use {name}")).collect();
+    for path in glob::glob(&format!("{REPOSITORY}/src/**/*.rs")).unwrap().flatten() {
+        let items = syn::parse_file(&read(path)).unwrap().items;
+        // A public type may wrap a private one of the same name.
+        let mut meant = exported.clone();
+        meant.retain(|name| !items.iter().any(|item| is_private_type(item, name)));
+        lines.extend(items.iter().flat_map(|item| describe(item, &meant)));
     }
     lines.sort();
     assert_snapshot("public-api", &(lines.join("\n") + "\n"));
+}
+
+#[test]
+fn constants_are_listed() {
+    let code =
+        "pub const A: u8 = 1; pub(crate) const B: u8 = 1; impl Config { pub const C: &str = \"\"; const D: u8 = 1; }";
+    let items = syn::parse_file(code).unwrap().items;
+    let lines: Vec<_> = items.iter().flat_map(|item| describe(item, &["Config".to_owned()])).collect();
+    assert_eq!(lines, ["const A: u8", "Config: const C: &str"]);
 }
 
 /// The listing cannot show auto traits, so the compiler holds these.

@@ -1,11 +1,11 @@
-//! A build script that takes its calls from the command line: `script-driver ACTION [method=value ...]`.
+//! A build script that takes its calls from the command line: `script-driver ACTION[+ACTION...] [method=value ...]`.
 //! The tests run it with a made-up environment, which is much quicker than a cargo build for each case.
 
 use cuda_link::{Config, Error, Kernels, Libtorch, Output, Toolkit};
 
 fn main() -> Result<(), Error> {
     let mut arguments = std::env::args().skip(1);
-    let action = arguments.next().expect("an action");
+    let actions = arguments.next().expect("an action");
     let (mut config, mut kernels) = (Config::new(), Kernels::new());
     let (mut name, mut show_costs) = ("kernels".to_owned(), false);
     for argument in arguments {
@@ -28,37 +28,48 @@ fn main() -> Result<(), Error> {
             "arch" => _ = kernels.arch(value),
             "torch" => _ = kernels.torch(on),
             "device_debug" => _ = kernels.device_debug(on),
+            "hip" => _ = kernels.hip(on),
+            "separate" => _ = kernels.separate_compilation(on),
+            "cubin" => _ = kernels.output(Output::Cubin),
+            "fatbin" => _ = kernels.output(Output::Fatbin),
             "ptx" => _ = kernels.output(Output::Ptx),
             "costs" => show_costs = on,
             "name" => value.clone_into(&mut name),
             _ => panic!("there is no method called {method}"),
         }
     }
-    match action.as_str() {
-        "configure" => _ = config.configure(),
-        "try_configure" => println!("outcome: {:?}", config.try_configure().map(drop).map_err(|error| error.code())),
-        "compile" => _ = kernels.compile(&name),
-        "libtorch" => {
-            let found = Libtorch::find()?;
-            println!(
-                "root: {}\nlib: {}\nvia: {}",
-                found.root().display(),
-                found.lib_dir().display(),
-                found.found_via()
-            );
-            println!("version: {}", found.version().map(ToString::to_string).unwrap_or_default());
-            println!("backend: {} {}", found.backend(), found.backend_version().unwrap_or_default());
-            println!("abi: {:?}", found.cxx11_abi());
-            found.include_dirs().iter().for_each(|dir| println!("include: {}", dir.display()));
+    for action in actions.split('+') {
+        match action {
+            "configure" => _ = config.configure(),
+            "try_configure" => {
+                println!("outcome: {:?}", config.try_configure().map(drop).map_err(|error| error.code()))
+            }
+            "compile" => _ = kernels.compile(&name),
+            "try_compile" => {
+                println!("outcome: {:?}", kernels.try_compile(&name).map(drop).map_err(|error| error.code()))
+            }
+            "libtorch" => {
+                let found = Libtorch::find()?;
+                println!(
+                    "root: {}\nlib: {}\nvia: {}",
+                    found.root().display(),
+                    found.lib_dir().display(),
+                    found.found_via()
+                );
+                println!("version: {}", found.version().map(ToString::to_string).unwrap_or_default());
+                println!("backend: {} {}", found.backend(), found.backend_version().unwrap_or_default());
+                println!("abi: {:?}", found.cxx11_abi());
+                found.include_dirs().iter().for_each(|dir| println!("include: {}", dir.display()));
+            }
+            "toolkit" => {
+                let found = Toolkit::find()?;
+                println!("root: {}\nvia: {}\nversion: {}", found.root().display(), found.found_via(), found.version());
+                found.nvcc().iter().for_each(|nvcc| println!("nvcc: {}", nvcc.display()));
+                found.include_dirs().iter().for_each(|dir| println!("include: {}", dir.display()));
+                found.lib_dirs().iter().for_each(|dir| println!("lib: {}", dir.display()));
+            }
+            _ => panic!("there is no action called {action}"),
         }
-        "toolkit" => {
-            let found = Toolkit::find()?;
-            println!("root: {}\nvia: {}\nversion: {}", found.root().display(), found.found_via(), found.version());
-            found.nvcc().iter().for_each(|nvcc| println!("nvcc: {}", nvcc.display()));
-            found.include_dirs().iter().for_each(|dir| println!("include: {}", dir.display()));
-            found.lib_dirs().iter().for_each(|dir| println!("lib: {}", dir.display()));
-        }
-        _ => panic!("there is no action called {action}"),
     }
     // Peak memory and bytes read, without those of child processes.
     for file in ["/proc/self/status", "/proc/thread-self/io"].into_iter().filter(|_| show_costs) {

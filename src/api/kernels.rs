@@ -1,0 +1,152 @@
+//! The public builder.
+
+use std::path::{Path, PathBuf};
+
+use super::call;
+use super::config::Config;
+use super::error::Error;
+use crate::kernels::{self, Built, Output, Spec};
+
+/// Compiles CUDA or HIP sources in parallel, and again only when their contents, headers, flags or compilers change.
+///
+/// ```no_run
+/// cuda_link::Kernels::new().file("src/scale.cu").glob("kernels/**/*.cu").compile("kernels");
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Kernels {
+    spec: Spec,
+}
+
+/// What [`Kernels::compile`] made. It may be ignored.
+#[derive(Clone, Debug, Default)]
+pub struct Compiled(Built);
+
+impl Compiled {
+    /// The static library, or the PTX, cubin or fatbin files.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.0.files
+    }
+
+    /// What was compiled for: `sm_90` is machine code, `compute_90` is PTX, and `gfx90a` is for AMD.
+    /// The crate gets the same list, separated by spaces, as `env!("CUDA_LINK_ARCHS")`.
+    pub fn architectures(&self) -> &[String] {
+        &self.0.architectures
+    }
+}
+
+impl Kernels {
+    /// A builder with no files.
+    pub fn new() -> Kernels {
+        Kernels::default()
+    }
+
+    /// Adds a `.cu`, `.hip` or `.cpp` file. A relative path starts at the package.
+    pub fn file(&mut self, path: impl AsRef<Path>) -> &mut Kernels {
+        self.spec.files.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// Adds several files.
+    pub fn files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Kernels {
+        self.spec.files.extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        self
+    }
+
+    /// Adds the files that match a pattern, and notices new ones. Matching nothing is an error.
+    pub fn glob(&mut self, pattern: &str) -> &mut Kernels {
+        self.spec.globs.push(pattern.to_owned());
+        self
+    }
+
+    /// Adds a folder of headers.
+    pub fn include(&mut self, dir: impl AsRef<Path>) -> &mut Kernels {
+        self.spec.includes.push(dir.as_ref().to_owned());
+        self
+    }
+
+    /// Defines a macro, with or without a value.
+    ///
+    /// ```no_run
+    /// cuda_link::Kernels::new().file("src/scale.cu").define("BLOCK", "256").define("NDEBUG", None).compile("kernels");
+    /// ```
+    pub fn define<'a>(&mut self, name: &str, value: impl Into<Option<&'a str>>) -> &mut Kernels {
+        self.spec.defines.push(value.into().map_or(name.to_owned(), |value| format!("{name}={value}")));
+        self
+    }
+
+    /// Sets the C++ standard for host and device code. The default is libtorch's, or else the compiler's.
+    pub fn std(&mut self, standard: &str) -> &mut Kernels {
+        self.spec.standard = Some(standard.to_owned());
+        self
+    }
+
+    /// Passes one argument to nvcc or hipcc as it stands.
+    pub fn flag(&mut self, flag: &str) -> &mut Kernels {
+        self.spec.flags.push(flag.to_owned());
+        self
+    }
+
+    /// Passes one argument to the host compiler.
+    pub fn host_flag(&mut self, flag: &str) -> &mut Kernels {
+        self.spec.host_flags.push(flag.to_owned());
+        self
+    }
+
+    /// Adds GPU architectures, spelled as in `TORCH_CUDA_ARCH_LIST` or `PYTORCH_ROCM_ARCH`. These win over any variable.
+    pub fn arch(&mut self, list: &str) -> &mut Kernels {
+        self.spec.architectures.push(list.to_owned());
+        self
+    }
+
+    /// Compiles against libtorch, with its headers, C++ ABI, standard, defines, libraries and CUDA runtime.
+    /// Operators that register themselves are kept.
+    pub fn torch(&mut self, torch: bool) -> &mut Kernels {
+        self.spec.torch = torch;
+        self
+    }
+
+    /// Links libtorch and other shared libraries by these choices. Pass the `Config` that the script also configures with.
+    ///
+    /// ```no_run
+    /// cuda_link::Kernels::new().file("src/op.cu").torch(true).link_with(cuda_link::Config::new().pin(true)).compile("kernels");
+    /// ```
+    pub fn link_with(&mut self, config: &Config) -> &mut Kernels {
+        self.spec.choices = config.choices.clone();
+        self
+    }
+
+    /// Chooses hipcc (`true`) or nvcc (`false`). By default hipcc is used for a ROCm libtorch, for `.hip` files,
+    /// and where there is no nvcc.
+    pub fn hip(&mut self, hip: bool) -> &mut Kernels {
+        self.spec.hip = Some(hip);
+        self
+    }
+
+    /// Lets device code call into other files, through relocatable code and a device link.
+    pub fn separate_compilation(&mut self, separate: bool) -> &mut Kernels {
+        self.spec.separate = separate;
+        self
+    }
+
+    /// Builds device code for cuda-gdb (`-G`), which makes it much slower. Otherwise it is optimised in every profile.
+    pub fn device_debug(&mut self, debug: bool) -> &mut Kernels {
+        self.spec.device_debug = debug;
+        self
+    }
+
+    /// Chooses between a library to link and files to embed.
+    pub fn output(&mut self, output: Output) -> &mut Kernels {
+        self.spec.output = output;
+        self
+    }
+
+    /// Builds the output called `name`, or fails the build with the compiler's diagnostics.
+    pub fn compile(&self, name: &str) -> Compiled {
+        Compiled(call::require("compile", |context| kernels::build(context, &self.spec, name)))
+    }
+
+    /// [`Kernels::compile`] as a `Result`. After an error no link directive has been printed.
+    pub fn try_compile(&self, name: &str) -> Result<Compiled, Error> {
+        call::attempt("compile", |context| kernels::build(context, &self.spec, name)).map(Compiled)
+    }
+}

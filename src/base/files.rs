@@ -1,0 +1,135 @@
+//! File-system access with limits: reads that end, and writes that are whole or absent.
+
+use std::cmp::Reverse;
+use std::fs::{self, File};
+use std::hash::Hash;
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+
+use super::text;
+
+/// The largest text file that is read. The largest real one, `cuda.h`, has about 1 MiB.
+pub(crate) const MAX_TEXT: u64 = 16 << 20;
+
+/// Opens a regular file. Opening a pipe would wait for ever.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    File::open(path)
+}
+
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    open(path)?.take(MAX_TEXT + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_TEXT {
+        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_TEXT >> 20)));
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// A name beside `path` that no other process uses.
+pub(crate) fn temporary(path: &Path) -> PathBuf {
+    path.with_file_name(format!(".{}.{}.tmp", name(path), std::process::id()))
+}
+
+/// Replaces `path` in one step, and leaves it untouched if it already holds `contents`.
+pub(crate) fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|old| old == contents) {
+        return Ok(());
+    }
+    fs::create_dir_all(parent(path))?;
+    let partial = temporary(path);
+    fs::write(&partial, contents).and_then(|()| fs::rename(&partial, path)).inspect_err(|_| {
+        let _ = fs::remove_file(&partial);
+    })
+}
+
+/// The entries of a folder, sorted. A folder that cannot be read has none.
+pub(crate) fn list(dir: &Path) -> Vec<PathBuf> {
+    let mut entries: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    entries.sort();
+    entries
+}
+
+/// The existing paths under `root` that match a `/`-separated pattern, highest version first.
+/// `root` is never read as a pattern, and wildcard parts ignore letter case.
+pub(crate) fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
+    let mut found = vec![root.to_owned()];
+    for part in pattern.split('/').filter(|part| !part.is_empty()) {
+        let wildcard = part.contains(['*', '[', '?']).then(|| glob::Pattern::new(part).ok()).flatten();
+        let step = |dir: &PathBuf| match &wildcard {
+            None if part == ".." => vec![parent(dir).to_owned()],
+            None => vec![dir.join(part)],
+            Some(wildcard) => entries_like(dir, wildcard),
+        };
+        found = found.iter().flat_map(step).collect();
+    }
+    found.retain(|path| path.exists());
+    found
+}
+
+fn entries_like(dir: &Path, wildcard: &glob::Pattern) -> Vec<PathBuf> {
+    let options = glob::MatchOptions { case_sensitive: false, ..Default::default() };
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    let hits = entries.filter(|entry| wildcard.matches_with(&entry.file_name().to_string_lossy(), options));
+    let mut hits: Vec<_> = hits.map(|entry| entry.path()).collect();
+    hits.sort_by_key(|path| (Reverse(text::numbers(&name(path))), path.clone()));
+    hits
+}
+
+/// The path with links resolved, and without the `\\?\` prefix that linkers and nvcc reject.
+pub(crate) fn real(path: &Path) -> PathBuf {
+    tidy(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()))
+}
+
+/// The path in its plainest spelling. `..` is resolved only where no link makes that wrong.
+pub(crate) fn tidy(path: &Path) -> PathBuf {
+    // dunce leaves a network share as it is.
+    let share = path.to_str().and_then(|text| text.strip_prefix(r"\\?\UNC\")).map(|share| format!(r"\\{share}"));
+    let plain = share.as_ref().map_or(dunce::simplified(path), Path::new);
+    let mut tidied = PathBuf::new();
+    for component in plain.components() {
+        if component == Component::ParentDir && tidied.file_name().is_some() && !tidied.is_symlink() {
+            tidied.pop();
+        } else {
+            tidied.push(component);
+        }
+    }
+    tidied
+}
+
+pub(crate) fn same(a: &Path, b: &Path) -> bool {
+    a == b || real(a) == real(b)
+}
+
+pub(crate) fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// Size and modification time, which tell one version of a large file from another without reading it.
+pub(crate) fn stamp(path: &Path) -> Option<String> {
+    let metadata = fs::metadata(path).ok()?;
+    let modified = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
+    Some(format!("{}-{}", metadata.len(), modified.as_nanos()))
+}
+
+/// Drops repeats and keeps the order.
+pub(crate) fn unique<T: Clone + Eq + Hash>(mut items: Vec<T>) -> Vec<T> {
+    let mut seen = std::collections::HashSet::new();
+    items.retain(|item| seen.insert(item.clone()));
+    items
+}
+
+/// Whether a shell would run this file when it meets it on `PATH`.
+pub(crate) fn is_program(path: &Path) -> bool {
+    #[cfg(unix)]
+    let can_run = |file: &fs::Metadata| std::os::unix::fs::PermissionsExt::mode(&file.permissions()) & 0o111 != 0;
+    #[cfg(not(unix))]
+    let can_run = |_: &fs::Metadata| true;
+    fs::metadata(path).is_ok_and(|file| file.is_file() && can_run(&file))
+}

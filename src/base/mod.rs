@@ -1,0 +1,12 @@
+//! What every layer needs: findings, the target, bounded reads, child processes and text.
+
+pub(crate) mod digest;
+pub(crate) mod files;
+mod finding;
+pub(crate) mod process;
+mod process_tree;
+mod target;
+pub(crate) mod text;
+
+pub(crate) use finding::{Code, Faults, Finding, Result, Severity};
+pub(crate) use target::{Cpu, Os, Target};

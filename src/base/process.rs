@@ -1,0 +1,130 @@
+//! Runs child processes that may hang, crash or print without end.
+
+use std::io::{self, Read};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::process_tree;
+
+/// The most that a child may print.
+const MAX_OUTPUT: usize = 32 << 20;
+/// How often a silent child is checked for having ended.
+const POLL: Duration = Duration::from_millis(50);
+/// How long the pipes of a child that has ended may stay open and silent. A daemon that it started, such as
+/// sccache's server, holds them for ever; but on a busy machine our own readers can also lag far behind.
+const DRAIN: Duration = Duration::from_secs(2);
+
+pub(crate) struct Finished {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    /// Everything that the child printed.
+    pub fn text(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+}
+
+enum Chunk {
+    Stdout(Vec<u8>),
+    Stderr(Vec<u8>),
+}
+
+/// Runs `command` with no input. Past `timeout` or the output limit it is ended, with all that it started.
+pub(crate) fn run(command: &mut Command, timeout: Duration) -> io::Result<Finished> {
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let outcome = wait_for(&mut child, timeout);
+    // Once a child has been waited for, its id may be another process's.
+    if matches!(child.try_wait(), Ok(None)) {
+        process_tree::kill(child.id());
+        let _ = child.kill().and_then(|()| child.wait());
+    }
+    outcome
+}
+
+/// Like [`run`], where only success is of use.
+pub(crate) fn run_ok(command: &mut Command, timeout: Duration) -> io::Result<Finished> {
+    let output = run(command, timeout)?;
+    if output.status.success() {
+        return Ok(output);
+    }
+    let said: String = output.text().trim().chars().take(400).collect();
+    Err(io::Error::other(format!("it failed ({}): {said}", output.status)))
+}
+
+fn wait_for(child: &mut Child, timeout: Duration) -> io::Result<Finished> {
+    let (sender, chunks) = mpsc::channel();
+    if let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) {
+        forward(Box::new(stdout), Chunk::Stdout, sender.clone())?;
+        forward(Box::new(stderr), Chunk::Stderr, sender)?;
+    }
+    let started = Instant::now();
+    let (mut stdout, mut stderr, mut ended) = (Vec::new(), Vec::new(), None);
+    let status = loop {
+        match chunks.recv_timeout(if ended.is_some() { DRAIN } else { POLL }) {
+            Ok(Chunk::Stdout(bytes)) => stdout.extend_from_slice(&bytes),
+            Ok(Chunk::Stderr(bytes)) => stderr.extend_from_slice(&bytes),
+            Err(RecvTimeoutError::Timeout) => match ended {
+                Some(status) => break status,
+                None => ended = child.try_wait()?,
+            },
+            Err(RecvTimeoutError::Disconnected) => match child.try_wait()? {
+                Some(status) => break status,
+                None => thread::sleep(Duration::from_micros(200).max(started.elapsed() / 1000)),
+            },
+        }
+        if stdout.len() + stderr.len() > MAX_OUTPUT {
+            return Err(io::Error::other(format!("it printed more than {} MiB and was stopped", MAX_OUTPUT >> 20)));
+        }
+        if started.elapsed() > timeout {
+            return Err(timed_out(timeout));
+        }
+    };
+    let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Ok(Finished { status, stdout, stderr })
+}
+
+fn timed_out(timeout: Duration) -> io::Error {
+    io::Error::other(format!("it did not finish in {} s and was stopped (see CUDA_LINK_TIMEOUT)", timeout.as_secs()))
+}
+
+/// Sends on what comes through a pipe. The sender is dropped at its end.
+fn forward(pipe: Box<dyn Read + Send>, chunk: fn(Vec<u8>) -> Chunk, sender: Sender<Chunk>) -> io::Result<()> {
+    let copy = move || {
+        let (mut pipe, mut buffer) = (pipe.take(MAX_OUTPUT as u64 + 1), vec![0; 64 << 10]);
+        while let Ok(count @ 1..) = pipe.read(&mut buffer) {
+            let _ = sender.send(chunk(buffer[..count].to_vec()));
+        }
+    };
+    thread::Builder::new().spawn(copy).map(drop)
+}
+
+/// Gives a time-out to a library call that runs tools without one. A panic in it is an error at once.
+pub(crate) fn within<T: Send + 'static, E: ToString>(
+    timeout: Duration,
+    call: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> io::Result<T> {
+    let (sender, answer) = mpsc::channel();
+    let (list_sender, children) = mpsc::channel();
+    thread::Builder::new().spawn(move || {
+        let _ = list_sender.send(process_tree::children_list());
+        let _ = sender.send(call().map_err(|error| io::Error::other(error.to_string())));
+    })?;
+    match answer.recv_timeout(timeout) {
+        Ok(outcome) => outcome,
+        Err(RecvTimeoutError::Disconnected) => Err(crashed()),
+        Err(RecvTimeoutError::Timeout) => {
+            children.try_iter().flatten().for_each(|list| process_tree::kill_listed(&list));
+            Err(timed_out(timeout))
+        }
+    }
+}
+
+/// What is said of a thread that panicked. The panic's own message is already on stderr.
+pub(crate) fn crashed() -> io::Error {
+    io::Error::other("the thread that ran it crashed")
+}

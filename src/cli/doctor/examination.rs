@@ -1,0 +1,81 @@
+//! One examination in progress, and the report that it ends in.
+
+use std::path::PathBuf;
+
+use crate::base::{Code, Finding, Result, Severity, files};
+use crate::cli::project::Project;
+use crate::context::Context;
+use crate::loader::{Closure, Loaded, Missing};
+
+/// One library of a dependency tree.
+pub(crate) struct Node {
+    pub name: String,
+    pub path: Option<PathBuf>,
+    /// The position of the library that first asked for it.
+    pub parent: Option<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    /// What was found, each with a label.
+    pub facts: Vec<(&'static str, String)>,
+    /// Faults first, and causes before their effects.
+    pub findings: Vec<Finding>,
+    pub libraries: Vec<Node>,
+}
+
+impl Report {
+    pub fn is_healthy(&self) -> bool {
+        !self.findings.iter().any(Finding::is_fault)
+    }
+}
+
+pub(crate) struct Examination<'a> {
+    pub(super) context: &'a Context,
+    pub(super) project: Option<&'a Project>,
+    require_gpu: bool,
+    pub(super) so_far: Report,
+}
+
+impl<'a> Examination<'a> {
+    pub fn new(context: &'a Context, project: Option<&'a Project>, require_gpu: bool) -> Examination<'a> {
+        Examination { context, project, require_gpu, so_far: Report::default() }
+    }
+
+    pub fn report(&mut self, finding: Finding) {
+        self.so_far.findings.push(finding);
+    }
+
+    pub fn report_all(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.so_far.findings.extend(findings);
+    }
+
+    /// Reports a fault that would stop a build. Doctor goes on.
+    pub(super) fn keep_fault<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|fault| self.report(fault)).ok()
+    }
+
+    pub(super) fn fact(&mut self, label: &'static str, value: String) {
+        self.so_far.facts.push((label, value));
+    }
+
+    /// How much it matters that no GPU will be used.
+    pub(super) fn without_gpu(&self) -> Severity {
+        if self.require_gpu { Severity::Fault } else { Severity::Note }
+    }
+
+    pub(super) fn record_tree(&mut self, closure: &Closure) {
+        let found =
+            |own: &Loaded| Node { name: own.name.clone(), path: Some(own.binary.path.clone()), parent: own.parent };
+        let missing = |own: &Missing| Node { name: own.name.clone(), path: None, parent: Some(own.needed_by) };
+        self.so_far.libraries = closure.loaded.iter().map(found).chain(closure.missing.iter().map(missing)).collect();
+    }
+
+    pub(super) fn into_report(self) -> Report {
+        let mut findings = files::unique([self.context.journal.warnings(), self.so_far.findings].concat());
+        // A CPU build that hides a GPU one is the cause of whatever else is said about the GPU.
+        findings
+            .sort_by_key(|own| (own.severity == Severity::Note, own.code != Code::CpuBuild, own.severity, own.code));
+        Report { findings, ..self.so_far }
+    }
+}

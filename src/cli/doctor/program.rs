@@ -1,0 +1,166 @@
+//! One finished binary, resolved as its platform's loader would.
+
+use std::path::{Path, PathBuf};
+
+use super::examination::Examination;
+use super::needs::Needs;
+use super::{build_script, copies, gpus};
+use crate::base::{Code, Cpu, Finding, Os, Result, Severity, Target, files, text};
+use crate::binary::elf::Symbols;
+use crate::binary::{self, short_name};
+use crate::context::{Machine, Variables};
+use crate::discover::torch::{self, BACKENDS, Libtorch};
+use crate::link::{Request, locate};
+use crate::loader::{Closure, Loader, Missing, Route, System, provider};
+use crate::package::Choices;
+use crate::{check, package};
+
+/// A binary with all that it loads.
+pub(super) struct Program {
+    system: System,
+    closure: Closure,
+    /// The folders where its loader seeks the driver before the system's.
+    ahead: Vec<PathBuf>,
+}
+
+fn variable_folders(env: &Variables, machine: &Machine, target: &Target) -> Vec<PathBuf> {
+    // Under wine the Windows PATH is kept in WINEPATH.
+    let is_wine = target.os == Os::Windows && machine.host.os != Os::Windows;
+    match env.raw("WINEPATH").filter(|_| is_wine) {
+        Some(list) => list.to_string_lossy().split(';').map(PathBuf::from).collect(),
+        None => env.folders(target.library_path_variable()),
+    }
+}
+
+pub(super) fn examine(exam: &mut Examination<'_>, path: &Path) -> Result<Program> {
+    let context = exam.context;
+    // $ORIGIN is the folder of the real file, not of a link to it.
+    let path = files::real(path);
+    let binary = binary::read(&path, context.machine.target.cpu)
+        .map_err(|error| Finding::unreadable(&path, &error).fix("name a program or library that has been built"))?;
+    let target = Target::usual(binary.os, binary.cpu);
+    if target.cpu == Cpu::Other {
+        let what = format!("{} is for a CPU that libtorch and CUDA do not support", path.display());
+        return Err(Finding::fault(Code::WrongCpu, what));
+    }
+    exam.fact("program", format!("{}, for {}", path.display(), target.triple));
+    let system = System::new(&context.machine, &target);
+    let mut loader = Loader::new(&system);
+    loader.search.variable = variable_folders(&context.env, &context.machine, &target);
+    loader.search.program_folder = Some(files::parent(&path).to_owned());
+    let closure = loader.resolve(&[binary]);
+    exam.record_tree(&closure);
+
+    let libtorch = torch::search::hint(context).or_else(|| torch::search::installed(context).into_iter().next());
+    let installed = libtorch.as_ref().map(|own| locate::installed_with(&context.machine, own)).unwrap_or_default();
+    let fix = |missing: &Missing| advice(&loader, missing, &installed);
+    exam.report_all(check::closure::loadable(&closure, &system, Severity::Fault, &fix));
+    exam.report_all(closure.loaded.iter().find_map(|library| check::libtorch::release_runtime(&library.binary).err()));
+    exam.report_all(symbols(&closure, &system));
+    exam.report_all(copies::check(&closure, &system, &loader.search.variable, &installed));
+    exam.report_all(executable_stacks(&closure));
+    backend(exam, &closure, &target, libtorch.as_ref());
+
+    let tried = loader.search.candidates(&system, &closure, 0, "libcuda.so.1").into_iter();
+    let ahead = tried.filter(|(_, route)| *route != Route::System).map(|(path, _)| files::parent(&path).to_owned());
+    Ok(Program { ahead: ahead.collect(), system, closure })
+}
+
+/// The driver and the GPUs, and then, if anything is wrong, the project as its possible cause.
+pub(super) fn on_this_machine(exam: &mut Examination<'_>, program: &Program) {
+    let needs_driver = program.closure.missing.iter().any(|missing| provider::is_driver(&missing.name));
+    gpus::check(exam, &program.system, &Needs { needs_driver, ..Needs::of(&program.closure, None) }, &program.ahead);
+    if let Some(project) = exam.project.filter(|_| !exam.so_far.is_healthy()) {
+        let package = package::read(exam.context);
+        exam.report_all(build_script::check(project, &package).into_iter().chain(package.faults));
+    }
+}
+
+fn symbols(closure: &Closure, system: &System) -> Vec<Finding> {
+    let mut checks = Vec::new();
+    if system.target.os == Os::Linux {
+        checks.push(check::symbols::versions(closure, Severity::Fault));
+    }
+    // In ELF a name may be in any library, so with one of them absent nothing can be said.
+    if system.target.os != Os::Linux || (closure.missing.is_empty() && closure.damaged.is_empty() && system.visible) {
+        checks.push(check::symbols::imports(closure, Severity::Fault, |_| true));
+    }
+    checks.into_iter().flat_map(|found| found.unwrap_or_else(|fault| vec![fault])).collect()
+}
+
+/// Says where a missing library really is, if it is anywhere near.
+fn advice(loader: &Loader<'_>, missing: &Missing, installed: &[PathBuf]) -> String {
+    let (target, file) = (&loader.system.target, files::name(missing.name.as_ref()));
+    let inside = |dir| ["lib", "bin", "bin/x64", "lib64"].into_iter().flat_map(move |name| files::matching(dir, name));
+    let below = loader.search.variable.iter().flat_map(|dir| inside(dir));
+    let found = installed.iter().cloned().chain(below).find(|dir| loader.existing(dir.join(&file)).is_some());
+    if missing.name.starts_with('/') {
+        return "it has moved since the program was built: build again, or put it back".to_owned();
+    }
+    let rebuild = "build with cuda_link::configure() in build.rs";
+    match found.as_deref().map(Path::display) {
+        Some(dir) if target.os == Os::Apple => format!("it is in {dir}: {rebuild}, which sets the rpath"),
+        Some(dir) => format!("{rebuild}, or add {dir} to {}", target.library_path_variable()),
+        None => format!("install it and {rebuild}; `cargo cuda-link bundle` ships it with the program"),
+    }
+}
+
+/// The backend registers itself, so a program links and runs without it and then sees no GPU.
+fn backend(exam: &mut Examination<'_>, closure: &Closure, target: &Target, selected: Option<&Libtorch>) {
+    let is_named = |name: &&str| {
+        closure.by_short_name(name).is_some()
+            || closure.missing.iter().any(|missing| short_name(&missing.name) == *name)
+    };
+    let core = closure.by_short_name("torch_cpu").map(|library| &library.binary.path);
+    exam.so_far.facts.extend(core.map(|path| ("libtorch", files::parent(path).display().to_string())));
+    if let Some((backend, _)) = BACKENDS.iter().find(|(_, names)| names.iter().all(is_named)) {
+        return exam.fact("backend", format!("{backend}, kept"));
+    }
+    if !is_named(&"torch_cpu") || target.os == Os::Apple {
+        return;
+    }
+    // A staged DLL is a link to the file in the libtorch that it came from.
+    let origin = selected.filter(|own| {
+        core.is_none_or(|path| files::stamp(path) == files::stamp(&own.shared_library(target, "torch_cpu")))
+    });
+    let dirs = core.map(|path| files::parent(path)).into_iter().chain(origin.map(|own| own.runtime_dir.as_path()));
+    let mut candidates =
+        dirs.flat_map(|dir| BACKENDS.iter().map(move |(_, names)| dir.join(target.shared_library(names[0]))));
+    let is_chosen = || {
+        let request = Request::new(exam.context, &Choices::default());
+        request.is_ok_and(|request| !request.choices.keeps_gpu())
+            || exam.project.is_some_and(|project| project.build_script_code().contains("gpu(false)"))
+    };
+    let finding = match candidates.find(|path| path.exists()) {
+        Some(_) if is_chosen() => {
+            Finding::new(exam.without_gpu(), Code::BackendDropped, "the GPU backend was left out by choice")
+        }
+        Some(backend) => Finding::fault(
+            Code::BackendDropped,
+            format!("the program does not load {}, so it sees no GPU", files::name(&backend)),
+        )
+        .why(format!("nothing calls into {}, so the linker dropped it", backend.display()))
+        .fix("call cuda_link::configure() in build.rs; `cargo cuda-link init` sets that up"),
+        None if core.is_none() => return,
+        None => Finding::new(exam.without_gpu(), Code::CpuBuild, "the program's libtorch has no GPU backend")
+            .fix("for a GPU, build against a GPU build of torch"),
+    };
+    exam.report(finding);
+}
+
+/// From 2.41 on, glibc's `dlopen` refuses to make the stack executable.
+pub(super) fn executable_stacks(closure: &Closure) -> Vec<Finding> {
+    let versions =
+        closure.get("libc.so.6").and_then(|libc| Symbols::open(&libc.binary.path).ok()?.versions_defined().ok());
+    let newest = versions.iter().flatten().filter_map(|name| text::version(name.strip_prefix("GLIBC_")?)).max();
+    let Some(glibc) = newest.filter(|version| (version.major, version.minor) >= (2, 41)) else { return Vec::new() };
+    let glibc = text::release(&glibc);
+    let why = format!("under glibc {glibc} a cdylib that uses it, such as a Python extension, cannot be loaded");
+    let warning = |path: &str| {
+        Finding::warning(Code::ExecutableStack, format!("{path} asks for an executable stack"))
+            .why(&why)
+            .fix(format!("upgrade it, or run `patchelf --clear-execstack {}`", text::shell_quote(path)))
+    };
+    let asking = closure.loaded.iter().filter(|library| library.binary.executable_stack);
+    asking.map(|library| warning(&library.binary.path.to_string_lossy())).collect()
+}

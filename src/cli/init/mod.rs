@@ -1,0 +1,228 @@
+//! Takes a project to working: the build dependency, build.rs, and the libtorch that every build will use.
+
+pub(crate) mod edit;
+pub(crate) mod install;
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use cargo_metadata::DependencyKind;
+use clap::Args;
+use semver::Version;
+use toml_edit::{InlineTable, Value};
+
+use super::project::{Project, Selector};
+use super::script_context::{self, EnvEntry};
+use crate::base::{self, Code, Finding, files, text};
+use crate::check::tch;
+use crate::context::{Context, Variables};
+use crate::discover::torch::layout::{self, Location};
+use crate::discover::torch::{self, Libtorch, Source};
+use crate::package::{self, Package, TorchSys};
+use crate::plan::path_text;
+use edit::Document;
+use install::Install;
+
+const BUILD_SCRIPT: &str = "fn main() {\n    cuda_link::configure();\n}\n";
+
+#[derive(Args)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    install: Install,
+    /// Show the changes without making them
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Depend on cuda-link from this git repository
+    #[arg(long, value_name = "URL", conflicts_with = "path")]
+    git: Option<String>,
+    /// Depend on cuda-link from this folder
+    #[arg(long, value_name = "DIR")]
+    path: Option<PathBuf>,
+}
+
+#[derive(Default)]
+pub(crate) struct Outcome {
+    /// What was done, or would be.
+    pub changes: Vec<String>,
+    /// What is left for the user, because it would have meant changing their own text.
+    pub advice: Vec<String>,
+}
+
+/// The project as it stands at one moment.
+struct State {
+    project: Project,
+    context: Context,
+    package: Package,
+    manifest: Document,
+    config: Document,
+}
+
+impl State {
+    fn read(selector: &Selector) -> Result<State> {
+        let project = Project::require(selector)?;
+        let context = script_context::require(&project, selector)?;
+        let package = package::read(&context);
+        if let Some(fault) = package.faults.first() {
+            return Err(fault.clone().into());
+        }
+        let manifest = Document::open(project.package.manifest_path.as_std_path())?;
+        let config = Document::open(&script_context::config_file(&project.workspace_root.join(".cargo")))?;
+        Ok(State { project, context, package, manifest, config })
+    }
+
+    fn tch(&self) -> Option<&Version> {
+        self.package.tch_version.as_ref().filter(|_| self.package.torch_sys != TorchSys::Absent)
+    }
+
+    /// Such a package also gets tch.
+    fn is_new(&self) -> bool {
+        self.project.package.dependencies.is_empty() && self.project.build_script().is_none()
+    }
+}
+
+pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str, &str)) -> Result<Outcome> {
+    // The files are read before anything is installed, so a broken one stops the run cleanly.
+    let mut state = State::read(selector)?;
+    let mut outcome = Outcome::default();
+    let libtorch = match Some(&options.install).filter(|asked| asked.install) {
+        Some(install) => {
+            let environment =
+                install.environment(&state.context, &state.project.workspace_root, torch_for(state.tch())?)?;
+            outcome.changes.extend((!environment.is_whole()).then(|| format!("install {}", environment.summary())));
+            if options.dry_run && !environment.is_whole() {
+                outcome.changes.push(format!("record it as LIBTORCH in {}", state.config.path().display()));
+                None
+            } else {
+                let location = Location::new(&environment.ensure(progress)?, Source::Guess("--install"));
+                // The download takes minutes, in which the user may have edited the project.
+                state = State::read(selector)?;
+                Some(layout::read(&state.context.machine.target, &state.context.journal, location)?)
+            }
+        }
+        None if state.package.downloads => None,
+        None => found(&state.context, state.tch(), state.is_new() || state.package.torch_sys.may_be_linked())?,
+    };
+    let tch = if state.is_new() { Some(add_tch(&mut state, libtorch.as_ref(), &mut outcome)?) } else { state.tch() };
+    if let Some(libtorch) = &libtorch {
+        let expected = Package { tch_version: tch.cloned(), torch_sys: TorchSys::Certain, ..Package::default() };
+        tch::version(&state.context.env, &expected, libtorch).map_or(Ok(()), Err)?;
+        record(&mut state, libtorch, &mut outcome)?;
+    }
+    let dependencies = &state.project.package.dependencies;
+    if !dependencies.iter().any(|own| own.name == "cuda-link" && own.kind == DependencyKind::Build) {
+        outcome.changes.push(state.manifest.insert("build-dependencies", "cuda-link", source(options)?)?);
+    }
+    let script = build_script(&state.project, &state.manifest, &mut outcome);
+    if !options.dry_run {
+        state.manifest.save()?;
+        state.config.save()?;
+        if let Some(path) = script {
+            let written = File::create_new(&path).and_then(|mut file| file.write_all(BUILD_SCRIPT.as_bytes()));
+            written.map_err(|error| Finding::unwritable(&path, &error))?;
+        }
+    }
+    Ok(outcome)
+}
+
+/// Adds the tch that goes with `libtorch`, or else the newest, and returns its version.
+fn add_tch(state: &mut State, libtorch: Option<&Libtorch>, outcome: &mut Outcome) -> Result<&'static Version> {
+    let fitting = libtorch.and_then(|libtorch| libtorch.version.as_ref()).and_then(tch::tch_for);
+    let version = fitting.map_or(tch::NEWEST_TCH, |(tch, _)| tch);
+    // One release of tch changed its torch in a patch version.
+    let is_exact = tch::torch_for(version) != tch::torch_for(&Version { patch: u64::MAX, ..version.clone() });
+    let requirement = if is_exact { format!("={version}") } else { text::release(version) };
+    outcome.changes.push(state.manifest.insert("dependencies", "tch", requirement.into())?);
+    Ok(version)
+}
+
+/// The selected libtorch, or else an installed one, preferring the version that tch needs.
+fn found(context: &Context, tch: Option<&Version>, is_needed: bool) -> Result<Option<Libtorch>> {
+    // What is recorded will be spelled as torch-sys needs it, so the variables are read without its rules.
+    let selected = torch::search::selected(context, TorchSys::Absent)?;
+    if selected.is_some() || !is_needed {
+        return Ok(selected);
+    }
+    let wanted = tch.and_then(tch::torch_for);
+    let fitting = torch::search::installed(context).into_iter().find(|libtorch| libtorch.version.as_ref() == wanted);
+    Ok(Some(fitting.map_or_else(|| torch::search::guess(context, TorchSys::Absent), Ok)?))
+}
+
+fn torch_for(tch: Option<&Version>) -> base::Result<&'static Version> {
+    let tch = tch.unwrap_or(tch::NEWEST_TCH);
+    tch::torch_for(tch).ok_or_else(|| {
+        Finding::fault(Code::TchVersion, format!("this cuda-link does not know which torch goes with tch {tch}"))
+            .fix("install the torch that tch's README names, activate its environment, and run `cargo cuda-link init`")
+    })
+}
+
+/// Records the libtorch under `[env]`, so that an editor and a shell build the same thing.
+fn record(state: &mut State, libtorch: &Libtorch, outcome: &mut Outcome) -> Result<()> {
+    let State { project, context, config, .. } = state;
+    let text = |path: &Path| path_text(path).map(String::from);
+    let value: Value = match libtorch.root.strip_prefix(&project.workspace_root) {
+        Ok(within) => {
+            let within = within.iter().map(|part| text(part.as_ref())).collect::<Result<Vec<_>, _>>()?.join("/");
+            InlineTable::from_iter([("value", Value::from(within)), ("relative", true.into())]).into()
+        }
+        Err(_) => text(&libtorch.root)?.into(),
+    };
+    let old_abi = (libtorch.cxx11_abi == Some(false)).then(|| ("LIBTORCH_CXX11_ABI", Value::from("0"), "0".into()));
+    for (name, value, meant) in [("LIBTORCH", value, libtorch.root.clone())].into_iter().chain(old_abi) {
+        match config.get("env", name).map(|entry| EnvEntry::read(config.path(), entry)) {
+            None => outcome.changes.push(config.insert("env", name, value)?),
+            Some(Some(entry)) if files::same(entry.value.as_ref(), &meant) => {}
+            Some(_) => outcome.advice.push(format!(
+                "{} already sets {name}. To use {}, change that line to:\n    {name} = {value}",
+                config.path().display(),
+                libtorch.summary()
+            )),
+        }
+    }
+    let shell = Variables::current();
+    let differs = shell.raw("LIBTORCH").is_some_and(|root| !files::same(root.as_ref(), &libtorch.root));
+    if differs || context.env.raw("LIBTORCH_USE_PYTORCH").is_some() {
+        let name = if differs { "LIBTORCH" } else { "LIBTORCH_USE_PYTORCH" };
+        outcome.advice.push(format!(
+            "{name} is set, and wins over the recorded value. Unset it, so that every build uses the same libtorch."
+        ));
+    }
+    Ok(())
+}
+
+/// The dependency that gives the project the cuda-link that this command was built from.
+fn source(options: &Options) -> Result<Value> {
+    let built_from = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let is_checkout = built_from.join("Cargo.toml").is_file() && !built_from.iter().any(|part| part == "registry");
+    let path =
+        options.path.as_deref().map(std::path::absolute).transpose()?.or(is_checkout.then(|| built_from.to_owned()));
+    Ok(match (&options.git, path) {
+        (Some(url), _) => InlineTable::from_iter([("git", url.as_str())]).into(),
+        (None, Some(path)) => {
+            InlineTable::from_iter([("path", path.to_str().context("cuda-link's path is not UTF-8")?)]).into()
+        }
+        (None, None) => env!("CARGO_PKG_VERSION").into(),
+    })
+}
+
+/// Where to write a new build script. The user's own is never touched.
+fn build_script(project: &Project, manifest: &Document, outcome: &mut Outcome) -> Option<PathBuf> {
+    let path = project.dir.join("build.rs");
+    let code = project.build_script_code();
+    match project.build_script() {
+        Some(_) if code.contains("cuda_link") => {}
+        Some(own) => outcome.advice.push(format!(
+            "Add this line to `main` in {}, in place of any linker flags for libtorch:\n    cuda_link::configure();",
+            own.display()
+        )),
+        None if manifest.get("package", "build").is_some() || path.symlink_metadata().is_ok() => {
+            outcome.advice.push("Cargo runs no build script for this package. Remove `build = false` from Cargo.toml, and run this again.".to_owned());
+        }
+        None => {
+            outcome.changes.push(format!("write {}", path.display()));
+            return Some(path);
+        }
+    }
+    None
+}

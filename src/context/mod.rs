@@ -1,0 +1,39 @@
+//! What one call knows about its surroundings, and what it has looked at so far.
+
+mod journal;
+mod machine;
+mod setting;
+mod tools;
+mod variables;
+
+use std::rc::Rc;
+
+pub(crate) use journal::Journal;
+pub(crate) use machine::Machine;
+pub(crate) use setting::Setting;
+pub(crate) use tools::{PROBE_TIMEOUT, Tools};
+pub(crate) use variables::Variables;
+
+use crate::base::Finding;
+
+/// For a search, which needs nearly all of it. Any other function takes the parts that it uses.
+pub(crate) struct Context {
+    pub env: Rc<Variables>,
+    pub machine: Rc<Machine>,
+    pub tools: Tools,
+    pub journal: Journal,
+}
+
+impl Context {
+    /// Also returns the faults in our general settings, so that there is a context to report them from.
+    pub fn new(env: Variables) -> (Context, Vec<Finding>) {
+        let mut faults = Vec::new();
+        let mut machine = Machine::new(&env);
+        faults.extend(machine.read_sysroot(&env).err());
+        let (env, machine) = (Rc::new(env), Rc::new(machine));
+        let mut tools = Tools::new(env.clone(), machine.clone());
+        faults.extend(tools.read_timeout().err());
+        faults.extend(env.flag("CUDA_LINK_DEBUG").err());
+        (Context { env, machine, tools, journal: Journal::default() }, faults)
+    }
+}

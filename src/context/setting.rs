@@ -1,0 +1,53 @@
+//! One variable's value, cleaned of what shells and editors leave around it.
+
+use std::fmt;
+
+use crate::base::{Code, Finding, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Setting {
+    pub name: String,
+    pub value: String,
+}
+
+impl Setting {
+    pub fn new(name: String, raw: &str) -> Setting {
+        let value = raw.trim();
+        let unquoted = |quote| value.strip_prefix(quote)?.strip_suffix(quote).filter(|inner| !inner.contains(quote));
+        Setting { name, value: unquoted('"').or_else(|| unquoted('\'')).unwrap_or(value).trim().to_owned() }
+    }
+
+    pub fn flag(&self) -> Result<bool> {
+        match self.value.to_ascii_lowercase().as_str() {
+            "1" | "true" | "yes" | "on" => Ok(true),
+            "0" | "false" | "no" | "off" => Ok(false),
+            _ => Err(self.invalid("1 or 0")),
+        }
+    }
+
+    pub fn invalid(&self, expected: &str) -> Finding {
+        Finding::fault(Code::BadValue, format!("{self}, which is not understood"))
+            .fix(format!("set {} to {expected}, or unset it", self.name))
+    }
+
+    /// Says what was expected in the folder that this names.
+    pub fn expected(&self, what: impl fmt::Display) -> String {
+        self.list_hint().map_or(format!("expected {what}"), |hint| format!("{hint}; expected {what}"))
+    }
+
+    /// Explains the separator that `VAR=$VAR:/new` leaves behind.
+    pub fn list_hint(&self) -> Option<String> {
+        let without_drive = self.value.replace(":\\", "");
+        let found = without_drive.chars().find(|c| matches!(c, ':' | ';'))?;
+        let is_drive = self.value.get(1..3) == Some(":/") && self.value.matches([':', ';']).count() == 1;
+        let separator = if found == ':' { "colon" } else { "semicolon" };
+        (!is_drive)
+            .then(|| format!("the value has a {separator} in it, but {} names one folder, not a list", self.name))
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is \"{}\"", self.name, self.value.replace('\n', "\\n").replace('\r', "\\r"))
+    }
+}

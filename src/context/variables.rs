@@ -1,0 +1,123 @@
+//! The only reader of environment variables. Each read of a user's variable is recorded, and becomes a rerun line.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+use super::setting::Setting;
+use crate::base::{Code, Finding, Os, Result, Target, files};
+
+pub(crate) struct Variables {
+    values: HashMap<String, OsString>,
+    read: RefCell<BTreeSet<String>>,
+    pub(super) host: Target,
+    pub(super) target: Target,
+}
+
+impl Variables {
+    pub fn current() -> Variables {
+        let variables = Variables::of_process();
+        let triple = |name: &str| variables.get(name).map(|triple| Target::parse(&triple.to_string_lossy()));
+        // Outside a build script these names mean other things: some shells set HOST to the machine's name.
+        let (host, target) = match (triple("HOST"), triple("TARGET")) {
+            (Some(host), Some(target)) if variables.contains_key("OUT_DIR") => (host, target),
+            _ => (Target::running(), Target::running()),
+        };
+        Variables::new(variables, host, target)
+    }
+
+    pub fn of_process() -> HashMap<String, OsString> {
+        std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value)).collect()
+    }
+
+    pub fn new(mut variables: HashMap<String, OsString>, host: Target, target: Target) -> Variables {
+        if host.os == Os::Windows {
+            variables = variables.into_iter().map(|(name, value)| (name.to_ascii_uppercase(), value)).collect();
+        }
+        Variables { values: variables, read: RefCell::default(), host, target }
+    }
+
+    /// A variable that must not rerun the script: one that cargo sets, or one that cannot change the result.
+    pub fn untracked(&self, name: &str) -> Option<&OsStr> {
+        let value = match self.host.os {
+            Os::Windows => self.values.get(&name.to_ascii_uppercase()),
+            _ => self.values.get(name),
+        };
+        value.map(OsString::as_os_str)
+    }
+
+    /// The text of a variable that cargo sets, or nothing.
+    pub fn cargo(&self, name: &str) -> &str {
+        self.untracked(name).and_then(OsStr::to_str).unwrap_or_default()
+    }
+
+    /// A user's variable, exactly as it is set.
+    pub fn raw(&self, name: &str) -> Option<&OsStr> {
+        self.read.borrow_mut().insert(name.to_owned());
+        self.untracked(name)
+    }
+
+    /// A user's variable, cleaned, in the first of `cc`'s per-target forms that is set. Empty means unset.
+    pub fn setting(&self, name: &str) -> Result<Option<Setting>> {
+        let triple = &self.target.triple;
+        let kind = if self.host.triple != *triple { "TARGET" } else { "HOST" };
+        let underscored = triple.replace(['-', '.'], "_");
+        for name in [format!("{name}_{triple}"), format!("{name}_{underscored}"), format!("{kind}_{name}"), name.into()]
+        {
+            let Some(raw) = self.raw(&name) else { continue };
+            let Some(raw) = raw.to_str() else {
+                return Err(Finding::fault(Code::BadValue, format!("{name} is {raw:?}, which is not UTF-8"))
+                    .why("cargo ignores build-script lines that are not UTF-8")
+                    .fix("rename the folder, or name a link to it that has a UTF-8 path"));
+            };
+            let setting = Setting::new(name, raw);
+            if !setting.value.is_empty() {
+                return Ok(Some(setting));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn flag(&self, name: &str) -> Result<Option<bool>> {
+        self.setting(name)?.map(|setting| setting.flag()).transpose()
+    }
+
+    /// A folder that another tool recorded in a variable, such as `VIRTUAL_ENV`.
+    pub fn folder(&self, name: &str) -> Option<PathBuf> {
+        let value = Setting::new(name.to_owned(), self.raw(name)?.to_str()?).value;
+        (!value.is_empty()).then(|| files::tidy(value.as_ref()))
+    }
+
+    /// The folders in a list such as `PATH`.
+    pub fn folders(&self, name: &str) -> Vec<PathBuf> {
+        self.raw(name).map(|list| self.split(list)).unwrap_or_default()
+    }
+
+    pub fn split(&self, list: &OsStr) -> Vec<PathBuf> {
+        let list = list.to_string_lossy();
+        let entries = list.split(if self.host.os == Os::Windows { ';' } else { ':' });
+        entries.map(|entry| entry.trim_matches('"')).filter(|entry| !entry.is_empty()).map(PathBuf::from).collect()
+    }
+
+    pub fn home(&self) -> Option<PathBuf> {
+        self.untracked(if self.host.os == Os::Windows { "USERPROFILE" } else { "HOME" }).map(PathBuf::from)
+    }
+
+    pub fn is_docs_build(&self) -> bool {
+        self.raw("DOCS_RS").is_some()
+    }
+
+    pub fn shows_trail(&self) -> bool {
+        self.flag("CUDA_LINK_DEBUG") == Ok(Some(true))
+    }
+
+    pub fn names_read(&self) -> BTreeSet<String> {
+        self.read.borrow().clone()
+    }
+
+    /// Every variable, for a child process.
+    pub fn all(&self) -> &HashMap<String, OsString> {
+        &self.values
+    }
+}

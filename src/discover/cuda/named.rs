@@ -1,0 +1,75 @@
+//! The toolkit that a variable names. A wrong value is an error, and nothing else is tried.
+
+use std::path::Path;
+
+use super::toolkit::{Need, Toolkit};
+use super::{candidates, layout, nvcc};
+use crate::base::{Code, Finding, Os, Result, files, text};
+use crate::context::{Context, Machine, Setting, Variables};
+use crate::discover::python;
+
+const COMPILER_VARIABLES: &[&str] = &["NVCC", "CUDACXX"];
+const ROOT_VARIABLES: &[&str] = &["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CUDAToolkit_ROOT"];
+
+pub(super) fn find(context: &Context, need: Need) -> Result<Option<Toolkit>> {
+    for name in COMPILER_VARIABLES {
+        let Some(setting) = context.env.setting(name)? else { continue };
+        let fault = |state: &str| {
+            Finding::fault(Code::ToolkitNotFound, format!("{setting}, which {state}"))
+                .fix(format!("set {} to the full path of nvcc, or unset it", setting.name))
+        };
+        let words = text::words(&setting.value);
+        let mut spellings = [&setting.value].into_iter().chain(words.iter().find(|word| word.contains("nvcc")));
+        let nvcc = spellings.find_map(|own| context.tools.program(own));
+        let nvcc = nvcc.ok_or_else(|| fault("is not a program").why("expected nvcc"))?;
+        let toolkit = nvcc::complete(context, need, layout::around_nvcc(&context.machine, &nvcc, &setting.name));
+        return toolkit.map(Some).map_err(|reason| fault("is not a working nvcc").why(reason));
+    }
+    for name in ROOT_VARIABLES {
+        if let Some(setting) =
+            context.env.setting(name)?.filter(|own| !is_installer_default(&context.env, &context.machine, own))
+        {
+            return named_root(context, &setting, need).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+/// NVIDIA's Windows installer sets `CUDA_PATH` for the whole machine, which says little about this build.
+fn is_installer_default(env: &Variables, machine: &Machine, setting: &Setting) -> bool {
+    let same = |other: &Path| files::same(other, &machine.path(&setting.value));
+    let versioned = env.all().iter().filter(|(name, _)| name.starts_with("CUDA_PATH_V"));
+    machine.target.os == Os::Windows
+        && setting.name == "CUDA_PATH"
+        && (versioned.map(|(_, root)| Path::new(root)).any(same)
+            || candidates::windows_installs(env, machine).iter().any(|root| same(root)))
+}
+
+fn named_root(context: &Context, setting: &Setting, need: Need) -> Result<Toolkit> {
+    let named = context.machine.path(&setting.value);
+    let is_part =
+        |path: &&Path| ["nvcc", "nvcc.exe", "bin", "lib", "lib64", "include"].iter().any(|part| path.ends_with(part));
+    let root = named.ancestors().find(|path| !is_part(path)).unwrap_or(&named);
+    let roots = [root.to_owned(), root.join("Library")].into_iter();
+    let roots = roots.chain(python::site_packages(root).into_iter().flat_map(|site| layout::wheel_roots(&site)));
+    let found =
+        roots.map(|root| layout::read(&context.machine, &root, &setting.name)).find(|toolkit| toolkit.serves(need));
+    let fault = |state: &str, why: String| {
+        let fix =
+            format!("set {} to the folder that has the toolkit's `bin` and `include` in it, or unset it", setting.name);
+        Finding::fault(Code::ToolkitNotFound, format!("{setting}, which {state}")).why(why).fix(fix)
+    };
+    match found.filter(|_| named.exists()) {
+        Some(toolkit) => {
+            nvcc::complete(context, need, toolkit).map_err(|reason| fault("is not a working toolkit", reason))
+        }
+        None => {
+            context.journal.watch(&named);
+            let nvcc = named.join("bin").join(context.machine.host.program("nvcc"));
+            let or_runtime = if need == Need::Compiler { "" } else { ", or the cudart library" };
+
+            let state = if named.exists() { "holds no CUDA toolkit that can do this" } else { "does not exist" };
+            Err(fault(state, setting.expected(format!("{}{or_runtime}", nvcc.display()))))
+        }
+    }
+}

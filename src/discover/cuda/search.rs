@@ -1,0 +1,110 @@
+//! Chooses one CUDA toolkit: the one that a variable names, or else the best guess.
+
+use std::cmp::Reverse;
+
+use super::candidates::{self, Candidate, Standing};
+use super::toolkit::{Need, Toolkit};
+use super::{named, nvcc};
+use crate::base::{Code, Finding, Os, Result, files, text};
+use crate::context::Context;
+use crate::discover::torch::Libtorch;
+
+pub(crate) fn find(context: &Context, need: Need, libtorch: Option<&Libtorch>) -> Result<Toolkit> {
+    let target = &context.machine.target;
+    if !matches!(target.os, Os::Linux | Os::Windows) {
+        return Err(Finding::fault(Code::ToolkitNotFound, format!("there is no CUDA toolkit for {}", target.triple))
+            .fix("ask for CUDA only on Linux and Windows: build.rs can test CARGO_CFG_TARGET_OS"));
+    }
+    search(context, need, libtorch)?.ok_or_else(|| not_found(need, libtorch))
+}
+
+/// Like [`find`], where having no toolkit is no fault.
+pub(crate) fn search(context: &Context, need: Need, libtorch: Option<&Libtorch>) -> Result<Option<Toolkit>> {
+    let Some(toolkit) = named::find(context, need)?.or_else(|| best_guess(context, need, libtorch)) else {
+        return Ok(None);
+    };
+    context.journal.note(format!("toolkit: chose {}, through {}", toolkit.summary(), toolkit.found_via));
+    let marks = [toolkit.nvcc.clone(), toolkit.header("cuda_runtime_api.h")];
+    marks.into_iter().flatten().for_each(|path| context.journal.watch(path));
+    Ok(Some(toolkit))
+}
+
+/// Every toolkit that serves `need` and can be found without being told, best first.
+pub(crate) fn guesses(context: &Context, need: Need, libtorch: Option<&Libtorch>) -> Vec<Toolkit> {
+    let mut found = distinct(candidates::all(context, libtorch));
+    found.iter().for_each(|candidate| context.journal.note(verdict(&candidate.toolkit, need)));
+    found.retain(|candidate| candidate.toolkit.serves(need));
+    if found.is_empty() {
+        return candidates::from_pkg_config(context).into_iter().filter(|toolkit| toolkit.serves(need)).collect();
+    }
+    let major = libtorch.and_then(Libtorch::cuda_version).map(|version| version.major);
+    found.sort_by_key(|candidate| Reverse(Rank::of(candidate, need, major)));
+    found.into_iter().map(|candidate| candidate.toolkit).collect()
+}
+
+/// The first way to each root.
+fn distinct(mut candidates: Vec<Candidate>) -> Vec<Candidate> {
+    let mut seen = std::collections::HashSet::new();
+    candidates.retain(|candidate| seen.insert(files::real(&candidate.toolkit.root)));
+    candidates
+}
+
+/// The greatest is the best, and an earlier field counts for more. Equals stay in the order they were found in.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    /// For libraries, it has libtorch's major version. Otherwise, it has a compiler.
+    meets_need: bool,
+    standing: Standing,
+    fits_libtorch: bool,
+    /// The newest wins only among toolkits that the user has not put forward.
+    release: Option<(u64, u64)>,
+}
+
+impl Rank {
+    fn of(candidate: &Candidate, need: Need, libtorch_major: Option<u64>) -> Rank {
+        let Candidate { toolkit, standing } = candidate;
+        let fits_libtorch = libtorch_major == Some(toolkit.version.major);
+        Rank {
+            meets_need: if need == Need::Libraries { fits_libtorch } else { toolkit.nvcc.is_some() },
+            standing: *standing,
+            fits_libtorch,
+            release: (*standing == Standing::Installed).then_some((toolkit.version.major, toolkit.version.minor)),
+        }
+    }
+}
+
+fn verdict(toolkit: &Toolkit, need: Need) -> String {
+    let verdict = if toolkit.serves(need) {
+        format!("found {}", toolkit.summary())
+    } else if toolkit.has_runtime() {
+        format!("passed over {}", toolkit.summary())
+    } else {
+        format!("no nvcc and no cudart in {}", toolkit.root.display())
+    };
+    format!("toolkit: {verdict} ({})", toolkit.found_via)
+}
+
+fn best_guess(context: &Context, need: Need, libtorch: Option<&Libtorch>) -> Option<Toolkit> {
+    guesses(context, need, libtorch).into_iter().find_map(|toolkit| {
+        // Linking needs no word from nvcc unless the layout shows no libraries.
+        if need == Need::Libraries && toolkit.has_runtime() {
+            return Some(toolkit);
+        }
+        let completed = nvcc::complete(context, need, toolkit);
+        completed.inspect_err(|reason| context.journal.note(format!("toolkit: passed over {reason}"))).ok()
+    })
+}
+
+fn not_found(need: Need, libtorch: Option<&Libtorch>) -> Finding {
+    let what = if need == Need::Compiler { "no CUDA compiler (nvcc) was found" } else { "no CUDA toolkit was found" };
+    let for_cuda = libtorch.filter(|own| own.cuda_version().is_some());
+    let release = for_cuda.and_then(|own| own.backend_version.as_deref()).unwrap_or("13");
+    let install = if text::version(release).is_some_and(|version| version.major < 13) {
+        format!("`conda install -c conda-forge cuda-nvcc={release} cuda-cudart-dev`")
+    } else {
+        format!("`pip install \"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*\"` in the active environment")
+    };
+    Finding::fault(Code::ToolkitNotFound, what)
+        .why("CUDA_HOME is not set, and no working one is in the active environment, on PATH or in the default folders")
+        .fix(format!("set CUDA_HOME to a toolkit, or install one with {install}"))
+}

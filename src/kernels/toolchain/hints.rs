@@ -1,0 +1,46 @@
+//! Advice for compiler errors whose cause is the set-up and not the code.
+
+const MIXED_PARTS: &str = "the toolkit's parts are from different releases. Install them together, for example with \
+    `pip install \"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==X.Y.*\"`";
+const MISSING_PART: &str = "part of the toolkit is not installed. With pip it takes \
+    `cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]`; with conda, `cuda-nvcc` and `cuda-cudart-dev`";
+const GLIBC: &str = "this toolkit's math headers clash with a newer glibc (2.41 or later), and another gcc will not help. \
+    Use a newer CUDA, or conda's compilers, which bring an older glibc's headers";
+const LIBRARY_HEADERS: &str = "a CUDA library's headers are not installed in this toolkit. Add its development package, \
+    such as conda's `cuda-libraries-dev`, or pass its folder to .include()";
+
+/// A hint applies to a line that has one of the first phrases and one of the second.
+const HINTS: &[(&[&str], &[&str], &str)] = &[
+    (&["cospi", "sinpi", "rsqrt"], &["exception specification"], GLIBC),
+    (&["Unsupported .version", "toolkit headers are incompatible", "newer than toolkit"], &[""], MIXED_PARTS),
+    (&["cicc", "ptxas", "cudafe++", "fatbinary"], &["not found"], MISSING_PART),
+    (&["cuda_runtime.h", "crt/", "nv/target", "cub/", "thrust/", "cuda/std"], NO_FILE, MISSING_PART),
+    (&["cublas", "cusparse", "cusolver", "curand", "cufft", "cudnn", "nccl"], NO_FILE, LIBRARY_HEADERS),
+    (&["torch/", "ATen/", "c10/"], NO_FILE, "call .torch(true) to compile against libtorch"),
+    (
+        &["Python.h"],
+        NO_FILE,
+        "include <torch/library.h> and <ATen/ATen.h> in place of <torch/extension.h>, which needs Python",
+    ),
+    (
+        &["unsupported GNU version", "unsupported clang version", "unsupported Microsoft"],
+        &[""],
+        "set NVCC_CCBIN to an older compiler",
+    ),
+    (&["cannot execute"], &["cc1plus"], "install g++: the host compiler has no C++ part"),
+    (&["Unresolved extern function"], &[""], "call .separate_compilation(true) if that function is in another file"),
+    (&["No space left on device"], &[""], "free some space in the target folder and in the folder for temporary files"),
+];
+
+const NO_FILE: &[&str] = &["No such file", "file not found", "Cannot open include file"];
+
+pub(super) fn for_diagnostics(diagnostics: &str) -> Option<&'static str> {
+    // The place that a message names says nothing about its cause.
+    let messages: Vec<_> =
+        diagnostics.lines().map(|line| line.split_once("error").map_or(line, |(_, message)| message)).collect();
+    let has = |message: &str, phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    let applies = |(first, second, _): &&(&[&str], &[&str], &str)| {
+        messages.iter().any(|message| has(message, first) && has(message, second))
+    };
+    HINTS.iter().find(applies).map(|(.., hint)| *hint)
+}

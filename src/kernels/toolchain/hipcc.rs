@@ -1,0 +1,114 @@
+//! hipcc's command line and architectures.
+
+use std::path::Path;
+
+use super::arch;
+use super::compiler::{Compiler, Unit};
+use super::options::{self, DebugInfo, Options};
+use crate::base::{Code, Finding, Os, Result, text};
+use crate::context::Context;
+use crate::discover::gpu;
+use crate::discover::rocm::{self, Rocm};
+use crate::discover::torch::Libtorch;
+use crate::kernels::sources;
+use crate::kernels::spec::{Output, Spec};
+use crate::plan::path_text;
+
+const VARIABLE: &str = "PYTORCH_ROCM_ARCH";
+const COMMON: &[&str] = &["gfx906", "gfx908", "gfx90a", "gfx1030"];
+const SINCE_ROCM_6: &[&str] = &["gfx942", "gfx1100"];
+
+const TORCH_DEFINES: [&str; 6] = [
+    "-DUSE_ROCM=1",
+    "-DHIPBLAS_V2",
+    "-DCUDA_HAS_FP16=1",
+    "-D__HIP_NO_HALF_OPERATORS__=1",
+    "-D__HIP_NO_HALF_CONVERSIONS__=1",
+    "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
+];
+
+fn architectures(context: &Context, spec: &Spec, hip_major: u64) -> Result<Vec<String>> {
+    let (source, list) = match context.env.setting(VARIABLE)? {
+        Some(setting) if spec.architectures.is_empty() => (setting.name, setting.value),
+        _ => ("Kernels::arch".to_owned(), spec.architectures.join(" ")),
+    };
+    // Here a `+` ends a feature, as in gfx90a:xnack+, and joins nothing.
+    let words = list.split(|c: char| c.is_whitespace() || ";,\"'".contains(c)).filter(|word| !word.is_empty());
+    let mut names: Vec<_> = words.map(str::to_ascii_lowercase).collect();
+    // One builder can list both vendors' architectures.
+    names.retain(|name| name != "native" && (spec.architectures.is_empty() || arch::parse(name, false).is_none()));
+    let is_valid = |name: &&String| {
+        name.starts_with("gfx") && name.bytes().all(|c| c.is_ascii_alphanumeric() || b":+-".contains(&c))
+    };
+    if let Some(name) = names.iter().find(|name| !is_valid(name)) {
+        let what = format!("\"{name}\" in {source} is not an AMD GPU architecture");
+        return Err(Finding::fault(Code::Architecture, what).fix("write items such as gfx90a or gfx1100"));
+    }
+    if names.is_empty() {
+        names = gpu::amd_targets(&context.machine);
+    }
+    if names.is_empty() {
+        let newer = if hip_major >= 6 { SINCE_ROCM_6 } else { &[] };
+        names = COMMON.iter().chain(newer).map(|&name| name.to_owned()).collect();
+        let what = format!("no GPU was found; compiling for {}. {VARIABLE} narrows this", names.join(" "));
+        context.journal.warn(Finding::warning(Code::Architecture, what));
+    }
+    names.sort();
+    names.dedup();
+    Ok(names)
+}
+
+pub(crate) struct Hipcc {
+    pub compiler: Compiler,
+    pub rocm: Rocm,
+    pub architectures: Vec<String>,
+    target_os: Os,
+}
+
+impl Hipcc {
+    pub(super) fn new(context: &Context, spec: &Spec, libtorch: Option<&Libtorch>) -> Result<Hipcc> {
+        let (program, rocm) = rocm::find_compiler(context, libtorch)?;
+        if spec.separate || matches!(spec.output, Output::Ptx | Output::Cubin) {
+            let what = "PTX, cubins and separate compilation are for nvcc, but hipcc was chosen";
+            return Err(Finding::fault(Code::UnsupportedTarget, what)
+                .fix("ask for Output::Library or Output::Fatbin, or call .hip(false)"));
+        }
+        let version = context.tools.ask(&program, &["--version"]).map_err(|error| {
+            Finding::fault(Code::ToolkitNotFound, format!("{} does not run", program.display()))
+                .why(error.to_string())
+                .fix("repair ROCm, or set ROCM_PATH to another")
+        })?;
+        let release = version.split_once("HIP version:").and_then(|(_, rest)| text::version(rest));
+        let architectures = architectures(context, spec, release.map_or(0, |release| release.major))?;
+        let env = vec![("HIP_PLATFORM".into(), "amd".into())];
+        let compiler = Compiler { parts: vec![program.clone()], program, env, version };
+        Ok(Hipcc { compiler, rocm, architectures, target_os: context.machine.target.os })
+    }
+
+    pub(super) fn unit(&self, source: &Path, options: &Options) -> Result<Unit> {
+        let mut fixed = vec!["-D__HIP_PLATFORM_AMD__=1", "-fno-gpu-rdc"];
+        fixed.extend_from_slice(match options.debug_info {
+            DebugInfo::None => &["-O3"],
+            DebugInfo::Lines => &["-O3", "-gline-tables-only"],
+            DebugInfo::Device => &["-O0", "-g"],
+        });
+        fixed.extend((self.target_os != Os::Windows).then_some("-fPIC"));
+        fixed.extend(TORCH_DEFINES.iter().filter(|_| options.is_for_torch));
+        let mut args: Vec<_> = fixed.into_iter().map(String::from).collect();
+        args.extend(self.architectures.iter().map(|name| format!("--offload-arch={name}")));
+        args.extend(options.standard.as_deref().map(options::standard_flag));
+        let own_includes = ["include", "include/hipccl"].map(|dir| self.rocm.root.join(dir));
+        let own_includes = own_includes.iter().filter(|dir| dir.is_dir() && !dir.ends_with("usr/include"));
+        for dir in options.includes.iter().chain(own_includes) {
+            args.push(format!("-I{}", path_text(dir)?));
+        }
+        args.extend(options.defines.iter().map(|define| format!("-D{define}")));
+        args.extend(options.host_flags.iter().chain(&options.flags).cloned());
+        args.push(if options.output == Output::Library { "-c" } else { "--genco" }.to_owned());
+        if sources::is_device_code(source) {
+            // nvcc includes its runtime's header unasked, so a portable kernel file does not.
+            args.extend(["-include", "hip/hip_runtime.h", "-x", "hip"].map(String::from));
+        }
+        Ok(Unit { source: source.to_owned(), architecture: None, args, launcher: None, threads: 1 })
+    }
+}

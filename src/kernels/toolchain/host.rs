@@ -1,0 +1,139 @@
+//! The host compiler and its flags, through `cc`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::base::{Code, Finding, Os, Result, process, text};
+use crate::context::{Context, Machine, Setting, Tools, Variables};
+
+pub(super) const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+const LAUNCHERS: [&str; 3] = ["sccache", "ccache", "buildcache"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Family {
+    Gcc,
+    Clang,
+    Msvc,
+}
+
+pub(crate) struct Host {
+    pub path: PathBuf,
+    pub family: Family,
+    /// The major version, or `_MSC_VER`.
+    pub version: Option<u64>,
+    pub flags: Vec<String>,
+    /// A compiler cache to run nvcc through.
+    pub launcher: Option<PathBuf>,
+    /// What MSVC needs to run outside a developer prompt.
+    pub env: Vec<(OsString, OsString)>,
+    /// The setting that named it. One that the user chose is never replaced.
+    pub chosen_by: Option<Setting>,
+}
+
+/// Splits `-ccbin` off a list of nvcc flags. nvcc objects to getting it twice, and conda's activation sets one.
+pub(super) fn split_ccbin(flags: &[String]) -> (Option<String>, Vec<String>) {
+    let (mut ccbin, mut rest) = (None, Vec::new());
+    let mut flags = flags.iter();
+    while let Some(flag) = flags.next() {
+        match flag.strip_prefix("-ccbin").or(flag.strip_prefix("--compiler-bindir")) {
+            Some("") => ccbin = flags.next().cloned(),
+            Some(value) => ccbin = Some(value.trim_start_matches(['=', ' ']).to_owned()),
+            None => rest.push(flag.clone()),
+        }
+    }
+    (ccbin, rest)
+}
+
+pub(super) fn flags_in(env: &Variables, variable: &str) -> Vec<String> {
+    text::words(&env.raw(variable).unwrap_or_default().to_string_lossy())
+}
+
+fn is_launcher(word: &str) -> bool {
+    Path::new(word).file_stem().is_some_and(|stem| LAUNCHERS.iter().any(|name| stem == *name))
+}
+
+/// The compiler that the user chose for nvcc alone.
+fn chosen_for_nvcc(env: &Variables, nvcc_flags: &[String]) -> Result<Option<Setting>> {
+    let in_flags = |name: &str, flags: &[String]| {
+        split_ccbin(flags).0.map(|value| Setting::new(format!("-ccbin in {name}"), &value))
+    };
+    let in_variables = || FLAG_VARIABLES.iter().rev().find_map(|name| in_flags(name, &flags_in(env, name)));
+    let by_name = env.setting("NVCC_CCBIN")?.or(env.setting("CUDAHOSTCXX")?);
+    Ok(in_flags("Kernels::flag", nvcc_flags).or(by_name).or_else(in_variables))
+}
+
+fn locate(machine: &Machine, tools: &Tools, setting: &Setting) -> Result<PathBuf> {
+    let dir = machine.path(&setting.value);
+    let in_folder =
+        ["g++", "gcc", "cl"].map(|name| dir.join(machine.host.program(name))).into_iter().find(|path| path.is_file());
+    let in_words =
+        || text::words(&setting.value).iter().find(|word| !is_launcher(word)).and_then(|word| tools.program(word));
+    tools.program(&setting.value).or(in_folder).or_else(in_words).ok_or_else(|| {
+        Finding::fault(Code::HostCompiler, format!("{setting}, which is not a program"))
+            .fix("give the path of a C++ compiler, or remove that setting")
+    })
+}
+
+/// Asks `cc` for the compiler, or only for the flags that suit `program`.
+pub(super) fn through_cc(context: &Context, program: Option<&Path>) -> Result<Host> {
+    let fault = |what: &str, why: String| {
+        let install =
+            if context.machine.target.os == Os::Windows { "the C++ build tools of Visual Studio" } else { "g++" };
+        Finding::fault(Code::HostCompiler, what)
+            .why(why)
+            .fix(format!("install {install}, or set CXX to a C++ compiler"))
+    };
+    let mut build = cc::Build::new();
+    build.cpp(true).pic(true).warnings(false).cargo_metadata(false).cargo_warnings(false);
+    // In a debug build cc would test-compile a frame-pointer flag on every run.
+    build.force_frame_pointer(false);
+    if context.machine.out_dir().is_err() {
+        build.target(&context.machine.target.triple).host(&context.machine.host.triple).opt_level(0).debug(false);
+    }
+    if let Some(program) = program {
+        build.compiler(program);
+    }
+    let tool = process::within(context.tools.probe_timeout(), move || build.try_get_compiler());
+    let tool = tool.map_err(|error| fault("the host C++ compiler could not be set up", error.to_string()))?;
+    let name = tool.path().to_string_lossy();
+    let absent = || fault("nvcc's host compiler was not found", format!("there is no `{name}`"));
+    let path = context.tools.program(&name).ok_or_else(absent)?;
+
+    let command = tool.to_command();
+    let is_wrapped = command.get_program() != tool.path();
+    let mut flags: Vec<_> =
+        command.get_args().skip(is_wrapped.into()).map(|flag| flag.to_string_lossy().into_owned()).collect();
+    // `warnings(false)` was only to leave out -Wall, and `crt-static` adds -static, which nvcc rejects.
+    flags.retain(|flag| !["-w", "-W0", "-static"].contains(&flag.as_str()));
+    let (family, version) = if tool.is_like_msvc() {
+        let toolset =
+            path.iter().filter_map(|part| part.to_str()).find(|part| part.starts_with("14.")).and_then(text::version);
+        (Family::Msvc, toolset.map(|toolset| 1900 + toolset.minor))
+    } else {
+        let answer = context.tools.ask(&path, &["-dumpversion"]);
+        let answer = answer.map_err(|error| fault(&format!("{} does not run", path.display()), error.to_string()))?;
+        let family = if tool.is_like_clang() { Family::Clang } else { Family::Gcc };
+        (family, text::version(&answer).map(|version| version.major))
+    };
+    let launcher = is_wrapped.then(|| command.get_program().to_string_lossy()).filter(|name| is_launcher(name));
+    let env: Vec<_> = tool.get_envs().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let launcher = launcher.and_then(|name| context.tools.program(&name));
+    Ok(Host { path, family, version, flags, launcher, env, chosen_by: None })
+}
+
+pub(super) fn find(context: &Context, nvcc_flags: &[String]) -> Result<Host> {
+    let env = &context.env;
+    let cxx = env.setting("CXX")?;
+    // cc reads these itself. Reading them here makes cargo watch them.
+    for name in ["CXXFLAGS", "CPPFLAGS", "AR"] {
+        env.setting(name)?;
+    }
+    let chosen = chosen_for_nvcc(env, nvcc_flags)?;
+    let program = chosen.as_ref().map(|setting| locate(&context.machine, &context.tools, setting)).transpose()?;
+    let host = through_cc(context, program.as_deref())?;
+    // Cargo passes RUSTC_WRAPPER on itself, and a cache does not change the result.
+    let in_nvcc = env.setting("NVCC")?.and_then(|setting| text::words(&setting.value).into_iter().next());
+    let named = in_nvcc.into_iter().chain([env.cargo("RUSTC_WRAPPER").to_owned()]).find(|word| is_launcher(word));
+    let launcher = named.and_then(|name| context.tools.program(&name)).or(host.launcher);
+    Ok(Host { chosen_by: chosen.or(cxx), launcher, ..host })
+}

@@ -1,0 +1,66 @@
+//! Keeps the host compiler within the limit that the toolkit's own header states.
+
+use super::host::{self, Family, Host};
+use crate::base::{Code, Finding, Result, Target, files, text};
+use crate::context::Context;
+use crate::discover::cuda::Toolkit;
+
+/// The newest version that `host_config.h` accepts. It has special cases first, and the general condition last.
+pub(crate) fn newest_accepted(header: &str, family: Family) -> Option<u64> {
+    let name = match family {
+        Family::Gcc => "__GNUC__ >",
+        Family::Clang => "__clang_major__ >",
+        Family::Msvc => "|| _MSC_VER >",
+    };
+    let lines: Vec<_> = header.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let guards_error = lines.windows(2).filter(|pair| pair[0].starts_with("#if") && pair[1].starts_with("#error"));
+    guards_error.rev().find_map(|pair| {
+        let rest = pair[0].split_once(name)?.1;
+        text::numbers(rest).first()?.checked_sub(rest.starts_with('=').into())
+    })
+}
+
+/// The user's host compiler, or the default one, or in place of a default that is too new an older one.
+pub(crate) fn accepted_host(context: &Context, toolkit: &Toolkit, nvcc_flags: &[String]) -> Result<Host> {
+    let mut host = host::find(context, nvcc_flags)?;
+    let header = toolkit.header("crt/host_config.h").and_then(|path| files::read_text(&path).ok()).unwrap_or_default();
+    let exceeded = |host: &Host| newest_accepted(&header, host.family).filter(|&newest| host.version > Some(newest));
+    let mut flags = host::FLAG_VARIABLES.map(|name| host::flags_in(&context.env, name)).concat();
+    flags.extend_from_slice(nvcc_flags);
+    let is_overridden = flags.iter().any(|flag| flag.ends_with("-allow-unsupported-compiler"));
+    if let Some(newest) = exceeded(&host).filter(|_| !is_overridden) {
+        let names = (5..=newest.min(99)).rev().map(|major| format!("{}-{major}", stem(&host)));
+        let older = names.flat_map(|name| context.tools.on_path(&name));
+        match older.filter_map(|path| host::through_cc(context, Some(&path)).ok()).find(|own| exceeded(own).is_none()) {
+            Some(fitting) if host.chosen_by.is_none() => host = Host { launcher: host.launcher, ..fitting },
+            fitting => return Err(too_new(&context.machine.host, toolkit, &host, newest, fitting)),
+        }
+    }
+    let Host { path, family, version, .. } = &host;
+    context.journal.note(format!("kernels: host compiler {} ({family:?} {version:?})", path.display()));
+    Ok(host)
+}
+
+/// What other versions of this compiler are called, before `-12`.
+fn stem(host: &Host) -> String {
+    match files::name(&host.path) {
+        _ if host.family == Family::Clang => "clang++".to_owned(),
+        name if name.ends_with("-g++") => name,
+        _ => "g++".to_owned(),
+    }
+}
+
+fn too_new(platform: &Target, toolkit: &Toolkit, host: &Host, newest: u64, fitting: Option<Host>) -> Finding {
+    let fix = match fitting {
+        Some(fitting) => platform.set_command("NVCC_CCBIN", fitting.path.display()),
+        None if host.family == Family::Msvc => {
+            format!("install the MSVC 14.{} toolset or an older one, or a newer CUDA", newest % 100)
+        }
+        None => format!("install {}-{newest}, or a newer CUDA", stem(host)),
+    };
+    let origin = host.chosen_by.as_ref().map(|setting| format!("; {setting}")).unwrap_or_default();
+    let version = host.version.unwrap_or_default();
+    Finding::fault(Code::HostCompiler, format!("{} is too new for {}", host.path.display(), toolkit.summary()))
+        .why(format!("it is version {version}, and this toolkit accepts up to {newest}{origin}"))
+        .fix(fix)
+}

@@ -1,0 +1,17 @@
+//! A toolchain turns a source, with its options, into units with their full arguments.
+
+pub(crate) mod arch;
+pub(crate) mod arch_choice;
+mod choice;
+mod compiler;
+mod hints;
+mod hipcc;
+pub(crate) mod host;
+pub(crate) mod host_limit;
+pub(crate) mod nvcc;
+mod options;
+mod quoting;
+
+pub(super) use choice::Toolchain;
+pub(super) use compiler::{COMPILE_TIMEOUT, Compiler, Unit};
+pub(super) use options::Options;

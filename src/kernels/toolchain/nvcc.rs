@@ -1,0 +1,202 @@
+//! nvcc's command line.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::arch::Arch;
+use super::compiler::{Compiler, Unit};
+use super::host::{self, Family, Host};
+use super::options::{self, DebugInfo, Options};
+use super::{arch_choice, host_limit, quoting};
+use crate::base::{Code, Finding, Os, Result, Target, files};
+use crate::check;
+use crate::context::{Context, Variables};
+use crate::discover::cuda::Toolkit;
+use crate::kernels::sources;
+use crate::kernels::spec::{Output, Spec};
+use crate::plan::path_text;
+
+/// The programs beside nvcc that shape its output, and that wheels can upgrade apart from it.
+const PARTS: [&str; 4] = ["bin/ptxas", "bin/cudafe++", "bin/fatbinary", "nvvm/bin/cicc"];
+
+const TORCH_ARGUMENTS: [&str; 5] = [
+    "--expt-relaxed-constexpr",
+    "-D__CUDA_NO_HALF_OPERATORS__",
+    "-D__CUDA_NO_HALF_CONVERSIONS__",
+    "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
+    "-D__CUDA_NO_HALF2_OPERATORS__",
+];
+
+pub(crate) struct Nvcc {
+    pub compiler: Compiler,
+    pub toolkit: Toolkit,
+    pub host: Host,
+    pub architectures: Vec<Arch>,
+    host_os: Os,
+    toolkit_includes: Vec<PathBuf>,
+}
+
+impl Nvcc {
+    pub(super) fn new(context: &Context, spec: &Spec, toolkit: Toolkit) -> Result<Nvcc> {
+        let program = toolkit.nvcc.clone().ok_or_else(|| {
+            Finding::fault(Code::ToolkitNotFound, format!("{} cannot compile", toolkit.summary()))
+                .fix("set CUDA_HOME to a toolkit that has nvcc")
+        })?;
+        let host = host_limit::accepted_host(context, &toolkit, &spec.flags)?;
+        let asked = arch_choice::choose(context, &toolkit, &program, &spec.architectures)?;
+        let compiler = Compiler {
+            env: [host.env.clone(), flag_variables_without_ccbin(&context.env)].concat(),
+            parts: parts(&context.machine.host, &program, &toolkit, &host),
+            version: format!("{} {:?}", toolkit.version, host.version),
+            program,
+        };
+        Ok(Nvcc {
+            architectures: held_by(spec.output, asked)?,
+            host_os: context.machine.host.os,
+            toolkit_includes: options::beyond_system(&context.machine, &toolkit.include_dirs),
+            compiler,
+            toolkit,
+            host,
+        })
+    }
+
+    /// A cubin holds one architecture; everything else holds them all.
+    pub(super) fn units(&self, source: &Path, options: &Options) -> Result<Vec<Unit>> {
+        let args = [self.arguments(options)?, self.action(source, options)].concat();
+        let can_thread = (self.toolkit.version.major, self.toolkit.version.minor) >= (11, 2);
+        let unit = |architectures: &[Arch], architecture| Unit {
+            source: source.to_owned(),
+            architecture,
+            args: args.iter().cloned().chain(architectures.iter().map(Arch::gencode)).collect(),
+            launcher: self.host.launcher.clone().filter(|_| options.output == Output::Library),
+            threads: match self.host.launcher {
+                None if can_thread => architectures.iter().filter(|arch| !arch.is_ptx).count(),
+                _ => 1,
+            },
+        };
+        Ok(match options.output {
+            Output::Cubin => self.architectures.chunks(1).map(|one| unit(one, Some(one[0].name()))).collect(),
+            _ => vec![unit(&self.architectures, None)],
+        })
+    }
+
+    /// The arguments that hold for any step: a compile, a device link, or a run through `cc`.
+    pub fn arguments(&self, options: &Options) -> Result<Vec<String>> {
+        let mut args = vec![format!("-ccbin={}", path_text(&self.host.path)?)];
+        // nvcc has to see the standard itself, or host and device code would disagree.
+        let is_standard =
+            |flag: &String| flag.starts_with("-std") && flag.contains("++") && !flag.starts_with("-stdlib");
+        let (standards, host_flags): (Vec<_>, Vec<_>) = self.host_flags(options).into_iter().partition(is_standard);
+        args.extend(options.standard.as_ref().or(standards.last()).map(|own| options::standard_flag(own)));
+        args.extend(self.device_arguments(options).into_iter().map(String::from));
+        args.extend(host_flags.iter().map(|flag| quoting::for_host(self.host_os, flag)));
+
+        let folders = options.includes.iter().chain(&self.toolkit_includes);
+        let includes = folders.map(|dir| Ok(format!("-I{}", path_text(dir)?))).collect::<Result<_>>()?;
+        let defines = options.defines.iter().map(|define| format!("-D{define}")).collect();
+        args.extend([includes, defines].into_iter().flat_map(|group| quoting::for_preprocessor(self.host_os, group)));
+        args.extend(host::split_ccbin(&options.flags).1);
+        Ok(args)
+    }
+
+    fn device_arguments(&self, options: &Options) -> Vec<&'static str> {
+        let mut args = match options.debug_info {
+            DebugInfo::None => Vec::new(),
+            DebugInfo::Lines => vec!["-lineinfo"],
+            DebugInfo::Device => vec!["-G"],
+        };
+        args.extend(options.is_relocatable.then_some("-rdc=true"));
+        args.extend(self.architectures.iter().any(|arch| arch.number < 75).then_some("-Wno-deprecated-gpu-targets"));
+        args.extend(TORCH_ARGUMENTS.iter().filter(|_| options.is_for_torch));
+        if self.host.family == Family::Msvc {
+            args.push("--use-local-env");
+            // libtorch's headers raise four dll-interface diagnostics.
+            args.extend(options.is_for_torch.then_some("-diag-suppress=1388,1390,1391,1394"));
+        }
+        args
+    }
+
+    fn host_flags(&self, options: &Options) -> Vec<String> {
+        let mut flags = [self.host.flags.as_slice(), &options.host_flags].concat();
+        if self.host.family == Family::Msvc {
+            // CCCL refuses MSVC's traditional preprocessor.
+            flags.extend(["-EHsc", "-Zc:preprocessor"].map(String::from));
+        }
+        flags
+    }
+
+    /// The arguments that choose what one source file becomes.
+    fn action(&self, source: &Path, options: &Options) -> Vec<String> {
+        let mut args = vec![match options.output {
+            Output::Library => "-c",
+            Output::Ptx => "-ptx",
+            Output::Cubin => "-cubin",
+            Output::Fatbin => "-fatbin",
+        }];
+        if sources::is_device_code(source) {
+            if source.extension().is_none_or(|extension| extension != "cu") {
+                args.extend(["-x", "cu"]);
+            }
+            // nvcc preprocesses each file twice, and tracking macros is a sixth of that work. The tracking only
+            // serves host warnings, so it stays wherever those are asked for.
+            let flags = [self.host_flags(options), options.flags.clone()].concat();
+            let asks_for_warnings = flags.iter().any(|flag| flag.contains("-W") || flag.contains("-pedantic"));
+            if self.host.family == Family::Gcc && !asks_for_warnings {
+                args.push("-Xcompiler=-ftrack-macro-expansion=0");
+            }
+        }
+        args.into_iter().map(String::from).collect()
+    }
+}
+
+/// Those of the architectures that this kind of output can hold.
+fn held_by(output: Output, mut architectures: Vec<Arch>) -> Result<Vec<Arch>> {
+    match output {
+        Output::Ptx => architectures = Vec::from_iter(architectures.iter().map(Arch::as_ptx).min()),
+        Output::Cubin => architectures.retain(|arch| !arch.is_ptx),
+        Output::Library | Output::Fatbin => {}
+    }
+    if architectures.is_empty() {
+        let what = "cubins were asked for, but the architecture list has only PTX";
+        return Err(Finding::fault(Code::Architecture, what).fix("list one such as 9.0"));
+    }
+    Ok(architectures)
+}
+
+/// New values for the variables that hold a `-ccbin`, which is on our own command line already.
+fn flag_variables_without_ccbin(env: &Variables) -> Vec<(OsString, OsString)> {
+    let mut variables = Vec::new();
+    for name in host::FLAG_VARIABLES {
+        if let (Some(_), rest) = host::split_ccbin(&host::flags_in(env, name)) {
+            let quote = |flag: String| if flag.contains(' ') { format!("\"{flag}\"") } else { flag };
+            variables.push((name.into(), rest.into_iter().map(quote).collect::<Vec<_>>().join(" ").into()));
+        }
+    }
+    variables
+}
+
+fn parts(platform: &Target, nvcc: &Path, toolkit: &Toolkit, host: &Host) -> Vec<PathBuf> {
+    let mut parts = vec![nvcc.to_owned(), host.path.clone()];
+    for root in [files::parent(files::parent(nvcc)), &toolkit.root] {
+        parts.extend(PARTS.iter().map(|part| root.join(platform.program(part))).filter(|part| part.is_file()));
+    }
+    files::unique(parts)
+}
+
+/// `cc` has no supported way to be handed an nvcc, so this replaces its defaults with our own arguments.
+pub(crate) fn cc_build(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
+    check::libtorch::supported_target(&context.machine.target)?;
+    let spec = Spec::default();
+    let nvcc = Nvcc::new(context, &spec, toolkit.clone())?;
+    let mut build = cc::Build::new();
+    build.compiler(&nvcc.compiler.program).cuda(true).cudart("none");
+    build.no_default_flags(true).inherit_rustflags(false).warnings(false);
+    // cc adds CXXFLAGS as they stand.
+    build.flag("-forward-unknown-to-host-compiler");
+    build.flags(nvcc.arguments(&Options::new(&context.env, &context.machine, &spec, None)?)?);
+    build.flags(nvcc.architectures.iter().map(Arch::gencode));
+    for (name, value) in &nvcc.compiler.env {
+        build.env(name, value);
+    }
+    Ok(build)
+}

@@ -1,0 +1,75 @@
+//! All of `configure()`: settle the request, find libtorch, check, and plan.
+
+use super::request::Request;
+use super::selection::{self, Needs};
+use super::{fallbacks, shared};
+use crate::base::{Faults, Result};
+use crate::check;
+use crate::context::Context;
+use crate::discover::torch::{Backend, Libtorch};
+use crate::loader::System;
+use crate::package::{Choices, cargo_layout};
+use crate::plan::{Directive, Plan};
+
+pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch>, Plan), Faults> {
+    let Context { env, machine, journal, .. } = context;
+    machine.out_dir()?;
+    if env.is_docs_build() {
+        return Ok((None, facts(None, false)));
+    }
+    let request = Request::new(context, stated)?;
+    let Request { package, choices } = &request;
+    if choices.watch_package == Some(true) {
+        cargo_layout::watch_package(machine, journal);
+    }
+    let with_key_faults = |fault| Faults([package.faults.clone(), vec![fault]].concat());
+    let libtorch = request.libtorch(context).map_err(with_key_faults)?;
+
+    // Everything is checked before anything is planned, so that all faults are shown at once.
+    let mut findings = package.faults.clone();
+    findings.extend(libtorch.iter().flat_map(|libtorch| request.check(context, libtorch)));
+    let (needs, system) = (Needs::of(choices, libtorch.as_ref()), System::new(machine, &machine.target));
+    let mut selection = None;
+    if !needs.is_empty() {
+        check::libtorch::supported_target(&machine.target).map_err(with_key_faults)?;
+        let selected = selection.insert(selection::select(context, &system, needs, request.deployment()));
+        findings.append(&mut selected.findings);
+    }
+    journal.admit(findings)?;
+
+    let mut plan = facts(libtorch.as_ref(), choices.keeps_gpu());
+    match &libtorch {
+        Some(libtorch) if libtorch.is_static => {
+            plan.append(fallbacks::static_plan(context, &system, package, libtorch))
+        }
+        None if package.awaits_download() => plan.append(fallbacks::download_plan(context, choices)?),
+        _ => {}
+    }
+    if let Some(selection) = selection {
+        plan.append(shared::plan(context, &system, &request, &selection)?);
+    }
+    plan.record.set("choices.gpu", choices.keeps_gpu());
+    plan.record.set("choices.require-gpu", choices.requires_gpu());
+    plan.record.set_paths("choices.keep", &choices.keep);
+    plan.record.set("choices.cuda-libs", &choices.cuda_libs);
+    Ok((libtorch, plan))
+}
+
+/// The `cfg` and variables that tell the calling crate what was linked.
+fn facts(libtorch: Option<&Libtorch>, keeps_gpu: bool) -> Plan {
+    let with_gpu = libtorch.filter(|_| keeps_gpu);
+    let names: &[&str] = match with_gpu.map_or(Backend::Cpu, |libtorch| libtorch.backend) {
+        _ if libtorch.is_none() => &[],
+        Backend::Cpu => &["torch"],
+        Backend::Cuda => &["torch", "gpu", "cuda"],
+        Backend::Hip => &["torch", "gpu", "hip"],
+        Backend::Xpu => &["torch", "gpu", "xpu"],
+    };
+    let version = libtorch.and_then(|libtorch| libtorch.version.as_ref()).map(ToString::to_string);
+    let backend_version = with_gpu.and_then(|libtorch| libtorch.backend_version.clone());
+    let mut plan = Plan { record: libtorch.map(Libtorch::record).unwrap_or_default(), ..Plan::default() };
+    plan.directives.extend(names.iter().map(|name| Directive::Cfg(format!("cuda_link=\"{name}\""))));
+    plan.directives.push(Directive::Env("CUDA_LINK_TORCH_VERSION", version.unwrap_or_default()));
+    plan.directives.push(Directive::Env("CUDA_LINK_BACKEND_VERSION", backend_version.unwrap_or_default()));
+    plan
+}

@@ -1,0 +1,100 @@
+//! The ELF plan. One set of flags serves lld, bfd, gold and mold; docs/linking.md has the reasons.
+
+use super::carrier::{Carrier, Scripts, loader_text};
+use super::inputs::{Anchor, Inputs, Library, Role};
+use crate::base::{Result, digest, files};
+use crate::link::deployment::{Audience, Place};
+use crate::plan::{Plan, path_text, refuse};
+
+pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
+    // Two calls in one script, and two libraries in one program, must not share a name.
+    let id = digest::short(&(&inputs.work_dir, &inputs.libraries, inputs.deployment, &inputs.left_out));
+    let mut scripts = Scripts::new(inputs.work_dir.join(&id));
+    let mut plan = Plan::default();
+    for name in &inputs.left_out {
+        scripts.add(name, &[])?;
+    }
+    if inputs.deployment.needs_carrier() {
+        carry(inputs, &format!("cuda_link_{id}"), &mut scripts, &mut plan)?;
+    }
+    if inputs.deployment.audience != Audience::TorchUsers {
+        for library in &inputs.libraries {
+            link(inputs, library, &mut scripts, &mut plan)?;
+        }
+    }
+    rpath(inputs, &mut plan)?;
+    // The scripts' folder has to be searched before any real library's.
+    let mut whole = scripts.into_plan();
+    whole.append(plan);
+    Ok(whole)
+}
+
+/// Sends the carrier wherever link arguments cannot go, as a library called `name`.
+fn carry(inputs: &Inputs, name: &str, scripts: &mut Scripts, plan: &mut Plan) -> Result<()> {
+    let carrier = Carrier::new(inputs, scripts.dir())?;
+    let members = carrier.members();
+    // Whoever names one of these first brings the carrier along, so its place on the command line does not matter.
+    let brings_carrier = |library: &&Library| match inputs.deployment.audience {
+        Audience::TorchUsers => library.role == Role::Core,
+        _ => inputs.deployment.is_pinned() && library.name != "gcc_s",
+    };
+    for library in inputs.kept_libraries().filter(brings_carrier) {
+        scripts.add(&library.name, &members)?;
+    }
+    if inputs.deployment.audience == Audience::Dependents {
+        scripts.add(name, &members)?;
+        plan.library(format!("dylib={name}"));
+    }
+    plan.files.extend(carrier.made);
+    Ok(())
+}
+
+/// Links one library, and keeps it in the package's own targets.
+fn link(inputs: &Inputs, library: &Library, scripts: &mut Scripts, plan: &mut Plan) -> Result<()> {
+    match library.role {
+        Role::Core => library.link_by_name(plan),
+        Role::Named | Role::Driver => {
+            scripts.add(&library.name, &[&library.link])?;
+            plan.library(format!("dylib={}", library.name));
+        }
+        Role::Kept => {}
+    }
+    if library.role == Role::Driver {
+        return Ok(());
+    }
+    let mut pass = |args: &[&str]| plan.linker_args(inputs.bare_linker, args);
+    pass(&["--push-state", "--no-as-needed"]);
+    if library.own_name.is_some() {
+        pass(&[path_text(&library.link)?]);
+    } else {
+        // Without a SONAME the linker records the library as it was spelled, which must not be this machine's path.
+        let folder = path_text(files::parent(&library.link))?;
+        pass(&[&format!("-L{folder}"), &format!("-l:{}", files::name(&library.link))]);
+    }
+    pass(&["--pop-state"]);
+    // mold ignores the second mention of a library, so it also needs a reason to keep the first.
+    if let Some(Anchor::Own(symbol)) = &library.anchor {
+        pass(&[&format!("--undefined={symbol}")]);
+    }
+    Ok(())
+}
+
+fn rpath(inputs: &Inputs, plan: &mut Plan) -> Result<()> {
+    let folders = match inputs.deployment.place {
+        Place::Installed { .. } => inputs.run_dirs.iter().map(|dir| loader_text(dir)).collect::<Result<_>>()?,
+        Place::Bundle => vec!["$ORIGIN/lib", "$ORIGIN"],
+        Place::System => Vec::new(),
+    };
+    for folder in &folders {
+        if folder.contains(':') {
+            return Err(refuse(folder, "it has a colon in it, which separates the folders of an rpath"));
+        }
+        plan.linker_args(inputs.bare_linker, &["-rpath", folder]);
+    }
+    // LD_LIBRARY_PATH comes before DT_RUNPATH, and another libtorch there gives wrong results without an error.
+    if !folders.is_empty() {
+        let tags = if inputs.deployment.swappable { "--enable-new-dtags" } else { "--disable-new-dtags" };
+        plan.linker_args(inputs.bare_linker, &[tags]);
+    }
+    Ok(())
+}

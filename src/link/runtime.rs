@@ -1,0 +1,26 @@
+//! The C++ runtime, which kernels and a static libtorch need.
+
+use crate::base::Os;
+use crate::context::Variables;
+use crate::package::cargo_layout;
+use crate::plan::Plan;
+
+/// Links the C++ runtime that `cc` would: `CXXSTDLIB`, or the platform's own. An empty value means none.
+pub(crate) fn link_cxx(env: &Variables, os: Os, plan: &mut Plan) {
+    let default = match os {
+        Os::Windows => "",
+        Os::Apple => "c++",
+        Os::Linux | Os::Other => "stdc++",
+    };
+    let is_static = cargo_layout::is_static_program(env);
+    let chosen = env.raw("CXXSTDLIB").map(|name| name.to_string_lossy());
+    match chosen.as_deref().map_or(default, str::trim) {
+        "" => {}
+        name if is_static && !name.contains('=') => plan.library(format!("static:-bundle={name}")),
+        name => plan.library(name),
+    }
+    // Before glibc 2.34 these are libraries of their own, which C++ code and the static CUDA runtime need.
+    if os == Os::Linux && !is_static {
+        ["dl", "rt", "pthread"].into_iter().for_each(|name| plan.library(name));
+    }
+}

@@ -1,0 +1,69 @@
+//! What cargo and rustc will do with a plan: which linker runs, and where the programs end up.
+
+use std::path::{Path, PathBuf};
+
+use super::description::Package;
+use crate::base::{Code, Finding, Os, Result, files};
+use crate::context::{Context, Journal, Machine, Variables};
+
+/// Whether rustc runs a linker itself, which would reject `-Xlinker`.
+pub(crate) fn has_bare_linker(env: &Variables) -> bool {
+    let flags = env.cargo("CARGO_ENCODED_RUSTFLAGS").split('\x1f').map(|flag| flag.trim_start_matches("-C"));
+    let from_flags = flags.filter_map(|flag| flag.strip_prefix("linker=")).next_back();
+    let name = files::name(Path::new(from_flags.unwrap_or(env.cargo("RUSTC_LINKER")))).to_ascii_lowercase();
+    let last_word = name.split('.').next().and_then(|stem| stem.rsplit('-').next());
+    matches!(last_word, Some("ld" | "lld" | "ld64" | "mold"))
+}
+
+pub(crate) fn is_static_program(env: &Variables) -> bool {
+    env.cargo("CARGO_CFG_TARGET_FEATURE").split(',').any(|feature| feature == "crt-static")
+}
+
+/// Cargo locks each profile's folder with a file. That marks the folder in every layout that it has had.
+pub(crate) fn is_profile_dir(dir: &Path) -> bool {
+    [".cargo-lock", ".cargo-build-lock", ".cargo-artifact-lock"].iter().any(|lock| dir.join(lock).exists())
+}
+
+/// Watches what is in the package's folder, but not the build output that may be there too.
+pub(crate) fn watch_package(machine: &Machine, journal: &Journal) {
+    let holds_output = |entry: &Path| machine.out_dir().is_ok_and(|dir| dir.starts_with(entry));
+    for entry in files::list(&machine.package_dir) {
+        let is_output = holds_output(&entry) || entry.join("CACHEDIR.TAG").exists();
+        if entry.exists() && !is_output && !files::name(&entry).starts_with('.') {
+            journal.watch(entry);
+        }
+    }
+}
+
+/// The folders that programs, tests and examples are written to.
+pub(crate) fn program_dirs(context: &Context, package: &Package) -> Result<Vec<PathBuf>> {
+    let Context { env, machine, journal, .. } = context;
+    let out_dir = machine.out_dir()?;
+    let Some(built_in) = out_dir.ancestors().find(|dir| is_profile_dir(dir)) else {
+        let finding = Finding::warning(Code::NoRpath, "the DLLs were not put beside the program")
+            .why(format!("{} is not inside one of cargo's target folders", out_dir.display()))
+            .fix("put libtorch's DLLs on PATH, and set CUDA_LINK_STAGE_DLLS=0");
+        journal.warn(finding);
+        return Ok(Vec::new());
+    };
+    // `build.build-dir` moves OUT_DIR away from the programs.
+    let from_metadata = || {
+        let folders = package.split_folders.as_ref()?;
+        Some(folders.target.join(built_in.strip_prefix(&folders.build).ok()?))
+    };
+    let moved = from_library_path(env, machine, built_in).or_else(from_metadata);
+    let shipped_in = moved.map_or(built_in.to_owned(), |dir| files::tidy(&dir));
+    let mut dirs = vec![shipped_in.clone(), shipped_in.join("examples")];
+    dirs.extend(["deps", "examples"].map(|name| built_in.join(name)).into_iter().filter(|dir| dir.is_dir()));
+    Ok(files::unique(dirs))
+}
+
+/// Cargo puts the host's program folder on this script's library path, also for a package from a registry.
+fn from_library_path(env: &Variables, machine: &Machine, built_in: &Path) -> Option<PathBuf> {
+    let Machine { host, target, .. } = machine;
+    let variable = if host.os == Os::Apple { "DYLD_FALLBACK_LIBRARY_PATH" } else { host.library_path_variable() };
+    let (listed, profile) = (env.split(env.untracked(variable)?), files::name(built_in));
+    let for_host = listed.into_iter().find(|dir| dir.ends_with(&profile) && is_profile_dir(dir))?;
+    let has_triple_folder = files::parent(built_in).ends_with(&target.triple);
+    Some(if has_triple_folder { files::parent(&for_host).join(&target.triple).join(profile) } else { for_host })
+}

@@ -1,0 +1,59 @@
+//! What a build script can know of its own package.
+
+use std::path::PathBuf;
+
+use semver::Version;
+
+use super::choices::Choices;
+use crate::base::Finding;
+
+/// Whether torch-sys is part of this build, from the weakest evidence to the strongest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum TorchSys {
+    #[default]
+    Absent,
+    /// Only behind a feature that is off.
+    SwitchedOff,
+    /// Only through a dev-dependency.
+    TestsOnly,
+    /// Through another crate or on some targets, where features that a build script cannot see decide.
+    Possible,
+    Certain,
+}
+
+impl TorchSys {
+    pub fn may_be_linked(self) -> bool {
+        self >= TorchSys::TestsOnly
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Package {
+    /// Other packages can link this one.
+    pub has_library: bool,
+    pub has_program: bool,
+    pub torch_sys: TorchSys,
+    pub tch_version: Option<Version>,
+    /// tch's `download-libtorch` feature is on.
+    pub downloads: bool,
+    /// tch's `doc-only` feature is on.
+    pub doc_only: bool,
+    pub choices: Choices,
+    /// The keys of its manifest that are not understood.
+    pub faults: Vec<Finding>,
+    pub split_folders: Option<SplitFolders>,
+}
+
+/// Cargo's two folders, where `build.build-dir` makes them differ.
+#[derive(Clone, Debug)]
+pub(crate) struct SplitFolders {
+    pub build: PathBuf,
+    pub target: PathBuf,
+}
+
+impl Package {
+    /// Whether torch-sys will fetch a libtorch when no variable names one.
+    pub fn awaits_download(&self) -> bool {
+        self.downloads && self.torch_sys.may_be_linked() && !self.doc_only
+    }
+}

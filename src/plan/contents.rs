@@ -1,0 +1,43 @@
+//! All that one call will tell cargo and put on the disk.
+
+use std::path::PathBuf;
+
+use super::directive::Directive;
+use super::record::Record;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Plan {
+    pub directives: Vec<Directive>,
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+    /// DLLs to put beside the programs, and the folders where those are.
+    pub dlls: Vec<PathBuf>,
+    pub program_dirs: Vec<PathBuf>,
+    pub record: Record,
+}
+
+impl Plan {
+    /// Passes each argument to the linker whole. `-Wl,` would split it at commas.
+    pub fn linker_args(&mut self, bare_linker: bool, args: &[&str]) {
+        for &arg in args {
+            self.directives.extend((!bare_linker).then(|| Directive::Arg("-Xlinker".into())));
+            self.directives.push(Directive::Arg(arg.into()));
+        }
+    }
+
+    pub fn search(&mut self, dir: impl Into<PathBuf>) {
+        self.directives.push(Directive::Search(dir.into()));
+    }
+
+    /// `spec` is what follows `rustc-link-lib=`.
+    pub fn library(&mut self, spec: impl Into<String>) {
+        self.directives.push(Directive::Library(spec.into()));
+    }
+
+    pub fn append(&mut self, mut other: Plan) {
+        self.directives.append(&mut other.directives);
+        self.files.append(&mut other.files);
+        self.dlls.append(&mut other.dlls);
+        self.program_dirs.append(&mut other.program_dirs);
+        self.record.append(other.record);
+    }
+}

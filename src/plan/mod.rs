@@ -1,0 +1,11 @@
+//! Directives and files as values, and their one writer.
+
+mod contents;
+mod directive;
+mod record;
+mod stage;
+pub(crate) mod writer;
+
+pub(crate) use contents::Plan;
+pub(crate) use directive::{Directive, path_text, refuse};
+pub(crate) use record::Record;
