@@ -7,7 +7,7 @@ use object::{LittleEndian as LE, U16, U32, U64};
 
 use super::description::Binary;
 use super::source::Source;
-use super::{elf, pe};
+use super::{elf_symbols, pe};
 use crate::base::Os;
 
 const MAGIC: u32 = 0xba55_ed50;
@@ -32,7 +32,7 @@ impl DeviceCode {
 fn section(source: &Source, os: Os, name: &str) -> io::Result<Option<(u64, u64)>> {
     match os {
         Os::Windows => Ok(pe::Image::parse(source)?.named_section(name)),
-        _ => elf::named_section(source, name),
+        _ => elf_symbols::named_section(source, name),
     }
 }
 

@@ -2,8 +2,9 @@
 
 pub(crate) mod coff_object;
 mod description;
-pub(crate) mod elf;
+mod elf;
 pub(crate) mod elf_objects;
+mod elf_symbols;
 pub(crate) mod fatbin;
 pub(crate) mod import_library;
 pub(crate) mod ld_cache;
@@ -14,5 +15,6 @@ mod read;
 mod source;
 
 pub(crate) use description::Binary;
+pub(crate) use elf_symbols::{NeededVersions, Symbols};
 pub(crate) use names::short_name;
 pub(crate) use read::{imports, read, visit_exports};

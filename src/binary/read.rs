@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::description::{Binary, Import};
 use super::source::{Source, damaged};
-use super::{elf, macho, pe};
+use super::{elf, elf_symbols, macho, pe};
 use crate::base::{Cpu, Os};
 
 /// `preferred` picks the slice of a universal Mach-O file.
@@ -27,7 +27,7 @@ pub(crate) fn imports(binary: &Binary) -> io::Result<Vec<Import>> {
     match binary.os {
         Os::Windows => pe::Image::parse(&source)?.imports(),
         Os::Apple => macho::Image::parse(&source, binary.cpu)?.imports(),
-        Os::Linux | Os::Other => elf::imports(&source),
+        Os::Linux | Os::Other => elf_symbols::imports(&source),
     }
 }
 
@@ -37,6 +37,6 @@ pub(crate) fn visit_exports(binary: &Binary, visit: &mut dyn FnMut(&[u8])) -> io
     match binary.os {
         Os::Windows => pe::Image::parse(&source)?.visit_exports(visit).map(|()| true),
         Os::Apple => macho::Image::parse(&source, binary.cpu)?.visit_exports(visit),
-        Os::Linux | Os::Other => elf::visit_exports(&source, visit).map(|()| true),
+        Os::Linux | Os::Other => elf_symbols::visit_exports(&source, visit).map(|()| true),
     }
 }

@@ -47,13 +47,14 @@ impl<'a> ReadRef<'a> for &'a Source {
         if size > MAX_TABLE { Err(()) } else { self.cache.read_bytes_at(offset, size) }
     }
 
-    /// The cache's own search gives up at 4 KiB, and Nix and Bazel write longer rpaths.
+    /// The cache's own search gives up at 4 KiB, and Nix and Bazel write longer rpaths. Most names are short.
     fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {
-        let range = range.start..range.end.min(self.size);
-        self.cache.read_bytes_at_until(range.clone(), delimiter).or_else(|()| {
-            let bytes = self.read_bytes_at(range.start, range.end.saturating_sub(range.start).min(MAX_STRING))?;
-            bytes.read_bytes_at_until(0..bytes.len() as u64, delimiter)
-        })
+        let available = range.end.min(self.size).saturating_sub(range.start);
+        let within = |size: u64| {
+            let bytes = self.read_bytes_at(range.start, size.min(available)).ok()?;
+            Some(&bytes[..bytes.iter().position(|&byte| byte == delimiter)?])
+        };
+        [32, 256, 4096, MAX_STRING].into_iter().find_map(within).ok_or(())
     }
 }
 
@@ -84,6 +85,11 @@ impl Source {
 
     pub fn value<T: Pod>(&self, offset: u64) -> io::Result<&T> {
         self.read_at(offset).map_err(truncated)
+    }
+
+    /// One item of the array at `start`.
+    pub fn item<T: Pod>(&self, start: u64, index: u64) -> io::Result<&T> {
+        self.value(start.saturating_add(index.saturating_mul(size_of::<T>() as u64)))
     }
 
     pub fn array<T: Pod>(&self, offset: u64, count: usize) -> io::Result<&[T]> {

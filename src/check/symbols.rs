@@ -6,8 +6,7 @@ use std::io;
 
 use super::closure::REDISTRIBUTABLE;
 use crate::base::{Code, Finding, Os, Result, Severity};
-use crate::binary::elf::{NeededVersions, Symbols};
-use crate::binary::{self, Binary};
+use crate::binary::{self, Binary, NeededVersions, Symbols};
 use crate::loader::{Closure, Route, provider};
 
 /// Names the file that a read failed on.

@@ -6,8 +6,7 @@ use std::path::Path;
 use super::deployment::Deployment;
 use super::platform::{Anchor, Library, Role};
 use crate::base::{Code, Finding, Os, Result};
-use crate::binary::elf::Symbols;
-use crate::binary::import_library;
+use crate::binary::{Symbols, import_library};
 use crate::context::Journal;
 
 /// Symbols that have long been exported. They are tried first, so that a program survives an upgrade in place.

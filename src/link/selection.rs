@@ -77,7 +77,7 @@ pub(crate) fn select(context: &Context, system: &System, needs: Needs<'_>, deplo
 
     let mut selection = selector.selection;
     selection.findings.extend(check_closure(&selection.closure, system, deployment));
-    for library in selection.closure.installed(system) {
+    for library in selection.closure.installed() {
         let path = &library.binary.path;
         context.journal.note(format!("libraries: {} is {} ({:?})", library.name, path.display(), library.route));
         context.journal.watch(path);

@@ -26,13 +26,13 @@ pub(crate) fn plan(context: &Context, system: &System, request: &Request, select
         libraries,
         left_out: selection.left_out.clone(),
         deployment,
-        run_dirs: run_dirs(closure, system),
+        run_dirs: run_dirs(closure),
         bare_linker: cargo_layout::has_bare_linker(&context.env),
         elf_flags: closure.loaded.first().map_or(0, |library| library.binary.elf_flags),
         work_dir: context.machine.work_dir()?,
     })?;
-    let installed: Vec<_> = closure.installed(system).map(|library| library.binary.path.clone()).collect();
-    for folder in files::unique(closure.installed(system).map(|library| library.folder().to_owned()).collect()) {
+    let installed: Vec<_> = closure.installed().map(|library| library.binary.path.clone()).collect();
+    for folder in files::unique(closure.installed().map(|library| library.folder().to_owned()).collect()) {
         plan.directives.push(Directive::Env(LINKED_FROM, path_text(&folder)?.to_owned()));
     }
     plan.record = record(deployment, &installed);
@@ -44,15 +44,15 @@ pub(crate) fn plan(context: &Context, system: &System, request: &Request, select
 }
 
 /// The dependencies that the program has to name itself, so that these copies load whatever the environment says.
-fn helped<'a>(closure: &'a Closure, system: &'a System) -> impl Iterator<Item = &'a Loaded> {
-    let is_dependency = |library: &&Loaded| system.target.os == Os::Linux && library.route != Route::Root;
+fn helped(closure: &Closure) -> impl Iterator<Item = &Loaded> {
+    let is_dependency = |library: &&Loaded| library.binary.os == Os::Linux && library.route != Route::Root;
     let needs_help = |library: &&Loaded| library.exposed || provider::is_compiler_runtime(&library.name);
-    closure.installed(system).filter(is_dependency).filter(needs_help)
+    closure.installed().filter(is_dependency).filter(needs_help)
 }
 
-fn run_dirs(closure: &Closure, system: &System) -> Vec<PathBuf> {
-    let direct = closure.installed(system).filter(|library| matches!(library.route, Route::Root | Route::Added));
-    files::unique(direct.chain(helped(closure, system)).map(|library| library.folder().to_owned()).collect())
+fn run_dirs(closure: &Closure) -> Vec<PathBuf> {
+    let direct = closure.installed().filter(|library| matches!(library.route, Route::Root | Route::Added));
+    files::unique(direct.chain(helped(closure)).map(|library| library.folder().to_owned()).collect())
 }
 
 fn libraries(selection: &Selection, system: &System) -> Vec<Library> {
@@ -61,7 +61,7 @@ fn libraries(selection: &Selection, system: &System) -> Vec<Library> {
         let loaded = files.shared.as_ref().and_then(|path| selection.closure.get(&files::real(path).to_string_lossy()));
         libraries.push(library(system, name.clone(), &files.link, loaded, *role));
     }
-    for loaded in helped(&selection.closure, system) {
+    for loaded in helped(&selection.closure) {
         let name = names::link_name(loaded.name.as_ref());
         libraries.push(library(system, name, &loaded.binary.path, Some(loaded), Role::Kept));
     }

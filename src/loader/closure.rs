@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::provider::{Provider, is_driver_folder};
+use super::provider::Provider;
 use super::system::System;
 use crate::base::{Os, files};
 use crate::binary::{Binary, short_name};
@@ -33,6 +33,7 @@ pub(crate) struct Loaded {
     /// Other names that lead to the same file, as conda's libblas and liblapack both lead to OpenBLAS.
     pub aliases: Vec<String>,
     pub route: Route,
+    pub provider: Provider,
     pub parent: Option<usize>,
     /// Some library asks for it in a way that may fail, or that a variable can redirect.
     pub exposed: bool,
@@ -41,12 +42,6 @@ pub(crate) struct Loaded {
 impl Loaded {
     pub fn folder(&self) -> &Path {
         files::parent(&self.binary.path)
-    }
-
-    pub fn provider(&self, system: &System) -> Provider {
-        let is_in_system =
-            self.route == Route::System || system.is_default_folder(self.folder()) || is_driver_folder(self.folder());
-        Provider::of_found(system.target.os, &self.name, is_in_system)
     }
 }
 
@@ -79,8 +74,8 @@ impl Closure {
     }
 
     /// The libraries that come with neither the system nor the driver.
-    pub fn installed<'a>(&'a self, system: &'a System) -> impl Iterator<Item = &'a Loaded> {
-        self.loaded.iter().filter(|library| library.provider(system) == Provider::Install)
+    pub fn installed(&self) -> impl Iterator<Item = &Loaded> {
+        self.loaded.iter().filter(|library| library.provider == Provider::Install)
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
@@ -104,7 +99,7 @@ impl Closure {
         names.join(" -> ")
     }
 
-    pub(super) fn add(&mut self, binary: Binary, name: String, route: Route, parent: Option<usize>) {
+    pub(super) fn add(&mut self, system: &System, binary: Binary, name: String, route: Route, parent: Option<usize>) {
         let index = self.loaded.len();
         let real = files::real(&binary.path).to_string_lossy().into_owned();
         // One file under two names is loaded once.
@@ -115,7 +110,9 @@ impl Closure {
         }
         let answers_to = [name.clone(), binary.name(), real];
         let exposed = !matches!(route, Route::Root | Route::Rpath | Route::FullPath);
-        self.loaded.push(Loaded { binary, name, aliases: Vec::new(), route, parent, exposed });
+        let is_in_system = route == Route::System || system.owns(files::parent(&binary.path));
+        let provider = Provider::of_found(system.target.os, &name, is_in_system);
+        self.loaded.push(Loaded { binary, name, aliases: Vec::new(), route, provider, parent, exposed });
         for name in answers_to {
             let key = self.key(&name);
             self.names.entry(key).or_insert(index);

@@ -31,7 +31,7 @@ impl<'a> Loader<'a> {
     pub fn resolve(&self, roots: &[Binary]) -> Closure {
         let mut closure = Closure::default();
         for root in roots {
-            closure.add(root.clone(), root.name(), Route::Root, None);
+            closure.add(self.system, root.clone(), root.name(), Route::Root, None);
         }
         let mut index = 0;
         while let Some(library) = closure.loaded.get(index) {
@@ -82,9 +82,12 @@ impl<'a> Loader<'a> {
             if os == Os::Linux && known.name != name && !known.aliases.iter().any(|alias| alias == name) {
                 known.aliases.push(name.to_owned());
             }
-            let binary = &closure.loaded[asker].binary;
-            let reached = order::expand_all(binary, &binary.rpath, binary).iter().any(|dir| dir.join(name).is_file());
-            closure.loaded[index].exposed |= !reached;
+            if !known.exposed && known.provider == Provider::Install {
+                let binary = &closure.loaded[asker].binary;
+                let reached =
+                    order::expand_all(binary, &binary.rpath, binary).iter().any(|dir| dir.join(name).is_file());
+                closure.loaded[index].exposed = !reached;
+            }
             return;
         }
         let mut missing = Missing { name: name.to_owned(), needed_by: asker, sought: Vec::new(), foreign: Vec::new() };
@@ -95,7 +98,13 @@ impl<'a> Loader<'a> {
                 Ok(binary) if (binary.os, binary.cpu) != (os, self.system.target.cpu) => missing.foreign.push(binary),
                 Ok(binary) => {
                     let own = route == Route::FullPath || !self.system.is_default_folder(files::parent(&path));
-                    return closure.add(binary, name.to_owned(), if own { route } else { Route::System }, Some(asker));
+                    return closure.add(
+                        self.system,
+                        binary,
+                        name.to_owned(),
+                        if own { route } else { Route::System },
+                        Some(asker),
+                    );
                 }
                 Err(_) if closure.damaged.iter().any(|(known, _)| *known == path) => return,
                 Err(error) => return closure.damaged.push((path, error)),

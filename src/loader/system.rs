@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::provider::is_driver_folder;
 use crate::base::{Os, Target, files};
-use crate::binary::ld_cache::LdCache;
+use crate::binary::ld_cache::{self, LdCache};
 use crate::context::Machine;
 
 pub(crate) struct System {
@@ -33,7 +33,7 @@ impl System {
             }
         };
         let uses_cache = visible && matches!(target.os, Os::Linux | Os::Other);
-        let cache = uses_cache.then(|| LdCache::read(&root.join("etc/ld.so.cache"))).flatten();
+        let cache = uses_cache.then(|| ld_cache::read(&root.join("etc/ld.so.cache"))).flatten();
         let configured = if uses_cache && cache.is_none() { configured_folders(machine) } else { Vec::new() };
         System { target: target.clone(), visible, folders, cache, configured, root }
     }
@@ -44,14 +44,19 @@ impl System {
 
     /// The files that the loader tries for `name` when nothing else leads to it.
     pub fn candidates(&self, name: &str) -> Vec<PathBuf> {
-        let cached = self.cache.iter().flat_map(|cache| cache.paths(name));
+        let cached = self.cache.iter().filter_map(|cache| cache.get(name)).flatten();
         let cached = cached.map(|path| self.root.join(path.trim_start_matches('/')));
         cached.chain(self.configured.iter().chain(&self.folders).map(|dir| dir.join(name))).collect()
     }
 
+    /// Whether what is in this folder is the machine's own business.
+    pub fn owns(&self, dir: &Path) -> bool {
+        is_driver_folder(dir) || self.is_default_folder(dir)
+    }
+
     /// Those of `dirs` that may go in an rpath.
     pub fn usable(&self, mut dirs: Vec<PathBuf>) -> Vec<PathBuf> {
-        dirs.retain(|dir| dir.has_root() && dir.is_dir() && !self.is_default_folder(dir) && !is_driver_folder(dir));
+        dirs.retain(|dir| dir.has_root() && dir.is_dir() && !self.owns(dir));
         files::unique(dirs)
     }
 }

@@ -1,6 +1,6 @@
 use super::{for_seeds, images, pick};
 use crate::base::Cpu;
-use crate::binary::elf::Symbols;
+use crate::binary::Symbols;
 use crate::binary::{self, elf_objects, fatbin, import_library};
 
 fn samples() -> Vec<Vec<u8>> {

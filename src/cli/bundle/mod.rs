@@ -62,7 +62,7 @@ fn libraries(context: &Context, system: &System, closure: &Closure) -> (Contents
     let (mut contents, mut unlicensed) = (Contents::default(), Vec::new());
     let mut finder = licences::Finder::new(&context.machine, &context.tools);
     for library in closure.loaded.iter().skip(1) {
-        if matches!(library.provider(system), Provider::Os | Provider::Driver) {
+        if matches!(library.provider, Provider::Os | Provider::Driver) {
             continue;
         }
         let name = files::name(library.name.as_ref());

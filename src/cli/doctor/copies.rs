@@ -37,7 +37,7 @@ pub(super) fn check(closure: &Closure, system: &System, variable: &[PathBuf], in
     let loader = Loader::new(system);
     let (mut findings, mut told) = (Vec::new(), HashSet::new());
     for library in closure.loaded.iter().filter(|library| library.route != Route::System) {
-        if matches!(library.provider(system), Provider::Os | Provider::Driver) {
+        if matches!(library.provider, Provider::Os | Provider::Driver) {
             continue;
         }
         let (picked, file) = (&library.binary.path, files::name(library.name.as_ref()));
