@@ -56,7 +56,7 @@ pub use api::toolkit::Toolkit;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main as __cli_main;
-pub use discover::torch::Backend;
+pub use discover::Backend;
 pub use kernels::Output;
 pub use package::Rpath;
 pub use semver::Version;

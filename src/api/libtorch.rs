@@ -6,7 +6,7 @@ use semver::Version;
 
 use super::call;
 use super::error::Error;
-use crate::discover::torch::{self, Backend};
+use crate::discover::{Backend, torch};
 use crate::package;
 
 /// An installed libtorch: its paths, version, C++ ABI and backend.

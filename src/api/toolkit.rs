@@ -6,8 +6,7 @@ use semver::Version;
 
 use super::call;
 use super::error::Error;
-use crate::discover::cuda::{self, Need};
-use crate::discover::torch;
+use crate::discover::{Need, cuda, torch};
 use crate::kernels::toolchain::nvcc;
 
 /// An installed CUDA toolkit. One that has libraries but no compiler serves for linking.

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use super::text;
 
 /// The largest text file that is read. The largest real one, `cuda.h`, has about 1 MiB.
-pub(crate) const MAX_TEXT: u64 = 16 << 20;
+const MAX_TEXT: u64 = 16 << 20;
 
 /// Opens a regular file. Opening a pipe would wait for ever.
 pub(crate) fn open(path: &Path) -> io::Result<File> {

@@ -12,8 +12,7 @@ pub(crate) fn kill(root: u32) {
     while !generation.is_empty() {
         generation.iter().for_each(|&id| signal(id, libc::SIGSTOP));
         tree.append(&mut generation);
-        let children = processes().into_iter().filter(|own| tree.contains(&own.parent) && !tree.contains(&own.id));
-        generation = children.map(|child| child.id).collect();
+        generation = children_of(&tree).into_iter().filter(|child| !tree.contains(child)).collect();
     }
     tree.iter().for_each(|&id| signal(id, libc::SIGKILL));
 }
@@ -32,33 +31,28 @@ fn signal(id: u32, signal: libc::c_int) {
     }
 }
 
-#[cfg(unix)]
-struct Process {
-    id: u32,
-    parent: u32,
-}
-
 /// From `/proc`, since a small container has no `ps`.
 #[cfg(target_os = "linux")]
-fn processes() -> Vec<Process> {
-    let read = |dir: PathBuf| {
-        let id = dir.file_name()?.to_str()?.parse().ok()?;
+fn children_of(parents: &[u32]) -> Vec<u32> {
+    let is_child = |id: &u32| {
         // The line is `id (name) state parent …`, and the name may hold anything.
-        let stat = fs::read(dir.join("stat")).ok()?;
-        let parent = String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?;
-        Some(Process { id, parent })
+        let stat = String::from_utf8_lossy(&fs::read(format!("/proc/{id}/stat")).unwrap_or_default()).into_owned();
+        let parent = stat.rsplit_once(')').and_then(|(_, rest)| rest.split_whitespace().nth(1)?.parse().ok());
+        parent.is_some_and(|parent| parents.contains(&parent))
     };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| read(entry.path())).collect()
+    let entries = super::files::list("/proc".as_ref());
+    entries.iter().filter_map(|dir| super::files::name(dir).parse().ok()).filter(is_child).collect()
 }
 
 #[cfg(all(unix, not(target_os = "linux")))]
-fn processes() -> Vec<Process> {
-    let listed = std::process::Command::new("ps").args(["-A", "-o", "pid=", "-o", "ppid="]).output();
-    let read = |line: &str| {
-        let (id, parent) = line.trim().split_once(' ')?;
-        Some(Process { id: id.parse().ok()?, parent: parent.trim().parse().ok()? })
-    };
-    String::from_utf8_lossy(&listed.map(|output| output.stdout).unwrap_or_default()).lines().filter_map(read).collect()
+fn children_of(parents: &[u32]) -> Vec<u32> {
+    let parents: Vec<_> = parents.iter().map(u32::to_string).collect();
+    let listed = std::process::Command::new("pgrep").args(["-P", &parents.join(",")]).output();
+    ids(&String::from_utf8_lossy(&listed.map(|output| output.stdout).unwrap_or_default()))
+}
+
+fn ids(list: &str) -> Vec<u32> {
+    list.split_whitespace().filter_map(|id| id.parse().ok()).collect()
 }
 
 /// Where Linux lists the children that the calling thread has started. No other system tells threads apart.
@@ -67,5 +61,5 @@ pub(crate) fn children_list() -> Option<PathBuf> {
 }
 
 pub(crate) fn kill_listed(list: &Path) {
-    fs::read_to_string(list).unwrap_or_default().split_whitespace().filter_map(|id| id.parse().ok()).for_each(kill);
+    ids(&fs::read_to_string(list).unwrap_or_default()).into_iter().for_each(kill);
 }

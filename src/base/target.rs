@@ -45,13 +45,9 @@ pub(crate) struct Target {
 
 impl Target {
     pub fn parse(triple: &str) -> Target {
-        let has = |part| triple.split('-').any(|own| own == part);
-        let os = match () {
-            () if has("windows") => Os::Windows,
-            () if has("apple") => Os::Apple,
-            () if has("linux") => Os::Linux,
-            () => Os::Other,
-        };
+        let systems = [("windows", Os::Windows), ("apple", Os::Apple), ("linux", Os::Linux)];
+        let os =
+            systems.into_iter().find(|(name, _)| triple.split('-').any(|part| part == *name)).unwrap_or_default().1;
         let cpu = match triple.split('-').next().unwrap_or_default() {
             "x86_64" | "x86_64h" => Cpu::X86_64,
             "aarch64" | "arm64e" => Cpu::Aarch64,

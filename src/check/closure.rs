@@ -6,6 +6,8 @@ use crate::loader::{Closure, Missing, Provider, System, provider};
 pub(super) const REDISTRIBUTABLE: &str =
     "install the latest Microsoft Visual C++ Redistributable (vc_redist.x64.exe, or vc_redist.arm64.exe)";
 
+type Advice<'a> = &'a dyn Fn(&Missing) -> String;
+
 /// The missing libraries that ought to be here.
 pub(crate) fn absent<'a>(closure: &'a Closure, system: &System) -> Vec<&'a Missing> {
     // Nix and Guix have no default folders: there the compiler driver supplies the system's libraries.
@@ -20,21 +22,16 @@ pub(crate) fn absent<'a>(closure: &'a Closure, system: &System) -> Vec<&'a Missi
 }
 
 /// Every library that is damaged or absent. `fix` gives the advice for one that is absent.
-pub(crate) fn loadable(
-    closure: &Closure,
-    system: &System,
-    severity: Severity,
-    fix: &dyn Fn(&Missing) -> String,
-) -> Vec<Finding> {
+pub(crate) fn loadable(closure: &Closure, system: &System, severity: Severity, fix: Advice<'_>) -> Vec<Finding> {
     let mut findings: Vec<_> = closure.damaged.iter().map(|(path, error)| Finding::unreadable(path, error)).collect();
     let is_runtime = |missing: &&Missing| system.target.os == Os::Windows && provider::is_vc_runtime(&missing.name);
     let (runtime, others): (Vec<_>, Vec<_>) = absent(closure, system).into_iter().partition(is_runtime);
     if !runtime.is_empty() {
         let names: Vec<_> = runtime.iter().map(|missing| missing.name.as_str()).collect();
-        let finding =
-            Finding::new(severity, Code::VcRuntime, "the Microsoft Visual C++ Redistributable is missing or too old")
-                .why(format!("Windows has no {}, and blames whichever DLL asks for it", names.join(", ")))
-                .fix(REDISTRIBUTABLE);
+        let what = "the Microsoft Visual C++ Redistributable is missing or too old";
+        let finding = Finding::new(severity, Code::VcRuntime, what)
+            .why(format!("Windows has no {}, and blames whichever DLL asks for it", names.join(", ")))
+            .fix(REDISTRIBUTABLE);
         findings.push(finding);
     }
     for missing in others {

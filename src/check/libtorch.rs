@@ -3,11 +3,11 @@
 use crate::base::{Code, Finding, Os, Result, Target};
 use crate::binary::Binary;
 use crate::context::Machine;
-use crate::discover::torch::{Backend, Libtorch, Source};
+use crate::discover::{Backend, Libtorch, Source};
 
 pub(crate) fn supported_target(target: &Target) -> Result<()> {
-    let fault =
-        Finding::fault(Code::UnsupportedTarget, format!("libtorch and CUDA cannot be linked for {}", target.triple));
+    let what = format!("libtorch and CUDA cannot be linked for {}", target.triple);
+    let fault = Finding::fault(Code::UnsupportedTarget, what);
     if target.is_mingw() {
         return Err(fault
             .why("their Windows builds have Microsoft's C++ ABI, which MinGW's compiler and linker do not share")

@@ -4,7 +4,7 @@ use semver::Version;
 
 use crate::base::{Code, Finding, Severity, Target, text};
 use crate::context::{Machine, Variables};
-use crate::discover::torch::{Libtorch, Source};
+use crate::discover::{Libtorch, Source};
 use crate::package::{Package, TorchSys};
 
 pub(crate) const BYPASS: &str = "LIBTORCH_BYPASS_VERSION_CHECK";
@@ -79,10 +79,10 @@ pub(crate) fn abi(env: &Variables, host: &Target, libtorch: &Libtorch) -> Option
         return None;
     }
     let state = set.map_or("is not set, which torch-sys takes as 1".to_owned(), |set| format!("is {set:?}"));
-    let finding =
-        Finding::fault(Code::CxxAbi, format!("{} has the {age} C++ ABI, but {NAME} {state}", libtorch.summary()))
-            .why("the link would fail with undefined references to functions that take a std::string")
-            .fix(host.set_command(NAME, value));
+    let what = format!("{} has the {age} C++ ABI, but {NAME} {state}", libtorch.summary());
+    let finding = Finding::fault(Code::CxxAbi, what)
+        .why("the link would fail with undefined references to functions that take a std::string")
+        .fix(host.set_command(NAME, value));
     Some(finding)
 }
 

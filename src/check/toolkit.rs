@@ -1,8 +1,7 @@
 //! Whether a toolkit goes with the libtorch in the same program.
 
 use crate::base::{Code, Finding, Result};
-use crate::discover::cuda::Toolkit;
-use crate::discover::torch::Libtorch;
+use crate::discover::{Libtorch, Toolkit};
 
 pub(crate) fn same_major(toolkit: &Toolkit, libtorch: &Libtorch) -> Result<()> {
     let has = toolkit.version.major;

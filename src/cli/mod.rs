@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{ColorChoice, Parser};
 
+use crate::context::Context;
 use arguments::{Action, Arguments};
 use doctor::Examination;
 use project::{Project, Selector};
@@ -39,7 +40,8 @@ fn run(action: Action, selector: Selector) -> Result<ExitCode> {
             // A binary can be examined wherever it lies, even in a workspace that is broken or has many packages.
             let is_optional = binary.is_some() && selector.manifest_path.is_none() && selector.package.is_none();
             let project = Project::find(&selector).or_else(|error| if is_optional { Ok(None) } else { Err(error) })?;
-            let (context, bad_settings) = script_context::new(project.as_ref(), &selector, sysroot.as_deref())?;
+            let variables = script_context::variables(project.as_ref(), &selector, sysroot.as_deref())?;
+            let (context, bad_settings) = Context::new(variables);
             let mut exam = Examination::new(&context, project.as_ref(), require_gpu);
             exam.report_all(bad_settings);
             let report = doctor::examine(exam, binary.as_deref());

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 use toml_edit::{DocumentMut, Item};
 
 use super::project::{self, Project, Selector};
-use crate::base::{Finding, Target, files, process};
+use crate::base::{Target, files, process};
 use crate::context::{Context, PROBE_TIMEOUT, Variables};
 use crate::package::feature_variable;
 
@@ -59,12 +59,8 @@ impl CargoConfig {
     }
 }
 
-/// The shell's variables, cargo's `[env]` and cargo's own, as a context. The findings are its bad settings.
-pub(super) fn new(
-    project: Option<&Project>,
-    selector: &Selector,
-    sysroot: Option<&Path>,
-) -> Result<(Context, Vec<Finding>)> {
+/// The shell's variables, cargo's `[env]` and cargo's own.
+pub(super) fn variables(project: Option<&Project>, selector: &Selector, sysroot: Option<&Path>) -> Result<Variables> {
     let shell = Variables::current();
     let start = project.map_or_else(std::env::current_dir, |project| Ok(project.dir.clone()))?;
     let config = CargoConfig::read(&start, &shell)?;
@@ -90,12 +86,12 @@ pub(super) fn new(
     let from_shell = shell.untracked("CARGO_BUILD_TARGET").map(|name| name.to_string_lossy().into_owned());
     let triple = selector.target.clone().or(from_shell).or(config.target);
     let target = triple.map_or(host.clone(), |triple| Target::parse(&triple));
-    Ok(Context::new(Variables::new(variables, host, target)))
+    Ok(Variables::new(variables, host, target))
 }
 
 /// For a command that cannot go on with a bad setting.
 pub(super) fn require(project: &Project, selector: &Selector) -> Result<Context> {
-    let (context, bad_settings) = new(Some(project), selector, None)?;
+    let (context, bad_settings) = Context::new(variables(Some(project), selector, None)?);
     bad_settings.into_iter().next().map_or(Ok(context), |fault| Err(fault.into()))
 }
 

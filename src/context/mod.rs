@@ -27,13 +27,11 @@ pub(crate) struct Context {
 impl Context {
     /// Also returns the faults in our general settings, so that there is a context to report them from.
     pub fn new(env: Variables) -> (Context, Vec<Finding>) {
-        let mut faults = Vec::new();
         let mut machine = Machine::new(&env);
-        faults.extend(machine.read_sysroot(&env).err());
+        let bad_sysroot = machine.read_sysroot(&env).err();
         let (env, machine) = (Rc::new(env), Rc::new(machine));
         let mut tools = Tools::new(env.clone(), machine.clone());
-        faults.extend(tools.read_timeout().err());
-        faults.extend(env.flag("CUDA_LINK_DEBUG").err());
-        (Context { env, machine, tools, journal: Journal::default() }, faults)
+        let faults = [bad_sysroot, tools.read_timeout().err(), env.flag("CUDA_LINK_DEBUG").err()];
+        (Context { env, machine, tools, journal: Journal::default() }, faults.into_iter().flatten().collect())
     }
 }

@@ -40,11 +40,8 @@ impl Variables {
 
     /// A variable that must not rerun the script: one that cargo sets, or one that cannot change the result.
     pub fn untracked(&self, name: &str) -> Option<&OsStr> {
-        let value = match self.host.os {
-            Os::Windows => self.values.get(&name.to_ascii_uppercase()),
-            _ => self.values.get(name),
-        };
-        value.map(OsString::as_os_str)
+        let upper_case = (self.host.os == Os::Windows).then(|| name.to_ascii_uppercase());
+        self.values.get(upper_case.as_deref().unwrap_or(name)).map(OsString::as_os_str)
     }
 
     /// The text of a variable that cargo sets, or nothing.
@@ -63,8 +60,8 @@ impl Variables {
         let triple = &self.target.triple;
         let kind = if self.host.triple != *triple { "TARGET" } else { "HOST" };
         let underscored = triple.replace(['-', '.'], "_");
-        for name in [format!("{name}_{triple}"), format!("{name}_{underscored}"), format!("{kind}_{name}"), name.into()]
-        {
+        let forms = [format!("{name}_{triple}"), format!("{name}_{underscored}"), format!("{kind}_{name}")];
+        for name in forms.into_iter().chain([name.to_owned()]) {
             let Some(raw) = self.raw(&name) else { continue };
             let Some(raw) = raw.to_str() else {
                 return Err(Finding::fault(Code::BadValue, format!("{name} is {raw:?}, which is not UTF-8"))

@@ -11,9 +11,8 @@ pub(super) fn probe(context: &Context, name: &str) -> Option<pkg_config::Library
     dirs.extend(defaults.iter().flat_map(|pattern| context.machine.system_matches(pattern)));
     // The version is part of the name, so the file has to be found before pkg-config can be asked.
     let patterns = [format!("{name}-[0-9]*.pc"), format!("{name}.pc")];
-    let Some(file) =
-        dirs.iter().flat_map(|dir| patterns.iter().flat_map(|pattern| files::matching(dir, pattern))).next()
-    else {
+    let mut found = dirs.iter().flat_map(|dir| patterns.iter().flat_map(|pattern| files::matching(dir, pattern)));
+    let Some(file) = found.next() else {
         context.journal.note(format!("pkg-config: no {name} package"));
         return None;
     };

@@ -31,33 +31,34 @@ fn read(machine: &Machine, journal: &Journal, root: &Path, found_via: &str) -> O
 
 /// Fails only for a variable that names something else.
 pub(crate) fn search(context: &Context, needs_compiler: bool, libtorch: Option<&Libtorch>) -> Result<Option<Rocm>> {
+    let Context { env, machine, tools, journal } = context;
     let usable = |root: &Path, via: &str| {
-        read(&context.machine, &context.journal, root, via).filter(|rocm| !needs_compiler || rocm.hipcc.is_some())
+        read(machine, journal, root, via).filter(|rocm| !needs_compiler || rocm.hipcc.is_some())
     };
     let chosen = |rocm: Rocm| {
-        context.journal.note(format!("rocm: chose {}, through {}", rocm.root.display(), rocm.found_via));
+        journal.note(format!("rocm: chose {}, through {}", rocm.root.display(), rocm.found_via));
         rocm
     };
     for name in ["ROCM_PATH", "ROCM_HOME", "HIP_PATH"] {
-        let Some(setting) = context.env.setting(name)? else { continue };
-        let root = context.machine.path(&setting.value);
+        let Some(setting) = env.setting(name)? else { continue };
+        let root = machine.path(&setting.value);
         return usable(&root, name).map(chosen).map(Some).ok_or_else(|| {
             Finding::fault(Code::ToolkitNotFound, format!("{setting}, which holds no ROCm"))
-                .why(setting.list_hint().unwrap_or(format!("expected {}", root.join("bin").join("hipcc").display())))
+                .why(setting.expected(root.join("bin").join("hipcc").display()))
                 .fix(format!("set {name} to the folder that has ROCm's `bin` and `lib` in it, or unset it"))
         });
     }
-    let environments = python::active_environments(&context.env);
+    let environments = python::active_environments(env);
     let mut sites: Vec<_> = environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)).collect();
     sites.extend(libtorch.into_iter().flat_map(|libtorch| libtorch.sites.clone()));
     let wheels = sites.iter().flat_map(|site| ["_rocm_sdk_devel", "_rocm_sdk_core"].map(|name| site.join(name)));
     let mut roots: Vec<_> = wheels.filter(|root| root.is_dir()).map(|root| (root, "the ROCm wheels")).collect();
     roots.extend(environments.into_iter().map(|(variable, prefix)| (prefix, variable)));
-    for hipcc in context.tools.on_path("hipcc") {
+    for hipcc in tools.on_path("hipcc") {
         let root = files::parent(files::parent(&files::real(&hipcc))).to_owned();
         roots.push((if root.ends_with("hip") { files::parent(&root).to_owned() } else { root }, "PATH"));
     }
-    let defaults = ["opt/rocm", "opt/rocm-*"].iter().flat_map(|pattern| context.machine.system_matches(pattern));
+    let defaults = ["opt/rocm", "opt/rocm-*"].iter().flat_map(|pattern| machine.system_matches(pattern));
     roots.extend(defaults.map(|root| (root, "the default folders")));
     let from_pkg_config =
         || usable(files::parent(pkg_config::probe(context, "amdhip64")?.link_paths.first()?), "pkg-config");

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::cache::Cache;
-use super::products::embed::Object;
 use super::schedule::{self, Ended};
 use super::scratch::Scratch;
 use super::sources;
@@ -28,18 +27,13 @@ fn object_name(unit: &Unit) -> String {
 }
 
 /// The units' objects, in `dir`.
-pub(super) fn objects(
-    context: &Context,
-    compiler: &Compiler,
-    units: Vec<Unit>,
-    dir: &Path,
-) -> Result<Vec<Object>, Faults> {
+pub(super) fn all(context: &Context, compiler: &Compiler, units: &[Unit], dir: &Path) -> Result<Vec<PathBuf>, Faults> {
     let Context { env, machine, journal, .. } = context;
     compiler.parts.iter().for_each(|part| journal.watch(part));
     let identity = compiler.identity(env);
     let mut cache = Cache::new(vec![machine.package_dir.clone(), machine.out_dir()?.to_owned()]);
     let mut jobs = Vec::new();
-    for unit in &units {
+    for unit in units {
         let (object, key) = (dir.join(object_name(unit)), digest::of(&(&identity, &unit.source, &unit.args)));
         let previous = cache.look_up(&object, &key);
         if !previous.is_fresh {
@@ -52,12 +46,7 @@ pub(super) fn objects(
     let outcome = if jobs.is_empty() { Ok(()) } else { run(context, compiler, &jobs, dir, &mut cache) };
     cache.inputs().iter().for_each(|input| sources::watch(machine, journal, input.as_ref()));
     outcome?;
-    let object = |unit: Unit| Object {
-        path: dir.join(object_name(&unit)),
-        source: unit.source,
-        architecture: unit.architecture,
-    };
-    Ok(units.into_iter().map(object).collect())
+    Ok(units.iter().map(|unit| dir.join(object_name(unit))).collect())
 }
 
 fn run(context: &Context, compiler: &Compiler, jobs: &[Job<'_>], dir: &Path, cache: &mut Cache) -> Result<(), Faults> {

@@ -9,7 +9,7 @@ use super::{compile, runtime, sources};
 use crate::base::{Code, Faults, Finding, Result};
 use crate::check;
 use crate::context::Context;
-use crate::discover::torch::{self, Backend, Libtorch};
+use crate::discover::{Backend, Libtorch, torch};
 use crate::link::Request;
 use crate::plan::{Directive, Plan, Record};
 
@@ -44,21 +44,20 @@ pub(crate) fn build(context: &Context, spec: &Spec, name: &str) -> Result<(Built
     for source in &sources {
         units.extend(toolchain.units(source, &options)?);
     }
-    let objects = compile::objects(context, toolchain.compiler(), units, &dir)?;
+    let mut objects = compile::all(context, toolchain.compiler(), &units, &dir)?;
 
     let files = if spec.output == Output::Library {
-        let mut members: Vec<_> = objects.into_iter().map(|object| object.path).collect();
         if let (Toolchain::Nvcc(nvcc), true) = (&toolchain, spec.separate) {
-            members.push(library::device_link(context, nvcc, &options, &dir, &members)?);
+            objects.push(library::device_link(context, nvcc, &options, &objects)?);
         }
-        let archive = library::archive(&context.tools, machine.target.os, &dir, name, &members)?;
+        let archive = library::archive(&context.tools, machine.target.os, &dir, name, &objects)?;
         plan.search(&dir);
         // Nothing refers to the objects of operators that register themselves.
         plan.library(format!("static{}={name}", if spec.torch { ":+whole-archive" } else { "" }));
         plan.append(runtime::plan(context, spec, &toolchain, torch)?);
         vec![archive]
     } else {
-        embedding.add_to(&mut plan, &sources, &objects)?
+        embedding.add_to(&mut plan, &sources, &Vec::from_iter(units.into_iter().zip(objects)))?
     };
     Ok(finish(Built { files, architectures: toolchain.architectures() }, plan, spec, name, &sources))
 }
@@ -75,7 +74,7 @@ fn output_name(name: &str) -> Result<&str> {
 }
 
 /// The libtorch to compile against, once it has passed the same checks as in `configure()`.
-fn checked_libtorch(context: &Context, spec: &Spec) -> Result<(Request, Libtorch), Faults> {
+fn checked_libtorch(context: &Context, spec: &Spec) -> Result<runtime::Torch, Faults> {
     let request = Request::new(context, &spec.choices)?;
     let libtorch = torch::search::require(context, request.package.torch_sys)?;
     if !matches!(libtorch.backend, Backend::Cuda | Backend::Hip) {

@@ -5,8 +5,7 @@ use super::toolchain::Toolchain;
 use super::toolchain::nvcc::Nvcc;
 use crate::base::{Code, Faults, Finding, Os, Result, files};
 use crate::context::{Context, Machine};
-use crate::discover::rocm::Rocm;
-use crate::discover::torch::{Backend, Libtorch};
+use crate::discover::{Backend, Libtorch, Rocm};
 use crate::link::locate::{self, LibraryFiles};
 use crate::link::platform::Role;
 use crate::link::selection::{self, Needs, Wanted};
@@ -15,18 +14,15 @@ use crate::loader::System;
 use crate::package::{Choices, cargo_layout};
 use crate::plan::Plan;
 
-/// `torch` is the libtorch that the kernels were compiled against, with the request that chose it.
-pub(super) fn plan(
-    context: &Context,
-    spec: &Spec,
-    toolchain: &Toolchain,
-    torch: Option<(Request, Libtorch)>,
-) -> Result<Plan, Faults> {
+/// The libtorch that the kernels are compiled against, and the request that chose it.
+pub(super) type Torch = (Request, Libtorch);
+
+pub(super) fn plan(context: &Context, spec: &Spec, chain: &Toolchain, torch: Option<Torch>) -> Result<Plan, Faults> {
     let Context { env, machine, journal, .. } = context;
     let (request, libtorch) = torch.unzip();
     let system = System::new(machine, &machine.target);
     let (mut plan, mut found, mut cuda_libs) = (Plan::default(), Vec::new(), Vec::new());
-    match toolchain {
+    match chain {
         Toolchain::Nvcc(nvcc) => {
             if spec.separate {
                 link_static(&mut plan, &system, nvcc, "cudadevrt");

@@ -6,7 +6,7 @@ use super::{fallbacks, shared};
 use crate::base::{Faults, Result};
 use crate::check;
 use crate::context::Context;
-use crate::discover::torch::{Backend, Libtorch};
+use crate::discover::{Backend, Libtorch};
 use crate::loader::System;
 use crate::package::{Choices, cargo_layout};
 use crate::plan::{Directive, Plan};
@@ -38,12 +38,10 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
     journal.admit(findings)?;
 
     let mut plan = facts(libtorch.as_ref(), choices.keeps_gpu());
-    match &libtorch {
-        Some(libtorch) if libtorch.is_static => {
-            plan.append(fallbacks::static_plan(context, &system, package, libtorch))
-        }
-        None if package.awaits_download() => plan.append(fallbacks::download_plan(context, choices)?),
-        _ => {}
+    if let Some(libtorch) = libtorch.as_ref().filter(|libtorch| libtorch.is_static) {
+        plan.append(fallbacks::static_plan(context, &system, package, libtorch));
+    } else if libtorch.is_none() && package.awaits_download() {
+        plan.append(fallbacks::download_plan(context, choices)?);
     }
     if let Some(selection) = selection {
         plan.append(shared::plan(context, &system, &request, &selection)?);

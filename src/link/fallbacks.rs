@@ -4,7 +4,7 @@ use super::{anchors, platform, runtime};
 use crate::base::{Code, Finding, Os, Result, Severity, files};
 use crate::check;
 use crate::context::Context;
-use crate::discover::torch::Libtorch;
+use crate::discover::Libtorch;
 use crate::loader::System;
 use crate::package::{Choices, Package, cargo_layout};
 use crate::plan::Plan;

@@ -7,9 +7,7 @@ use crate::binary::names::{bare_name, short_name};
 use crate::check;
 use crate::context::{Context, Machine};
 use crate::discover::cuda::layout::wheel_library_folders;
-use crate::discover::cuda::{self, Need};
-use crate::discover::torch::{Backend, Libtorch};
-use crate::discover::{python, rocm};
+use crate::discover::{Backend, Libtorch, Need, cuda, python, rocm};
 use crate::loader::{System, provider};
 use crate::package::cargo_layout::is_profile_dir;
 
@@ -116,8 +114,7 @@ pub(super) fn kept(machine: &Machine, libtorch: Option<&Libtorch>, name: &Path) 
         dirs = vec![files::parent(&machine.path(name)).to_owned()];
         Some(machine.path(name)).filter(|path| path.is_file())
     } else {
-        let packages: Vec<_> =
-            libtorch.iter().flat_map(|libtorch| &libtorch.sites).map(|site| site.join(name)).collect();
+        let packages: Vec<_> = libtorch.iter().flat_map(|own| &own.sites).map(|site| site.join(name)).collect();
         let extension = if target.os == Os::Windows { "_C*.pyd" } else { "_C*.so" };
         dirs.extend(packages.iter().flat_map(|package| [package.clone(), package.join("lib")]));
         let in_package = || packages.iter().flat_map(|package| files::matching(package, extension)).next();

@@ -14,3 +14,4 @@ mod torch_sys;
 
 pub(crate) use configure::configure;
 pub(crate) use request::Request;
+pub(crate) use selection::Selection;

@@ -5,7 +5,7 @@ use super::torch_sys;
 use crate::base::{Code, Finding, Os, Result};
 use crate::check;
 use crate::context::Context;
-use crate::discover::torch::{self, Backend, Libtorch};
+use crate::discover::{Backend, Libtorch, torch};
 use crate::package::{self, Choices, Package, TorchSys};
 
 pub(crate) struct Request {

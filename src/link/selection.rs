@@ -9,7 +9,7 @@ use crate::base::{Code, Finding, Os, Result, Severity, files};
 use crate::binary::{self, Binary, names, short_name};
 use crate::check;
 use crate::context::Context;
-use crate::discover::torch::{Backend, Libtorch};
+use crate::discover::{Backend, Libtorch};
 use crate::loader::{Closure, Loader, System, provider};
 use crate::package::Choices;
 

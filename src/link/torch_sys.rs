@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::base::{Finding, digest, files};
 use crate::check;
 use crate::context::{Machine, Variables};
-use crate::discover::torch::{Libtorch, Source};
+use crate::discover::{Libtorch, Source};
 use crate::package::Package;
 
 const ALWAYS_WATCHED: [&str; 3] = ["LIBTORCH_USE_PYTORCH", "LIBTORCH_STATIC", check::tch::BYPASS];

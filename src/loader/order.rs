@@ -60,15 +60,13 @@ impl Search {
         let preferred = within(&self.preferred, file, Route::Added);
         let last_resort = within(&self.last_resort, file, Route::Added);
         let os = system.target.os;
-        let system: Candidates =
-            system.candidates(file).into_iter().map(|path| (path, Route::System)).collect::<Vec<_>>();
+        let system: Candidates = system.candidates(file).into_iter().map(|path| (path, Route::System)).collect();
         let steps = match os {
             Os::Windows => {
                 let beside = within(self.program_folder.as_slice(), file, Route::ProgramFolder);
                 // An installed redistributable gets updates; a copy beside the program would not.
-                let [first, second] =
-                    if provider::is_vc_runtime(file) { [system, preferred] } else { [preferred, system] };
-                vec![beside, first, second, variable, last_resort]
+                let middle = if provider::is_vc_runtime(file) { [system, preferred] } else { [preferred, system] };
+                vec![beside, middle.concat(), variable, last_resort]
             }
             Os::Apple => match name.strip_prefix("@rpath/") {
                 Some(rest) => vec![variable, rpaths(closure, asker, rest), preferred, last_resort],

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use super::contents::Plan;
 use super::directive::{Directive, path_text};
@@ -16,16 +16,9 @@ use crate::context::{Context, Journal, Machine, Variables};
 /// Declared even after a failure, so that a fallback compiles without `unexpected_cfgs` warnings.
 const CHECK_CFG: &str = r#"cargo::rustc-check-cfg=cfg(cuda_link, values("torch", "gpu", "cuda", "hip", "xpu"))"#;
 
-/// What the earlier calls of this build script have written.
-struct Written {
-    libraries: Vec<String>,
-    records: Vec<Record>,
-}
-
-fn written() -> MutexGuard<'static, Written> {
-    static WRITTEN: Mutex<Written> = Mutex::new(Written { libraries: Vec::new(), records: Vec::new() });
-    WRITTEN.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// What the earlier calls of this build script have named, and have recorded.
+static LIBRARIES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static RECORDS: Mutex<Vec<Record>> = Mutex::new(Vec::new());
 
 /// Writes the plan's files, and returns its lines. Nothing is written if one of them cannot be spelled.
 pub(crate) fn carry_out(machine: &Machine, journal: &Journal, plan: Plan) -> Result<Vec<String>> {
@@ -36,13 +29,13 @@ pub(crate) fn carry_out(machine: &Machine, journal: &Journal, plan: Plan) -> Res
     stage::dlls(journal, &plan.dlls, &plan.program_dirs)?;
     add_record(machine, plan.record)?;
 
-    let (mut written, mut folders) = (written(), HashSet::new());
+    let (mut named, mut folders) = (LIBRARIES.lock().unwrap_or_else(PoisonError::into_inner), HashSet::new());
     let mut is_new = |directive: &Directive| match directive {
         Directive::Search(dir) => folders.insert(dir.clone()),
         // rustc rejects a second mention of a library that has modifiers.
-        Directive::Library(spec) if spec.contains(':') && written.libraries.contains(spec) => false,
+        Directive::Library(spec) if spec.contains(':') && named.contains(spec) => false,
         Directive::Library(spec) => {
-            written.libraries.push(spec.clone());
+            named.push(spec.clone());
             true
         }
         _ => true,
@@ -57,9 +50,9 @@ fn record_file(machine: &Machine) -> Option<PathBuf> {
 /// Replaces what an earlier run of the script recorded. Outside a build script there is no record.
 pub(crate) fn add_record(machine: &Machine, record: Record) -> Result<()> {
     let Some(path) = record_file(machine) else { return Ok(()) };
-    let records = &mut written().records;
+    let mut records = RECORDS.lock().unwrap_or_else(PoisonError::into_inner);
     records.push(record);
-    files::write(&path, record::document(records).as_bytes()).map_err(|error| {
+    files::write(&path, record::document(&records).as_bytes()).map_err(|error| {
         records.pop();
         Finding::unwritable(&path, &error)
     })

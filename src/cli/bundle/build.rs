@@ -39,8 +39,7 @@ pub(super) struct Built {
 }
 
 fn bin_name<'a>(project: &'a Project, options: &'a Options) -> Result<&'a str> {
-    let names: Vec<_> =
-        project.package.targets.iter().filter(|target| target.is_bin()).map(|target| target.name.as_str()).collect();
+    let names: Vec<_> = project.package.targets.iter().filter(|own| own.is_bin()).map(|own| &*own.name).collect();
     match (options.bin.as_deref().or(project.package.default_run.as_deref()), names.as_slice()) {
         (Some(name), _) | (None, &[name]) => Ok(name),
         (None, []) => bail!("{} has no program to bundle", project.package.name),

@@ -38,11 +38,9 @@ pub(super) fn files_under(path: &Path) -> Vec<PathBuf> {
 pub(super) fn check_replaceable(dir: &Path) -> Result<()> {
     ensure!(!dir.exists() || fs::read_dir(dir).is_ok(), "{} is not a folder that can be read", dir.display());
     let listed = files::read_text(&dir.join(CONTENTS)).ok();
-    let is_ours = |path: &PathBuf| {
-        listed.iter().flat_map(|list| list.lines().chain([CONTENTS])).any(|name| dir.join(name) == *path)
-    };
+    let ours: Vec<_> = listed.iter().flat_map(|list| list.lines().chain([CONTENTS])).map(|own| dir.join(own)).collect();
     let entries = if listed.is_some() { files_under(dir) } else { files::list(dir) };
-    if let Some(foreign) = entries.iter().find(|path| !is_ours(path)) {
+    if let Some(foreign) = entries.iter().find(|path| !ours.contains(path)) {
         let (dir, name) = (dir.display(), files::name(foreign));
         bail!("{dir} holds {name}, which bundle did not put there: move that away, or name another folder with --out");
     }

@@ -34,9 +34,8 @@ fn in_metadata(package: &str, dir: &Path) -> Vec<Licence> {
     for source in files::list(dir).into_iter().filter(is_licence).flat_map(|entry| files_under(&entry)) {
         let within = source.strip_prefix(dir.join("licenses")).or(source.strip_prefix(dir));
         // A link may lead out of the package.
-        if let Some(within) =
-            within.ok().filter(|_| source.is_file() && files::real(&source).starts_with(files::real(dir)))
-        {
+        let is_inside = source.is_file() && files::real(&source).starts_with(files::real(dir));
+        if let Some(within) = within.ok().filter(|_| is_inside) {
             licences.push(Licence { name: Path::new(package).join(within), source });
         }
     }

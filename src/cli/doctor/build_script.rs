@@ -8,14 +8,15 @@ use crate::package::lockfile::Lockfile;
 use crate::package::{Package, TorchSys};
 
 const RECIPE: [&str; 3] = ["copy-dt-needed-entries", "no-as-needed", "rustc-link-arg=-ltorch"];
+const RECIPE_FAULTS: &str =
+    "it sets no rpath in a package that depends on tch alone, and lld rejects --copy-dt-needed-entries";
 const INIT: &str = "run `cargo cuda-link init`";
 
 pub(super) fn check(project: &Project, package: &Package) -> Option<Finding> {
     let code = project.build_script_code();
     let calls_us = code.contains("cuda_link") && ["configure", "torch(true)"].iter().any(|call| code.contains(call));
     let lockfile = Lockfile::find(&project.dir, &project.package.name);
-    let mut libraries =
-        project.package.dependencies.iter().filter(|dependency| dependency.kind == DependencyKind::Normal);
+    let mut libraries = project.package.dependencies.iter().filter(|own| own.kind == DependencyKind::Normal);
     let is_served = calls_us || libraries.any(|library| lockfile.reaches(&library.name, &["cuda-link"], &|_, _| true));
     let is_needed = package.torch_sys == TorchSys::Certain && !package.doc_only;
     // A library may leave the linking to the programs that use it.
@@ -27,9 +28,7 @@ pub(super) fn check(project: &Project, package: &Package) -> Option<Finding> {
     Some(match project.build_script() {
         Some(script) if RECIPE.iter().any(|flag| code.contains(flag)) => {
             finding(format!("{} holds the copied linker recipe", script.display()))
-                .why(
-                    "it sets no rpath in a package that depends on tch alone, and lld rejects --copy-dt-needed-entries",
-                )
+                .why(RECIPE_FAULTS)
                 .fix("replace those lines with `cuda_link::configure();`")
         }
         None if misplaced.is_file() && !is_module() && !is_served => {

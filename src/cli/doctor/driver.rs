@@ -43,9 +43,8 @@ pub(super) fn check(exam: &mut Examination<'_>, system: &System, needs: &Needs, 
             true => "install the driver in Windows, which passes it on to WSL",
             false => "to use a GPU here, install NVIDIA's driver; in a container, pass `--gpus all`",
         };
-        let finding =
-            Finding::new(severity, Code::NoGpu, format!("this machine has no NVIDIA driver ({name})")).fix(fix);
-        exam.report(finding);
+        let what = format!("this machine has no NVIDIA driver ({name})");
+        exam.report(Finding::new(severity, Code::NoGpu, what).fix(fix));
         return false;
     };
     let driver = Driver::new(picked, &copies, summary, ahead);

@@ -71,7 +71,8 @@ impl<'a> Examination<'a> {
         self.so_far.libraries = closure.loaded.iter().map(found).chain(closure.missing.iter().map(missing)).collect();
     }
 
-    pub(super) fn into_report(self) -> Report {
+    pub(super) fn into_report(mut self, outcome: Result<()>) -> Report {
+        self.keep_fault(outcome);
         let mut findings = files::unique([self.context.journal.warnings(), self.so_far.findings].concat());
         // A CPU build that hides a GPU one is the cause of whatever else is said about the GPU.
         findings

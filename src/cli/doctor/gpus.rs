@@ -8,8 +8,7 @@ use super::examination::Examination;
 use super::needs::Needs;
 use crate::base::{Code, Finding, files};
 use crate::binary::fatbin;
-use crate::discover::torch::Backend;
-use crate::discover::{cuda, gpu};
+use crate::discover::{Backend, cuda, gpu};
 use crate::kernels::toolchain::arch::dotted;
 use crate::loader::System;
 

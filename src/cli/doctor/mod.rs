@@ -19,13 +19,11 @@ pub(crate) fn examine(mut exam: Examination<'_>, binary: Option<&Path>) -> Repor
         Some(path) => program::examine(&mut exam, path).map(|loaded| program::on_this_machine(&mut exam, &loaded)),
         None => set_up::examine(&mut exam),
     };
-    exam.keep_fault(outcome);
-    exam.into_report()
+    exam.into_report(outcome)
 }
 
 /// Checks one binary, and leaves this machine's driver and GPUs out of it.
 pub(crate) fn examine_for_any_machine(mut exam: Examination<'_>, binary: &Path) -> Report {
     let outcome = program::examine(&mut exam, binary);
-    exam.keep_fault(outcome);
-    exam.into_report()
+    exam.into_report(outcome.map(drop))
 }

@@ -119,9 +119,8 @@ fn backend(exam: &mut Examination<'_>, closure: &Closure, target: &Target, selec
         return;
     }
     // A staged DLL is a link to the file in the libtorch that it came from.
-    let origin = selected.filter(|own| {
-        core.is_none_or(|path| files::stamp(path) == files::stamp(&own.shared_library(target, "torch_cpu")))
-    });
+    let stamp = |own: &Libtorch| files::stamp(&own.shared_library(target, "torch_cpu"));
+    let origin = selected.filter(|own| core.is_none_or(|path| files::stamp(path) == stamp(own)));
     let dirs = core.map(|path| files::parent(path)).into_iter().chain(origin.map(|own| own.runtime_dir.as_path()));
     let mut candidates =
         dirs.flat_map(|dir| BACKENDS.iter().map(move |(_, names)| dir.join(target.shared_library(names[0]))));

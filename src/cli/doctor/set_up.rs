@@ -6,12 +6,10 @@ use super::{build_script, copies, gpus, program};
 use crate::base::{Code, Finding, Os, Result, Severity, files, text};
 use crate::check;
 use crate::cli::project::Project;
-use crate::discover::cuda::{self, Need, Toolkit};
-use crate::discover::rocm;
-use crate::discover::torch::{self, Backend, Libtorch};
+use crate::discover::{Backend, Libtorch, Need, Toolkit, cuda, rocm, torch};
 use crate::kernels::toolchain::arch::Item;
 use crate::kernels::toolchain::{arch_choice, host_limit};
-use crate::link::{Request, locate, selection};
+use crate::link::{Request, Selection, locate, selection};
 use crate::loader::System;
 use crate::package::Choices;
 
@@ -68,8 +66,7 @@ fn with_libtorch(exam: &mut Examination<'_>, request: &Request, libtorch: &Libto
     }
     exam.keep_fault(check::libtorch::supported_target(&system.target));
     let wanted = selection::Needs::of(&request.choices, Some(libtorch));
-    let selection::Selection { closure, findings, .. } =
-        selection::select(context, system, wanted, request.deployment());
+    let Selection { closure, findings, .. } = selection::select(context, system, wanted, request.deployment());
     exam.report_all(findings);
     let variable = context.env.folders(system.target.library_path_variable());
     exam.report_all(copies::check(&closure, system, &variable, &locate::installed_with(&context.machine, libtorch)));

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use semver::Version;
 
@@ -60,32 +60,22 @@ pub(crate) fn default_index(os: Os, torch: &Version) -> Option<String> {
     Some(format!("https://download.pytorch.org/whl/{build}"))
 }
 
-impl Install {
-    pub(super) fn environment<'a>(
-        &self,
-        context: &'a Context,
-        root: &Path,
-        torch: &Version,
-    ) -> Result<Environment<'a>> {
+impl<'a> Environment<'a> {
+    pub fn new(context: &'a Context, asked: &Install, workspace: &Path, torch: &Version) -> Result<Self> {
         let Context { machine, tools, .. } = context;
         let (host, triple) = (machine.host.os, &machine.target.triple);
         ensure!(machine.is_native(), "--install gets this machine's torch, which is of no use for {triple}");
-        ensure!(!self.nvcc || host != Os::Apple, "there is no nvcc for macOS: leave --nvcc out");
-        let dir = files::tidy(&self.venv.as_deref().map_or(Ok(root.join(".venv")), std::path::absolute)?);
+        ensure!(!asked.nvcc || host != Os::Apple, "there is no nvcc for macOS: leave --nvcc out");
+        let dir = files::tidy(&asked.venv.as_deref().map_or(Ok(workspace.join(".venv")), std::path::absolute)?);
         let is_ours = [INSTALLED, INSTALLING].iter().any(|mark| dir.join(mark).exists());
-        if !is_ours && (dir.is_file() || !files::list(&dir).is_empty()) {
-            bail!(
-                "{} is there already, and cuda-link did not make it: name another folder with --venv, or run `init` without --install to use it",
-                dir.display()
-            );
-        }
-        let index = self.index_url.clone().or(default_index(host, torch)).map(|url| format!("--index-url={url}"));
+        let is_free = is_ours || (!dir.is_file() && files::list(&dir).is_empty());
+        let ways_out = "name another folder with --venv, or run `init` without --install to use it";
+        ensure!(is_free, "{} is there already, and cuda-link did not make it: {ways_out}", dir.display());
+        let index = asked.index_url.clone().or(default_index(host, torch)).map(|url| format!("--index-url={url}"));
         let torch = [format!("torch=={torch}")].into_iter().chain(index).collect();
-        Ok(Environment { tools, host, dir, torch, nvcc: self.nvcc })
+        Ok(Environment { tools, host, dir, torch, nvcc: asked.nvcc })
     }
-}
 
-impl Environment<'_> {
     fn has(&self, part: &str) -> bool {
         !self.dir.join(INSTALLING).exists()
             && files::read_text(&self.dir.join(INSTALLED)).is_ok_and(|list| list.lines().any(|line| line == part))
@@ -117,9 +107,8 @@ impl Environment<'_> {
     pub fn ensure(&self, progress: &dyn Fn(&str, &str)) -> Result<PathBuf> {
         if !self.is_whole() {
             progress("Installing", &self.summary());
-            self.install().with_context(|| {
-                format!("the install in {} did not finish; running this again resumes it", self.dir.display())
-            })?;
+            let dir = self.dir.display();
+            self.install().context(format!("the install in {dir} did not finish; running this again resumes it"))?;
         }
         self.torch_dir().with_context(|| format!("the installer left no torch in {}", self.dir.display()))
     }
@@ -177,10 +166,8 @@ impl Environment<'_> {
         let stated = text::assigned(&module, "cuda").and_then(text::version);
         let cuda = stated.context("this torch is a CPU build, so no nvcc goes with it")?;
         let release = text::release(&cuda);
-        ensure!(
-            cuda.major >= 13,
-            "pip has no nvcc for CUDA {release}: leave --nvcc out, and use NVIDIA's installer or conda's cuda-nvcc"
-        );
+        let way_out = "leave --nvcc out, and use NVIDIA's installer or conda's cuda-nvcc";
+        ensure!(cuda.major >= 13, "pip has no nvcc for CUDA {release}: {way_out}");
         let wheels = files::matching(files::parent(&torch), "cuda_toolkit-*.dist-info");
         let brought = wheels.first().map(|info| files::name(&info.with_extension("")));
         let version =

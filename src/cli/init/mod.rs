@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use cargo_metadata::DependencyKind;
 use clap::Args;
 use semver::Version;
@@ -19,11 +19,11 @@ use crate::base::{self, Code, Finding, files, text};
 use crate::check::tch;
 use crate::context::{Context, Variables};
 use crate::discover::torch::layout::{self, Location};
-use crate::discover::torch::{self, Libtorch, Source};
+use crate::discover::{Libtorch, Source, torch};
 use crate::package::{self, Package, TorchSys};
 use crate::plan::path_text;
 use edit::Document;
-use install::Install;
+use install::{Environment, Install};
 
 const BUILD_SCRIPT: &str = "fn main() {\n    cuda_link::configure();\n}\n";
 
@@ -89,7 +89,7 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
     let libtorch = match Some(&options.install).filter(|asked| asked.install) {
         Some(install) => {
             let environment =
-                install.environment(&state.context, &state.project.workspace_root, torch_for(state.tch())?)?;
+                Environment::new(&state.context, install, &state.project.workspace_root, torch_for(state.tch())?)?;
             outcome.changes.extend((!environment.is_whole()).then(|| format!("install {}", environment.summary())));
             if options.dry_run && !environment.is_whole() {
                 outcome.changes.push(format!("record it as LIBTORCH in {}", state.config.path().display()));
@@ -184,9 +184,8 @@ fn record(state: &mut State, libtorch: &Libtorch, outcome: &mut Outcome) -> Resu
     let differs = shell.raw("LIBTORCH").is_some_and(|root| !files::same(root.as_ref(), &libtorch.root));
     if differs || context.env.raw("LIBTORCH_USE_PYTORCH").is_some() {
         let name = if differs { "LIBTORCH" } else { "LIBTORCH_USE_PYTORCH" };
-        outcome.advice.push(format!(
-            "{name} is set, and wins over the recorded value. Unset it, so that every build uses the same libtorch."
-        ));
+        let fix = "Unset it, so that every build uses the same libtorch.";
+        outcome.advice.push(format!("{name} is set, and wins over the recorded value. {fix}"));
     }
     Ok(())
 }
@@ -199,9 +198,7 @@ fn source(options: &Options) -> Result<Value> {
         options.path.as_deref().map(std::path::absolute).transpose()?.or(is_checkout.then(|| built_from.to_owned()));
     Ok(match (&options.git, path) {
         (Some(url), _) => InlineTable::from_iter([("git", url.as_str())]).into(),
-        (None, Some(path)) => {
-            InlineTable::from_iter([("path", path.to_str().context("cuda-link's path is not UTF-8")?)]).into()
-        }
+        (None, Some(path)) => InlineTable::from_iter([("path", path_text(&path)?)]).into(),
         (None, None) => env!("CARGO_PKG_VERSION").into(),
     })
 }

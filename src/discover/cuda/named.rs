@@ -5,7 +5,7 @@ use std::path::Path;
 use super::toolkit::{Need, Toolkit};
 use super::{candidates, layout, nvcc};
 use crate::base::{Code, Finding, Os, Result, files, text};
-use crate::context::{Context, Machine, Setting, Variables};
+use crate::context::{Context, Setting};
 use crate::discover::python;
 
 const COMPILER_VARIABLES: &[&str] = &["NVCC", "CUDACXX"];
@@ -26,9 +26,7 @@ pub(super) fn find(context: &Context, need: Need) -> Result<Option<Toolkit>> {
         return toolkit.map(Some).map_err(|reason| fault("is not a working nvcc").why(reason));
     }
     for name in ROOT_VARIABLES {
-        if let Some(setting) =
-            context.env.setting(name)?.filter(|own| !is_installer_default(&context.env, &context.machine, own))
-        {
+        if let Some(setting) = context.env.setting(name)?.filter(|own| !is_installer_default(context, own)) {
             return named_root(context, &setting, need).map(Some);
         }
     }
@@ -36,7 +34,7 @@ pub(super) fn find(context: &Context, need: Need) -> Result<Option<Toolkit>> {
 }
 
 /// NVIDIA's Windows installer sets `CUDA_PATH` for the whole machine, which says little about this build.
-fn is_installer_default(env: &Variables, machine: &Machine, setting: &Setting) -> bool {
+fn is_installer_default(Context { env, machine, .. }: &Context, setting: &Setting) -> bool {
     let same = |other: &Path| files::same(other, &machine.path(&setting.value));
     let versioned = env.all().iter().filter(|(name, _)| name.starts_with("CUDA_PATH_V"));
     machine.target.os == Os::Windows
@@ -59,17 +57,13 @@ fn named_root(context: &Context, setting: &Setting, need: Need) -> Result<Toolki
             format!("set {} to the folder that has the toolkit's `bin` and `include` in it, or unset it", setting.name);
         Finding::fault(Code::ToolkitNotFound, format!("{setting}, which {state}")).why(why).fix(fix)
     };
-    match found.filter(|_| named.exists()) {
-        Some(toolkit) => {
-            nvcc::complete(context, need, toolkit).map_err(|reason| fault("is not a working toolkit", reason))
-        }
-        None => {
-            context.journal.watch(&named);
-            let nvcc = named.join("bin").join(context.machine.host.program("nvcc"));
-            let or_runtime = if need == Need::Compiler { "" } else { ", or the cudart library" };
-
-            let state = if named.exists() { "holds no CUDA toolkit that can do this" } else { "does not exist" };
-            Err(fault(state, setting.expected(format!("{}{or_runtime}", nvcc.display()))))
-        }
+    if let Some(toolkit) = found.filter(|_| named.exists()) {
+        return nvcc::complete(context, need, toolkit).map_err(|reason| fault("is not a working toolkit", reason));
     }
+    context.journal.watch(&named);
+    let nvcc = named.join("bin").join(context.machine.host.program("nvcc"));
+    let or_runtime = if need == Need::Compiler { "" } else { ", or the cudart library" };
+
+    let state = if named.exists() { "holds no CUDA toolkit that can do this" } else { "does not exist" };
+    Err(fault(state, setting.expected(format!("{}{or_runtime}", nvcc.display()))))
 }

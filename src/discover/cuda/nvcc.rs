@@ -28,9 +28,8 @@ pub(super) fn complete(context: &Context, need: Need, mut toolkit: Toolkit) -> R
     }
     let description = describe(context, &nvcc);
     // A wrapper script can stand far from the toolkit that it runs.
-    if let Some(top) =
-        description.top.filter(|top| top.join("bin").is_dir() && !files::parent(top).ends_with("targets"))
-    {
+    let is_root = |top: &PathBuf| top.join("bin").is_dir() && !files::parent(top).ends_with("targets");
+    if let Some(top) = description.top.filter(is_root) {
         let own = layout::read(&context.machine, &top, &toolkit.found_via);
         if own.has_runtime() && !files::same(&top, &toolkit.root) {
             toolkit = Toolkit { nvcc: toolkit.nvcc, ..own };
@@ -62,9 +61,7 @@ fn describe(context: &Context, nvcc: &Path) -> Description {
 }
 
 pub(crate) fn parse_dry_run(answer: &str) -> Description {
-    let value = |name: &str| {
-        answer.lines().rev().find_map(|line| line.strip_prefix("#$ ")?.strip_prefix(name)?.strip_prefix('='))
-    };
+    let value = |name: &str| answer.lines().rev().find_map(|line| line.strip_prefix(&format!("#$ {name}=")));
     let folders = |name: &str, flags: &[&str]| {
         let words = text::words(value(name).unwrap_or_default());
         let bare = words.iter().map(|word| flags.iter().find_map(|flag| word.strip_prefix(flag)).unwrap_or(word));

@@ -1,6 +1,7 @@
 //! Chooses one CUDA toolkit: the one that a variable names, or else the best guess.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use super::candidates::{self, Candidate, Standing};
 use super::toolkit::{Need, Toolkit};
@@ -31,7 +32,8 @@ pub(crate) fn search(context: &Context, need: Need, libtorch: Option<&Libtorch>)
 
 /// Every toolkit that serves `need` and can be found without being told, best first.
 pub(crate) fn guesses(context: &Context, need: Need, libtorch: Option<&Libtorch>) -> Vec<Toolkit> {
-    let mut found = distinct(candidates::all(context, libtorch));
+    let (mut found, mut roots) = (candidates::all(context, libtorch), HashSet::new());
+    found.retain(|candidate| roots.insert(files::real(&candidate.toolkit.root)));
     found.iter().for_each(|candidate| context.journal.note(verdict(&candidate.toolkit, need)));
     found.retain(|candidate| candidate.toolkit.serves(need));
     if found.is_empty() {
@@ -40,13 +42,6 @@ pub(crate) fn guesses(context: &Context, need: Need, libtorch: Option<&Libtorch>
     let major = libtorch.and_then(Libtorch::cuda_version).map(|version| version.major);
     found.sort_by_key(|candidate| Reverse(Rank::of(candidate, need, major)));
     found.into_iter().map(|candidate| candidate.toolkit).collect()
-}
-
-/// The first way to each root.
-fn distinct(mut candidates: Vec<Candidate>) -> Vec<Candidate> {
-    let mut seen = std::collections::HashSet::new();
-    candidates.retain(|candidate| seen.insert(files::real(&candidate.toolkit.root)));
-    candidates
 }
 
 /// The greatest is the best, and an earlier field counts for more. Equals stay in the order they were found in.

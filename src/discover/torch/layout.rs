@@ -55,12 +55,13 @@ pub(crate) fn read(target: &Target, journal: &Journal, location: Location) -> Re
     let has = |name: &&str| !is_static && runtime_dir.join(target.shared_library(name)).symlink_metadata().is_ok();
     let (backend, backend_libraries) =
         BACKENDS.into_iter().find(|(_, names)| names.iter().all(has)).unwrap_or((Backend::Cpu, &[]));
+    let cxx11_abi = (target.os == Os::Linux && !is_static).then(|| read_abi(&runtime_dir, target)).flatten();
     let include = include_root.join("include");
     let mut libtorch = Libtorch {
         include_dirs: ["", "torch/csrc/api/include"].iter().flat_map(|dir| files::matching(&include, dir)).collect(),
         sites: root.join("__init__.py").exists().then(|| files::parent(&root).to_owned()).into_iter().collect(),
         version: None,
-        cxx11_abi: None,
+        cxx11_abi,
         backend_version: None,
         root,
         lib_dir,
@@ -71,9 +72,7 @@ pub(crate) fn read(target: &Target, journal: &Journal, location: Location) -> Re
         source,
     };
     read_versions(target, journal, &mut libtorch, &include)?;
-    if target.os == Os::Linux && !is_static {
-        libtorch.cxx11_abi = read_abi(&libtorch.shared_library(target, "c10"), target);
-    }
+
     Ok(libtorch)
 }
 
@@ -135,8 +134,8 @@ fn cudart_major(libtorch: &Libtorch, target: &Target) -> Option<String> {
 }
 
 /// Nothing in an install states the ABI, but c10's own exported names show it.
-fn read_abi(c10: &Path, target: &Target) -> Option<bool> {
-    let c10 = binary::read(c10, target.cpu).ok()?;
+fn read_abi(dir: &Path, target: &Target) -> Option<bool> {
+    let c10 = binary::read(&dir.join(target.shared_library("c10")), target.cpu).ok()?;
     let (mut is_new, mut is_libcxx) = (false, false);
     let mut visit = |name: &[u8]| {
         if !is_new && name.starts_with(b"_ZN3c10") {

@@ -5,15 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{Code, Finding, Result, files, text};
 use crate::kernels::spec::Output;
+use crate::kernels::toolchain::Unit;
 use crate::plan::{Plan, path_text};
-
-/// One compiled file.
-pub(crate) struct Object {
-    pub path: PathBuf,
-    pub source: PathBuf,
-    /// Which of the source's cubins this is.
-    pub architecture: Option<String>,
-}
 
 /// Each source's stem, with as much of its folder as tells it from the others.
 fn names(sources: &[PathBuf]) -> Result<Vec<String>> {
@@ -48,16 +41,16 @@ pub(crate) struct Embedding<'a> {
 impl Embedding<'_> {
     /// Adds `OUT_DIR/<name>/…` and `OUT_DIR/<name>.rs` to the plan, and returns the files in that folder.
     /// A source without objects gets an empty constant.
-    pub fn add_to(&self, plan: &mut Plan, sources: &[PathBuf], objects: &[Object]) -> Result<Vec<PathBuf>> {
+    pub fn add_to(&self, plan: &mut Plan, sources: &[PathBuf], objects: &[(Unit, PathBuf)]) -> Result<Vec<PathBuf>> {
         let mut module = String::from("// Written by cuda-link.\n");
         let mut written = Vec::new();
         for (source, stem) in sources.iter().zip(names(sources)?) {
             let mut values = Vec::new();
-            for object in objects.iter().filter(|object| object.source == *source) {
-                let infix = object.architecture.as_ref().map(|name| format!(".{name}")).unwrap_or_default();
+            for (unit, object) in objects.iter().filter(|(unit, _)| unit.source == *source) {
+                let infix = unit.architecture.as_ref().map(|name| format!(".{name}")).unwrap_or_default();
                 let path = self.out_dir.join(self.name).join(format!("{stem}{infix}.{}", self.output.name()));
-                let contents = fs::read(&object.path).map_err(|error| Finding::unreadable(&object.path, &error))?;
-                values.push(self.value(path_text(&path)?, object));
+                let contents = fs::read(object).map_err(|error| Finding::unreadable(object, &error))?;
+                values.push(self.value(path_text(&path)?, unit));
                 plan.files.push((path.clone(), contents));
                 written.push(path);
             }
@@ -71,8 +64,8 @@ impl Embedding<'_> {
         Ok(written)
     }
 
-    fn value(&self, path: &str, object: &Object) -> String {
-        match &object.architecture {
+    fn value(&self, path: &str, unit: &Unit) -> String {
+        match &unit.architecture {
             Some(architecture) => format!("({architecture:?}, aligned!({path:?}))"),
             None if self.output == Output::Ptx => format!("include_str!({path:?})"),
             None => format!("aligned!({path:?})"),

@@ -21,17 +21,11 @@ fn derive(product: &Path, objects: &[PathBuf], make: &mut dyn FnMut() -> Result<
     files::write(&receipt, key().as_bytes()).map_err(|error| Finding::unwritable(&receipt, &error))
 }
 
-/// The `objects` are in `dir`.
-pub(crate) fn device_link(
-    context: &Context,
-    nvcc: &Nvcc,
-    options: &Options,
-    dir: &Path,
-    objects: &[PathBuf],
-) -> Result<PathBuf> {
-    let linked = dir.join("device-link.o");
+/// Links the device code of the `objects`, which are all in one folder.
+pub(crate) fn device_link(context: &Context, nvcc: &Nvcc, options: &Options, objects: &[PathBuf]) -> Result<PathBuf> {
+    let linked = objects.first().map(|object| object.with_file_name("device-link.o")).unwrap_or_default();
     let mut command = nvcc.compiler.command(&context.tools, None);
-    command.current_dir(dir).args(nvcc.arguments(options)?).arg("-dlink");
+    command.current_dir(files::parent(&linked)).args(nvcc.arguments(options)?).arg("-dlink");
     command.args(nvcc.architectures.iter().map(|arch| arch.gencode()));
     command.args(objects.iter().map(|object| files::name(object))).args(["-o", &files::name(&linked)]);
     derive(&linked, objects, &mut || {

@@ -5,8 +5,7 @@ use std::path::Path;
 use super::arch::{self, Arch, Item};
 use crate::base::{Code, Cpu, Finding, Result, text};
 use crate::context::{Context, Variables};
-use crate::discover::cuda::{self, Toolkit};
-use crate::discover::gpu;
+use crate::discover::{Toolkit, cuda, gpu};
 
 const VARIABLES: [&str; 3] = ["TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CUDA_COMPUTE_CAP"];
 /// With the rule that a cubin runs on later minors, these cover every desktop and server GPU since Pascal.
@@ -78,9 +77,8 @@ impl Compiler<'_> {
         let present =
             if self.context.machine.is_native() { gpu::nvidia_capabilities(self.context) } else { Vec::new() };
         let fit = |&capability: &u32| {
-            let below =
-                self.supported.iter().rev().find(|&&number| number <= capability).map(|&number| Arch::machine(number));
-            below.map(|arch| if arch.number / 10 == capability / 10 { arch } else { arch.as_ptx() })
+            let arch = Arch::machine(*self.supported.iter().rfind(|&&number| number <= capability)?);
+            Some(if arch.number / 10 == capability / 10 { arch } else { arch.as_ptx() })
         };
         let fitted: Vec<_> = present.iter().filter_map(fit).collect();
         let chosen = if fitted.is_empty() { self.common() } else { with_ptx(fitted.clone()) };
@@ -104,9 +102,8 @@ impl Compiler<'_> {
                     "f" => arch.number >= 100 && (self.toolkit.version.major, self.toolkit.version.minor) >= (12, 9),
                     _ => true,
                 };
-                let can =
-                    archs.iter().all(|arch| self.has(arch.number) && self.has(arch.through) && knows_suffix(arch));
-                if can { archs.clone() } else { Vec::new() }
+                let is_known = |arch: &Arch| self.has(arch.number) && self.has(arch.through) && knows_suffix(arch);
+                if archs.iter().all(is_known) { archs.clone() } else { Vec::new() }
             }
             Item::Family(members, true) => with_ptx(self.those_of(members)),
             Item::Family(members, false) => self.those_of(members),

@@ -9,9 +9,7 @@ use super::options::Options;
 use crate::base::Result;
 use crate::check;
 use crate::context::Context;
-use crate::discover::cuda::{self, Need, Toolkit};
-use crate::discover::rocm;
-use crate::discover::torch::{self, Backend, Libtorch};
+use crate::discover::{Backend, Libtorch, Need, Toolkit, cuda, rocm, torch};
 use crate::kernels::sources;
 use crate::kernels::spec::Spec;
 

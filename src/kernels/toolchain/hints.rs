@@ -8,6 +8,9 @@ const GLIBC: &str = "this toolkit's math headers clash with a newer glibc (2.41 
     Use a newer CUDA, or conda's compilers, which bring an older glibc's headers";
 const LIBRARY_HEADERS: &str = "a CUDA library's headers are not installed in this toolkit. Add its development package, \
     such as conda's `cuda-libraries-dev`, or pass its folder to .include()";
+const NEEDS_PYTHON: &str =
+    "include <torch/library.h> and <ATen/ATen.h> in place of <torch/extension.h>, which needs Python";
+const TOO_NEW: &str = "set NVCC_CCBIN to an older compiler";
 
 /// A hint applies to a line that has one of the first phrases and one of the second.
 const HINTS: &[(&[&str], &[&str], &str)] = &[
@@ -17,16 +20,8 @@ const HINTS: &[(&[&str], &[&str], &str)] = &[
     (&["cuda_runtime.h", "crt/", "nv/target", "cub/", "thrust/", "cuda/std"], NO_FILE, MISSING_PART),
     (&["cublas", "cusparse", "cusolver", "curand", "cufft", "cudnn", "nccl"], NO_FILE, LIBRARY_HEADERS),
     (&["torch/", "ATen/", "c10/"], NO_FILE, "call .torch(true) to compile against libtorch"),
-    (
-        &["Python.h"],
-        NO_FILE,
-        "include <torch/library.h> and <ATen/ATen.h> in place of <torch/extension.h>, which needs Python",
-    ),
-    (
-        &["unsupported GNU version", "unsupported clang version", "unsupported Microsoft"],
-        &[""],
-        "set NVCC_CCBIN to an older compiler",
-    ),
+    (&["Python.h"], NO_FILE, NEEDS_PYTHON),
+    (&["unsupported GNU version", "unsupported clang version", "unsupported Microsoft"], &[""], TOO_NEW),
     (&["cannot execute"], &["cc1plus"], "install g++: the host compiler has no C++ part"),
     (&["Unresolved extern function"], &[""], "call .separate_compilation(true) if that function is in another file"),
     (&["No space left on device"], &[""], "free some space in the target folder and in the folder for temporary files"),

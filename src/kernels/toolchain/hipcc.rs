@@ -7,9 +7,7 @@ use super::compiler::{Compiler, Unit};
 use super::options::{self, DebugInfo, Options};
 use crate::base::{Code, Finding, Os, Result, text};
 use crate::context::Context;
-use crate::discover::gpu;
-use crate::discover::rocm::{self, Rocm};
-use crate::discover::torch::Libtorch;
+use crate::discover::{Libtorch, Rocm, gpu, rocm};
 use crate::kernels::sources;
 use crate::kernels::spec::{Output, Spec};
 use crate::plan::path_text;
@@ -37,10 +35,8 @@ fn architectures(context: &Context, spec: &Spec, hip_major: u64) -> Result<Vec<S
     let mut names: Vec<_> = words.map(str::to_ascii_lowercase).collect();
     // One builder can list both vendors' architectures.
     names.retain(|name| name != "native" && (spec.architectures.is_empty() || arch::parse(name, false).is_none()));
-    let is_valid = |name: &&String| {
-        name.starts_with("gfx") && name.bytes().all(|c| c.is_ascii_alphanumeric() || b":+-".contains(&c))
-    };
-    if let Some(name) = names.iter().find(|name| !is_valid(name)) {
+    let is_plain = |c: u8| c.is_ascii_alphanumeric() || b":+-".contains(&c);
+    if let Some(name) = names.iter().find(|name| !name.starts_with("gfx") || !name.bytes().all(is_plain)) {
         let what = format!("\"{name}\" in {source} is not an AMD GPU architecture");
         return Err(Finding::fault(Code::Architecture, what).fix("write items such as gfx90a or gfx1100"));
     }

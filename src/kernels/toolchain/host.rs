@@ -54,9 +54,7 @@ fn is_launcher(word: &str) -> bool {
 
 /// The compiler that the user chose for nvcc alone.
 fn chosen_for_nvcc(env: &Variables, nvcc_flags: &[String]) -> Result<Option<Setting>> {
-    let in_flags = |name: &str, flags: &[String]| {
-        split_ccbin(flags).0.map(|value| Setting::new(format!("-ccbin in {name}"), &value))
-    };
+    let in_flags = |name: &str, flags: &[_]| Some(Setting::new(format!("-ccbin in {name}"), &split_ccbin(flags).0?));
     let in_variables = || FLAG_VARIABLES.iter().rev().find_map(|name| in_flags(name, &flags_in(env, name)));
     let by_name = env.setting("NVCC_CCBIN")?.or(env.setting("CUDAHOSTCXX")?);
     Ok(in_flags("Kernels::flag", nvcc_flags).or(by_name).or_else(in_variables))

@@ -3,7 +3,7 @@
 use super::host::{self, Family, Host};
 use crate::base::{Code, Finding, Result, Target, files, text};
 use crate::context::Context;
-use crate::discover::cuda::Toolkit;
+use crate::discover::Toolkit;
 
 /// The newest version that `host_config.h` accepts. It has special cases first, and the general condition last.
 pub(crate) fn newest_accepted(header: &str, family: Family) -> Option<u64> {

@@ -11,7 +11,7 @@ use super::{arch_choice, host_limit, quoting};
 use crate::base::{Code, Finding, Os, Result, Target, files};
 use crate::check;
 use crate::context::{Context, Variables};
-use crate::discover::cuda::Toolkit;
+use crate::discover::Toolkit;
 use crate::kernels::sources;
 use crate::kernels::spec::{Output, Spec};
 use crate::plan::path_text;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::base::{Code, Finding, Result};
 use crate::context::{Machine, Variables};
-use crate::discover::torch::Libtorch;
+use crate::discover::Libtorch;
 use crate::kernels::spec::{Output, Spec};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

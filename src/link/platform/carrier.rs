@@ -56,17 +56,13 @@ fn stub_name(library: &Library, is_pinned: bool) -> Result<Option<String>> {
 
 /// A folder of linker scripts, each of which answers to `-l` and a library's plain name.
 pub(super) struct Scripts {
-    dir: PathBuf,
+    pub dir: PathBuf,
     files: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl Scripts {
     pub fn new(dir: PathBuf) -> Scripts {
         Scripts { dir, files: Vec::new() }
-    }
-
-    pub fn dir(&self) -> &Path {
-        &self.dir
     }
 
     /// Makes the linker read `members` in place of the library `name`. The first script for a name stays.

@@ -31,7 +31,7 @@ pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
 
 /// Sends the carrier wherever link arguments cannot go, as a library called `name`.
 fn carry(inputs: &Inputs, name: &str, scripts: &mut Scripts, plan: &mut Plan) -> Result<()> {
-    let carrier = Carrier::new(inputs, scripts.dir())?;
+    let carrier = Carrier::new(inputs, &scripts.dir)?;
     let members = carrier.members();
     // Whoever names one of these first brings the carrier along, so its place on the command line does not matter.
     let brings_carrier = |library: &&Library| match inputs.deployment.audience {
