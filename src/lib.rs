@@ -30,7 +30,7 @@
 // The lower layers also serve the command. Dead code still shows in a build that has it.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
-// docs/architecture.md gives the order of these layers. Each imports only from those before it.
+// These are layers. docs/architecture.md gives their order.
 mod api;
 mod base;
 mod binary;

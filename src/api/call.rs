@@ -38,7 +38,10 @@ pub(super) fn look<T>(name: &str, find: impl FnOnce(&Context) -> Result<(Record,
 
 fn run<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> (Context, Result<T, Error>) {
     let (context, bad_settings) = Context::new(Variables::current());
-    let planned = context.journal.admit(bad_settings).and_then(|()| work(&context));
+    let planned = match work(&context) {
+        Ok(planned) => context.journal.admit(bad_settings).map(|()| planned),
+        Err(Faults(faults)) => Err(Faults([bad_settings, faults].concat())),
+    };
     let outcome = planned.and_then(|(value, mut plan)| {
         plan.record.set("call", name);
         writer::print(&context, &writer::carry_out(&context.machine, &context.journal, plan)?);

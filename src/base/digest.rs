@@ -1,15 +1,17 @@
-//! Names for contents and values. BLAKE3's core is assembly, so it is quick in an unoptimised build script too.
+//! SHA-256 names for contents and values.
 
 use std::fmt::Debug;
 use std::io;
 use std::path::Path;
+
+use sha2::{Digest, Sha256};
 
 use super::files;
 
 /// The digest of a value as `Debug` spells it, which keeps its parts apart. Another Rust may spell it
 /// differently, which only costs a rebuild.
 pub(crate) fn of(value: &dyn Debug) -> String {
-    blake3::hash(format!("{value:?}").as_bytes()).to_string()
+    format!("{:x}", Sha256::digest(format!("{value:?}")))
 }
 
 /// Enough of a digest to keep file names apart.
@@ -18,5 +20,7 @@ pub(crate) fn short(value: &dyn Debug) -> String {
 }
 
 pub(crate) fn of_file(path: &Path) -> io::Result<String> {
-    Ok(blake3::Hasher::new().update_reader(files::open(path)?)?.finalize().to_string())
+    let mut hasher = Sha256::new();
+    io::copy(&mut files::open(path)?, &mut hasher)?;
+    Ok(format!("{:x}", hasher.finalize()))
 }

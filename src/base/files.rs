@@ -1,6 +1,7 @@
 //! File-system access with limits: reads that end, and writes that are whole or absent.
 
 use std::cmp::Reverse;
+use std::ffi::CString;
 use std::fs::{self, File};
 use std::hash::Hash;
 use std::io::{self, Read};
@@ -85,9 +86,10 @@ pub(crate) fn real(path: &Path) -> PathBuf {
 
 /// The path in its plainest spelling. `..` is resolved only where no link makes that wrong.
 pub(crate) fn tidy(path: &Path) -> PathBuf {
-    // dunce leaves a network share as it is.
-    let share = path.to_str().and_then(|text| text.strip_prefix(r"\\?\UNC\")).map(|share| format!(r"\\{share}"));
-    let plain = share.as_ref().map_or(dunce::simplified(path), Path::new);
+    let plain = match path.to_str().and_then(|text| text.strip_prefix(r"\\?\")) {
+        Some(rest) => rest.strip_prefix(r"UNC\").map_or_else(|| rest.into(), |share| format!(r"\\{share}").into()),
+        None => path.to_owned(),
+    };
     let mut tidied = PathBuf::new();
     for component in plain.components() {
         if component == Component::ParentDir && tidied.file_name().is_some() && !tidied.is_symlink() {
@@ -126,10 +128,12 @@ pub(crate) fn unique<T: Clone + Eq + Hash>(mut items: Vec<T>) -> Vec<T> {
 }
 
 /// Whether a shell would run this file when it meets it on `PATH`.
+#[allow(unsafe_code)]
 pub(crate) fn is_program(path: &Path) -> bool {
     #[cfg(unix)]
-    let can_run = |file: &fs::Metadata| std::os::unix::fs::PermissionsExt::mode(&file.permissions()) & 0o111 != 0;
+    // SAFETY: the name ends in a NUL, and outlives the call.
+    let may_run = |name: &CString| unsafe { libc::access(name.as_ptr(), libc::X_OK) } == 0;
     #[cfg(not(unix))]
-    let can_run = |_: &fs::Metadata| true;
-    fs::metadata(path).is_ok_and(|file| file.is_file() && can_run(&file))
+    let may_run = |_: &CString| true;
+    path.is_file() && CString::new(path.as_os_str().as_encoded_bytes()).is_ok_and(|name| may_run(&name))
 }

@@ -9,6 +9,13 @@ pub(crate) type Result<T, E = Finding> = std::result::Result<T, E>;
 #[derive(Debug)]
 pub(crate) struct Faults(pub Vec<Finding>);
 
+impl Faults {
+    /// For a step that cannot go on: its fault, with those among the findings so far.
+    pub fn after(so_far: &[Finding], fault: Finding) -> Faults {
+        Faults(so_far.iter().filter(|finding| finding.is_fault()).cloned().chain([fault]).collect())
+    }
+}
+
 impl From<Finding> for Faults {
     fn from(fault: Finding) -> Faults {
         Faults(vec![fault])
@@ -128,6 +135,11 @@ impl Finding {
         Finding::fault(Code::DamagedFile, format!("cannot read {}", path.display()))
             .why(error.to_string())
             .fix("check the file's permissions, or install it again")
+    }
+
+    /// [`Finding::unreadable`], for `map_err`.
+    pub fn reading(path: &Path) -> impl Fn(io::Error) -> Finding {
+        |error| Finding::unreadable(path, &error)
     }
 
     pub fn unwritable(path: &Path, error: &io::Error) -> Finding {

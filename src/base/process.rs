@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::process_tree;
 
@@ -36,14 +36,15 @@ enum Chunk {
 
 /// Runs `command` with no input. Past `timeout` or the output limit it is ended, with all that it started.
 pub(crate) fn run(command: &mut Command, timeout: Duration) -> io::Result<Finished> {
+    let mark = format!("{}-{:?}-{:?}", std::process::id(), thread::current().id(), SystemTime::now());
+    command.env(process_tree::MARK, &mark);
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let outcome = wait_for(&mut child, timeout);
-    // Once a child has been waited for, its id may be another process's.
-    if matches!(child.try_wait(), Ok(None)) {
-        process_tree::kill(child.id());
+    wait_for(&mut child, timeout).inspect_err(|_| {
+        // Once a child has been waited for, its id may be another process's.
+        let is_running = matches!(child.try_wait(), Ok(None));
+        process_tree::kill(Vec::from_iter(is_running.then(|| child.id())), Some(&mark));
         let _ = child.kill().and_then(|()| child.wait());
-    }
-    outcome
+    })
 }
 
 /// Like [`run`], where only success is of use.
@@ -89,7 +90,7 @@ fn wait_for(child: &mut Child, timeout: Duration) -> io::Result<Finished> {
 }
 
 fn timed_out(timeout: Duration) -> io::Error {
-    io::Error::other(format!("it did not finish in {} s and was stopped (see CUDA_LINK_TIMEOUT)", timeout.as_secs()))
+    io::Error::other(format!("it did not finish in {} s (see CUDA_LINK_TIMEOUT)", timeout.as_secs()))
 }
 
 /// Sends on what comes through a pipe. The sender is dropped at its end.

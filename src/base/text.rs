@@ -6,7 +6,7 @@ use semver::Version;
 
 /// Reads the leading numbers of a version as vendors spell it: `2.15.0+cu132`, `v13.2`, `2.16.0a0`, `12`.
 pub(crate) fn version(text: &str) -> Option<Version> {
-    let text = text.trim().trim_start_matches(['v', 'V']);
+    let text = text.trim_start_matches(|c: char| c.is_whitespace() || "vV\u{feff}".contains(c));
     let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let mut numbers = text[..end].split('.').map_while(|part| part.parse().ok());
     Some(Version::new(numbers.next()?, numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)))

@@ -34,17 +34,14 @@ struct Table<'a> {
     source: &'a Source,
     symbols: &'a Section,
     names: &'a Section,
+    count: u64,
 }
 
 impl<'a> Table<'a> {
     fn find(source: &'a Source) -> io::Result<Option<Table<'a>>> {
         let Some(symbols) = section(source, elf::SHT_DYNSYM)? else { return Ok(None) };
         let names = sections(source)?.section(symbols.link(LE)).map_err(malformed)?;
-        Ok(Some(Table { source, symbols, names }))
-    }
-
-    fn count(&self) -> u64 {
-        self.symbols.sh_size(LE) / size_of::<Symbol>() as u64
+        Ok(Some(Table { source, symbols, names, count: symbols.sh_size(LE) / size_of::<Symbol>() as u64 }))
     }
 
     fn get(&self, index: u64) -> io::Result<&'a Symbol> {
@@ -112,7 +109,7 @@ impl Symbols {
         let word = |index| source.item::<U32<LE>>(words, index).map(|word| u64::from(word.get(LE)));
         let hash = u64::from(elf::gnu_hash(name));
         let first = word(hash % buckets.max(1))?;
-        for index in (first..table.count()).take_while(|_| first >= base.max(1)) {
+        for index in (first..table.count).take_while(|_| first >= base.max(1)) {
             // The lowest bit ends a bucket's chain.
             let own = word(buckets + index - base)?;
             if own | 1 == hash | 1 && is_defined(table.get(index)?) && table.name(table.get(index)?)? == name {
@@ -129,7 +126,7 @@ impl Symbols {
     pub fn find_function(&self, accept: &mut dyn FnMut(&str) -> bool) -> io::Result<Option<String>> {
         let Some(table) = Table::find(&self.0)? else { return Ok(None) };
         let versions = section(&self.0, elf::SHT_GNU_VERSYM)?;
-        for index in 0..table.count() {
+        for index in 0..table.count {
             let symbol = table.get(index)?;
             if !is_defined(symbol) || symbol.st_bind() != elf::STB_GLOBAL || symbol.st_type() != elf::STT_FUNC {
                 continue;

@@ -1,5 +1,6 @@
 //! A file for `object`'s readers, with limits: its offsets and sizes come from the untrusted file itself.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -36,6 +37,8 @@ pub(super) fn text(bytes: &[u8]) -> String {
 pub(super) struct Source {
     cache: ReadCache<File>,
     pub size: u64,
+    /// The cache keeps all that it reads, so the reads together have a limit too.
+    budget: Cell<u64>,
 }
 
 impl<'a> ReadRef<'a> for &'a Source {
@@ -44,6 +47,7 @@ impl<'a> ReadRef<'a> for &'a Source {
     }
 
     fn read_bytes_at(self, offset: u64, size: u64) -> Result<&'a [u8], ()> {
+        self.budget.set(self.budget.get().checked_sub(size).ok_or(())?);
         if size > MAX_TABLE { Err(()) } else { self.cache.read_bytes_at(offset, size) }
     }
 
@@ -61,7 +65,7 @@ impl<'a> ReadRef<'a> for &'a Source {
 impl Source {
     pub fn open(path: &Path) -> io::Result<Source> {
         let file = files::open(path)?;
-        Ok(Source { size: file.metadata()?.len(), cache: ReadCache::new(file) })
+        Ok(Source { size: file.metadata()?.len(), cache: ReadCache::new(file), budget: Cell::new(16 * MAX_TABLE) })
     }
 
     /// Says what the file is, when it is not what was `expected`.

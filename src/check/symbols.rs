@@ -2,17 +2,11 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io;
 
 use super::closure::REDISTRIBUTABLE;
 use crate::base::{Code, Finding, Os, Result, Severity};
 use crate::binary::{self, Binary, NeededVersions, Symbols};
 use crate::loader::{Closure, Route, provider};
-
-/// Names the file that a read failed on.
-fn reading<T>(binary: &Binary, outcome: io::Result<T>) -> Result<T> {
-    outcome.map_err(|error| Finding::unreadable(&binary.path, &error))
-}
 
 fn some_of(names: &[String]) -> String {
     match names {
@@ -43,12 +37,13 @@ fn undefined(user: &Binary, names: &[String], severity: Severity) -> Finding {
 pub(crate) fn versions(closure: &Closure, severity: Severity) -> Result<Vec<Finding>> {
     let (mut findings, mut defined, mut reported) = (Vec::new(), HashMap::new(), HashSet::new());
     for user in closure.loaded.iter().filter(|library| library.route != Route::System).map(|own| &own.binary) {
-        let needed = reading(user, Symbols::open(&user.path).and_then(|symbols| symbols.versions_needed()))?;
-        for NeededVersions { library, mut versions } in needed {
+        let needed = Symbols::open(&user.path).and_then(|symbols| symbols.versions_needed());
+        for NeededVersions { library, mut versions } in needed.map_err(Finding::reading(&user.path))? {
             let Some(index) = closure.position(&library) else { continue };
             let provider = &closure.loaded[index].binary;
             if let Entry::Vacant(unread) = defined.entry(index) {
-                unread.insert(reading(provider, Symbols::open(&provider.path).and_then(|own| own.versions_defined()))?);
+                let read = Symbols::open(&provider.path).and_then(|own| own.versions_defined());
+                unread.insert(read.map_err(Finding::reading(&provider.path))?);
             }
             // The loader accepts a library that has no versions at all.
             versions.retain(|version| !defined[&index].is_empty() && !defined[&index].contains(version));
@@ -99,7 +94,7 @@ fn demands(closure: &Closure, concerns: fn(&Binary) -> bool) -> Result<BTreeMap<
         if user.os != Os::Linux && user.needed.iter().all(|name| concerned(name).is_none()) {
             continue;
         }
-        for import in reading(user, binary::imports(user))? {
+        for import in binary::imports(user).map_err(Finding::reading(&user.path))? {
             let scope = match &import.library {
                 Some(library) => concerned(library).map(Scope::Library),
                 // An extension gets these from the interpreter that loads it.
@@ -121,7 +116,7 @@ fn unmet(closure: &Closure, scope: Scope, mut demand: Demand) -> Result<Demand> 
     };
     for provider in providers.iter().map(|library| &library.binary) {
         let mut meet = |name: &[u8]| _ = demand.remove(&*String::from_utf8_lossy(name));
-        let has_listed_all = reading(provider, binary::visit_exports(provider, &mut meet))?;
+        let has_listed_all = binary::visit_exports(provider, &mut meet).map_err(Finding::reading(&provider.path))?;
         if !has_listed_all {
             demand.clear();
         }

@@ -16,7 +16,7 @@ pub(crate) use variables::Variables;
 
 use crate::base::Finding;
 
-/// For a search, which needs nearly all of it. Any other function takes the parts that it uses.
+/// For a function that needs most of it. Any other function takes the parts that it uses.
 pub(crate) struct Context {
     pub env: Rc<Variables>,
     pub machine: Rc<Machine>,

@@ -58,7 +58,7 @@ impl Tools {
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(self.env.all());
+        command.env_clear().envs(&self.env.all);
         command
     }
 

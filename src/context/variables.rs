@@ -9,7 +9,8 @@ use super::setting::Setting;
 use crate::base::{Code, Finding, Os, Result, Target, files};
 
 pub(crate) struct Variables {
-    values: HashMap<String, OsString>,
+    /// For a child process. Reading one here would not rerun the script.
+    pub all: HashMap<String, OsString>,
     read: RefCell<BTreeSet<String>>,
     pub(super) host: Target,
     pub(super) target: Target,
@@ -35,13 +36,13 @@ impl Variables {
         if host.os == Os::Windows {
             variables = variables.into_iter().map(|(name, value)| (name.to_ascii_uppercase(), value)).collect();
         }
-        Variables { values: variables, read: RefCell::default(), host, target }
+        Variables { all: variables, read: RefCell::default(), host, target }
     }
 
     /// A variable that must not rerun the script: one that cargo sets, or one that cannot change the result.
     pub fn untracked(&self, name: &str) -> Option<&OsStr> {
         let upper_case = (self.host.os == Os::Windows).then(|| name.to_ascii_uppercase());
-        self.values.get(upper_case.as_deref().unwrap_or(name)).map(OsString::as_os_str)
+        self.all.get(upper_case.as_deref().unwrap_or(name)).map(OsString::as_os_str)
     }
 
     /// The text of a variable that cargo sets, or nothing.
@@ -111,10 +112,5 @@ impl Variables {
 
     pub fn names_read(&self) -> BTreeSet<String> {
         self.read.borrow().clone()
-    }
-
-    /// Every variable, for a child process.
-    pub fn all(&self) -> &HashMap<String, OsString> {
-        &self.values
     }
 }

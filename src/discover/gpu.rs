@@ -9,7 +9,7 @@ const SMI_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What `nvidia-smi` printed, or why it printed nothing of use. It prints its own errors on stdout.
 pub(crate) fn ask_nvidia_smi(context: &Context, args: &[&str]) -> Result<String, String> {
-    let in_wsl = Some(context.machine.system_path("/usr/lib/wsl/lib/nvidia-smi")).filter(|path| path.is_file());
+    let in_wsl = Some(context.machine.system_path("/usr/lib/wsl/lib/nvidia-smi")).filter(|own| files::is_program(own));
     let program = context.tools.on_path("nvidia-smi").into_iter().next().or(in_wsl).ok_or("there is no nvidia-smi")?;
     let output = process::run_ok(context.tools.command(program).args(args), context.tools.timeout(SMI_TIMEOUT));
     output.map(|output| output.stdout).map_err(|error| format!("nvidia-smi: {error}"))

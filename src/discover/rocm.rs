@@ -21,7 +21,7 @@ fn read(machine: &Machine, journal: &Journal, root: &Path, found_via: &str) -> O
         ["lib", "lib64", &format!("lib/{}", machine.target.multiarch()), "bin"].map(|dir| files::matching(root, dir));
     let mut lib_dirs = folders.concat();
     lib_dirs.retain(|dir| !files::matching(dir, "*amdhip64*").is_empty());
-    let hipcc = compilers.into_iter().find(|path| path.is_file());
+    let hipcc = compilers.into_iter().find(|path| files::is_program(path));
     if hipcc.is_none() && lib_dirs.is_empty() {
         journal.note(format!("rocm: no hipcc and no amdhip64 in {} ({found_via})", root.display()));
         return None;

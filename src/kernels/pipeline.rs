@@ -10,7 +10,7 @@ use crate::base::{Code, Faults, Finding, Result};
 use crate::check;
 use crate::context::Context;
 use crate::discover::{Backend, Libtorch, torch};
-use crate::link::Request;
+use crate::link::{Request, torch_sys};
 use crate::plan::{Directive, Plan, Record};
 
 #[derive(Clone, Debug, Default)]
@@ -75,12 +75,16 @@ fn output_name(name: &str) -> Result<&str> {
 
 /// The libtorch to compile against, once it has passed the same checks as in `configure()`.
 fn checked_libtorch(context: &Context, spec: &Spec) -> Result<runtime::Torch, Faults> {
-    let request = Request::new(context, &spec.choices)?;
-    let libtorch = torch::search::require(context, request.package.torch_sys)?;
+    let Context { env, machine, journal, .. } = context;
+    let request = Request::new(context, &spec.choices);
+    let found = torch::search::require(context, request.package.torch_sys);
+    let libtorch = found.map_err(|fault| Faults::after(&request.faults, fault))?;
+    let mut findings = [request.faults.clone(), request.check(context, &libtorch)].concat();
+    findings.extend(torch_sys::track(env, machine, &request.package, &libtorch));
     if !matches!(libtorch.backend, Backend::Cuda | Backend::Hip) {
-        return Err(check::libtorch::cpu_build(&context.machine, &libtorch, &torch::search::installed(context)).into());
+        findings.push(check::libtorch::cpu_build(machine, &libtorch, &torch::search::installed(context)));
     }
-    context.journal.admit([request.package.faults.clone(), request.check(context, &libtorch)].concat())?;
+    journal.admit(findings)?;
     Ok((request, libtorch))
 }
 

@@ -8,7 +8,7 @@ use crate::context::{Context, Machine};
 use crate::discover::{Backend, Libtorch, Rocm};
 use crate::link::locate::{self, LibraryFiles};
 use crate::link::platform::Role;
-use crate::link::selection::{self, Needs, Wanted};
+use crate::link::selection::{self, Wanted, Wishes};
 use crate::link::{Request, runtime, shared};
 use crate::loader::System;
 use crate::package::{Choices, cargo_layout};
@@ -46,12 +46,12 @@ pub(super) fn plan(context: &Context, spec: &Spec, chain: &Toolchain, torch: Opt
         return Ok(plan);
     }
 
-    let mut request = request.map_or_else(|| Request::new(context, &spec.choices), Ok)?;
+    let mut request = request.unwrap_or_else(|| Request::new(context, &spec.choices));
     // What the package keeps besides is for `configure()` to link.
     request.choices = Choices { libtorch: Some(libtorch.is_some()), keep: Vec::new(), cuda_libs, ..request.choices };
-    let needs = Needs { found, ..Needs::of(&request.choices, libtorch.as_ref()) };
-    let selection = selection::select(context, &system, needs, request.deployment());
-    journal.admit([request.package.faults.as_slice(), &selection.findings].concat())?;
+    let wishes = Wishes { found, ..Wishes::of(&request.choices, libtorch.as_ref()) };
+    let selection = selection::select(context, &system, wishes, request.deployment());
+    journal.admit([request.faults.as_slice(), &selection.findings].concat())?;
     plan.append(shared::plan(context, &system, &request, &selection)?);
     Ok(plan)
 }

@@ -28,13 +28,9 @@ pub enum Output {
 }
 
 impl Output {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Output::Library => "library",
-            Output::Ptx => "ptx",
-            Output::Cubin => "cubin",
-            Output::Fatbin => "fatbin",
-        }
+    /// Also the extension of an embedded file.
+    pub(crate) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
     }
 }
 

@@ -33,7 +33,8 @@ pub(super) fn choose(journal: &Journal, libraries: &mut [Library], os: Os, deplo
     match os {
         Os::Windows => {
             for library in libraries.iter_mut() {
-                library.anchor = for_import_library(&library.link, &library.name).map_err(unreadable(library))?;
+                library.anchor =
+                    for_import_library(&library.link, &library.name).map_err(Finding::reading(&library.link))?;
             }
         }
         Os::Apple => return Ok(()),
@@ -48,10 +49,6 @@ pub(super) fn choose(journal: &Journal, libraries: &mut [Library], os: Os, deplo
         journal.warn(finding);
     }
     Ok(())
-}
-
-fn unreadable(library: &Library) -> impl Fn(io::Error) -> Finding {
-    |error| Finding::unreadable(&library.link, &error)
 }
 
 /// For a GPU backend only a known symbol will do; for any other DLL, any import.
@@ -70,11 +67,11 @@ fn is_common(name: &str) -> bool {
 
 /// With `may_borrow`, a library that exports nothing gets a spare symbol of one of the core libraries.
 fn for_elf(libraries: &mut [Library], may_borrow: bool) -> Result<()> {
-    let tables = libraries.iter().map(|library| Symbols::open(&library.link).map_err(unreadable(library)));
+    let tables = libraries.iter().map(|library| Symbols::open(&library.link).map_err(Finding::reading(&library.link)));
     let mut pool = Pool { tables: tables.collect::<Result<_>>()?, taken: Vec::new() };
     let lenders: Vec<_> = (0..libraries.len()).rev().filter(|&index| libraries[index].role == Role::Core).collect();
     for (index, library) in libraries.iter_mut().enumerate().filter(|(_, library)| library.role != Role::Driver) {
-        let symbol = pool.take(index, known(Os::Linux, &library.name)).map_err(unreadable(library))?;
+        let symbol = pool.take(index, known(Os::Linux, &library.name)).map_err(Finding::reading(&library.link))?;
         library.anchor = symbol.map(Anchor::Own);
     }
     for library in libraries.iter_mut().filter(|own| may_borrow && own.role != Role::Driver && own.anchor.is_none()) {

@@ -1,8 +1,8 @@
 //! All of `configure()`: settle the request, find libtorch, check, and plan.
 
 use super::request::Request;
-use super::selection::{self, Needs};
-use super::{fallbacks, shared};
+use super::selection::{self, Wishes};
+use super::{fallbacks, shared, torch_sys};
 use crate::base::{Faults, Result};
 use crate::check;
 use crate::context::Context;
@@ -17,22 +17,23 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
     if env.is_docs_build() {
         return Ok((None, facts(None, false)));
     }
-    let request = Request::new(context, stated)?;
-    let Request { package, choices } = &request;
+    let request = Request::new(context, stated);
+    let Request { package, choices, .. } = &request;
     if choices.watch_package == Some(true) {
         cargo_layout::watch_package(machine, journal);
     }
-    let with_key_faults = |fault| Faults([package.faults.clone(), vec![fault]].concat());
-    let libtorch = request.libtorch(context).map_err(with_key_faults)?;
-
     // Everything is checked before anything is planned, so that all faults are shown at once.
-    let mut findings = package.faults.clone();
-    findings.extend(libtorch.iter().flat_map(|libtorch| request.check(context, libtorch)));
-    let (needs, system) = (Needs::of(choices, libtorch.as_ref()), System::new(machine, &machine.target));
+    let mut findings = request.faults.clone();
+    let libtorch = request.libtorch(context).map_err(|fault| Faults::after(&findings, fault))?;
+    if let Some(libtorch) = &libtorch {
+        findings.extend(request.check(context, libtorch));
+        findings.extend(torch_sys::track(env, machine, package, libtorch));
+    }
+    let (wishes, system) = (Wishes::of(choices, libtorch.as_ref()), System::new(machine, &machine.target));
     let mut selection = None;
-    if !needs.is_empty() {
-        check::libtorch::supported_target(&machine.target).map_err(with_key_faults)?;
-        let selected = selection.insert(selection::select(context, &system, needs, request.deployment()));
+    if !wishes.is_empty() {
+        check::libtorch::supported_target(&machine.target).map_err(|fault| Faults::after(&findings, fault))?;
+        let selected = selection.insert(selection::select(context, &system, wishes, request.deployment()));
         findings.append(&mut selected.findings);
     }
     journal.admit(findings)?;
@@ -40,7 +41,7 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
     let mut plan = facts(libtorch.as_ref(), choices.keeps_gpu());
     if let Some(libtorch) = libtorch.as_ref().filter(|libtorch| libtorch.is_static) {
         plan.append(fallbacks::static_plan(context, &system, package, libtorch));
-    } else if libtorch.is_none() && package.awaits_download() {
+    } else if libtorch.is_none() && package.downloads && package.links_torch_sys() {
         plan.append(fallbacks::download_plan(context, choices)?);
     }
     if let Some(selection) = selection {

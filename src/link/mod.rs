@@ -10,7 +10,7 @@ mod request;
 pub(crate) mod runtime;
 pub(crate) mod selection;
 pub(crate) mod shared;
-mod torch_sys;
+pub(crate) mod torch_sys;
 
 pub(crate) use configure::configure;
 pub(crate) use request::Request;

@@ -1,7 +1,6 @@
 //! A package with all of its choices settled, and the libtorch that they lead to.
 
 use super::deployment::Deployment;
-use super::torch_sys;
 use crate::base::{Code, Finding, Os, Result};
 use crate::check;
 use crate::context::Context;
@@ -11,14 +10,16 @@ use crate::package::{self, Choices, Package, TorchSys};
 pub(crate) struct Request {
     pub package: Package,
     pub choices: Choices,
+    /// The keys and variables that are not understood.
+    pub faults: Vec<Finding>,
 }
 
 impl Request {
     /// `stated` are the choices of a `Config`.
-    pub fn new(context: &Context, stated: &Choices) -> Result<Request> {
-        let package = package::read(context);
-        let choices = Choices::from_variables(&context.env)?.or(stated).or(&package.choices);
-        Ok(Request { package, choices })
+    pub fn new(context: &Context, stated: &Choices) -> Request {
+        let (package, from_variables) = (package::read(context), Choices::from_variables(&context.env));
+        let faults = package.faults.iter().chain(from_variables.as_ref().err()).cloned().collect();
+        Request { choices: from_variables.unwrap_or_default().or(stated).or(&package.choices), package, faults }
     }
 
     pub fn deployment(&self) -> Deployment {
@@ -27,7 +28,7 @@ impl Request {
 
     /// The libtorch to link, if this build has one and it is there yet.
     pub fn libtorch(&self, context: &Context) -> Result<Option<Libtorch>> {
-        let Request { package, choices } = self;
+        let Request { package, choices, .. } = self;
         let is_switched_off = package.doc_only || package.torch_sys == TorchSys::SwitchedOff;
         if !choices.libtorch.unwrap_or(!is_switched_off) {
             context.journal.note("libtorch: left out by the package's features or choices".to_owned());
@@ -44,14 +45,13 @@ impl Request {
         }
     }
 
-    /// Whatever is wrong between this package and a libtorch. Every call that links one asks this.
+    /// Whatever is wrong between this package and a libtorch.
     pub fn check(&self, context: &Context, libtorch: &Libtorch) -> Vec<Finding> {
-        let Request { package, choices } = self;
+        let Request { package, choices, .. } = self;
         let mut findings = Vec::new();
-        if package.torch_sys.may_be_linked() {
+        if package.links_torch_sys() {
             findings.extend(check::tch::version(&context.env, package, libtorch));
             findings.extend(check::tch::abi(&context.env, &context.machine.host, libtorch));
-            findings.extend(torch_sys::track(&context.env, &context.machine, package, libtorch));
         }
         // Apple's GPU support is inside the CPU library.
         if choices.requires_gpu() && libtorch.backend == Backend::Cpu && context.machine.target.os != Os::Apple {

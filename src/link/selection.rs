@@ -22,7 +22,7 @@ pub(crate) struct Wanted {
 }
 
 /// What a program asks for.
-pub(crate) struct Needs<'a> {
+pub(crate) struct Wishes<'a> {
     pub libtorch: Option<&'a Libtorch>,
     pub keeps_gpu: bool,
     /// Libraries that the caller has found itself.
@@ -31,11 +31,11 @@ pub(crate) struct Needs<'a> {
     pub cuda_libs: &'a [String],
 }
 
-impl<'a> Needs<'a> {
-    pub fn of(choices: &'a Choices, libtorch: Option<&'a Libtorch>) -> Needs<'a> {
+impl<'a> Wishes<'a> {
+    pub fn of(choices: &'a Choices, libtorch: Option<&'a Libtorch>) -> Wishes<'a> {
         // What is kept for libtorch's sake goes when libtorch does, unless the user took libtorch out themselves.
         let keep: &[PathBuf] = if libtorch.is_some() || choices.libtorch == Some(false) { &choices.keep } else { &[] };
-        Needs { libtorch, keeps_gpu: choices.keeps_gpu(), found: Vec::new(), keep, cuda_libs: &choices.cuda_libs }
+        Wishes { libtorch, keeps_gpu: choices.keeps_gpu(), found: Vec::new(), keep, cuda_libs: &choices.cuda_libs }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -53,25 +53,25 @@ pub(crate) struct Selection {
     pub findings: Vec<Finding>,
 }
 
-pub(crate) fn select(context: &Context, system: &System, needs: Needs<'_>, deployment: Deployment) -> Selection {
+pub(crate) fn select(context: &Context, system: &System, wishes: Wishes<'_>, deployment: Deployment) -> Selection {
     let mut selector = Selector {
         context,
-        libtorch: needs.libtorch,
+        libtorch: wishes.libtorch,
         loader: Loader::new(system),
         has_looked_further: false,
         selection: Selection::default(),
     };
-    if let Some(libtorch) = needs.libtorch.filter(|libtorch| !libtorch.is_static) {
-        selector.want_libtorch(libtorch, needs.keeps_gpu);
+    if let Some(libtorch) = wishes.libtorch.filter(|libtorch| !libtorch.is_static) {
+        selector.want_libtorch(libtorch, wishes.keeps_gpu);
     }
-    selector.selection.wanted.extend(needs.found);
-    for name in needs.keep {
-        selector.want(locate::kept(&context.machine, needs.libtorch, name), Role::Kept);
+    selector.selection.wanted.extend(wishes.found);
+    for name in wishes.keep {
+        selector.want(locate::kept(&context.machine, wishes.libtorch, name), Role::Kept);
     }
     selector.resolve();
     // These are sought beside the CUDA libraries that are loaded so far, so they come second.
-    if !needs.cuda_libs.is_empty() {
-        selector.want_cuda_libraries(needs.cuda_libs);
+    if !wishes.cuda_libs.is_empty() {
+        selector.want_cuda_libraries(wishes.cuda_libs);
         selector.resolve();
     }
 
@@ -143,7 +143,7 @@ impl Selector<'_> {
         }
     }
 
-    /// Resolves the closure of all that is wanted so far.
+    /// Resolves the closure of all that is wanted so far, and widens the search once if something is absent.
     fn resolve(&mut self) {
         let system = self.loader.system;
         let Some(roots) = self.read_roots() else { return };
@@ -167,7 +167,7 @@ impl Selector<'_> {
     fn read_roots(&mut self) -> Option<Vec<Binary>> {
         let target = &self.loader.system.target;
         let read = |path: &PathBuf| {
-            let binary = binary::read(path, target.cpu).map_err(|error| Finding::unreadable(path, &error))?;
+            let binary = binary::read(path, target.cpu).map_err(Finding::reading(path))?;
             check::libtorch::platform(&binary, target).and(check::libtorch::release_runtime(&binary)).map(|()| binary)
         };
         let mut roots = Vec::new();
@@ -185,12 +185,10 @@ impl Selector<'_> {
         Some(roots)
     }
 
+    /// On Windows nothing leads from a DLL to the parts that it opens later, so those are staged too.
     fn closure_of(&self, roots: &[Binary]) -> Closure {
-        match self.loader.system.target.os {
-            // Here nothing leads from a DLL to the parts that it opens later, so those are staged too.
-            Os::Windows => self.loader.resolve_with_parts(roots),
-            _ => self.loader.resolve(roots),
-        }
+        let loader = &self.loader;
+        if loader.system.target.os == Os::Windows { loader.resolve_with_parts(roots) } else { loader.resolve(roots) }
     }
 }
 

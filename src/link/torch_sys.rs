@@ -16,8 +16,8 @@ const ALWAYS_WATCHED: [&str; 3] = ["LIBTORCH_USE_PYTORCH", "LIBTORCH_STATIC", ch
 const WATCHED_WITHOUT_PYTHON: [&str; 4] = ["LIBTORCH", "LIBTORCH_LIB", "LIBTORCH_INCLUDE", "LIBTORCH_CXX11_ABI"];
 
 /// The fault, if torch-sys is stale. Otherwise the receipt is brought up to date, even if the build fails later.
-pub(super) fn track(env: &Variables, machine: &Machine, package: &Package, libtorch: &Libtorch) -> Option<Finding> {
-    let receipt = machine.work_dir().ok()?.join("torch-sys");
+pub(crate) fn track(env: &Variables, machine: &Machine, package: &Package, libtorch: &Libtorch) -> Option<Finding> {
+    let receipt = machine.work_dir().ok().filter(|_| package.links_torch_sys())?.join("torch-sys");
     let (triggers, now) = (rebuild_triggers(env, package, libtorch), identity(libtorch));
     let from_receipt = || {
         let before = files::read_text(&receipt).ok()?.strip_prefix(&triggers)?.to_owned();

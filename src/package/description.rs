@@ -52,8 +52,7 @@ pub(crate) struct SplitFolders {
 }
 
 impl Package {
-    /// Whether torch-sys will fetch a libtorch when no variable names one.
-    pub fn awaits_download(&self) -> bool {
-        self.downloads && self.torch_sys.may_be_linked() && !self.doc_only
+    pub fn links_torch_sys(&self) -> bool {
+        self.torch_sys.may_be_linked() && !self.doc_only
     }
 }

@@ -9,6 +9,7 @@ use toml::de::DeTable;
 use crate::base::{files, text};
 
 const TORCH_SYS: &str = "torch-sys";
+pub(crate) const TCH: &[&str] = &["tch", TORCH_SYS];
 
 #[derive(Default)]
 struct Entry {
@@ -43,10 +44,6 @@ impl Lockfile {
             }
         }
         Lockfile(packages)
-    }
-
-    pub fn reaches_torch_sys(&self, start: &str, follows: &dyn Fn(&str, &str) -> bool) -> bool {
-        self.reaches(start, &["tch", TORCH_SYS], follows)
     }
 
     /// Whether one of `goals` is `start` or below it, along the edges that `follows` allows.

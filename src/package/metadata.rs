@@ -7,7 +7,7 @@ use semver::VersionReq;
 
 use super::description::{Package, SplitFolders, TorchSys};
 use super::keys;
-use super::lockfile::Lockfile;
+use super::lockfile::{Lockfile, TCH};
 use super::workspace::{Dependency, Kind, Member, Workspace};
 use crate::base::{files, process, text};
 use crate::context::{Context, Variables};
@@ -84,14 +84,14 @@ fn leads_to_torch_sys(dependency: &Dependency, workspace: &Workspace, lockfile: 
             |member: &Member| member.dependencies.iter().any(|own| own.name == to && own.kind == Kind::Normal);
         workspace.members.get(from).is_none_or(declares)
     };
-    dependency.kind != Kind::Build && lockfile.reaches_torch_sys(&dependency.name, &follows)
+    dependency.kind != Kind::Build && lockfile.reaches(&dependency.name, TCH, &follows)
 }
 
 /// The strongest of a package's ways counts.
 fn add_way_to_torch_sys(package: &mut Package, dependency: &Dependency, enabled: &[&str]) {
     let key = dependency.key.as_str();
     let turns_on = |item: &&str| item.strip_prefix("dep:") == Some(key) || item.starts_with(&format!("{key}/"));
-    let is_direct = dependency.name == "tch" || dependency.name == "torch-sys";
+    let is_direct = TCH.contains(&dependency.name.as_str());
     let way = if dependency.is_optional && !enabled.iter().any(turns_on) {
         TorchSys::SwitchedOff
     } else if dependency.kind == Kind::Dev {

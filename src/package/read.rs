@@ -4,7 +4,7 @@ use toml::de::DeTable;
 
 use super::choices::plain_key;
 use super::description::{Package, TorchSys};
-use super::lockfile::Lockfile;
+use super::lockfile::{Lockfile, TCH};
 use crate::base::{Code, Finding, files};
 use crate::context::Context;
 
@@ -44,7 +44,7 @@ fn from_files(context: &Context, reason: String) -> Package {
     Package {
         has_library: has("lib", &["src/lib.rs"]),
         has_program: has("bin", &["src/main.rs", "src/bin"]),
-        torch_sys: if lockfile.reaches_torch_sys(name, &|_, _| true) { TorchSys::Possible } else { TorchSys::Absent },
+        torch_sys: if lockfile.reaches(name, TCH, &|_, _| true) { TorchSys::Possible } else { TorchSys::Absent },
         tch_version: lockfile.torch_sys_version(),
         downloads: lockfile.torch_sys_downloads(),
         ..Package::default()

@@ -68,3 +68,15 @@ fn aarch64_programs_run_under_qemu() {
             .lacks("warning[");
     }
 }
+
+/// A dependency that compiled C for the host would take these variables for its own.
+#[test]
+fn the_library_builds_with_the_target_s_compiler_in_plain_cc() {
+    let dir = dir();
+    let app =
+        Project::new(&dir, "app", "").script(project::CONFIGURE).main("fn main() {}").in_target(dir.join("target"));
+    app.cargo(&["check"])
+        .env("CC", debian("aarch64-linux-gnu-gcc", "g++-aarch64-linux-gnu"))
+        .env("CFLAGS", "-march=armv8-a")
+        .ok();
+}

@@ -69,9 +69,13 @@ fn another_file_stands_in_for_a_version_file_that_cannot_be_understood() {
     let root = CUDA.zip(script.dir.join("libtorch"));
     let find = || limited(&script, MEMORY, &["libtorch"]).env("LIBTORCH", &root);
     let utf16: Vec<u8> = "\u{feff}2.14.1+cu126\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for (contents, version) in
-        [(&b" 2.14.1+cu126\r\n"[..], "2.14.1"), (&utf16, "2.15.0"), (b"2.1", "2.15.0"), (b"", "2.15.0")]
-    {
+    for (contents, version) in [
+        (&b" 2.14.1+cu126\r\n"[..], "2.14.1"),
+        ("\u{feff} 2.14.1".as_bytes(), "2.14.1"),
+        (&utf16, "2.15.0"),
+        (b"2.1", "2.15.0"),
+        (b"", "2.15.0"),
+    ] {
         write(root.join("build-version"), contents);
         find().ok().has(format!("version: {version}\n"));
     }

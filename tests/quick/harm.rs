@@ -130,11 +130,14 @@ fn kernels_for_torch_get_the_checks_of_configure() {
     assert_eq!(bench.commands(), [""; 0], "the checks come before the compile");
 }
 
-/// A tool that starts a grandchild, notes its id, and waits for ever.
-fn hanging_tool(script: &Script, name: &str) -> impl Fn() -> Option<bool> + use<> {
+const WAITS: &str = "GRANDCHILD; true";
+
+/// A tool whose `body` starts a grandchild that notes its id and hangs.
+fn hanging_tool(script: &Script, name: &str, body: &str) -> impl Fn() -> Option<bool> + use<> {
     let id = script.dir.join("id");
     let _ = fs::remove_file(script.bin.join(name));
-    shell_script(script.bin.join(name), &format!("/bin/sh -c 'echo $$ >> {}; exec sleep 60'; true", id.display()));
+    let grandchild = format!("/bin/sh -c 'echo $$ >> {}; exec sleep 60'", id.display());
+    shell_script(script.bin.join(name), &body.replace("GRANDCHILD", &grandchild));
     // Whether the first grandchild runs. One that nobody has waited for stays as a zombie.
     move || {
         let id = fs::read_to_string(&id).ok()?.lines().next()?.to_owned();
@@ -153,13 +156,15 @@ fn assert_soon(condition: impl Fn() -> bool) {
 
 #[test]
 fn a_time_out_ends_the_whole_tree_also_of_a_tool_that_cc_runs() {
-    let script = Script::new();
-    let is_running = hanging_tool(&script, "python3");
-    script.run(&["configure"]).env("LIBTORCH_USE_PYTORCH", "1").env("CUDA_LINK_TIMEOUT", "2").fails();
-    assert_soon(|| is_running() == Some(false));
+    for body in [WAITS, "(GRANDCHILD &); sleep 60"] {
+        let script = Script::new();
+        let is_running = hanging_tool(&script, "python3", body);
+        script.run(&["configure"]).env("LIBTORCH_USE_PYTORCH", "1").env("CUDA_LINK_TIMEOUT", "2").fails();
+        assert_soon(|| is_running() == Some(false));
+    }
 
     let bench = Bench::new("13.2");
-    let is_running = hanging_tool(&bench.script, "c++");
+    let is_running = hanging_tool(&bench.script, "c++", WAITS);
     bench.compile(&[]).env("CUDA_LINK_TIMEOUT", "2").fails().has("did not finish in 2 s");
     assert_soon(|| is_running() == Some(false));
 }
@@ -167,7 +172,7 @@ fn a_time_out_ends_the_whole_tree_also_of_a_tool_that_cc_runs() {
 #[test]
 fn ctrl_c_reaches_a_tool_s_children() {
     let script = Script::new();
-    let is_running = hanging_tool(&script, "python3");
+    let is_running = hanging_tool(&script, "python3", WAITS);
     // A shell that starts the tests in the background makes them ignore SIGINT, which children would inherit.
     let mut command = Command::new(tool("env", "apt-get install coreutils"));
     command.arg("--default-signal=INT").arg(&*DRIVER).arg("configure").env_clear().envs(script.variables());
@@ -185,4 +190,26 @@ fn a_file_on_path_that_cannot_be_run_hides_no_program() {
     let early = write(script.dir.join("early/nvcc"), "notes");
     let path = format!("{}:{}", early.parent().unwrap().display(), script.path(&cuda.join("bin")));
     script.run(&["toolkit"]).env("PATH", path).env("NVCC", "nvcc").ok().has(cuda.join("bin/nvcc"));
+}
+
+#[test]
+fn a_wrapper_on_path_is_found_inside_an_environment_that_has_no_toolkit() {
+    let script = Script::new();
+    let (cuda, prefix) = (toolkit(script.dir.join("cuda"), "13.2"), script.dir.join("venv"));
+    venv(&prefix);
+    shell_script(prefix.join("tools/nvcc"), &format!("exec {}/bin/nvcc \"$@\"", cuda.display()));
+    script.run(&["toolkit"]).env("VIRTUAL_ENV", &prefix).env("PATH", script.path(&prefix.join("tools"))).ok().has(cuda);
+}
+
+#[test]
+fn a_bundle_has_the_toolkit_s_licence() {
+    let dir = dir();
+    let cuda = toolkit_in(dir.join("cuda"), "13.2", "targets/x86_64-linux/include", "targets/x86_64-linux/lib");
+    link("targets/x86_64-linux/include", cuda.join("include"));
+    link("targets/x86_64-linux/lib", cuda.join("lib64"));
+    write(cuda.join("EULA.txt"), "terms");
+    let script = "cuda_link::Config::new().cuda_lib(\"cudart\").configure();";
+    let app = Project::new(&dir, "app", "").script(script).main("fn main() {}");
+    app.cli(&["bundle", "--out", "../out"]).env("CUDA_HOME", cuda).ok();
+    assert_eq!(read(dir.join("out/licenses/cuda/EULA.txt")), "terms");
 }

@@ -173,3 +173,10 @@ fn a_system_without_default_folders_is_trusted_for_its_c_and_cxx_runtimes() {
     link(libc, script.root.join("usr/lib/libc.so.6"));
     script.configure(&root).fails().has("libstdc++.so.6 was not found");
 }
+
+#[test]
+fn a_bad_setting_hides_no_other_fault() {
+    let script = Script::new();
+    let failed = script.configure("/nothing").env("CUDA_LINK_RPATH", "x").env("CUDA_LINK_TIMEOUT", "y").fails();
+    failed.has("CUDA_LINK_RPATH is").has("CUDA_LINK_TIMEOUT is").has("LIBTORCH is");
+}

@@ -9,7 +9,7 @@ use crate::kernels::cache::depfile;
 use crate::kernels::toolchain::arch::{self, Arch, Item};
 use crate::kernels::toolchain::host::Family;
 use crate::kernels::toolchain::host_limit;
-use crate::package::lockfile::Lockfile;
+use crate::package::lockfile::{Lockfile, TCH};
 
 #[test]
 fn no_text_panics_a_parser() {
@@ -37,10 +37,8 @@ fn no_text_panics_a_parser() {
             Target::parse(&input),
             files::tidy(input.as_ref()),
         );
-        let _ = (
-            host_limit::newest_accepted(&input, Family::Gcc),
-            Lockfile::parse(&input).reaches_torch_sys("a", &|_, _| true),
-        );
+        let _ =
+            (host_limit::newest_accepted(&input, Family::Gcc), Lockfile::parse(&input).reaches("a", TCH, &|_, _| true));
         let _ = (Setting::new("A".into(), &input).list_hint(), arch::parse(&input, true));
         assert!(
             text::words(&input)
@@ -141,7 +139,7 @@ fn a_lock_file_s_chain_is_followed_to_torch_sys() {
         let text: String = (0..length)
             .map(|index| format!("[[package]]\nname = \"p{index}\"\ndependencies = [\n \"{}\",\n]\n\n", next(index)))
             .collect();
-        assert_eq!(Lockfile::parse(&text.replace('\n', end)).reaches_torch_sys("p0", &|_, _| true), cut >= length);
+        assert_eq!(Lockfile::parse(&text.replace('\n', end)).reaches("p0", TCH, &|_, _| true), cut >= length);
     });
 }
 

@@ -49,7 +49,7 @@ pub(super) fn check_replaceable(dir: &Path) -> Result<()> {
 
 pub(super) struct Folder {
     out: PathBuf,
-    partial: PathBuf,
+    pub partial: PathBuf,
     /// Held while the folder is being filled, which tells a live run's folder from an interrupted one's.
     lock: Option<File>,
 }
@@ -72,10 +72,6 @@ impl Folder {
         let (free, place) = (fs4::available_space(&folder.partial)?, files::parent(out).display());
         ensure!(needed <= free, "the bundle needs {}, and {place} has {} free", megabytes(needed), megabytes(free));
         Ok(folder)
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.partial
     }
 
     /// Copies and never links, so that nothing done to the bundle can reach the install. Returns the size.

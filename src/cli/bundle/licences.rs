@@ -102,7 +102,8 @@ impl<'a> Finder<'a> {
             let mut library_folders = ARCHIVE_LIBRARY_FOLDERS.iter().flat_map(|pattern| files::matching(root, pattern));
             ARCHIVE_MARKS.iter().any(|mark| root.join(mark).exists()) && library_folders.any(|own| own == folder)
         };
-        let root = folder.ancestors().take(4).find(is_top)?;
+        // A toolkit's `targets/<cpu>` looks like a top too, so the outermost counts.
+        let root = folder.ancestors().take(4).filter(is_top).last()?;
         let is_home = self.machine.home.as_ref().is_some_and(|home| files::same(home, root));
         if is_home || SHARED_PREFIXES.iter().any(|prefix| root.ends_with(prefix)) {
             return None;

@@ -46,7 +46,7 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
     let mut folder = Folder::begin(&out, &contents)?;
     let size = fill(&mut folder, &contents, progress)?;
     progress("Checking", "the bundle with doctor");
-    let mut report = examine(&context.env, &context.machine, &folder.path().join(&program));
+    let mut report = examine(&context.env, &context.machine, &folder.partial.join(&program));
     if let Some(fault) = report.findings.iter().find(|finding| finding.is_fault()) {
         return Err(fault.clone()).context("the bundle would not run, so it was not kept");
     }
@@ -108,8 +108,7 @@ fn fill(folder: &mut Folder, contents: &Contents, progress: &dyn Fn(&str, &str))
 
 /// Everything that the program loads, at its start or later, from the folders that it was linked from.
 fn resolve(system: &System, built: &build::Built) -> Result<Closure> {
-    let mut program =
-        binary::read(&built.program, system.target.cpu).map_err(|error| Finding::unreadable(&built.program, &error))?;
+    let mut program = binary::read(&built.program, system.target.cpu).map_err(Finding::reading(&built.program))?;
     if let Some(pinned) = program.needed.iter().find(|name| name.contains('/')) {
         bail!("the program needs {pinned} by its full path, which another machine will not have");
     }
@@ -127,7 +126,7 @@ fn resolve(system: &System, built: &build::Built) -> Result<Closure> {
 
 /// Checks the program as another machine would see it: with none of this one's variables, and whatever its GPU.
 fn examine(env: &Variables, machine: &Machine, program: &Path) -> Report {
-    let mut variables = env.all().clone();
+    let mut variables = env.all.clone();
     variables.retain(|name, _| ["SYSTEMROOT", "CUDA_LINK_SYSROOT"].contains(&name.as_str()));
     let (bare, _) = Context::new(Variables::new(variables, machine.host.clone(), machine.target.clone()));
     let mut report = doctor::examine_for_any_machine(Examination::new(&bare, None, false), program);

@@ -125,13 +125,13 @@ fn backend(exam: &mut Examination<'_>, closure: &Closure, target: &Target, selec
     let mut candidates =
         dirs.flat_map(|dir| BACKENDS.iter().map(move |(_, names)| dir.join(target.shared_library(names[0]))));
     let is_chosen = || {
-        let request = Request::new(exam.context, &Choices::default());
-        request.is_ok_and(|request| !request.choices.keeps_gpu())
+        !Request::new(exam.context, &Choices::default()).choices.keeps_gpu()
             || exam.project.is_some_and(|project| project.build_script_code().contains("gpu(false)"))
     };
+    let severity = exam.without_gpu();
     let finding = match candidates.find(|path| path.exists()) {
         Some(_) if is_chosen() => {
-            Finding::new(exam.without_gpu(), Code::BackendDropped, "the GPU backend was left out by choice")
+            Finding::new(severity, Code::BackendDropped, "the GPU backend was left out by choice")
         }
         Some(backend) => Finding::fault(
             Code::BackendDropped,
@@ -140,7 +140,7 @@ fn backend(exam: &mut Examination<'_>, closure: &Closure, target: &Target, selec
         .why(format!("nothing calls into {}, so the linker dropped it", backend.display()))
         .fix("call cuda_link::configure() in build.rs; `cargo cuda-link init` sets that up"),
         None if core.is_none() => return,
-        None => Finding::new(exam.without_gpu(), Code::CpuBuild, "the program's libtorch has no GPU backend")
+        None => Finding::new(severity, Code::CpuBuild, "the program's libtorch has no GPU backend")
             .fix("for a GPU, build against a GPU build of torch"),
     };
     exam.report(finding);

@@ -15,9 +15,9 @@ use crate::package::Choices;
 
 pub(super) fn examine(exam: &mut Examination<'_>) -> Result<()> {
     let (context, target) = (exam.context, &exam.context.machine.target);
-    let request = Request::new(context, &Choices::default())?;
+    let request = Request::new(context, &Choices::default());
     let package = &request.package;
-    exam.report_all(package.faults.clone());
+    exam.report_all(request.faults.clone());
     if let Some(project) = exam.project {
         let tch = package.tch_version.as_ref().filter(|_| package.torch_sys.may_be_linked());
         let tch = tch.map(|version| format!(", with tch {version}")).unwrap_or_default();
@@ -65,7 +65,7 @@ fn with_libtorch(exam: &mut Examination<'_>, request: &Request, libtorch: &Libto
         exam.report(Finding { severity, ..check::libtorch::cpu_build(&context.machine, libtorch, installed) });
     }
     exam.keep_fault(check::libtorch::supported_target(&system.target));
-    let wanted = selection::Needs::of(&request.choices, Some(libtorch));
+    let wanted = selection::Wishes::of(&request.choices, Some(libtorch));
     let Selection { closure, findings, .. } = selection::select(context, system, wanted, request.deployment());
     exam.report_all(findings);
     let variable = context.env.folders(system.target.library_path_variable());

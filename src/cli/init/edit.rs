@@ -12,7 +12,7 @@ use crate::base::{Finding, files};
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub(crate) struct Document {
-    path: PathBuf,
+    pub path: PathBuf,
     original: String,
     toml: DocumentMut,
     is_changed: bool,
@@ -36,10 +36,6 @@ impl Document {
         Ok(Document { path: path.to_owned(), original, toml, is_changed: false })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     pub fn get(&self, table: &str, key: &str) -> Option<&Item> {
         self.toml.get(table)?.get(key)
     }
@@ -50,8 +46,14 @@ impl Document {
         let older = table.replace('-', "_");
         let table = if self.toml.contains_key(&older) && !self.toml.contains_key(table) { &older } else { table };
         let description = format!("add `{key} = {value}` to [{table}] in {}", self.path.display());
+        // Root could open a read-only file. Nothing is written until every file has passed this.
         let is_read_only = fs::metadata(&self.path).is_ok_and(|file| file.permissions().readonly());
-        ensure!(!is_read_only, "cannot {description}: the file is read-only. Make it writable, or add that line");
+        let is_denied =
+            File::options().write(true).open(&self.path).is_err_and(|own| own.kind() != ErrorKind::NotFound);
+        ensure!(
+            !is_read_only && !is_denied,
+            "cannot {description}: the file is read-only. Make it writable, or add that line"
+        );
 
         self.give_header(table);
         let entries = self.toml[table].as_table_like_mut().filter(|entries| !entries.contains_key(key));

@@ -127,19 +127,17 @@ impl<'a> Environment<'a> {
         let uv = self.tools.on_path("uv").into_iter().next();
         let python = self.dir.join(if self.host == Os::Windows { "Scripts/python.exe" } else { "bin/python" });
         if !had_torch {
-            let mut create = match &uv {
-                Some(uv) => self.command(uv, &["venv", "--allow-existing", "--no-project"]),
-                None => {
-                    let base = ["python3", "python"].iter().find_map(|name| self.tools.program(name));
-                    self.command(&base.context("it needs Python 3 or uv on PATH")?, &["-m", "venv"])
-                }
-            };
-            run(create.arg(&self.dir))?;
+            let base = || ["python3", "python"].iter().find_map(|name| self.tools.program(name));
+            let creator = uv.clone().or_else(base).context("it needs Python 3 or uv on PATH")?;
+            let words: &[&str] =
+                if uv.is_some() { &["venv", "--allow-existing", "--no-project"] } else { &["-m", "venv"] };
+            run(self.tools.command(creator).args(words).arg(&self.dir))?;
         }
         let install = |requirement: &[String]| {
-            let mut command = match &uv {
-                Some(uv) => self.command(uv, &["pip", "install", &format!("--python={}", python.display())]),
-                None => self.command(&python, &["-m", "pip", "install", "--no-compile"]),
+            let mut command = self.tools.command(uv.as_ref().unwrap_or(&python));
+            match uv {
+                Some(_) => command.args(["pip", "install", &format!("--python={}", python.display())]),
+                None => command.args(["-m", "pip", "install", "--no-compile"]),
             };
             // A half-unpacked package can look installed. The installer's cache keeps what it had downloaded.
             run(command.args(was_interrupted.then_some("--force-reinstall")).args(requirement))
@@ -173,12 +171,6 @@ impl<'a> Environment<'a> {
         let version =
             brought.and_then(|name| Some(name.split_once('-')?.1.to_owned())).unwrap_or(format!("{release}.*"));
         Ok(format!("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={version}"))
-    }
-
-    fn command(&self, program: &Path, args: &[&str]) -> Command {
-        let mut command = self.tools.command(program);
-        command.args(args);
-        command
     }
 }
 

@@ -92,7 +92,7 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
                 Environment::new(&state.context, install, &state.project.workspace_root, torch_for(state.tch())?)?;
             outcome.changes.extend((!environment.is_whole()).then(|| format!("install {}", environment.summary())));
             if options.dry_run && !environment.is_whole() {
-                outcome.changes.push(format!("record it as LIBTORCH in {}", state.config.path().display()));
+                outcome.changes.push(format!("record it as LIBTORCH in {}", state.config.path.display()));
                 None
             } else {
                 let location = Location::new(&environment.ensure(progress)?, Source::Guess("--install"));
@@ -169,14 +169,13 @@ fn record(state: &mut State, libtorch: &Libtorch, outcome: &mut Outcome) -> Resu
         Err(_) => text(&libtorch.root)?.into(),
     };
     let old_abi = (libtorch.cxx11_abi == Some(false)).then(|| ("LIBTORCH_CXX11_ABI", Value::from("0"), "0".into()));
+    let (file, summary) = (config.path.display().to_string(), libtorch.summary());
     for (name, value, meant) in [("LIBTORCH", value, libtorch.root.clone())].into_iter().chain(old_abi) {
-        match config.get("env", name).map(|entry| EnvEntry::read(config.path(), entry)) {
+        match config.get("env", name).map(|entry| EnvEntry::read(&config.path, entry)) {
             None => outcome.changes.push(config.insert("env", name, value)?),
             Some(Some(entry)) if files::same(entry.value.as_ref(), &meant) => {}
             Some(_) => outcome.advice.push(format!(
-                "{} already sets {name}. To use {}, change that line to:\n    {name} = {value}",
-                config.path().display(),
-                libtorch.summary()
+                "{file} already sets {name}. To use {summary}, change that line to:\n    {name} = {value}"
             )),
         }
     }

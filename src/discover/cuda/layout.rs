@@ -117,7 +117,7 @@ pub(super) fn read(machine: &Machine, root: &Path, found_via: &str) -> Toolkit {
     let nvcc = root.join("bin").join(machine.host.program("nvcc"));
     let mut toolkit = Toolkit {
         root: root.to_owned(),
-        nvcc: nvcc.is_file().then(|| real_nvcc(&nvcc)),
+        nvcc: files::is_program(&nvcc).then(|| real_nvcc(&nvcc)),
         version: Version::new(0, 0, 0),
         include_dirs: Vec::new(),
         lib_dirs: Vec::new(),

@@ -36,7 +36,7 @@ pub(super) fn find(context: &Context, need: Need) -> Result<Option<Toolkit>> {
 /// NVIDIA's Windows installer sets `CUDA_PATH` for the whole machine, which says little about this build.
 fn is_installer_default(Context { env, machine, .. }: &Context, setting: &Setting) -> bool {
     let same = |other: &Path| files::same(other, &machine.path(&setting.value));
-    let versioned = env.all().iter().filter(|(name, _)| name.starts_with("CUDA_PATH_V"));
+    let versioned = env.all.iter().filter(|(name, _)| name.starts_with("CUDA_PATH_V"));
     machine.target.os == Os::Windows
         && setting.name == "CUDA_PATH"
         && (versioned.map(|(_, root)| Path::new(root)).any(same)

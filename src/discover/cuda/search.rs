@@ -32,10 +32,16 @@ pub(crate) fn search(context: &Context, need: Need, libtorch: Option<&Libtorch>)
 
 /// Every toolkit that serves `need` and can be found without being told, best first.
 pub(crate) fn guesses(context: &Context, need: Need, libtorch: Option<&Libtorch>) -> Vec<Toolkit> {
-    let (mut found, mut roots) = (candidates::all(context, libtorch), HashSet::new());
-    found.retain(|candidate| roots.insert(files::real(&candidate.toolkit.root)));
-    found.iter().for_each(|candidate| context.journal.note(verdict(&candidate.toolkit, need)));
-    found.retain(|candidate| candidate.toolkit.serves(need));
+    let (mut found, mut roots) = (Vec::new(), HashSet::new());
+    for candidate in candidates::all(context, libtorch) {
+        let root = files::real(&candidate.toolkit.root);
+        if !roots.contains(&root) {
+            context.journal.note(verdict(&candidate.toolkit, need));
+        }
+        if candidate.toolkit.serves(need) && roots.insert(root) {
+            found.push(candidate);
+        }
+    }
     if found.is_empty() {
         return candidates::from_pkg_config(context).into_iter().filter(|toolkit| toolkit.serves(need)).collect();
     }

@@ -100,7 +100,7 @@ fn read_versions(target: &Target, journal: &Journal, libtorch: &mut Libtorch, in
     let mut unusable = None;
     let mut spelled = String::new();
     for (path, parse) in sources.iter().filter(|(path, _)| path.symlink_metadata().is_ok()) {
-        let contents = files::read_text(path).map_err(|error| Finding::unreadable(path, &error))?;
+        let contents = files::read_text(path).map_err(Finding::reading(path))?;
         spelled = parse(&contents).unwrap_or_default();
         libtorch.version = text::version(&spelled).filter(|_| text::numbers(&spelled).len() >= 3);
         if libtorch.version.is_some() {

@@ -4,9 +4,10 @@
 //! stamp for each file that it was made from. The record is written last, so a half-made object has none.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::io::Result;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-use std::{fs, io};
 
 use crate::base::{digest, files};
 
@@ -57,39 +58,28 @@ impl Cache {
             made_by == key && files::stamp(object).as_deref() == Some(stamp) && record.ends_with("\nend\n");
         for line in lines.filter(|&line| line != "end") {
             let parts = line.split_once(' ').and_then(|(hash, rest)| Some((hash, rest.split_once(' ')?)));
-            is_fresh &= parts.is_some_and(|(hash, (stamp, path))| {
-                self.fingerprint(path, Some((stamp, hash))).is_some_and(|now| now.1 == hash)
-            });
+            let Some((hash, (stamp, path))) = parts else { return Previous::default() };
+            is_fresh &= self.fingerprint(path, Some((stamp, hash))).is_some_and(|now| now.1 == hash);
         }
         Previous { is_fresh, took: took.parse().ok().map(Duration::from_millis) }
     }
 
     /// Moves a finished object into place, and vouches for it unless an input changed while it was compiled.
-    pub fn store(
-        &mut self,
-        made: &Path,
-        object: &Path,
-        key: &str,
-        inputs: &[String],
-        started: SystemTime,
-    ) -> io::Result<()> {
+    pub fn store(&mut self, made: &Path, object: &Path, key: &str, inputs: &[String], at: SystemTime) -> Result<()> {
         let record = record_of(object);
         fs::remove_file(&record).or_else(|error| if record.exists() { Err(error) } else { Ok(()) })?;
         fs::rename(made, object).or_else(|_| fs::copy(made, object).map(drop))?;
-        let took = started.elapsed().unwrap_or_default().as_millis();
+        let took = at.elapsed().unwrap_or_default().as_millis();
         let mut text = format!("{key}\n{}\n{took}\n", files::stamp(object).unwrap_or_default());
-        let while_compiling = started..=SystemTime::now();
+        let while_compiling = at..=SystemTime::now();
         for path in inputs {
             let modified = fs::metadata(path).and_then(|metadata| metadata.modified());
             if self.known.get(path).is_some_and(|(stamp, _)| files::stamp(path.as_ref()).as_ref() != Some(stamp)) {
                 self.known.remove(path);
             }
-            match self.fingerprint(path, None) {
-                Some((stamp, hash)) if modified.is_ok_and(|time| !while_compiling.contains(&time)) => {
-                    text += &format!("{hash} {stamp} {path}\n")
-                }
-                _ => return Ok(()),
-            }
+            let is_settled = modified.is_ok_and(|time| !while_compiling.contains(&time));
+            let Some((stamp, hash)) = self.fingerprint(path, None).filter(|_| is_settled) else { return Ok(()) };
+            text += &format!("{hash} {stamp} {path}\n");
         }
         files::write(&record, (text + "end\n").as_bytes())
     }

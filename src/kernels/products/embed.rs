@@ -49,7 +49,7 @@ impl Embedding<'_> {
             for (unit, object) in objects.iter().filter(|(unit, _)| unit.source == *source) {
                 let infix = unit.architecture.as_ref().map(|name| format!(".{name}")).unwrap_or_default();
                 let path = self.out_dir.join(self.name).join(format!("{stem}{infix}.{}", self.output.name()));
-                let contents = fs::read(object).map_err(|error| Finding::unreadable(object, &error))?;
+                let contents = fs::read(object).map_err(Finding::reading(object))?;
                 values.push(self.value(path_text(&path)?, unit));
                 plan.files.push((path.clone(), contents));
                 written.push(path);

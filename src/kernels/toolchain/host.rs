@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use crate::base::files::is_program;
 use crate::base::{Code, Finding, Os, Result, process, text};
 use crate::context::{Context, Machine, Setting, Tools, Variables};
 
@@ -63,7 +64,7 @@ fn chosen_for_nvcc(env: &Variables, nvcc_flags: &[String]) -> Result<Option<Sett
 fn locate(machine: &Machine, tools: &Tools, setting: &Setting) -> Result<PathBuf> {
     let dir = machine.path(&setting.value);
     let in_folder =
-        ["g++", "gcc", "cl"].map(|name| dir.join(machine.host.program(name))).into_iter().find(|path| path.is_file());
+        ["g++", "gcc", "cl"].map(|name| dir.join(machine.host.program(name))).into_iter().find(|path| is_program(path));
     let in_words =
         || text::words(&setting.value).iter().find(|word| !is_launcher(word)).and_then(|word| tools.program(word));
     tools.program(&setting.value).or(in_folder).or_else(in_words).ok_or_else(|| {

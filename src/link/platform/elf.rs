@@ -14,6 +14,7 @@ pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
     for name in &inputs.left_out {
         scripts.add(name, &[])?;
     }
+    // The first script for a name stays, so the carrier's come before those of `link`.
     if inputs.deployment.needs_carrier() {
         carry(inputs, &format!("cuda_link_{id}"), &mut scripts, &mut plan)?;
     }
@@ -36,7 +37,8 @@ fn carry(inputs: &Inputs, name: &str, scripts: &mut Scripts, plan: &mut Plan) ->
     // Whoever names one of these first brings the carrier along, so its place on the command line does not matter.
     let brings_carrier = |library: &&Library| match inputs.deployment.audience {
         Audience::TorchUsers => library.role == Role::Core,
-        _ => inputs.deployment.is_pinned() && library.name != "gcc_s",
+        // rustc names gcc_s in every link, also that of a program which never uses this library.
+        Audience::Dependents | Audience::OwnTargets => inputs.deployment.is_pinned() && library.name != "gcc_s",
     };
     for library in inputs.kept_libraries().filter(brings_carrier) {
         scripts.add(&library.name, &members)?;
