@@ -1,36 +1,226 @@
-use super::{for_seeds, images, pick};
-use crate::base::Cpu;
-use crate::binary::Symbols;
-use crate::binary::{self, elf_objects, fatbin, import_library};
+use super::elf_image::Elf;
+use super::images::{self, Dylib};
+use super::{Root, for_seeds, pick};
+use crate::base::{Cpu, Os};
+use crate::binary::{self, Binary, Symbols, elf_objects, fatbin, import_library};
+
+const LINKED: Elf = Elf {
+    soname: "libc10.so",
+    needed: &["libstdc++.so.6", "libc.so.6"],
+    symbols: &[
+        ('t', "local"),
+        ('U', "malloc"),
+        ('w', "__gmon_start__"),
+        ('D', "data"),
+        ('W', "inline"),
+        ('T', "retired@"),
+        ('T', "anchor"),
+        ('T', "second"),
+        ('T', "third"),
+        // Its hash is also that of `bA`.
+        ('D', "ab"),
+    ],
+    versions_defined: &["libc10.so", "C10_1", "C10_2"],
+    versions_needed: &[
+        ("libstdc++.so.6", &["GLIBCXX_3.4.32", "CXXABI_1.3"]),
+        ("libc.so.6", &["GLIBC_2.99?", "GLIBC_2.28"]),
+    ],
+    ..Elf::EMPTY
+};
+
+const ARM: Dylib = Dylib {
+    is_intel: false,
+    own_name: "@rpath/libarm.dylib",
+    needed: &["@rpath/libc10.dylib", "@rpath/libomp.dylib"],
+    weak: &["@rpath/libmaybe.dylib"],
+    reexported: &[],
+    rpaths: &["@loader_path"],
+    symbols: &[
+        ('t', "_local", 0),
+        ('T', "_arm", 0),
+        ('U', "_omp", 2),
+        ('U', "_c10", 1),
+        ('w', "_weak", 1),
+        ('U', "_looked_up_anywhere", 0xfe),
+    ],
+};
+
+const INTEL: Dylib = Dylib {
+    is_intel: true,
+    own_name: "@rpath/libintel.dylib",
+    reexported: &["@rpath/libinner.dylib"],
+    symbols: &[('T', "_intel", 0), ('U', "_inner", 4)],
+    ..ARM
+};
+
+/// One source file's fatbin.
+fn fatbin_of(machine: &[u32], ptx: &[u32]) -> Vec<u8> {
+    let mut entries = Vec::new();
+    for (kind, capabilities) in [(2, machine), (1, ptx)] {
+        for &capability in capabilities {
+            // A header of 40 bytes, then 12 of code.
+            let words = [0x0101_0000 | kind, 40, 12, 0, 0, 0, 0, capability, 0, 0, !0, !0, !0];
+            entries.extend(words.map(u32::to_le_bytes).concat());
+        }
+    }
+    let mut bytes =
+        [[0xba55_ed50, 0x0010_0001, entries.len() as u32, 0].map(u32::to_le_bytes).concat(), entries].concat();
+    bytes.resize(bytes.len().next_multiple_of(8), 0);
+    bytes
+}
+
+/// An ELF library and a DLL that have this section.
+fn holding(name: &str, contents: &[u8]) -> [Vec<u8>; 2] {
+    let dll = images::with_section(images::dll(&["c10.dll!anchor"], &["anchor"]), name, contents);
+    [Elf { sections: &[(name, contents)], ..LINKED }.bytes(), dll]
+}
+
+/// Four files, of which one is built for a single chip.
+fn with_fatbins() -> [Vec<u8>; 2] {
+    let usual = fatbin_of(&[75, 86], &[90]);
+    holding(".nv_fatbin", &[fatbin_of(&[100], &[]), usual.clone(), usual.clone(), usual].concat())
+}
+
+fn with_bundle() -> [Vec<u8>; 2] {
+    let bundle =
+        b"__CLANG_OFFLOAD_BUNDLE__\0hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+\0hipv4-amdgcn-amd-amdhsa--gfx1100\0";
+    holding(".hip_fatbin", bundle)
+}
 
 fn samples() -> Vec<Vec<u8>> {
-    let mut samples = vec![
+    let plain = [
         elf_objects::stub(Cpu::X86_64, 0, "libc10.so", "anchor"),
+        LINKED.bytes(),
         images::dll(&["c10.dll!anchor", "cudart64_13.dll"], &["anchor"]),
-        images::dylib("libc10.so", &["@rpath/libomp.dylib"], &["@loader_path"]),
         images::import_library(&["anchor"]),
+        ARM.bytes(),
+        images::universal(&[ARM, INTEL]),
     ];
-    // A linker's own output has the hash and version tables that the others lack.
-    let real =
-        ["/usr/lib/x86_64-linux-gnu/libdl.so.2", "/usr/lib/aarch64-linux-gnu/libdl.so.2", "/usr/lib64/libdl.so.2"];
-    samples.extend(real.iter().find_map(|path| std::fs::read(path).ok()));
-    samples
+    plain.into_iter().chain(with_fatbins()).chain(with_bundle()).collect()
+}
+
+fn read(root: &Root, bytes: &[u8], preferred: Cpu) -> Binary {
+    binary::read(&root.write("sample", bytes), preferred).unwrap()
+}
+
+/// `library!name`, or the name alone.
+fn imports(binary: &Binary) -> Vec<String> {
+    let imports = binary::imports(binary).unwrap().into_iter();
+    imports.map(|own| own.library.map(|library| library + "!").unwrap_or_default() + &own.name).collect()
+}
+
+/// The names in sorted order, and whether they are all there are.
+fn exports(binary: &Binary) -> (String, bool) {
+    let mut names = Vec::new();
+    let is_all = binary::visit_exports(binary, &mut |name| names.push(String::from_utf8_lossy(name).into_owned()));
+    names.sort();
+    (names.join(" "), is_all.unwrap())
 }
 
 #[test]
-fn the_samples_are_read_as_they_were_written() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let read = |index: usize| {
-        std::fs::write(file.path(), &samples()[index]).unwrap();
-        binary::read(file.path(), Cpu::X86_64)
+fn our_own_stub_is_read_back() {
+    let root = Root::new();
+    let stub = read(&root, &elf_objects::stub(Cpu::Riscv64, 5, "libc10.so", "anchor"), Cpu::X86_64);
+    assert_eq!((&*stub.name(), stub.cpu, stub.elf_flags), ("libc10.so", Cpu::Riscv64, 5));
+    let symbols = Symbols::open(&stub.path).unwrap();
+    assert_eq!(["anchor", "absent"].map(|name| symbols.defines(name).unwrap()), [true, false]);
+    assert_eq!(symbols.find_function(&mut |_| true).unwrap().as_deref(), Some("anchor"));
+    assert_eq!((symbols.versions_needed().unwrap().len(), symbols.versions_defined().unwrap().len()), (0, 0));
+}
+
+#[test]
+fn an_elf_library_gives_its_names_and_versions() {
+    let root = Root::new();
+    let library = read(&root, &LINKED.bytes(), Cpu::X86_64);
+    assert_eq!((library.os, library.cpu, &*library.name()), (Os::Linux, Cpu::X86_64, "libc10.so"));
+    assert_eq!(library.needed, LINKED.needed);
+    assert_eq!(imports(&library), ["malloc"]);
+    assert_eq!(exports(&library), ("ab anchor data inline retired second third".into(), true));
+
+    let symbols = Symbols::open(&library.path).unwrap();
+    assert_eq!(symbols.versions_defined().unwrap(), ["libc10.so", "C10_1", "C10_2"]);
+    let needed = symbols.versions_needed().unwrap();
+    let needed: Vec<_> = needed.iter().map(|own| format!("{}: {}", own.library, own.versions.join(" "))).collect();
+    assert_eq!(needed, ["libstdc++.so.6: GLIBCXX_3.4.32 CXXABI_1.3", "libc.so.6: GLIBC_2.28"]);
+}
+
+#[test]
+fn a_lookup_finds_exactly_what_is_defined_whatever_the_hash_table_s_size() {
+    // With no buckets there is no table, with one all names share a chain, and with many some buckets are empty.
+    for buckets in [0, 1, 3, 64] {
+        let root = Root::new();
+        let symbols = Symbols::open(&root.write("sample", &Elf { buckets, ..LINKED }.bytes())).unwrap();
+        for name in ["data", "inline", "retired", "anchor", "second", "third", "ab"] {
+            assert!(symbols.defines(name).unwrap(), "{name} in {buckets} buckets");
+        }
+        for name in ["local", "malloc", "__gmon_start__", "bA", "ancho", "anchors", "absent", ""] {
+            assert!(!symbols.defines(name).unwrap(), "{name} in {buckets} buckets");
+        }
+    }
+}
+
+#[test]
+fn only_strong_functions_in_the_default_version_are_offered_as_anchors() {
+    let root = Root::new();
+    let symbols = Symbols::open(&root.write("sample", &LINKED.bytes())).unwrap();
+    let mut offered = Vec::new();
+    let mut refuse = |name: &str| {
+        offered.push(name.to_owned());
+        false
     };
-    assert_eq!(read(0).unwrap().name(), "libc10.so");
-    assert!(Symbols::open(file.path()).unwrap().defines("anchor").unwrap());
-    let dll = read(1).unwrap();
-    assert_eq!((&*dll.needed[1], &*binary::imports(&dll).unwrap()[0].name), ("cudart64_13.dll", "anchor"));
-    assert_eq!(read(2).unwrap().rpath, ["@loader_path"]);
-    assert!(read(3).is_err());
-    assert_eq!(import_library::find_symbol(file.path(), &|_| true).unwrap().as_deref(), Some("anchor"));
+    assert_eq!(symbols.find_function(&mut refuse).unwrap(), None);
+    offered.sort();
+    assert_eq!(offered, ["anchor", "second", "third"]);
+    assert_eq!(symbols.find_function(&mut |name| name.starts_with('s')).unwrap().as_deref(), Some("second"));
+}
+
+#[test]
+fn a_dll_and_its_import_library_give_their_names() {
+    let root = Root::new();
+    let dll = read(&root, &images::dll(&["c10.dll!init", "cudart64_13.dll"], &["anchor", "second"]), Cpu::X86_64);
+    assert_eq!((dll.os, dll.cpu), (Os::Windows, Cpu::X86_64));
+    assert_eq!(dll.needed, ["c10.dll", "cudart64_13.dll"]);
+    assert_eq!(imports(&dll), ["c10.dll!init"]);
+    assert_eq!(exports(&dll), ("anchor second".into(), true));
+
+    let library = root.write("sample.lib", &images::import_library(&["anchor"]));
+    assert!(binary::read(&library, Cpu::X86_64).is_err());
+    assert_eq!(import_library::find_symbol(&library, &|_| true).unwrap().as_deref(), Some("anchor"));
+}
+
+#[test]
+fn a_universal_file_is_read_at_the_slice_for_the_cpu() {
+    let root = Root::new();
+    let both = images::universal(&[INTEL, ARM]);
+    let arm = read(&root, &both, Cpu::Aarch64);
+    assert_eq!((arm.os, arm.cpu, &*arm.name()), (Os::Apple, Cpu::Aarch64, ARM.own_name));
+    assert_eq!([&arm.needed, &arm.optional, &arm.rpath], [ARM.needed, ARM.weak, ARM.rpaths]);
+    assert_eq!(imports(&arm), ["@rpath/libomp.dylib!_omp", "@rpath/libc10.dylib!_c10"]);
+    assert_eq!(exports(&arm), ("_arm".into(), true));
+
+    let intel = read(&root, &both, Cpu::X86_64);
+    assert_eq!((intel.cpu, &*intel.name()), (Cpu::X86_64, INTEL.own_name));
+    assert_eq!(imports(&intel), ["@rpath/libinner.dylib!_inner"]);
+    assert_eq!(exports(&intel), ("_intel".into(), false), "it re-exports a library");
+    assert_eq!(read(&root, &images::universal(&[INTEL]), Cpu::Aarch64).cpu, Cpu::X86_64, "no slice fits");
+    assert_eq!(read(&root, &images::dylib("thin", &[], &[]), Cpu::X86_64).cpu, Cpu::Aarch64);
+}
+
+#[test]
+fn device_code_is_what_most_of_the_fatbins_hold() {
+    let root = Root::new();
+    for bytes in with_fatbins() {
+        let code = fatbin::nvidia(&read(&root, &bytes, Cpu::X86_64)).unwrap();
+        assert_eq!((&code.machine, &code.ptx), (&[75, 86].into(), &[90].into()));
+        let runs: Vec<_> = [70, 75, 80, 86, 89, 90, 120].into_iter().filter(|&own| code.runs_on(own)).collect();
+        assert_eq!(runs, [75, 86, 89, 90, 120]);
+    }
+    for bytes in with_bundle() {
+        let library = read(&root, &bytes, Cpu::X86_64);
+        assert_eq!(Vec::from_iter(fatbin::amd(&library).unwrap()), ["gfx1100", "gfx90a"]);
+        let code = fatbin::nvidia(&library).unwrap();
+        assert_eq!((code.machine.len(), code.ptx.len()), (0, 0));
+    }
 }
 
 #[test]
@@ -39,9 +229,8 @@ fn a_mutated_binary_never_panics_or_stalls_a_reader() {
     for_seeds(|rng| {
         let mut bytes = pick(rng, &samples);
         for _ in 0..rng.usize(1..8) {
-            // The tables are at the start of a file, and the section headers at its end.
-            let within = rng.usize(..bytes.len().min(2000));
-            let at = if rng.bool() { within } else { bytes.len() - 1 - within };
+            // Most fields are aligned.
+            let at = rng.usize(..bytes.len()) & pick(rng, &[!0, !3, !7]);
             let value = pick(rng, &[0, 1, 0xff, 0x7fff_ffff, u64::MAX, rng.clone().u64(..4096)]).to_le_bytes();
             bytes.iter_mut().skip(at).zip(&value[..pick(rng, &[1, 2, 4, 8])]).for_each(|(byte, new)| *byte = *new);
         }
@@ -60,7 +249,7 @@ fn a_mutated_binary_never_panics_or_stalls_a_reader() {
         }
         if let Ok(symbols) = Symbols::open(file.path()) {
             let _ = (
-                symbols.defines("GLIBC_2.2.5"),
+                ["anchor", "third", "absent"].map(|name| symbols.defines(name)),
                 symbols.find_function(&mut |_| false),
                 symbols.versions_needed(),
                 symbols.versions_defined(),
