@@ -20,4 +20,5 @@ mod packages;
 mod public_api;
 mod rebuilds;
 mod record;
+mod toolchains;
 mod windows;

@@ -84,7 +84,7 @@ pub struct Dylib<'a> {
     pub weak: &'a [&'a str],
     pub reexported: &'a [&'a str],
     pub rpaths: &'a [&'a str],
-    /// `nm`'s letter (`T`, `t`, `U`, or `w` for a weak import), the name, and for an import its library's position from 1.
+    /// `nm`'s letter (`w` is a weak import), the name, and for an import its library's position from 1.
     pub symbols: &'a [(char, &'a str, u8)],
 }
 
