@@ -1,7 +1,7 @@
 //! The licence files of the package that a library came in. Nothing outside that package is ever taken.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::folder::files_under;
 use crate::base::{files, process};
@@ -75,7 +75,19 @@ impl<'a> Finder<'a> {
         let record_in = |site| self.owner(site, "*.dist-info/RECORD", library).map(|(record, _)| record);
         let record = library.ancestors().skip(1).take(5).find_map(record_in)?;
         let info = files::parent(&record);
-        Some(in_metadata(files::name(info).trim_end_matches(".dist-info"), info))
+        let (site, package) = (files::parent(info), files::name(&info.with_extension("")));
+        let mut licences = in_metadata(&package, info);
+        if licences.is_empty() {
+            // Some wheels keep theirs among their files.
+            for entry in self.lists[&record].lines().filter_map(|line| line.split(',').next()).map(Path::new) {
+                let source = site.join(entry);
+                let is_below = entry.components().all(|part| matches!(part, Component::Normal(_)));
+                if is_below && has_plain_licence_name(entry) && source.is_file() && !source.is_symlink() {
+                    licences.push(Licence { name: Path::new(&package).join(entry), source });
+                }
+            }
+        }
+        Some(licences)
     }
 
     fn in_conda(&mut self, library: &Path) -> Option<Vec<Licence>> {
