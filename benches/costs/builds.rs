@@ -1,6 +1,5 @@
 //! Clean builds, with cargo's default profile and an empty target folder.
 
-use crate::support::installs::{TCH, WHEEL};
 use crate::support::*;
 use crate::{cpu_seconds, median, with_cpu_time};
 
@@ -11,7 +10,7 @@ fn compare(rounds: usize, projects: &[(&str, Project)]) {
         for ((_, project), times) in projects.iter().zip(&mut times) {
             let target = dir();
             Run::new(env!("CARGO")).arg("fetch").cwd(&project.dir).ok();
-            let build = with_cpu_time().args([env!("CARGO"), "build"]).cwd(&project.dir).env("LIBTORCH", &WHEEL.torch);
+            let build = with_cpu_time().args([env!("CARGO"), "build"]).cwd(&project.dir);
             times.push(cpu_seconds(&build.env("CARGO_TARGET_DIR", &*target).ok()));
         }
     }
@@ -29,14 +28,10 @@ fn cuda_link(more: &str) -> String {
 
 const LEAN: &str = ", default-features = false";
 
-fn project(parent: &Dir, index: usize, dependencies: &str, build_dependency: &str, script: &str) -> Project {
-    let project = Project::new(
-        parent,
-        &format!("p{index}"),
-        &format!("{dependencies}\n[build-dependencies]\n{build_dependency}"),
-    );
-    project.file("build.rs", &format!("fn main() {{ {script} }}"));
-    project.main(if dependencies.is_empty() { "fn main() {}" } else { "fn main() { tch::Tensor::from(1).print(); }" })
+fn project(parent: &Dir, index: usize, build_dependency: &str) -> Project {
+    let project = Project::new(parent, &format!("p{index}"), &format!("[build-dependencies]\n{build_dependency}"));
+    project.file("build.rs", "fn main() {}");
+    project.main("fn main() {}")
 }
 
 pub fn alone() {
@@ -53,19 +48,7 @@ pub fn alone() {
         &tools
             .iter()
             .enumerate()
-            .map(|(index, (label, line))| (*label, project(&dir, index, "", line, "")))
+            .map(|(index, (label, line))| (*label, project(&dir, index, line)))
             .collect::<Vec<_>>(),
-    );
-}
-
-pub fn with_tch() {
-    let dir = dir();
-    compare(
-        variable("ROUNDS").map_or(3, |rounds| rounds.parse().unwrap()),
-        &[
-            ("tch alone", project(&dir, 0, TCH, "", "")),
-            ("With cuda-link", project(&dir, 1, TCH, &cuda_link(""), project::CONFIGURE)),
-            ("With its default features off", project(&dir, 2, TCH, &cuda_link(LEAN), project::CONFIGURE)),
-        ],
     );
 }

@@ -127,33 +127,6 @@ fn prepare() {
     Sources::new(1).build("cuda-link", 1);
 }
 
-/// Cold builds differ by less than the machine's noise, so they get more rounds, each in another order.
-pub fn cold() {
-    prepare();
-    let tools = TOOLS.into_iter().filter(|tool| *tool != "cc");
-    let mut results: Vec<_> = tools.map(|tool| (tool, Vec::new())).collect();
-    for _ in 0..8 {
-        results.iter_mut().for_each(|(tool, times)| times.push(Sources::new(8).build(tool, 8).0));
-        results.rotate_left(1);
-    }
-    println!("| | Median | Fastest |\n|---|---|---|");
-    for (tool, times) in results {
-        println!("| {tool} | {:.2} s | {:.2} s |", median(times.clone()), times.into_iter().fold(f64::MAX, f64::min));
-    }
-    let [one, all] = [1, cores()].map(|jobs| {
-        let once = |_| {
-            let sources = Sources::new(1);
-            let run = sources.in_script(sources.script.run(&["compile", "glob=k/*.cu", "arch=Common"]));
-            run.env("NUM_JOBS", jobs.to_string()).ok().took.as_secs_f64()
-        };
-        median((0..3).map(once).collect())
-    });
-    println!(
-        "\nOne file for the default architectures: {one:.2} s on one job, {all:.2} s with --threads on {}",
-        cores()
-    );
-}
-
 pub fn run() {
     prepare();
     let mut results = TOOLS.map(|_| CASES.map(|_| (Vec::new(), 0, true)));

@@ -1,11 +1,13 @@
-//! What cuda-link costs, beside its peers: `cargo bench`, or `cargo bench -- configure doctor kernels cold clean tch`.
+//! What cuda-link costs, beside its peers: `cargo bench`, or `cargo bench -- configure doctor kernels` and so on.
 //! It prints the tables of docs/performance.md, and asserts only that each result is right.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
 mod builds;
+mod candle;
 mod configure;
+mod entries;
 mod kernels;
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -30,13 +32,14 @@ fn cpu_seconds(outcome: &support::Outcome) -> f64 {
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("configure", configure::script),
         ("doctor", configure::doctor),
         ("kernels", kernels::run),
-        ("cold", kernels::cold),
+        ("candle", candle::local),
+        ("sccache", candle::through_sccache),
+        ("entries", entries::run),
         ("clean", builds::alone),
-        ("tch", builds::with_tch),
     ];
     for (name, part) in parts.into_iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name))
     {

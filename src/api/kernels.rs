@@ -1,5 +1,6 @@
 //! The public builder.
 
+use std::panic::Location;
 use std::path::{Path, PathBuf};
 
 use super::call;
@@ -8,6 +9,7 @@ use super::error::Error;
 use crate::kernels::{self, Built, Output, Spec};
 
 /// Compiles CUDA or HIP sources in parallel, and again only when their contents, headers, flags or compilers change.
+/// The results are kept in a cache that all of a user's profiles, checkouts and projects share.
 ///
 /// ```no_run
 /// cuda_link::Kernels::new().file("src/scale.cu").glob("kernels/**/*.cu").compile("kernels");
@@ -128,6 +130,13 @@ impl Kernels {
         self
     }
 
+    /// Adds line information to device code and debug information to host code, for profilers and backtraces.
+    /// The profile does not decide this. `CUDA_LINK_DEBUG_INFO` overrides it.
+    pub fn debug_info(&mut self, debug_info: bool) -> &mut Kernels {
+        self.spec.debug_info = debug_info;
+        self
+    }
+
     /// Builds device code for cuda-gdb (`-G`), which makes it much slower. Otherwise it is optimised in every profile.
     pub fn device_debug(&mut self, debug: bool) -> &mut Kernels {
         self.spec.device_debug = debug;
@@ -141,12 +150,16 @@ impl Kernels {
     }
 
     /// Builds the output called `name`, or fails the build with the compiler's diagnostics.
+    #[track_caller]
     pub fn compile(&self, name: &str) -> Compiled {
-        Compiled(call::require("compile", |context| kernels::build(context, &self.spec, name)))
+        let caller = Location::caller();
+        Compiled(call::require("compile", |context| kernels::build(context, &self.spec, name, caller)))
     }
 
     /// [`Kernels::compile`] as a `Result`. After an error no link directive has been printed.
+    #[track_caller]
     pub fn try_compile(&self, name: &str) -> Result<Compiled, Error> {
-        call::attempt("compile", |context| kernels::build(context, &self.spec, name)).map(Compiled)
+        let caller = Location::caller();
+        call::attempt("compile", |context| kernels::build(context, &self.spec, name, caller)).map(Compiled)
     }
 }

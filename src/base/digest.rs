@@ -3,15 +3,26 @@
 use std::fmt::Debug;
 use std::io;
 use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use super::files;
+use super::{files, process};
+
+/// Unoptimised, as a build script is, we hash about a tenth as fast as this does. A toolkit's compilers have 200 MB.
+const SYSTEM_TOOL: &str = "/usr/bin/sha256sum";
+const LARGE: u64 = 256 << 10;
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The digest of a value as `Debug` spells it, which keeps its parts apart. Another Rust may spell it
 /// differently, which only costs a rebuild.
 pub(crate) fn of(value: &dyn Debug) -> String {
-    format!("{:x}", Sha256::digest(format!("{value:?}")))
+    of_text(&format!("{value:?}"))
+}
+
+pub(crate) fn of_text(text: &str) -> String {
+    format!("{:x}", Sha256::digest(text))
 }
 
 /// Enough of a digest to keep file names apart.
@@ -20,7 +31,14 @@ pub(crate) fn short(value: &dyn Debug) -> String {
 }
 
 pub(crate) fn of_file(path: &Path) -> io::Result<String> {
+    let mut file = files::open(path)?;
+    if file.metadata()?.len() > LARGE
+        && let Ok(output) = process::run_ok(Command::new(SYSTEM_TOOL).arg("--").arg(path), TIMEOUT)
+        && let Some(digest) = output.stdout.trim_start_matches('\\').get(..64)
+    {
+        return Ok(digest.to_owned());
+    }
     let mut hasher = Sha256::new();
-    io::copy(&mut files::open(path)?, &mut hasher)?;
+    io::copy(&mut file, &mut hasher)?;
     Ok(format!("{:x}", hasher.finalize()))
 }

@@ -2,10 +2,12 @@
 
 use std::cmp::Reverse;
 use std::ffi::CString;
+use std::fmt;
 use std::fs::{self, File};
 use std::hash::Hash;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::text;
 
@@ -116,8 +118,39 @@ pub(crate) fn parent(path: &Path) -> &Path {
 /// Size and modification time, which tell one version of a large file from another without reading it.
 pub(crate) fn stamp(path: &Path) -> Option<String> {
     let metadata = fs::metadata(path).ok()?;
-    let modified = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
+    let modified = metadata.modified().ok()?.duration_since(UNIX_EPOCH).unwrap_or_default();
     Some(format!("{}-{}", metadata.len(), modified.as_nanos()))
+}
+
+/// All that the file system says of a file's version. On Unix no edit, copy or rename leaves it the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Identity {
+    size: u64,
+    inode: u64,
+    modified: SystemTime,
+    /// When it was last written, moved or given another time, as far as the system records that.
+    pub changed: SystemTime,
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nanoseconds = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+        write!(f, "{}-{}-{}-{}", self.size, self.inode, nanoseconds(self.modified), nanoseconds(self.changed))
+    }
+}
+
+/// Nothing for what is not a regular file.
+pub(crate) fn identity(path: &Path) -> Option<Identity> {
+    let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    let modified = file.modified().ok()?;
+    #[cfg(unix)]
+    let (inode, changed) = {
+        use std::os::unix::fs::MetadataExt;
+        (file.ino(), UNIX_EPOCH + std::time::Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32))
+    };
+    #[cfg(not(unix))]
+    let (inode, changed) = (0, file.created().map_or(modified, |created| created.max(modified)));
+    Some(Identity { size: file.len(), inode, modified, changed })
 }
 
 /// Drops repeats and keeps the order.

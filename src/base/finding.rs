@@ -85,6 +85,7 @@ codes! {
     HostCompiler = "host-compiler",
     Architecture = "architecture",
     KernelSource = "kernel-source",
+    StaleKernel = "stale-kernel",
     CompileFailed = "compile-failed",
     CompilerWarning = "compiler-warning",
     DriverStub = "driver-stub",

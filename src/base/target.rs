@@ -112,6 +112,10 @@ impl Target {
         if bare { format!("{name}.exe") } else { name.to_owned() }
     }
 
+    pub fn null_device(&self) -> &'static str {
+        if self.os == Os::Windows { "NUL" } else { "/dev/null" }
+    }
+
     /// The variable that this platform's loader searches.
     pub fn library_path_variable(&self) -> &'static str {
         match self.os {

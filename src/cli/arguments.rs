@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ColorChoice, Parser, Subcommand};
 
 use super::project::Selector;
-use super::{bundle, init};
+use super::{bundle, cache, init};
 
 /// Sets up, checks and ships programs that use libtorch or CUDA
 #[derive(Parser)]
@@ -46,4 +46,6 @@ pub(super) enum Action {
     Init(init::Options),
     /// Build a program, and make a folder that runs on another machine
     Bundle(bundle::Options),
+    /// Show or clear the cache of compiled kernels
+    Cache(cache::Options),
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bundle;
+mod cache;
 mod doctor;
 pub(crate) mod init;
 mod project;
@@ -54,6 +55,7 @@ fn run(action: Action, selector: Selector) -> Result<ExitCode> {
         Action::Init(options) => {
             show::result(&show::changes(&init::run(&selector, &options, &show::progress)?, options.dry_run))
         }
+        Action::Cache(options) => show::result(&show::cache(cache::run(&selector, &options)?, options.clear)),
         Action::Bundle(options) => show::result(&show::bundle(&bundle::run(&selector, &options, &show::progress)?)),
     }
     Ok(ExitCode::SUCCESS)

@@ -32,6 +32,8 @@ pub(crate) struct Project {
     pub package: Package,
     pub dir: PathBuf,
     pub workspace_root: PathBuf,
+    /// Where cargo keeps the build scripts' output.
+    pub build_dir: PathBuf,
 }
 
 pub(crate) fn cargo() -> OsString {
@@ -63,7 +65,9 @@ impl Project {
         let package =
             package.with_context(|| format!("choose a package with -p: the workspace has {}", names.join(", ")))?;
         let dir = files::parent(package.manifest_path.as_std_path()).to_owned();
-        Ok(Some(Project { package: (*package).clone(), dir, workspace_root: metadata.workspace_root.clone().into() }))
+        let workspace_root = metadata.workspace_root.clone().into();
+        let build_dir = metadata.build_directory.as_ref().unwrap_or(&metadata.target_directory).into();
+        Ok(Some(Project { package: (*package).clone(), dir, workspace_root, build_dir }))
     }
 
     pub fn require(selector: &Selector) -> Result<Project> {

@@ -9,6 +9,8 @@ use super::bundle::{self, Bundle};
 use super::doctor::{Node, Report};
 use super::init::Outcome;
 use crate::base::{Finding, Severity};
+use crate::kernels::cache::ledger::Totals;
+use crate::kernels::cache::location::Location;
 
 /// Raised only for a change that could break a reader. Adding a field is not one.
 const JSON_VERSION: u32 = 1;
@@ -105,4 +107,15 @@ pub(super) fn changes(outcome: &Outcome, dry_run: bool) -> String {
 pub(super) fn bundle(made: &Bundle) -> String {
     let findings: String = made.report.findings.iter().map(finding).collect();
     format!("{findings}{} ({} in all)", made.program.display(), bundle::megabytes(made.size))
+}
+
+pub(super) fn cache(found: Option<(Location, Totals)>, was_cleared: bool) -> String {
+    let Some((location, Totals { bytes, hits, misses })) = found else {
+        return "The cache is off: CUDA_LINK_CACHE says so, or there is no home folder.".to_owned();
+    };
+    let (dir, size, limit) = (location.dir.display(), bundle::megabytes(bytes), bundle::megabytes(location.limit));
+    if was_cleared {
+        return format!("Cleared {size} from {dir}");
+    }
+    format!("folder  {dir}\nsize    {size} of {limit}\nhits    {hits}\nmisses  {misses}")
 }

@@ -67,7 +67,7 @@ impl Tools {
     pub fn ask(&self, program: &Path, args: &[&str]) -> io::Result<String> {
         let mut magic = [0; 2];
         files::open(program)?.read_exact(&mut magic)?;
-        let key = digest::short(&(program, files::real(program), files::stamp(program), args));
+        let key = digest::short(&(program, files::real(program), files::identity(program), args));
         let kept = self.machine.work_dir().ok().filter(|_| &magic != b"#!").map(|dir| dir.join("answers").join(key));
         if let Some(answer) = kept.as_ref().and_then(|kept| files::read_text(kept).ok()) {
             return Ok(answer);

@@ -1,8 +1,14 @@
 //! Compiles CUDA and HIP sources: a spec, its sources, a toolchain, the cache, and what is made of the objects.
 
 pub(crate) mod cache;
+mod claims;
 mod compile;
+mod courier;
+mod job;
+mod objects;
+mod pattern;
 mod pipeline;
+mod places;
 mod products;
 mod runtime;
 mod schedule;

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::claims::Caller;
 use super::products::{embed, library};
 use super::spec::{Output, Spec};
 use super::toolchain::{Options, Toolchain};
-use super::{compile, runtime, sources};
+use super::{claims, objects, runtime, sources};
 use crate::base::{Code, Faults, Finding, Result};
 use crate::check;
 use crate::context::Context;
@@ -20,9 +21,14 @@ pub(crate) struct Built {
     pub architectures: Vec<String>,
 }
 
-pub(crate) fn build(context: &Context, spec: &Spec, name: &str) -> Result<(Built, Plan), Faults> {
-    let Context { env, machine, journal, .. } = context;
+pub(crate) fn build(context: &Context, spec: &Spec, name: &str, caller: Caller) -> Result<(Built, Plan), Faults> {
     let name = output_name(name)?;
+    let claim = claims::claim(name, spec, caller)?;
+    build_named(context, spec, name).inspect(|_| claim.keep())
+}
+
+fn build_named(context: &Context, spec: &Spec, name: &str) -> Result<(Built, Plan), Faults> {
+    let Context { env, machine, journal, .. } = context;
     let dir = machine.work_dir()?.join("kernels").join(name);
     let sources = sources::collect(machine, journal, spec)?;
     let embedding = embed::Embedding { out_dir: machine.out_dir()?, work_dir: &dir, name, output: spec.output };
@@ -37,27 +43,25 @@ pub(crate) fn build(context: &Context, spec: &Spec, name: &str) -> Result<(Built
     check::libtorch::supported_target(&machine.target)?;
     let torch = spec.torch.then(|| checked_libtorch(context, spec)).transpose()?;
     let libtorch = torch.as_ref().map(|(_, libtorch)| libtorch);
-    let options = Options::new(env, machine, spec, libtorch)?;
+    let mut options = Options::new(env, machine, spec, libtorch)?;
     let toolchain = Toolchain::find(context, spec, &sources, libtorch)?;
+    options.add_installed(machine, &toolchain.include_dirs());
     plan.record = toolchain_record(&toolchain, libtorch);
-    let mut units = Vec::new();
-    for source in &sources {
-        units.extend(toolchain.units(source, &options)?);
-    }
-    let mut objects = compile::all(context, toolchain.compiler(), &units, &dir)?;
+    let objects = objects::make(context, &toolchain, &options, &sources, &dir)?;
 
     let files = if spec.output == Output::Library {
+        let mut members: Vec<_> = objects.into_iter().map(|(_, object)| object).collect();
         if let (Toolchain::Nvcc(nvcc), true) = (&toolchain, spec.separate) {
-            objects.push(library::device_link(context, nvcc, &options, &objects)?);
+            members.push(library::device_link(context, nvcc, &options, &dir, &members)?);
         }
-        let archive = library::archive(&context.tools, machine.target.os, &dir, name, &objects)?;
+        let archive = library::archive(context, &dir, name, &members)?;
         plan.search(&dir);
         // Nothing refers to the objects of operators that register themselves.
         plan.library(format!("static{}={name}", if spec.torch { ":+whole-archive" } else { "" }));
         plan.append(runtime::plan(context, spec, &toolchain, torch)?);
         vec![archive]
     } else {
-        embedding.add_to(&mut plan, &sources, &Vec::from_iter(units.into_iter().zip(objects)))?
+        embedding.add_to(&mut plan, &sources, &objects)?
     };
     Ok(finish(Built { files, architectures: toolchain.architectures() }, plan, spec, name, &sources))
 }

@@ -2,24 +2,18 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::process::Command;
-use std::sync::{OnceLock, mpsc};
-use std::time::{Duration, SystemTime};
+use std::sync::OnceLock;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
 use std::{io, thread};
 
-use jobserver::{Acquired, Client};
+use jobserver::{Acquired, Client, HelperThread};
 
 use crate::base::process::{self, Finished};
 
-pub(super) struct Ended {
-    /// The command's position.
-    pub index: usize,
-    pub started: SystemTime,
-    pub outcome: io::Result<Finished>,
-}
-
 enum Event {
     Token(io::Result<Acquired>),
-    Done(Ended),
+    Ended(usize, io::Result<Finished>),
 }
 
 #[allow(unsafe_code)]
@@ -36,53 +30,72 @@ pub(super) fn spare_threads(wanted: usize) -> (usize, Vec<Acquired>) {
     (tokens.len(), tokens)
 }
 
-/// Runs the commands in order, at most `limit` at a time, and calls `ended` for each.
-/// Once that returns false nothing new is started.
-pub(super) fn run(commands: Vec<Command>, limit: usize, timeout: Duration, ended: &mut dyn FnMut(Ended) -> bool) {
-    let limit = limit.clamp(1, commands.len().max(1));
-    let (sender, events) = mpsc::channel();
-    let token_sender = sender.clone();
-    let on_token = move |token| drop(token_sender.send(Event::Token(token)));
-    let helper = jobserver().filter(|_| limit > 1).and_then(|client| client.clone().into_helper_thread(on_token).ok());
-    (1..limit).for_each(|_| helper.iter().for_each(jobserver::HelperThread::request_token));
-
-    let mut pending: Vec<_> = commands.into_iter().enumerate().rev().collect();
-    let (mut tokens, mut running) = (Vec::new(), 0);
-    loop {
-        // The script itself holds one token.
-        let allowed = if helper.is_some() { 1 + tokens.len() } else { limit };
-        while running < allowed
-            && let Some((index, command)) = pending.pop()
-        {
-            start(index, command, timeout, &sender);
-            running += 1;
-        }
-        if running == 0 {
-            return;
-        }
-        tokens.truncate(running - 1);
-        match events.recv() {
-            Ok(Event::Token(token)) => tokens.extend(token),
-            Ok(Event::Done(done)) => {
-                running -= 1;
-                if !ended(done) {
-                    pending.clear();
-                }
-            }
-            Err(mpsc::RecvError) => return,
-        }
-    }
+pub(super) struct Pool {
+    limit: usize,
+    timeout: Duration,
+    running: usize,
+    /// Fetches cargo's job tokens. The script itself holds one.
+    helper: Option<HelperThread>,
+    tokens: Vec<Acquired>,
+    requested: usize,
+    sender: Sender<Event>,
+    events: Receiver<Event>,
 }
 
-/// Sends exactly one event, even if the thread panics or cannot be started.
-fn start(index: usize, mut command: Command, timeout: Duration, events: &mpsc::Sender<Event>) {
-    let (started, sender) = (SystemTime::now(), events.clone());
-    let done = move |outcome| Event::Done(Ended { index, started, outcome });
-    let work = move || {
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| process::run(&mut command, timeout)));
-        let _ = sender.send(done(outcome.unwrap_or_else(|_| Err(process::crashed()))));
-    };
-    if let Err(error) = thread::Builder::new().spawn(work) {
-        let _ = events.send(done(Err(error)));
+impl Pool {
+    /// Runs at most `limit` commands at a time, each for at most `timeout`.
+    pub fn new(limit: usize, timeout: Duration) -> Pool {
+        let (sender, events) = mpsc::channel();
+        let token_sender = sender.clone();
+        let on_token = move |token| drop(token_sender.send(Event::Token(token)));
+        let helper = jobserver().filter(|_| limit > 1).and_then(|own| own.clone().into_helper_thread(on_token).ok());
+        Pool { limit: limit.max(1), timeout, running: 0, helper, tokens: Vec::new(), requested: 0, sender, events }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running == 0
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.running < self.limit && (self.helper.is_none() || self.running <= self.tokens.len())
+    }
+
+    /// Its end is reported under `id` exactly once, even if its thread panics or cannot be started.
+    pub fn start(&mut self, id: usize, mut command: Command) {
+        let (sender, timeout) = (self.sender.clone(), self.timeout);
+        let work = move || {
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| process::run(&mut command, timeout)));
+            let _ = sender.send(Event::Ended(id, outcome.unwrap_or_else(|_| Err(process::crashed()))));
+        };
+        if let Err(error) = thread::Builder::new().spawn(work) {
+            let _ = self.sender.send(Event::Ended(id, Err(error)));
+        }
+        self.running += 1;
+    }
+
+    /// Waits, for at most `patience`, until a command ends or there is more room. `queued` more would like to start.
+    pub fn wait(&mut self, queued: usize, patience: Duration) -> Option<(usize, io::Result<Finished>)> {
+        let wanted = (self.running + queued).min(self.limit).saturating_sub(1);
+        if self.has_room() {
+            // Nothing could use the room, so other crates get it.
+            self.tokens.truncate(self.running.saturating_sub(1));
+        } else if let Some(helper) = &self.helper {
+            while self.tokens.len() + self.requested < wanted {
+                helper.request_token();
+                self.requested += 1;
+            }
+        }
+        match self.events.recv_timeout(patience).ok()? {
+            Event::Token(token) => {
+                // After a failure the request stays counted, so that it is not repeated for ever.
+                self.requested -= usize::from(token.is_ok());
+                self.tokens.extend(token);
+                None
+            }
+            Event::Ended(id, outcome) => {
+                self.running -= 1;
+                Some((id, outcome))
+            }
+        }
     }
 }

@@ -9,36 +9,40 @@ use crate::base::{Code, Finding, Os, Result, digest, files};
 use crate::context::Machine;
 use crate::plan::path_text;
 
-/// nvcc and hipcc put file names in a shell command inside double quotes.
-fn is_shell_safe(machine: &Machine, path: &Path) -> bool {
-    machine.host.os == Os::Windows || !path.to_string_lossy().contains(['$', '`', '"', '\\'])
+/// A folder for files in the making, which is removed whatever happens.
+pub(super) struct Scratch {
+    dir: PathBuf,
+    host: Os,
 }
 
-/// A folder for files in the making, which is removed whatever happens.
-pub(super) struct Scratch(PathBuf);
+/// nvcc and hipcc put file names in a shell command inside double quotes.
+fn is_shell_safe(host: Os, path: &Path) -> bool {
+    host == Os::Windows || !path.to_string_lossy().contains(['$', '`', '"', '\\'])
+}
 
 impl Scratch {
-    pub fn new(machine: &Machine, dir: &Path) -> Result<Scratch> {
+    pub fn new(machine: &Machine, parent: &Path) -> Result<Scratch> {
         // An interrupted run leaves its own behind, and its compilers may still be writing there.
-        files::matching(dir, "scratch-*").iter().for_each(|old| drop(fs::remove_dir_all(old)));
-        let name = format!("scratch-{}", digest::short(&(dir, std::process::id(), SystemTime::now())));
-        let scratch = if is_shell_safe(machine, dir) { dir.join(name) } else { std::env::temp_dir().join(name) };
-        let made = fs::create_dir_all(dir).and_then(|()| fs::create_dir(&scratch));
-        made.map_err(|error| Finding::unwritable(&scratch, &error))?;
-        Ok(Scratch(scratch))
+        files::matching(parent, "scratch-*").iter().for_each(|old| drop(fs::remove_dir_all(old)));
+        let (host, name) =
+            (machine.host.os, format!("scratch-{}", digest::short(&(parent, std::process::id(), SystemTime::now()))));
+        let dir = if is_shell_safe(host, parent) { parent.join(name) } else { std::env::temp_dir().join(name) };
+        fs::create_dir(&dir).map_err(|error| Finding::unwritable(&dir, &error))?;
+        Ok(Scratch { dir, host })
     }
 
     pub fn file(&self, index: usize, extension: &str) -> PathBuf {
-        self.0.join(format!("{index}.{extension}"))
+        self.dir.join(format!("{index}.{extension}"))
     }
 
-    /// The source under a name that the shell leaves alone: its path within the package, or a file that includes it.
-    pub fn source(&self, machine: &Machine, index: usize, source: &Path) -> Result<PathBuf> {
-        let within = Path::new(".").join(source.strip_prefix(&machine.package_dir).unwrap_or(source));
-        if let Some(safe) = [source, &within].into_iter().find(|path| is_shell_safe(machine, path)) {
+    /// The source under a name that the shell leaves alone: its own, its path in the package, or a file that includes it.
+    pub fn source(&self, index: usize, source: &Path, package: &Path) -> Result<PathBuf> {
+        let within = Path::new(".").join(source.strip_prefix(package).unwrap_or(source));
+        if let Some(safe) = [source, &within].into_iter().find(|path| is_shell_safe(self.host, path)) {
             return Ok(safe.to_owned());
         }
-        let path = path_text(source)?;
+        let full = package.join(source);
+        let path = path_text(&full)?;
         if path.contains('"') {
             let what = format!("{path:?} has a double quote in it, which nvcc cannot take");
             return Err(Finding::fault(Code::BadPath, what).fix("rename it"));
@@ -48,27 +52,21 @@ impl Scratch {
         Ok(wrapper)
     }
 
-    /// What the compiler says that it read.
-    pub fn inputs(&self, machine: &Machine, index: usize) -> io::Result<Vec<String>> {
-        let package = &machine.package_dir;
-        let mut listed = depfile::parse(&files::read_text(&self.file(index, "d"))?);
-        for path in &mut listed {
-            if !Path::new(path).has_root() {
-                *path = package.join(&path).to_string_lossy().into_owned();
-            }
+    /// What the compiler says that it read, as it spells it. It ran in `package`.
+    pub fn files_read(&self, index: usize, package: &Path) -> io::Result<Vec<PathBuf>> {
+        let mut read = Vec::new();
+        for path in depfile::parse(&files::read_text(&self.file(index, "d"))?) {
             // clang doubles a dollar sign, and nvcc does not.
-            if path.contains("$$") && !Path::new(path).exists() {
-                *path = path.replace("$$", "$");
-            }
+            let is_doubled = path.contains("$$") && !package.join(&path).exists();
+            read.push(PathBuf::from(if is_doubled { path.replace("$$", "$") } else { path }));
         }
-        let own = self.0.to_string_lossy();
-        listed.retain(|path| !path.starts_with(&*own));
-        Ok(listed)
+        read.retain(|path| !path.starts_with(&self.dir));
+        Ok(read)
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
+        let _ = fs::remove_dir_all(&self.dir);
     }
 }

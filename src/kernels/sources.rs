@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::pattern::Search;
+use super::places::is_foreign_folder;
 use super::spec::{Output, Spec};
 use crate::base::{Code, Finding, Result, files};
 use crate::context::{Journal, Machine};
@@ -14,7 +16,7 @@ pub(super) fn is_device_code(path: &Path) -> bool {
     has_extension(path, &["cu", "hip"])
 }
 
-pub(super) fn watch(machine: &Machine, journal: &Journal, path: &Path) {
+fn watch(machine: &Machine, journal: &Journal, path: &Path) {
     if !machine.is_generated(path) {
         journal.watch(path);
     }
@@ -50,31 +52,20 @@ pub(super) fn collect(machine: &Machine, journal: &Journal, spec: &Spec) -> Resu
 
 fn matches(machine: &Machine, journal: &Journal, pattern: &str) -> Result<Vec<PathBuf>> {
     let fault = |state: &str| Finding::fault(Code::KernelSource, format!("the pattern \"{pattern}\" {state}"));
-    let parts: Vec<_> = Path::new(pattern.trim()).iter().collect();
-    let fixed = parts.iter().take_while(|part| !part.to_string_lossy().contains(['*', '?', '['])).count();
-    let (base, rest) = parts.split_at(fixed.min(parts.len().saturating_sub(1)));
-    let base = machine.path(base.iter().collect::<PathBuf>());
-    // The package's own path may hold brackets, which are not part of the pattern.
-    let full = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(rest.iter().collect::<PathBuf>());
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let entries = glob::glob_with(&full.to_string_lossy(), options)
-        .map_err(|error| fault("is not valid").why(error.msg).fix("correct it"))?;
-    let found: Result<Vec<_>, _> = entries.collect();
-    let mut found = found.map_err(|error| Finding::unreadable(error.path(), error.error()))?;
-
-    // Build output and environments inside the package are marked as caches, and hold sources that are not the user's.
-    let is_cache = |dir: &Path| {
-        dir != base
-            && dir.starts_with(&base)
-            && ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| dir.join(mark).exists())
-    };
-    found.retain(|path| !path.is_dir() && !path.ancestors().any(is_cache));
-    if machine.out_dir()?.starts_with(&base) || base.join("target").exists() {
-        let is_searched = |dir: &PathBuf| dir.is_dir() && !is_cache(dir) && !files::name(dir).starts_with('.');
-        files::list(&base).iter().filter(|dir| rest.len() > 1 && is_searched(dir)).for_each(|dir| journal.watch(dir));
+    let mut search = Search::parse(pattern).map_err(|error| fault("is not valid").why(error.msg).fix("correct it"))?;
+    search.base = machine.path(&search.base);
+    let base = &search.base;
+    // A folder with build output in it would always be new, so there only the other folders are watched.
+    if machine.out_dir()?.starts_with(base) || base.join("target").exists() {
+        let is_searched = |dir: &PathBuf| dir.is_dir() && !is_foreign_folder(dir) && !files::name(dir).starts_with('.');
+        files::list(base)
+            .into_iter()
+            .filter(|dir| search.enters_folders() && is_searched(dir))
+            .for_each(|dir| journal.watch(dir));
     } else {
-        watch(machine, journal, &base);
+        watch(machine, journal, base);
     }
+    let found = search.files()?;
     if found.is_empty() {
         return Err(fault("matches no file")
             .why(format!("it was sought in {}", base.display()))

@@ -50,5 +50,6 @@ pub(crate) struct Spec {
     pub hip: Option<bool>,
     pub separate: bool,
     pub device_debug: bool,
+    pub debug_info: bool,
     pub output: Output,
 }

@@ -34,7 +34,7 @@ impl Bench {
         log.lines().map(String::from).collect()
     }
 
-    fn compiled(&self, words: &[&str]) -> usize {
+    pub fn compiled(&self, words: &[&str]) -> usize {
         self.compile(words).ok();
         self.commands().len()
     }
@@ -49,7 +49,7 @@ impl Bench {
     }
 
     /// A compiler that claims this version.
-    fn gcc(&self, name: &str, version: u32) -> PathBuf {
+    pub fn gcc(&self, name: &str, version: u32) -> PathBuf {
         let _ = fs::remove_file(self.script.bin.join(name));
         shell_script(
             self.script.bin.join(name),
@@ -143,14 +143,18 @@ fn device_code_is_optimised_and_position_independent() {
     let bench = Bench::new("13.2");
     let command = bench.command(bench.compile(&["std=c++20", "host_flag=-Wa,-q"]));
     assert!(
-        [" -lineinfo ", " -Xcompiler=-fPIC ", " -std=c++20 ", r" -Xcompiler=-Wa\,-q "]
+        [" -Xcompiler=-O3 ", " -Xcompiler=-fPIC ", " -std=c++20 ", r" -Xcompiler=-Wa\,-q "]
             .iter()
             .all(|flag| command.contains(flag)),
         "{command}"
     );
     assert!(!command.contains(" -G ") && !command.contains("track-macro"), "a -W flag keeps macro tracking on");
     assert!(bench.command(bench.compile(&["device_debug"])).contains(" -G "));
-    assert!(!bench.command(bench.compile(&[]).env("DEBUG", "false")).contains("-lineinfo"));
+    assert!(!command.contains("-lineinfo") && !command.contains("=-g"), "{command}");
+    for asked in [bench.compile(&["debug_info"]), bench.compile(&["define=1"]).env("CUDA_LINK_DEBUG_INFO", "1")] {
+        let command = bench.command(asked);
+        assert!(command.contains(" -lineinfo ") && command.contains(" -Xcompiler=-g"), "{command}");
+    }
     assert!(!bench.command(bench.compile(&[]).env("CARGO_CFG_TARGET_FEATURE", "crt-static")).contains("-static"));
 }
 

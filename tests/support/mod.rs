@@ -6,6 +6,7 @@ pub mod images;
 pub mod installs;
 pub mod project;
 pub mod run;
+pub mod sccache;
 pub mod script;
 
 use std::fs;

@@ -46,7 +46,8 @@ impl Run {
         for (name, _) in std::env::vars().filter(|(name, _)| UNWANTED.iter().any(|start| name.starts_with(start))) {
             run.command.env_remove(name);
         }
-        run
+        // No test may read or fill the cache of whoever runs it.
+        run.env("CUDA_LINK_CACHE", "off")
     }
 
     /// As with `env -i`.

@@ -8,6 +8,7 @@ mod gpus;
 mod needs;
 mod program;
 mod set_up;
+mod stale_kernels;
 
 use std::path::Path;
 

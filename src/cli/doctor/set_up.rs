@@ -2,7 +2,7 @@
 
 use super::examination::Examination;
 use super::needs::Needs;
-use super::{build_script, copies, gpus, program};
+use super::{build_script, copies, gpus, program, stale_kernels};
 use crate::base::{Code, Finding, Os, Result, Severity, files, text};
 use crate::check;
 use crate::cli::project::Project;
@@ -23,6 +23,7 @@ pub(super) fn examine(exam: &mut Examination<'_>) -> Result<()> {
         let tch = tch.map(|version| format!(", with tch {version}")).unwrap_or_default();
         exam.fact("package", format!("{} for {}{tch}", project.package.name, target.triple));
         exam.report_all(build_script::check(project, package));
+        exam.report_all(stale_kernels::check(project));
     }
     let mut libtorch = exam.keep_fault(request.libtorch(context)).flatten();
     let installed = torch::search::installed(context);

@@ -58,7 +58,7 @@ pub(super) fn all(context: &Context, libtorch: Option<&Libtorch>) -> Vec<Candida
 }
 
 /// The Python and conda environments in use, each with what led to it.
-fn environments(context: &Context, libtorch: Option<&Libtorch>) -> Vec<(&'static str, PathBuf)> {
+pub(super) fn environments(context: &Context, libtorch: Option<&Libtorch>) -> Vec<(&'static str, PathBuf)> {
     let mut environments = python::active_environments(&context.env);
     let of_libtorch = libtorch.and_then(|libtorch| python::prefix_of(&libtorch.root));
     environments.extend(of_libtorch.map(|prefix| ("libtorch's environment", prefix.to_owned())));

@@ -6,5 +6,6 @@ mod named;
 pub(crate) mod nvcc;
 pub(crate) mod search;
 mod toolkit;
+mod watch;
 
 pub(crate) use toolkit::{Need, Toolkit};

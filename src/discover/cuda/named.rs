@@ -21,6 +21,10 @@ pub(super) fn find(context: &Context, need: Need) -> Result<Option<Toolkit>> {
         let words = text::words(&setting.value);
         let mut spellings = [&setting.value].into_iter().chain(words.iter().find(|word| word.contains("nvcc")));
         let nvcc = spellings.find_map(|own| context.tools.program(own));
+        // `ccache nvcc` names a cache, and leaves the toolkit open.
+        if nvcc.is_none() && words.get(1).is_some_and(|word| word == "nvcc") {
+            continue;
+        }
         let nvcc = nvcc.ok_or_else(|| fault("is not a program").why("expected nvcc"))?;
         let toolkit = nvcc::complete(context, need, layout::around_nvcc(&context.machine, &nvcc, &setting.name));
         return toolkit.map(Some).map_err(|reason| fault("is not a working nvcc").why(reason));

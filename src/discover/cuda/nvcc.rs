@@ -7,7 +7,7 @@ use semver::Version;
 
 use super::layout;
 use super::toolkit::{Need, Toolkit};
-use crate::base::{Os, files, text};
+use crate::base::{files, text};
 use crate::context::{Context, Tools};
 
 #[derive(Debug, Default, PartialEq)]
@@ -50,8 +50,7 @@ fn version(tools: &Tools, nvcc: &Path) -> io::Result<Version> {
 
 /// A dry run compiles nothing, but it fails without a host compiler. Then the layout has to do.
 fn describe(context: &Context, nvcc: &Path) -> Description {
-    let nothing = if context.machine.host.os == Os::Windows { "NUL" } else { "/dev/null" };
-    match context.tools.ask(nvcc, &["--dryrun", "-c", "-x", "cu", nothing]) {
+    match context.tools.ask(nvcc, &["--dryrun", "-c", "-x", "cu", context.machine.host.null_device()]) {
         Ok(answer) => parse_dry_run(&answer),
         Err(error) => {
             context.journal.note(format!("toolkit: {} did not describe itself: {error}", nvcc.display()));

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::candidates::{self, Candidate, Standing};
 use super::toolkit::{Need, Toolkit};
-use super::{named, nvcc};
+use super::{named, nvcc, watch};
 use crate::base::{Code, Finding, Os, Result, files, text};
 use crate::context::Context;
 use crate::discover::torch::Libtorch;
@@ -16,7 +16,10 @@ pub(crate) fn find(context: &Context, need: Need, libtorch: Option<&Libtorch>) -
         return Err(Finding::fault(Code::ToolkitNotFound, format!("there is no CUDA toolkit for {}", target.triple))
             .fix("ask for CUDA only on Linux and Windows: build.rs can test CARGO_CFG_TARGET_OS"));
     }
-    search(context, need, libtorch)?.ok_or_else(|| not_found(need, libtorch))
+    search(context, need, libtorch)?.ok_or_else(|| {
+        watch::for_install(context, libtorch);
+        not_found(need, libtorch)
+    })
 }
 
 /// Like [`find`], where having no toolkit is no fault.
@@ -25,8 +28,7 @@ pub(crate) fn search(context: &Context, need: Need, libtorch: Option<&Libtorch>)
         return Ok(None);
     };
     context.journal.note(format!("toolkit: chose {}, through {}", toolkit.summary(), toolkit.found_via));
-    let marks = [toolkit.nvcc.clone(), toolkit.header("cuda_runtime_api.h")];
-    marks.into_iter().flatten().for_each(|path| context.journal.watch(path));
+    watch::for_change(&context.journal, &toolkit);
     Ok(Some(toolkit))
 }
 

@@ -1,30 +1,42 @@
 //! PTX, cubin and fatbin files under names that a crate can rely on, and the Rust file that embeds them.
 
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::base::{Code, Finding, Result, files, text};
 use crate::kernels::spec::Output;
 use crate::kernels::toolchain::Unit;
-use crate::plan::{Plan, path_text};
+use crate::plan::Plan;
+
+/// A source's stem with the `depth - 1` folders above it, as part of a Rust name.
+fn tail(source: &Path, depth: usize) -> String {
+    let parts: Vec<_> = source.with_extension("").iter().map(|part| part.to_string_lossy().into_owned()).collect();
+    let joined = parts[parts.len().saturating_sub(depth)..].join("_");
+    joined.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
 
 /// Each source's stem, with as much of its folder as tells it from the others.
 fn names(sources: &[PathBuf]) -> Result<Vec<String>> {
-    let tail = |source: &Path, depth: usize| {
-        let parts: Vec<_> = source.with_extension("").iter().map(|part| part.to_string_lossy().into_owned()).collect();
-        let joined = parts[parts.len().saturating_sub(depth)..].join("_");
-        joined.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
-    };
-    let name = |source: &PathBuf| {
-        let is_unique =
-            |&depth: &usize| sources.iter().all(|other| other == source || tail(other, depth) != tail(source, depth));
-        tail(source, (1..=source.iter().count()).find(is_unique).unwrap_or(1))
-    };
-    let names: Vec<_> = sources.iter().map(name).collect();
+    let mut names: Vec<Option<String>> = vec![None; sources.len()];
+    for depth in 1..=sources.iter().map(|source| source.iter().count()).max().unwrap_or(0) {
+        let tails: Vec<_> = sources.iter().map(|source| tail(source, depth)).collect();
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        tails.iter().for_each(|tail| *counts.entry(tail).or_default() += 1);
+        for (name, tail) in names.iter_mut().zip(&tails).filter(|(_, tail)| counts[tail.as_str()] == 1) {
+            name.get_or_insert_with(|| tail.clone());
+        }
+        if names.iter().all(Option::is_some) {
+            break;
+        }
+    }
+    let names: Vec<_> =
+        names.into_iter().zip(sources).map(|(name, source)| name.unwrap_or_else(|| tail(source, 1))).collect();
+    let mut owners = HashMap::new();
     for (name, source) in names.iter().zip(sources) {
-        if let Some((_, other)) = names.iter().zip(sources).find(|(own, other)| *own == name && *other != source) {
-            let what =
-                format!("{} would both be embedded as {}", text::join_paths(&[other, source]), name.to_uppercase());
+        if let Some(other) = owners.insert(name, source) {
+            let both = text::join_paths(&[other, source]);
+            let what = format!("{both} would both be embedded as {}", name.to_uppercase());
             return Err(Finding::fault(Code::KernelSource, what).fix("rename one of them"));
         }
     }
@@ -43,14 +55,15 @@ impl Embedding<'_> {
     /// A source without objects gets an empty constant.
     pub fn add_to(&self, plan: &mut Plan, sources: &[PathBuf], objects: &[(Unit, PathBuf)]) -> Result<Vec<PathBuf>> {
         let mut module = String::from("// Written by cuda-link.\n");
-        let mut written = Vec::new();
+        let (mut written, mut by_source) = (Vec::new(), objects.chunk_by(|a, b| a.0.source == b.0.source));
         for (source, stem) in sources.iter().zip(names(sources)?) {
             let mut values = Vec::new();
-            for (unit, object) in objects.iter().filter(|(unit, _)| unit.source == *source) {
+            for (unit, object) in by_source.next().unwrap_or_default() {
                 let infix = unit.architecture.as_ref().map(|name| format!(".{name}")).unwrap_or_default();
-                let path = self.out_dir.join(self.name).join(format!("{stem}{infix}.{}", self.output.name()));
+                let file = format!("{stem}{infix}.{}", self.output.name());
+                let path = self.out_dir.join(self.name).join(&file);
                 let contents = fs::read(object).map_err(Finding::reading(object))?;
-                values.push(self.value(path_text(&path)?, unit));
+                values.push(self.value(&file, unit));
                 plan.files.push((path.clone(), contents));
                 written.push(path);
             }
@@ -64,11 +77,13 @@ impl Embedding<'_> {
         Ok(written)
     }
 
-    fn value(&self, path: &str, unit: &Unit) -> String {
+    fn value(&self, file: &str, unit: &Unit) -> String {
+        // A full path would break when the target folder moves.
+        let path = format!("concat!(env!(\"OUT_DIR\"), \"/{}/{file}\")", self.name);
         match &unit.architecture {
-            Some(architecture) => format!("({architecture:?}, aligned!({path:?}))"),
-            None if self.output == Output::Ptx => format!("include_str!({path:?})"),
-            None => format!("aligned!({path:?})"),
+            Some(architecture) => format!("({architecture:?}, aligned!({path}))"),
+            None if self.output == Output::Ptx => format!("include_str!({path})"),
+            None => format!("aligned!({path})"),
         }
     }
 
@@ -85,20 +100,20 @@ impl Embedding<'_> {
 
     /// The image of a source that is gone must not stay within reach of `include_bytes!`.
     fn remove_all_but(&self, written: &[PathBuf], plan: &mut Plan) {
-        let list = self.work_dir.join("embedded");
-        for before in files::read_text(&list).unwrap_or_default().lines() {
-            if !written.iter().any(|own| own == Path::new(before)) {
-                let _ = fs::remove_file(before);
-            }
+        let (list, names) =
+            (self.work_dir.join("embedded"), Vec::from_iter(written.iter().map(|path| files::name(path))));
+        let current: HashSet<_> = names.iter().map(String::as_str).collect();
+        for gone in files::read_text(&list).unwrap_or_default().lines().filter(|name| !current.contains(name)) {
+            let _ = fs::remove_file(self.out_dir.join(self.name).join(gone));
         }
-        let lines: String = written.iter().map(|path| format!("{}\n", path.display())).collect();
+        let lines = names.join("\n");
         plan.files.push((list, lines.into_bytes()));
     }
 }
 
 /// The driver reads an image's header in place, and `include_bytes!` alone promises no alignment.
 const ALIGNED: &str = "macro_rules! aligned {
-    ($path:literal) => {{
+    ($path:expr) => {{
         #[repr(C, align(16))]
         struct Aligned<T: ?Sized>(T);
         const IMAGE: &Aligned<[u8]> = &Aligned(*include_bytes!($path));

@@ -1,58 +1,98 @@
 //! The static library, and the device link that goes into it.
 
+use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
 use crate::base::{Finding, Os, Result, digest, files, process};
-use crate::context::{Context, Tools};
+use crate::context::Context;
 use crate::kernels::toolchain::nvcc::Nvcc;
 use crate::kernels::toolchain::{COMPILE_TIMEOUT, Options};
 
-/// Runs `make` unless `product` was made from these very objects. The receipt is written last.
-fn derive(product: &Path, objects: &[PathBuf], make: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+/// The most objects on one command line.
+const CHUNK: usize = 1000;
+
+/// Runs `make` unless `product` was made by this `recipe` from these very objects. The receipt is written last.
+/// Returns the warnings of `make`, also from an earlier run.
+fn derive(
+    product: &Path,
+    recipe: &dyn Debug,
+    objects: &[PathBuf],
+    make: &mut dyn FnMut() -> Result<String>,
+) -> Result<String> {
     let receipt = product.with_extension("made-from");
-    let stamps: Vec<_> = objects.iter().map(|object| (object, files::stamp(object))).collect();
-    let key = || digest::of(&(&stamps, files::stamp(product)));
-    if files::read_text(&receipt).is_ok_and(|before| before == key()) {
-        return Ok(());
+    let stamps: Vec<_> = objects.iter().map(|object| (files::name(object), files::stamp(object))).collect();
+    let key = || digest::of(&(recipe, &stamps, files::stamp(product)));
+    if let Some(warnings) = files::read_text(&receipt).unwrap_or_default().strip_prefix(&key()) {
+        return Ok(warnings.to_owned());
     }
-    make()?;
-    files::write(&receipt, key().as_bytes()).map_err(|error| Finding::unwritable(&receipt, &error))
+    let warnings = make()?;
+    files::write(&receipt, (key() + &warnings).as_bytes()).map_err(|error| Finding::unwritable(&receipt, &error))?;
+    Ok(warnings)
 }
 
-/// Links the device code of the `objects`, which are all in one folder.
-pub(crate) fn device_link(context: &Context, nvcc: &Nvcc, options: &Options, objects: &[PathBuf]) -> Result<PathBuf> {
-    let linked = objects.first().map(|object| object.with_file_name("device-link.o")).unwrap_or_default();
-    let mut command = nvcc.compiler.command(&context.tools, None);
-    command.current_dir(files::parent(&linked)).args(nvcc.arguments(options)?).arg("-dlink");
-    command.args(nvcc.architectures.iter().map(|arch| arch.gencode()));
-    command.args(objects.iter().map(|object| files::name(object))).args(["-o", &files::name(&linked)]);
-    derive(&linked, objects, &mut || {
-        let outcome = process::run(&mut command, context.tools.timeout(COMPILE_TIMEOUT));
-        nvcc.compiler.judge(&context.journal, "the device link".as_ref(), outcome)
+/// Links the device code of the `objects`, which are in `dir`.
+pub(crate) fn device_link(
+    context: &Context,
+    nvcc: &Nvcc,
+    options: &Options,
+    dir: &Path,
+    objects: &[PathBuf],
+) -> Result<PathBuf> {
+    let (linked, subject) = (dir.join("device-link.o"), Path::new("the device link"));
+    let mut args = [nvcc.arguments(options)?, vec!["-dlink".to_owned()]].concat();
+    args.extend(nvcc.architectures.iter().map(|arch| arch.gencode()));
+    let nvlink = nvcc.toolkit.root.join("bin").join(context.machine.host.program("nvlink"));
+    let warnings = derive(&linked, &(&args, files::identity(&nvlink)), objects, &mut || {
+        let mut command = nvcc.compiler.command(&context.tools, None);
+        command.current_dir(dir).args(&args).args(objects.iter().map(|object| files::name(object)));
+        command.args(["-o", &files::name(&linked)]);
+        nvcc.compiler.judge(subject, process::run(&mut command, context.tools.timeout(COMPILE_TIMEOUT)))
     })?;
+    nvcc.compiler.warn(&context.journal, subject, &warnings);
     Ok(linked)
 }
 
-pub(crate) fn archive(tools: &Tools, os: Os, dir: &Path, name: &str, objects: &[PathBuf]) -> Result<PathBuf> {
-    let library = dir.join(format!("lib{name}.a"));
-    let mut make =
-        || run_archiver(tools, os, &library, name, objects).map_err(|own| Finding::unwritable(&library, &own));
-    derive(&library, objects, &mut make)?;
+/// Makes a library of the `objects`, which are in `dir`.
+pub(crate) fn archive(context: &Context, dir: &Path, name: &str, objects: &[PathBuf]) -> Result<PathBuf> {
+    let (library, archiver) = (dir.join(format!("lib{name}.a")), context.env.setting("AR")?);
+    derive(&library, &archiver, objects, &mut || {
+        run_archiver(context, &library, name, objects).map(|()| String::new()).map_err(|error| {
+            let fault = Finding::unwritable(&library, &error);
+            match &archiver {
+                Some(ar) => {
+                    fault.why(format!("{ar}: {error}")).fix(format!("set {} to an archiver, or unset it", ar.name))
+                }
+                None if error.kind() == io::ErrorKind::NotFound => {
+                    fault.fix("install binutils, or set AR to an archiver")
+                }
+                None => fault,
+            }
+        })
+    })?;
     Ok(library)
 }
 
-fn run_archiver(tools: &Tools, os: Os, library: &Path, name: &str, objects: &[PathBuf]) -> io::Result<()> {
-    let timeout = tools.timeout(COMPILE_TIMEOUT);
+fn run_archiver(context: &Context, library: &Path, name: &str, objects: &[PathBuf]) -> io::Result<()> {
+    let (dir, timeout) = (files::parent(library), context.tools.timeout(COMPILE_TIMEOUT));
     let mut build = cc::Build::new();
-    build.cargo_metadata(false).cargo_warnings(false).cargo_output(false).out_dir(files::parent(library));
+    build.cargo_metadata(false).cargo_warnings(false).cargo_output(false).out_dir(dir);
     // cc runs `ar` twice, and each run loads every linker plug-in that is installed. A plain `ar` needs one.
-    let is_plain = |ar: &Command| os == Os::Linux && ar.get_args().len() == 0;
-    if let Some(mut ar) = build.try_get_archiver().ok().filter(is_plain) {
-        let _ = fs::remove_file(library);
-        return process::run_ok(ar.arg("cqsD").arg(library).args(objects), timeout).map(drop);
+    let is_plain = |ar: &Command| context.machine.target.os == Os::Linux && ar.get_args().len() == 0;
+    let Some(ar) = build.try_get_archiver().ok().filter(is_plain) else {
+        let (name, objects) = (name.to_owned(), objects.to_vec());
+        return process::within(timeout, move || build.try_create_archive(&name, objects).map(drop));
+    };
+    let name = ar.get_program().to_string_lossy();
+    let absent = || io::Error::new(io::ErrorKind::NotFound, format!("there is no program `{name}`"));
+    let program = context.tools.program(&name).ok_or_else(absent)?;
+    let _ = fs::remove_file(library);
+    // Short names keep the command within the system's limit, however deep OUT_DIR is.
+    for chunk in objects.chunks(CHUNK) {
+        let mut command = context.tools.command(&program);
+        command.current_dir(dir).args(["cqsD", &files::name(library)]).args(chunk.iter().map(|own| files::name(own)));
+        process::run_ok(&mut command, timeout)?;
     }
-    let (name, objects) = (name.to_owned(), objects.to_vec());
-    process::within(timeout, move || build.try_create_archive(&name, objects).map(drop))
+    Ok(())
 }

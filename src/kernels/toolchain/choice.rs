@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::compiler::{Compiler, Unit};
+use super::footprint::Footprint;
 use super::hipcc::Hipcc;
 use super::nvcc::Nvcc;
-use super::options::Options;
+use super::nvcc_footprint;
+use super::options::{DebugInfo, Options};
 use crate::base::Result;
 use crate::check;
 use crate::context::Context;
@@ -41,6 +43,33 @@ impl Toolchain {
             Toolchain::Nvcc(nvcc) => &nvcc.compiler,
             Toolchain::Hipcc(hipcc) => &hipcc.compiler,
         }
+    }
+
+    /// Where it is installed.
+    pub fn root(&self) -> &Path {
+        match self {
+            Toolchain::Nvcc(nvcc) => &nvcc.toolkit.root,
+            Toolchain::Hipcc(hipcc) => &hipcc.rocm.root,
+        }
+    }
+
+    pub fn include_dirs(&self) -> Vec<PathBuf> {
+        match self {
+            Toolchain::Nvcc(nvcc) => nvcc.toolkit.include_dirs.clone(),
+            Toolchain::Hipcc(hipcc) => hipcc.include_dirs(),
+        }
+    }
+
+    pub fn footprint(&self, context: &Context, options: &Options) -> Footprint {
+        let mut footprint = match self {
+            Toolchain::Nvcc(nvcc) => nvcc_footprint::of(context, nvcc, options),
+            Toolchain::Hipcc(hipcc) => hipcc.footprint(context, options),
+        };
+        footprint.records_paths |= options.debug_info != DebugInfo::None;
+        if let Some(define) = options.defines.iter().find(|own| own.contains("__DATE__") || own.contains("__TIME")) {
+            footprint.unknowable = Some(format!("{define} tells the time"));
+        }
+        footprint
     }
 
     /// `sm_90`, `compute_90` or `gfx90a`.

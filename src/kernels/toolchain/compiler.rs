@@ -8,22 +8,20 @@ use std::time::Duration;
 
 use super::hints;
 use crate::base::process::Finished;
-use crate::base::{Code, Finding, Result, digest, files};
-use crate::context::{Journal, Tools, Variables};
+use crate::base::{Code, Finding, Result, files};
+use crate::context::{Journal, Tools};
 
 /// Template-heavy kernels can take an hour for one file.
 pub(crate) const COMPILE_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
-
-/// Variables that the compilers read themselves, and that change what they make.
-const COMPILER_VARIABLES: [&str; 5] =
-    ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "CPATH", "CPLUS_INCLUDE_PATH"];
 
 /// One output of one source file.
 pub(crate) struct Unit {
     pub source: PathBuf,
     /// Which of the source's cubins this is. Every other output holds all architectures, and has none.
     pub architecture: Option<String>,
-    /// Every argument but the names of the source and of the files to write.
+    /// The option that says what to make.
+    pub action: &'static str,
+    /// Every other argument but the names of the source and of the files to write.
     pub args: Vec<String>,
     /// A compiler cache to run through.
     pub launcher: Option<PathBuf>,
@@ -31,12 +29,17 @@ pub(crate) struct Unit {
     pub threads: usize,
 }
 
+impl Unit {
+    /// The arguments for a cache key. That knows the host compiler by its contents, wherever it is.
+    pub fn key_arguments(self) -> Vec<String> {
+        let plain = |arg: String| arg.strip_prefix("-ccbin=").map(|path| files::name(path.as_ref())).unwrap_or(arg);
+        self.args.into_iter().map(plain).chain([self.action.to_owned()]).collect()
+    }
+}
+
 pub(crate) struct Compiler {
     pub program: PathBuf,
     pub env: Vec<(OsString, OsString)>,
-    /// The programs whose files, with `version`, tell this compiler from another.
-    pub parts: Vec<PathBuf>,
-    pub version: String,
 }
 
 impl Compiler {
@@ -46,24 +49,27 @@ impl Compiler {
         command
     }
 
-    pub fn identity(&self, env: &Variables) -> String {
-        let parts: Vec<_> = self.parts.iter().map(|part| (files::real(part), files::stamp(part))).collect();
-        digest::of(&(parts, &self.version, COMPILER_VARIABLES.map(|name| env.raw(name))))
-    }
-
-    /// Passes the compiler's own words on, whole.
-    pub fn judge(&self, journal: &Journal, subject: &Path, outcome: io::Result<Finished>) -> Result<()> {
-        let (name, subject) = (files::name(&self.program), subject.display());
-        let fault = || Finding::fault(Code::CompileFailed, format!("{name} failed on {subject}"));
+    /// Passes the compiler's own words on, whole: in the fault, or else as its warnings if it has any.
+    pub fn judge(&self, subject: &Path, outcome: io::Result<Finished>) -> Result<String> {
+        let what = format!("{} failed on {}", files::name(&self.program), subject.display());
+        let fault = || Finding::fault(Code::CompileFailed, &what);
         let output = outcome.map_err(|error| fault().why(format!("{}: {error}", self.program.display())))?;
         let said = output.text();
         if !output.status.success() {
             let hint = hints::for_diagnostics(&said).unwrap_or_default();
             return Err(fault().why(format!("{}\n{said}", output.status)).fix(hint));
         }
-        if said.contains("warning") {
-            journal.warn(Finding::warning(Code::CompilerWarning, format!("{name} on {subject}\n{}", said.trim_end())));
+        Ok(if said.contains("warning") { said.trim_end().to_owned() } else { String::new() })
+    }
+
+    pub fn warn(&self, journal: &Journal, subject: &Path, warnings: &str) {
+        if !warnings.is_empty() {
+            let what = format!("{} on {}\n{warnings}", files::name(&self.program), subject.display());
+            journal.warn(Finding::warning(Code::CompilerWarning, what));
         }
-        Ok(())
+    }
+
+    pub fn lacks_header(failed: &Finished) -> bool {
+        hints::NO_FILE.iter().any(|phrase| failed.text().contains(phrase))
     }
 }

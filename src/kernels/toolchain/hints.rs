@@ -27,7 +27,7 @@ const HINTS: &[(&[&str], &[&str], &str)] = &[
     (&["No space left on device"], &[""], "free some space in the target folder and in the folder for temporary files"),
 ];
 
-const NO_FILE: &[&str] = &["No such file", "file not found", "Cannot open include file"];
+pub(super) const NO_FILE: &[&str] = &["No such file", "file not found", "Cannot open include file"];
 
 pub(super) fn for_diagnostics(diagnostics: &str) -> Option<&'static str> {
     // The place that a message names says nothing about its cause.

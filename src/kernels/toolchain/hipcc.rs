@@ -1,11 +1,12 @@
 //! hipcc's command line and architectures.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::arch;
 use super::compiler::{Compiler, Unit};
+use super::footprint::Footprint;
 use super::options::{self, DebugInfo, Options};
-use crate::base::{Code, Finding, Os, Result, text};
+use crate::base::{Code, Finding, Os, Result, files, text};
 use crate::context::Context;
 use crate::discover::{Libtorch, Rocm, gpu, rocm};
 use crate::kernels::sources;
@@ -58,6 +59,7 @@ pub(crate) struct Hipcc {
     pub compiler: Compiler,
     pub rocm: Rocm,
     pub architectures: Vec<String>,
+    version: String,
     target_os: Os,
 }
 
@@ -77,15 +79,40 @@ impl Hipcc {
         let release = version.split_once("HIP version:").and_then(|(_, rest)| text::version(rest));
         let architectures = architectures(context, spec, release.map_or(0, |release| release.major))?;
         let env = vec![("HIP_PLATFORM".into(), "amd".into())];
-        let compiler = Compiler { parts: vec![program.clone()], program, env, version };
-        Ok(Hipcc { compiler, rocm, architectures, target_os: context.machine.target.os })
+        let compiler = Compiler { program, env };
+        Ok(Hipcc { compiler, rocm, architectures, version, target_os: context.machine.target.os })
+    }
+
+    pub(super) fn include_dirs(&self) -> Vec<PathBuf> {
+        let dirs = ["include", "include/hipccl"].map(|dir| self.rocm.root.join(dir));
+        dirs.into_iter().filter(|dir| dir.is_dir() && !dir.ends_with("usr/include")).collect()
+    }
+
+    pub(super) fn footprint(&self, context: &Context, options: &Options) -> Footprint {
+        let Context { env, machine, tools, .. } = context;
+        let mut footprint = Footprint::of_flags(env, machine, [options.host_flags.as_slice(), &options.flags].concat());
+        footprint.parts.push(self.compiler.program.clone());
+        footprint.settings.push(self.version.clone());
+        let mut command = self.compiler.command(tools, None);
+        command.args(self.architectures.iter().map(|name| format!("--offload-arch={name}"))).args(["-x", "hip"]);
+        // Its commands name temporary files, so they cannot go into a key, as a host compiler's do.
+        footprint.ask(tools, machine, &mut command);
+        let native = footprint.native_flags.first().map(|flag| format!("the flags have {flag}"));
+        // Each pass writes the list of headers anew.
+        Footprint {
+            parts: files::unique(footprint.parts),
+            unknowable: footprint.unknowable.or(native),
+            maps_prefixes: true,
+            omits_headers: true,
+            ..footprint
+        }
     }
 
     pub(super) fn unit(&self, source: &Path, options: &Options) -> Result<Unit> {
         let mut fixed = vec!["-D__HIP_PLATFORM_AMD__=1", "-fno-gpu-rdc"];
         fixed.extend_from_slice(match options.debug_info {
             DebugInfo::None => &["-O3"],
-            DebugInfo::Lines => &["-O3", "-gline-tables-only"],
+            DebugInfo::Lines => &["-O3", "-g"],
             DebugInfo::Device => &["-O0", "-g"],
         });
         fixed.extend((self.target_os != Os::Windows).then_some("-fPIC"));
@@ -93,18 +120,16 @@ impl Hipcc {
         let mut args: Vec<_> = fixed.into_iter().map(String::from).collect();
         args.extend(self.architectures.iter().map(|name| format!("--offload-arch={name}")));
         args.extend(options.standard.as_deref().map(options::standard_flag));
-        let own_includes = ["include", "include/hipccl"].map(|dir| self.rocm.root.join(dir));
-        let own_includes = own_includes.iter().filter(|dir| dir.is_dir() && !dir.ends_with("usr/include"));
-        for dir in options.includes.iter().chain(own_includes) {
+        for dir in &options.includes {
             args.push(format!("-I{}", path_text(dir)?));
         }
         args.extend(options.defines.iter().map(|define| format!("-D{define}")));
         args.extend(options.host_flags.iter().chain(&options.flags).cloned());
-        args.push(if options.output == Output::Library { "-c" } else { "--genco" }.to_owned());
+        let action = if options.output == Output::Library { "-c" } else { "--genco" };
         if sources::is_device_code(source) {
             // nvcc includes its runtime's header unasked, so a portable kernel file does not.
             args.extend(["-include", "hip/hip_runtime.h", "-x", "hip"].map(String::from));
         }
-        Ok(Unit { source: source.to_owned(), architecture: None, args, launcher: None, threads: 1 })
+        Ok(Unit { source: source.to_owned(), architecture: None, action, args, launcher: None, threads: 1 })
     }
 }

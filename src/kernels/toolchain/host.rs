@@ -53,6 +53,10 @@ fn is_launcher(word: &str) -> bool {
     Path::new(word).file_stem().is_some_and(|stem| LAUNCHERS.iter().any(|name| stem == *name))
 }
 
+pub(crate) fn is_sccache(launcher: &Path) -> bool {
+    launcher.file_stem().is_some_and(|stem| stem == "sccache")
+}
+
 /// The compiler that the user chose for nvcc alone.
 fn chosen_for_nvcc(env: &Variables, nvcc_flags: &[String]) -> Result<Option<Setting>> {
     let in_flags = |name: &str, flags: &[_]| Some(Setting::new(format!("-ccbin in {name}"), &split_ccbin(flags).0?));
@@ -84,10 +88,10 @@ pub(super) fn through_cc(context: &Context, program: Option<&Path>) -> Result<Ho
     };
     let mut build = cc::Build::new();
     build.cpp(true).pic(true).warnings(false).cargo_metadata(false).cargo_warnings(false);
-    // In a debug build cc would test-compile a frame-pointer flag on every run.
-    build.force_frame_pointer(false);
+    // The flags are the same in every profile, so that one result serves them all.
+    build.opt_level(3).debug(false).force_frame_pointer(false).inherit_trim_paths(false);
     if context.machine.out_dir().is_err() {
-        build.target(&context.machine.target.triple).host(&context.machine.host.triple).opt_level(0).debug(false);
+        build.target(&context.machine.target.triple).host(&context.machine.host.triple);
     }
     if let Some(program) = program {
         build.compiler(program);

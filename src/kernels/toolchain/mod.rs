@@ -4,14 +4,18 @@ pub(crate) mod arch;
 pub(crate) mod arch_choice;
 mod choice;
 mod compiler;
+mod footprint;
 mod hints;
 mod hipcc;
 pub(crate) mod host;
 pub(crate) mod host_limit;
 pub(crate) mod nvcc;
+mod nvcc_footprint;
 mod options;
 mod quoting;
 
 pub(super) use choice::Toolchain;
 pub(super) use compiler::{COMPILE_TIMEOUT, Compiler, Unit};
+pub(super) use footprint::Footprint;
+pub(super) use host::is_sccache;
 pub(super) use options::Options;

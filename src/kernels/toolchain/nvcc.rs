@@ -1,23 +1,20 @@
 //! nvcc's command line.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::arch::Arch;
 use super::compiler::{Compiler, Unit};
 use super::host::{self, Family, Host};
 use super::options::{self, DebugInfo, Options};
 use super::{arch_choice, host_limit, quoting};
-use crate::base::{Code, Finding, Os, Result, Target, files};
+use crate::base::{Code, Finding, Os, Result};
 use crate::check;
 use crate::context::{Context, Variables};
 use crate::discover::Toolkit;
 use crate::kernels::sources;
 use crate::kernels::spec::{Output, Spec};
 use crate::plan::path_text;
-
-/// The programs beside nvcc that shape its output, and that wheels can upgrade apart from it.
-const PARTS: [&str; 4] = ["bin/ptxas", "bin/cudafe++", "bin/fatbinary", "nvvm/bin/cicc"];
 
 const TORCH_ARGUMENTS: [&str; 5] = [
     "--expt-relaxed-constexpr",
@@ -33,7 +30,6 @@ pub(crate) struct Nvcc {
     pub host: Host,
     pub architectures: Vec<Arch>,
     host_os: Os,
-    toolkit_includes: Vec<PathBuf>,
 }
 
 impl Nvcc {
@@ -44,31 +40,33 @@ impl Nvcc {
         })?;
         let host = host_limit::accepted_host(context, &toolkit, &spec.flags)?;
         let asked = arch_choice::choose(context, &toolkit, &program, &spec.architectures)?;
-        let compiler = Compiler {
-            env: [host.env.clone(), flag_variables_without_ccbin(&context.env)].concat(),
-            parts: parts(&context.machine.host, &program, &toolkit, &host),
-            version: format!("{} {:?}", toolkit.version, host.version),
-            program,
-        };
-        Ok(Nvcc {
-            architectures: held_by(spec.output, asked)?,
-            host_os: context.machine.host.os,
-            toolkit_includes: options::beyond_system(&context.machine, &toolkit.include_dirs),
-            compiler,
-            toolkit,
-            host,
-        })
+        let compiler =
+            Compiler { program, env: [host.env.clone(), flag_variables_without_ccbin(&context.env)].concat() };
+        let (architectures, host_os) = (held_by(spec.output, asked)?, context.machine.host.os);
+        Ok(Nvcc { compiler, toolkit, host, architectures, host_os })
     }
 
     /// A cubin holds one architecture; everything else holds them all.
     pub(super) fn units(&self, source: &Path, options: &Options) -> Result<Vec<Unit>> {
-        let args = [self.arguments(options)?, self.action(source, options)].concat();
+        let args = [self.arguments(options)?, self.language(source, options)].concat();
+        let action = match options.output {
+            Output::Library => "-c",
+            Output::Ptx => "-ptx",
+            Output::Cubin => "-cubin",
+            Output::Fatbin => "-fatbin",
+        };
         let can_thread = (self.toolkit.version.major, self.toolkit.version.minor) >= (11, 2);
         let unit = |architectures: &[Arch], architecture| Unit {
             source: source.to_owned(),
             architecture,
+            action,
             args: args.iter().cloned().chain(architectures.iter().map(Arch::gencode)).collect(),
-            launcher: self.host.launcher.clone().filter(|_| options.output == Output::Library),
+            // ccache caches only objects.
+            launcher: self
+                .host
+                .launcher
+                .clone()
+                .filter(|own| options.output == Output::Library || host::is_sccache(own)),
             threads: match self.host.launcher {
                 None if can_thread => architectures.iter().filter(|arch| !arch.is_ptx).count(),
                 _ => 1,
@@ -91,8 +89,8 @@ impl Nvcc {
         args.extend(self.device_arguments(options).into_iter().map(String::from));
         args.extend(host_flags.iter().map(|flag| quoting::for_host(self.host_os, flag)));
 
-        let folders = options.includes.iter().chain(&self.toolkit_includes);
-        let includes = folders.map(|dir| Ok(format!("-I{}", path_text(dir)?))).collect::<Result<_>>()?;
+        let includes =
+            options.includes.iter().map(|dir| Ok(format!("-I{}", path_text(dir)?))).collect::<Result<_>>()?;
         let defines = options.defines.iter().map(|define| format!("-D{define}")).collect();
         args.extend([includes, defines].into_iter().flat_map(|group| quoting::for_preprocessor(self.host_os, group)));
         args.extend(host::split_ccbin(&options.flags).1);
@@ -117,7 +115,15 @@ impl Nvcc {
     }
 
     fn host_flags(&self, options: &Options) -> Vec<String> {
-        let mut flags = [self.host.flags.as_slice(), &options.host_flags].concat();
+        let debugging: &[&str] = match (options.debug_info, self.host.family) {
+            (DebugInfo::None, _) => &[],
+            (DebugInfo::Lines, Family::Msvc) => &["-Z7"],
+            (DebugInfo::Device, Family::Msvc) => &["-Z7", "-Od"],
+            (DebugInfo::Lines, _) => &["-g"],
+            (DebugInfo::Device, _) => &["-g", "-O0"],
+        };
+        let mut flags = self.host.flags.clone();
+        flags.extend(debugging.iter().map(|&flag| flag.to_owned()).chain(options.host_flags.iter().cloned()));
         if self.host.family == Family::Msvc {
             // CCCL refuses MSVC's traditional preprocessor.
             flags.extend(["-EHsc", "-Zc:preprocessor"].map(String::from));
@@ -125,14 +131,9 @@ impl Nvcc {
         flags
     }
 
-    /// The arguments that choose what one source file becomes.
-    fn action(&self, source: &Path, options: &Options) -> Vec<String> {
-        let mut args = vec![match options.output {
-            Output::Library => "-c",
-            Output::Ptx => "-ptx",
-            Output::Cubin => "-cubin",
-            Output::Fatbin => "-fatbin",
-        }];
+    /// The arguments that depend on the kind of source.
+    fn language(&self, source: &Path, options: &Options) -> Vec<String> {
+        let mut args = Vec::new();
         if sources::is_device_code(source) {
             if source.extension().is_none_or(|extension| extension != "cu") {
                 args.extend(["-x", "cu"]);
@@ -140,7 +141,9 @@ impl Nvcc {
             // nvcc preprocesses each file twice, and tracking macros is a sixth of that work. The tracking only
             // serves host warnings, so it stays wherever those are asked for.
             let flags = [self.host_flags(options), options.flags.clone()].concat();
-            let asks_for_warnings = flags.iter().any(|flag| flag.contains("-W") || flag.contains("-pedantic"));
+            let asks_for_warnings = flags
+                .iter()
+                .any(|flag| !flag.contains("prefix-map=") && (flag.contains("-W") || flag.contains("-pedantic")));
             if self.host.family == Family::Gcc && !asks_for_warnings {
                 args.push("-Xcompiler=-ftrack-macro-expansion=0");
             }
@@ -175,14 +178,6 @@ fn flag_variables_without_ccbin(env: &Variables) -> Vec<(OsString, OsString)> {
     variables
 }
 
-fn parts(platform: &Target, nvcc: &Path, toolkit: &Toolkit, host: &Host) -> Vec<PathBuf> {
-    let mut parts = vec![nvcc.to_owned(), host.path.clone()];
-    for root in [files::parent(files::parent(nvcc)), &toolkit.root] {
-        parts.extend(PARTS.iter().map(|part| root.join(platform.program(part))).filter(|part| part.is_file()));
-    }
-    files::unique(parts)
-}
-
 /// `cc` has no supported way to be handed an nvcc, so this replaces its defaults with our own arguments.
 pub(crate) fn cc_build(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
     check::libtorch::supported_target(&context.machine.target)?;
@@ -193,7 +188,9 @@ pub(crate) fn cc_build(context: &Context, toolkit: &Toolkit) -> Result<cc::Build
     build.no_default_flags(true).inherit_rustflags(false).warnings(false);
     // cc adds CXXFLAGS as they stand.
     build.flag("-forward-unknown-to-host-compiler");
-    build.flags(nvcc.arguments(&Options::new(&context.env, &context.machine, &spec, None)?)?);
+    let mut options = Options::new(&context.env, &context.machine, &spec, None)?;
+    options.add_installed(&context.machine, &toolkit.include_dirs);
+    build.flags(nvcc.arguments(&options)?);
     build.flags(nvcc.architectures.iter().map(Arch::gencode));
     for (name, value) in &nvcc.compiler.env {
         build.env(name, value);

@@ -10,15 +10,18 @@ use crate::kernels::spec::{Output, Spec};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DebugInfo {
     None,
-    /// Line tables, which leave the code as it is.
+    /// Line tables for device code and full information for host code, which leave the code as it is.
     Lines,
     /// Unoptimised device code, for a debugger.
     Device,
 }
 
+#[derive(Clone)]
 pub(crate) struct Options {
     pub output: Output,
     pub includes: Vec<PathBuf>,
+    /// Those of the `includes` that came with libtorch or the toolkit.
+    pub installed: Vec<PathBuf>,
     pub defines: Vec<String>,
     pub standard: Option<String>,
     pub flags: Vec<String>,
@@ -38,14 +41,15 @@ impl Options {
         let mut options = Options {
             output: spec.output,
             includes: spec.includes.iter().map(|dir| machine.path(dir)).collect(),
+            installed: Vec::new(),
             defines: spec.defines.clone(),
             standard: spec.standard.clone(),
             flags: spec.flags.clone(),
             host_flags: spec.host_flags.clone(),
-            debug_info: match env.cargo("DEBUG") {
+            debug_info: match env.flag("CUDA_LINK_DEBUG_INFO")?.unwrap_or(spec.debug_info) {
                 _ if spec.device_debug => DebugInfo::Device,
-                "" | "false" | "0" | "none" => DebugInfo::None,
-                _ => DebugInfo::Lines,
+                true => DebugInfo::Lines,
+                false => DebugInfo::None,
             },
             is_relocatable: spec.separate,
             is_for_torch: libtorch.is_some(),
@@ -59,7 +63,7 @@ impl Options {
             return Err(Finding::fault(Code::LibtorchNotFound, format!("{} has no headers", libtorch.summary()))
                 .fix("install its development files, or set LIBTORCH_INCLUDE to the folder above `include`"));
         }
-        self.includes.extend(beyond_system(machine, &libtorch.include_dirs));
+        self.add_installed(machine, &libtorch.include_dirs);
         self.defines.extend(libtorch.cxx11_abi.map(|is_new| format!("_GLIBCXX_USE_CXX11_ABI={}", u8::from(is_new))));
         // conda's headers include glog, which asks for this.
         self.defines.push("GLOG_USE_GLOG_EXPORT".to_owned());
@@ -67,11 +71,12 @@ impl Options {
         self.standard.get_or_insert(if takes_cxx17 { "c++17" } else { "c++20" }.to_owned());
         Ok(())
     }
-}
 
-/// Naming `/usr/include` would put it before the C++ library's own wrappers.
-pub(super) fn beyond_system(machine: &Machine, dirs: &[PathBuf]) -> Vec<PathBuf> {
-    dirs.iter().filter(|dir| **dir != machine.system_path("/usr/include")).cloned().collect()
+    pub fn add_installed(&mut self, machine: &Machine, dirs: &[PathBuf]) {
+        // Naming `/usr/include` would put it before the C++ library's own wrappers.
+        self.includes.extend(dirs.iter().filter(|dir| **dir != machine.system_path("/usr/include")).cloned());
+        self.installed.extend_from_slice(dirs);
+    }
 }
 
 /// `-std=c++20` for `c++20`, `gnu++2a`, `-std=c++20` and `20`.

@@ -28,6 +28,7 @@ fn main() -> Result<(), Error> {
             "arch" => _ = kernels.arch(value),
             "torch" => _ = kernels.torch(on),
             "device_debug" => _ = kernels.device_debug(on),
+            "debug_info" => _ = kernels.debug_info(on),
             "hip" => _ = kernels.hip(on),
             "separate" => _ = kernels.separate_compilation(on),
             "cubin" => _ = kernels.output(Output::Cubin),
@@ -45,6 +46,7 @@ fn main() -> Result<(), Error> {
                 println!("outcome: {:?}", config.try_configure().map(drop).map_err(|error| error.code()))
             }
             "compile" => _ = kernels.compile(&name),
+            "compile_other" => _ = kernels.clone().define("OTHER", None).compile(&name),
             "try_compile" => {
                 println!("outcome: {:?}", kernels.try_compile(&name).map(drop).map_err(|error| error.code()))
             }

@@ -1,0 +1,199 @@
+//! One unit's way through the compiler, and through a compiler cache if there is one.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use super::cache::{Attempt, Cache, Kept, Notes, Slot};
+use super::courier::Courier;
+use super::scratch::Scratch;
+use super::toolchain::{Compiler, Unit};
+use crate::base::process::Finished;
+use crate::base::{Code, Finding, Result, files};
+use crate::context::{Journal, Tools};
+
+/// What all the jobs of one call share.
+pub(super) struct Workshop<'a> {
+    pub tools: &'a Tools,
+    pub journal: &'a Journal,
+    pub compiler: &'a Compiler,
+    pub package: &'a Path,
+    pub scratch: Scratch,
+    /// How many threads each compile may use.
+    pub threads: usize,
+    /// A compiler cache that has failed is not tried again.
+    pub launcher_works: bool,
+    pub courier: Option<Courier>,
+    /// Under sccache, the arguments that let the compiler get a source by its full path. If none can, it is not run.
+    pub package_map: Option<Vec<String>>,
+}
+
+impl Workshop<'_> {
+    fn stage_for_miss(&self, forecast: Forecast) -> Stage {
+        let is_usable = self.launcher_works && (self.courier.is_none() || self.package_map.is_some());
+        if is_usable { Stage::ThroughLauncher(forecast) } else { Stage::Direct(Some(forecast)) }
+    }
+}
+
+/// The files that a compile will read, and the key that it will then have.
+struct Forecast {
+    key: String,
+    read: Vec<PathBuf>,
+}
+
+enum Stage {
+    /// Asks for the headers, so that our own key can go to the compiler cache.
+    List,
+    /// Asks sccache for the whole result.
+    Fetch(Forecast),
+    ThroughLauncher(Forecast),
+    /// It has a forecast if the result is to be sent to sccache.
+    Direct(Option<Forecast>),
+}
+
+pub(super) struct Job<'a> {
+    /// Its position among the call's units, which names its files in the scratch folder.
+    pub index: usize,
+    pub unit: &'a Unit,
+    pub slot: &'a Slot,
+    attempt: Attempt,
+    stage: Stage,
+    started: Instant,
+}
+
+pub(super) enum Step<'a> {
+    /// It has another command to run.
+    Continue(Box<Job<'a>>),
+    Compiled(Kept, Notes),
+}
+
+impl<'a> Job<'a> {
+    pub fn new(shop: &Workshop<'_>, index: usize, unit: &'a Unit, slot: &'a Slot, attempt: Attempt) -> Job<'a> {
+        let stage = if unit.launcher.is_some() && shop.launcher_works { Stage::List } else { Stage::Direct(None) };
+        Job { index, unit, slot, attempt, stage, started: Instant::now() }
+    }
+
+    pub fn command(&self, shop: &Workshop<'_>) -> Result<Command> {
+        if let (Stage::Fetch(forecast), Some(courier)) = (&self.stage, &shop.courier) {
+            return Ok(courier.command(shop.tools, &shop.scratch, self.index, &forecast.key));
+        }
+        let launcher = self.unit.launcher.as_ref().filter(|_| matches!(self.stage, Stage::ThroughLauncher(_)));
+        let mut command = shop.compiler.command(shop.tools, launcher);
+        let (object, depfile) = (shop.scratch.file(self.index, "o"), shop.scratch.file(self.index, "d"));
+        let mut source = shop.scratch.source(self.index, &self.slot.source, shop.package)?;
+        if let Some(package_map) = shop.package_map.as_ref().filter(|_| launcher.is_some()) {
+            // sccache would make the path a full one itself, and follow links as well.
+            source = shop.package.join(source);
+            command.args(package_map);
+        }
+        command.current_dir(shop.package).args(&self.unit.args);
+        match &self.stage {
+            Stage::List => command.args(["-M", "-MF"]).arg(depfile),
+            // A compiler cache's own key leaves things out, such as a header that hides another. It does hash a
+            // linker's options, which nvcc ignores here.
+            Stage::ThroughLauncher(Forecast { key, .. }) => {
+                command.args([self.unit.action, &format!("-Xlinker={key}")])
+            }
+            Stage::Fetch(_) | Stage::Direct(_) => command.args([self.unit.action, "-MD", "-MF"]).arg(depfile),
+        };
+        command.args((shop.threads > 1).then(|| format!("--threads={}", shop.threads))).arg(source);
+        if !matches!(self.stage, Stage::List) {
+            command.arg("-o").arg(object);
+        }
+        shop.journal.note(format!("kernels: {:?} {:?}", command.get_program(), Vec::from_iter(command.get_args())));
+        Ok(command)
+    }
+
+    /// Takes in the `outcome` of its command.
+    pub fn advance(
+        mut self,
+        shop: &mut Workshop<'_>,
+        cache: &mut Cache,
+        outcome: io::Result<Finished>,
+    ) -> Result<Step<'a>> {
+        let succeeded = outcome.as_ref().is_ok_and(|output| output.status.success());
+        self.stage = match std::mem::replace(&mut self.stage, Stage::Direct(None)) {
+            // Whatever made this fail will show in the compile.
+            Stage::List => match succeeded.then(|| self.forecast(shop, cache)).flatten() {
+                Some(forecast) if shop.courier.is_some() => Stage::Fetch(forecast),
+                Some(forecast) => shop.stage_for_miss(forecast),
+                None => Stage::Direct(None),
+            },
+            Stage::Fetch(forecast) => {
+                let made = shop.scratch.file(self.index, "o");
+                match succeeded.then(|| Courier::unpack(&shop.scratch, self.index, &forecast.key, &made)).flatten() {
+                    Some(notes) => {
+                        shop.journal.note(format!("cache: {} came from sccache", self.slot.source.display()));
+                        return Ok(Step::Compiled(self.keep(shop, cache, Ok(forecast.read), &notes)?, notes));
+                    }
+                    None => shop.stage_for_miss(forecast),
+                }
+            }
+            Stage::ThroughLauncher(forecast) => match self.launcher_failure(&outcome) {
+                Some(warning) => {
+                    shop.launcher_works.then(|| shop.journal.warn(warning));
+                    shop.launcher_works = false;
+                    Stage::Direct(None)
+                }
+                None => return self.conclude(shop, cache, outcome, Some(forecast)),
+            },
+            Stage::Direct(forecast) => return self.conclude(shop, cache, outcome, forecast),
+        };
+        Ok(Step::Continue(self.into()))
+    }
+
+    fn forecast(&mut self, shop: &Workshop<'_>, cache: &Cache) -> Option<Forecast> {
+        let read = shop.scratch.files_read(self.index, shop.package).ok()?;
+        Some(Forecast { key: cache.key_ahead(&mut self.attempt, self.slot, &read)?, read })
+    }
+
+    /// Takes in the `outcome` of the compile itself.
+    fn conclude(
+        self,
+        shop: &Workshop<'_>,
+        cache: &mut Cache,
+        outcome: io::Result<Finished>,
+        forecast: Option<Forecast>,
+    ) -> Result<Step<'a>> {
+        if let Some(output) = outcome.as_ref().ok().filter(|own| !own.status.success() && Compiler::lacks_header(own)) {
+            cache.lacks_header(&self.attempt, &output.text());
+        }
+        let warnings = shop.compiler.judge(&self.unit.source, outcome)?;
+        let notes = Notes { took: self.started.elapsed(), warnings: cache.places().hide(&warnings) };
+        let (index, object) = (self.index, &self.slot.object);
+        let (key, read) = forecast.map(|own| (own.key, own.read)).unzip();
+        let read = read.map_or_else(|| shop.scratch.files_read(index, shop.package), Ok);
+        let kept = self.keep(shop, cache, read, &notes)?;
+        if let (Kept::ForGood, Some(courier), Some(key)) = (&kept, &shop.courier, key) {
+            courier.send(shop.tools, &shop.scratch, index, &key, object, &notes);
+        }
+        Ok(Step::Compiled(kept, notes))
+    }
+
+    fn keep(
+        self,
+        shop: &Workshop<'_>,
+        cache: &mut Cache,
+        read: io::Result<Vec<PathBuf>>,
+        notes: &Notes,
+    ) -> Result<Kept> {
+        let made = shop.scratch.file(self.index, "o");
+        let kept = read.and_then(|read| cache.finish(self.attempt, self.slot, &made, read, notes.clone()));
+        kept.map_err(|error| Finding::unwritable(&self.slot.object, &error))
+    }
+
+    /// The warning, if the compiler cache itself failed and not the compiler behind it.
+    fn launcher_failure(&self, outcome: &io::Result<Finished>) -> Option<Finding> {
+        let name = files::name(&self.unit.launcher.as_ref()?.with_extension(""));
+        let why = match outcome {
+            Ok(output) if output.status.success() || !output.stderr.contains(&format!("{name}: ")) => return None,
+            Ok(output) => output.stderr.clone(),
+            Err(error) if error.kind() == io::ErrorKind::Other => return None,
+            Err(error) => error.to_string(),
+        };
+        let warning =
+            Finding::warning(Code::CompilerWarning, format!("{name} failed, so kernels are compiled without it"));
+        Some(warning.why(why).fix("check its settings, and that its server can be reached"))
+    }
+}

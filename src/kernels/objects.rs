@@ -1,0 +1,56 @@
+//! From sources to objects: what each compile is given, and what the cache is told about it.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::cache::{Cache, Scope, Slot};
+use super::compile;
+use super::places::Places;
+use super::toolchain::{Options, Toolchain, Unit};
+use crate::base::{Faults, Result, digest, files};
+use crate::context::Context;
+
+/// Each source's units, with their objects in `dir`.
+pub(super) fn make(
+    context: &Context,
+    toolchain: &Toolchain,
+    options: &Options,
+    sources: &[PathBuf],
+    dir: &Path,
+) -> Result<Vec<(Unit, PathBuf)>, Faults> {
+    let footprint = toolchain.footprint(context, options);
+    let mut places = Places::new(&context.machine, footprint.records_paths);
+    let source_folders = sources.iter().map(|source| files::parent(source));
+    let folders =
+        [toolchain.root()].into_iter().chain(options.includes.iter().map(PathBuf::as_path)).chain(source_folders);
+    for folder in files::unique(folders.filter(|_| footprint.maps_prefixes).collect()) {
+        places.add_root(folder);
+    }
+
+    let mut real =
+        Options { includes: options.includes.iter().map(|dir| places.argument(dir)).collect(), ..options.clone() };
+    let portable =
+        Options { includes: real.includes.iter().map(|dir| places.portable(dir).into()).collect(), ..options.clone() };
+    real.host_flags.extend(places.prefix_maps());
+    let mut work = Vec::new();
+    for source in sources {
+        for (unit, for_key) in toolchain.units(source, &real)?.into_iter().zip(toolchain.units(source, &portable)?) {
+            let source = places.argument(source);
+            let object = dir.join(object_name(&unit, &places.portable(&source)));
+            work.push((unit, Slot { source, arguments: for_key.key_arguments(), object }));
+        }
+    }
+
+    let scope = Scope::new(places, footprint, &real.includes, &options.defines, &options.installed);
+    let mut cache = Cache::open(context, Rc::new(scope), dir)?;
+    let outcome = compile::all(context, toolchain.compiler(), &mut cache, &work, dir);
+    // After a failure too, since the caller may fall back until something changes.
+    cache.close(&context.machine, &context.journal);
+    outcome.map(|()| work.into_iter().map(|(unit, slot)| (unit, slot.object)).collect())
+}
+
+/// The name goes into the library, so it holds nothing of this checkout's place.
+fn object_name(unit: &Unit, portable_source: &str) -> String {
+    let stem = files::name(&unit.source.with_extension("")).replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    format!("{stem:.40}-{}.o", digest::short(&(portable_source, unit.action, &unit.architecture)))
+}

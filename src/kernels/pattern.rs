@@ -1,0 +1,79 @@
+//! The files that a pattern matches. `glob`'s own walk follows a link that leads back up without end.
+
+use std::collections::{HashSet, VecDeque};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use glob::{MatchOptions, Pattern};
+
+use super::places::is_foreign_folder;
+use crate::base::{Code, Finding, Result, files};
+
+enum Part {
+    /// `**`
+    AnyFolders,
+    Name(Pattern),
+}
+
+pub(super) struct Search {
+    /// The pattern's leading folders, which have no wildcard.
+    pub base: PathBuf,
+    parts: Vec<Part>,
+}
+
+impl Search {
+    /// `base` is left as the pattern spells it.
+    pub fn parse(pattern: &str) -> Result<Search, glob::PatternError> {
+        let all: Vec<_> = Path::new(pattern.trim()).iter().map(|part| part.to_string_lossy()).collect();
+        let fixed = all.iter().take_while(|part| !part.contains(['*', '?', '['])).count();
+        let (base, rest) = all.split_at(fixed.min(all.len().saturating_sub(1)));
+        let part = |text: &str| if text == "**" { Ok(Part::AnyFolders) } else { Pattern::new(text).map(Part::Name) };
+        let parts = rest.iter().map(|text| part(text)).collect::<Result<_, _>>()?;
+        Ok(Search { base: base.iter().map(|part| &**part).collect(), parts })
+    }
+
+    pub fn enters_folders(&self) -> bool {
+        self.parts.len() > 1
+    }
+
+    /// In order. Each folder is searched once, by its own name if the pattern reaches that.
+    pub fn files(&self) -> Result<Vec<PathBuf>> {
+        let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+        let (mut pending, mut searched, mut found) =
+            (VecDeque::from([(self.base.clone(), 0)]), HashSet::new(), Vec::new());
+        while let Some((dir, depth)) = pending.pop_front() {
+            let Some(part) = self.parts.get(depth).filter(|_| searched.insert((files::real(&dir), depth))) else {
+                continue;
+            };
+            for path in entries(&dir)? {
+                let (matches, next) = match part {
+                    Part::AnyFolders => (!files::name(&path).starts_with('.'), depth),
+                    Part::Name(pattern) => (pattern.matches_with(&files::name(&path), options), depth + 1),
+                };
+                match (matches, path.is_dir()) {
+                    (true, false) if next == self.parts.len() => found.push(path),
+                    (true, true) if is_foreign_folder(&path) => {}
+                    (true, true) if path.is_symlink() => pending.push_back((path, next)),
+                    (true, true) => pending.push_front((path, next)),
+                    _ => {}
+                }
+            }
+            if matches!(part, Part::AnyFolders) {
+                pending.push_front((dir, depth + 1));
+            }
+        }
+        found.sort();
+        Ok(found)
+    }
+}
+
+fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
+    match fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        listed => listed.map_err(|error| {
+            Finding::fault(Code::KernelSource, format!("the folder {} cannot be searched for sources", dir.display()))
+                .why(error.to_string())
+                .fix("make it readable, or give a pattern that does not enter it")
+        }),
+    }
+}
