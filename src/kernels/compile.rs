@@ -125,6 +125,7 @@ impl<'a> Batch<'a> {
 
     fn settle(&mut self, index: usize, kept: Kept, notes: &Notes, dir: &Path) {
         let (journal, source) = (&self.context.journal, self.work[index].1.source.display());
+        let is_outdated = matches!(kept, Kept::Outdated(_)) || self.cache.is_compiler_replaced();
         match kept {
             Kept::ForGood => {}
             Kept::ForNow(why) => journal.note(format!("cache: {source} is not kept: {why}")),
@@ -135,9 +136,11 @@ impl<'a> Batch<'a> {
                 if *tries < MAX_TRIES {
                     return self.queue.push_back(index);
                 }
-                // Cargo reruns a script that watches a file which is not there.
-                journal.watch(dir.join("inputs-keep-changing"));
             }
+        }
+        if is_outdated {
+            // Cargo reruns a script that watches a file which is not there.
+            journal.watch(dir.join("inputs-changed"));
         }
         self.replay(index, notes);
     }

@@ -30,6 +30,13 @@ pub(super) struct Workshop<'a> {
 }
 
 impl Workshop<'_> {
+    fn drop_launcher(&mut self, warning: Finding) -> Stage {
+        if std::mem::take(&mut self.launcher_works) {
+            self.journal.warn(warning);
+        }
+        Stage::Direct(None)
+    }
+
     fn stage_for_miss(&self, forecast: Forecast) -> Stage {
         let is_usable = self.launcher_works && (self.courier.is_none() || self.package_map.is_some());
         if is_usable { Stage::ThroughLauncher(forecast) } else { Stage::Direct(Some(forecast)) }
@@ -127,15 +134,15 @@ impl<'a> Job<'a> {
                         shop.journal.note(format!("cache: {} came from sccache", self.slot.source.display()));
                         return Ok(Step::Compiled(self.keep(shop, cache, Ok(forecast.read), &notes)?, notes));
                     }
-                    None => shop.stage_for_miss(forecast),
+                    // Where nvcc runs through sccache next, that shows whether it works.
+                    None => match self.launcher_failure(&outcome).filter(|_| shop.package_map.is_none()) {
+                        Some(warning) => shop.drop_launcher(warning),
+                        None => shop.stage_for_miss(forecast),
+                    },
                 }
             }
             Stage::ThroughLauncher(forecast) => match self.launcher_failure(&outcome) {
-                Some(warning) => {
-                    shop.launcher_works.then(|| shop.journal.warn(warning));
-                    shop.launcher_works = false;
-                    Stage::Direct(None)
-                }
+                Some(warning) => shop.drop_launcher(warning),
                 None => return self.conclude(shop, cache, outcome, Some(forecast)),
             },
             Stage::Direct(forecast) => return self.conclude(shop, cache, outcome, forecast),

@@ -23,8 +23,8 @@ pub(super) fn make(
     let source_folders = sources.iter().map(|source| files::parent(source));
     let folders =
         [toolchain.root()].into_iter().chain(options.includes.iter().map(PathBuf::as_path)).chain(source_folders);
-    for folder in files::unique(folders.filter(|_| footprint.maps_prefixes).collect()) {
-        places.add_root(folder);
+    if footprint.maps_prefixes {
+        places.set_roots(&files::unique(folders.collect()));
     }
 
     let mut real =

@@ -22,9 +22,9 @@ pub(crate) struct Places {
     pub is_pinned: bool,
 }
 
-/// Build output and environments may lie inside a package, but are no part of it.
+/// Build output, our cache and environments may lie inside a package, but are no part of it.
 pub(super) fn is_foreign_folder(dir: &Path) -> bool {
-    ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"].iter().any(|mark| dir.join(mark).exists())
+    ["CACHEDIR.TAG", "v1/CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"].iter().any(|mark| dir.join(mark).exists())
 }
 
 impl Places {
@@ -34,12 +34,15 @@ impl Places {
     }
 
     /// Only for a compiler that takes `-fmacro-prefix-map`. Any other folder outside the package is known by its path.
-    pub fn add_root(&mut self, dir: &Path) {
+    pub fn set_roots(&mut self, folders: &[&Path]) {
         // gcc and clang split that option at different equals signs.
-        let is_mappable = !self.is_pinned && dir.to_str().is_some_and(|text| !text.contains('='));
-        if is_mappable && self.within_package(dir).is_none() && self.roots.iter().all(|root| root.dir != dir) {
-            self.roots.push(Root { dir: dir.to_owned(), real: files::real(dir) });
-        }
+        let is_mappable = |dir: &Path| !self.is_pinned && dir.to_str().is_some_and(|text| !text.contains('='));
+        let outside: Vec<_> =
+            folders.iter().filter(|dir| is_mappable(dir) && self.within_package(dir).is_none()).collect();
+        // Two roots would hide how one lies in the other, which an `#include` may rely on.
+        let is_outermost = |dir: &Path| outside.iter().all(|other| **other == dir || !dir.starts_with(other));
+        let root = |dir: &Path| Root { dir: dir.to_owned(), real: files::real(dir) };
+        self.roots = outside.iter().filter(|dir| is_outermost(dir)).map(|dir| root(dir)).collect();
     }
 
     pub fn within_package<'a>(&self, path: &'a Path) -> Option<&'a Path> {
@@ -100,7 +103,9 @@ impl Places {
         let is_plain = |c: char| c.is_alphanumeric() || "/._-+@".contains(c);
         let package = self.package.to_str().filter(|text| text.chars().all(is_plain))?;
         let map = format!("-Xcompiler=-fmacro-prefix-map={package}/=");
-        if self.is_pinned { Some(Vec::new()) } else { (!self.roots.is_empty()).then(|| vec![map]) }
+        // The map of a root around the package would win over this one.
+        let is_apart = self.prefixes().iter().all(|(prefix, _)| !self.package.starts_with(prefix));
+        if self.is_pinned { Some(Vec::new()) } else { (!self.roots.is_empty() && is_apart).then(|| vec![map]) }
     }
 
     /// A compiler's messages, fit to be shown in another checkout.

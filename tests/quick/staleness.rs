@@ -140,7 +140,73 @@ fn each_part_of_both_compilers_counts() {
         shell_script(&part, &format!("{text}\n# another build of the same version"));
         assert_eq!((compiled(), compiled()), (1, 0), "{}", part.display());
     }
-    bench.cached(&[]).env("NVCC_APPEND_FLAGS", "-use_fast_math").ok().has("the compiler or its variables changed");
+    for name in ["NVCC_APPEND_FLAGS", "NVVM_FLAGS", "OCG_FLAGS", "PTXAS_FLAGS"] {
+        bench.cached(&[]).env(name, "-O0").ok().has("the compiler or its variables changed");
+    }
+    write(bench.cuda.join("meanwhile"), "echo upgraded >>$top/bin/ptxas");
+    bench.cached(&["define=1"]).ok().has("the compiler changed during the build").has("inputs-changed");
+}
+
+#[test]
+fn a_header_counts_under_every_name_that_leads_to_it() {
+    let bench = bench("#include <v.h>");
+    let outside = bench.script.dir.join("outside");
+    for value in [1, 2] {
+        write(outside.join(format!("{value}/v.h")), define(value));
+        let _ = fs::remove_file(outside.join("current"));
+        link(value.to_string(), outside.join("current"));
+        assert_eq!(bench.value(&[&format!("flag=-isystem{}/current", outside.display())]), value);
+    }
+
+    bench.file("k/a.cu", "#include <1/v.h>\nint a(void) { return V; }");
+    for (value, inner) in [(2, "1"), (3, "2")] {
+        write(outside.join("1/v.h"), define(value));
+        assert_eq!(bench.value(&["include=../outside", &format!("include=../outside/{inner}")]), value);
+    }
+
+    bench.file("k/a.cu", "#include \"x.h\"\n#include \"y.h\"\nint a(void) { return V; }");
+    let once = |name, value| bench.file(name, &format!("#pragma once\n#undef V\n{}", define(value)));
+    for value in [4, 5] {
+        [once("k/x.h", 4), once("k/y.h", value)].iter().for_each(|file| date(file, SystemTime::UNIX_EPOCH + LONG_AGO));
+        assert_eq!(bench.value(&[]), value);
+    }
+}
+
+#[test]
+fn what_only_looks_like_an_input_is_none() {
+    let bench =
+        bench("// # embedding\n// #embed\n#define A \"/proc/self/status\"\n#define B \"../run.log\"\n#define V 1");
+    for text in ["one", "two"] {
+        bench.file("run.log", text);
+        bench.cached(&[]).ok().lacks("run.log").lacks("/proc/");
+    }
+    assert_eq!(bench.commands().len(), 1);
+}
+
+#[test]
+fn no_folder_is_watched_that_every_build_may_change() {
+    let bench = bench("#include <app/v.h>");
+    let (package, out) = (&bench.script.package, bench.script.out_dir());
+    let watches = |path: &str| format!("rerun-if-changed={}\n", package.join(path).display());
+    bench.file("v.h", &define(1));
+    bench.file("k/bindings.rs", "");
+    link("..", package.join("include/app"));
+    link(package, out.join("bridge/app"));
+    let compile =
+        |folder: &Path| bench.script.run(&["compile", "file=k/a.cu", &format!("include={}", folder.display())]);
+    compile("include".as_ref()).ok().lacks(watches("k")).lacks(watches("include")).lacks(watches("include/app"));
+    compile(&out.join("bridge")).ok().has(watches("v.h"));
+
+    fs::remove_dir_all(package.join("include")).unwrap();
+    bench.file("k/a.cu", "");
+    for _ in 0..2 {
+        bench
+            .script
+            .run(&["compile", "glob=**/*.cu"])
+            .env("CUDA_LINK_CACHE", package.join("kept"))
+            .ok()
+            .lacks(watches("kept"));
+    }
 }
 
 #[test]
@@ -162,6 +228,7 @@ fn what_cannot_be_known_is_compiled() {
     for (text, word) in [
         ("#define V sizeof __TIME__", "std=c++17"),
         ("#define V 1", "flag=--keep"),
+        ("#define V 1", "flag=--time=t.csv"),
         ("#if __has_include(VALUE)\n#endif\n#define V 1", "define=<v.h>"),
     ] {
         let bench = bench(text);

@@ -29,7 +29,7 @@ pub(crate) struct Scan {
 pub(crate) fn scan(text: &str, is_installed: bool) -> Scan {
     let mut scan = Scan::default();
     let mut rest = text;
-    while let Some((_, after)) = rest.split_once('#') {
+    while let Some((before, after)) = rest.split_once('#') {
         let line;
         (line, rest) = logical_line(after.trim_start_matches([' ', '\t']));
         let starts = |word| line.starts_with(word);
@@ -47,7 +47,7 @@ pub(crate) fn scan(text: &str, is_installed: bool) -> Scan {
             add_names(line, false, Some(Form::Label), &mut scan.names);
         } else if starts("define") && !is_installed {
             add_names(line, false, Some(Form::InMacro), &mut scan.names);
-        } else if starts("embed") {
+        } else if line.split([' ', '\t', '<', '"']).next() == Some("embed") && starts_line(before) {
             scan.unknowable = Some("#embed");
         }
     }
@@ -55,6 +55,11 @@ pub(crate) fn scan(text: &str, is_installed: bool) -> Scan {
         scan.unknowable = scan.unknowable.or(UNKNOWABLE.into_iter().find(|word| text.contains(word)));
     }
     scan
+}
+
+/// Whether what follows `before` is the first thing on its line.
+fn starts_line(before: &str) -> bool {
+    before.rsplit('\n').next().is_none_or(|start| start.trim().is_empty())
 }
 
 /// Splits off a line with its continuations.

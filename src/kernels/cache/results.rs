@@ -12,6 +12,7 @@ use super::scope::Scope;
 use super::store::{Lock, Store};
 use super::view::{self, Trust, View};
 use super::watchlist::Watchlist;
+use crate::base::files::Identity;
 use crate::base::{Finding, Result, digest, files};
 use crate::context::{Context, Journal, Machine};
 use crate::kernels::places::Places;
@@ -66,6 +67,8 @@ pub(crate) struct Cache {
     store: Option<Store>,
     /// The digest of the compilers.
     compiler: String,
+    /// The compilers' parts as they were when it was taken.
+    identities: Vec<Option<Identity>>,
     /// What the digests of installed files are kept under in the store.
     install_key: String,
     dir: PathBuf,
@@ -86,7 +89,7 @@ impl Cache {
         scope.installed_digests.replace(Digests::parse(&installed));
         scope.own_digests.replace(Digests::parse(&local("own.digests")));
 
-        let mut parts = Vec::new();
+        let (identities, mut parts) = (scope.identities_of_parts(), Vec::new());
         for part in &scope.footprint.parts {
             context.journal.watch(part);
             let digest = files::identity(part).and_then(|identity| scope.digest(part, identity, true));
@@ -95,7 +98,7 @@ impl Cache {
         }
         let compiler = digest::of(&(parts, &scope.footprint.settings));
         let (watchlist, dir) = (Watchlist::default(), dir.to_owned());
-        Ok(Cache { scope, store, compiler, install_key, dir, watchlist, hits: 0, misses: 0 })
+        Ok(Cache { scope, store, compiler, identities, install_key, dir, watchlist, hits: 0, misses: 0 })
     }
 
     fn arguments(&self, slot: &Slot) -> String {
@@ -111,6 +114,10 @@ impl Cache {
 
     fn receipt(&self, slot: &Slot, vouches: bool, notes: Notes, description: String) -> Receipt {
         Receipt { vouches, compiler: self.compiler.clone(), arguments: self.arguments(slot), notes, description }
+    }
+
+    pub fn is_compiler_replaced(&self) -> bool {
+        self.scope.identities_of_parts() != self.identities
     }
 
     pub fn places(&self) -> &Places {
@@ -188,7 +195,7 @@ impl Cache {
 
     /// The key that a compile which reads these files will have, for a compiler cache.
     pub fn key_ahead(&self, attempt: &mut Attempt, slot: &Slot, read: &[PathBuf]) -> Option<String> {
-        let description = attempt.before.describe(&slot.source, read).ok()?;
+        let description = attempt.before.describe(&slot.source, read, &attempt.foreseen).ok()?;
         self.scope.footprint.unknowable.is_none().then(|| result_key(&attempt.command_key, &description))
     }
 
@@ -206,10 +213,10 @@ impl Cache {
         notes: Notes,
     ) -> io::Result<Kept> {
         if self.scope.footprint.omits_headers {
-            read.extend(attempt.foreseen);
+            read.extend(attempt.foreseen.iter().cloned());
         }
         let mut after = View::new(&self.scope);
-        let described = after.describe(&slot.source, &read);
+        let described = after.describe(&slot.source, &read, &attempt.foreseen);
         // Describing may have stopped early.
         read.iter().for_each(|file| drop(after.state_of_file(file)));
         self.watchlist.absorb(&after);
@@ -217,6 +224,7 @@ impl Cache {
             match (after.trust(&attempt.before), self.scope.footprint.unknowable.as_ref().or(described.as_ref().err()))
             {
                 (Trust::Changed(how), _) => Kept::Outdated(how),
+                _ if self.is_compiler_replaced() => Kept::ForNow("the compiler changed during the build".to_owned()),
                 (_, Some(why)) => Kept::ForNow(why.clone()),
                 (Trust::Unsure(file), _) => {
                     Kept::ForNow(format!("{} is new, and no #include names it plainly", file.display()))

@@ -63,6 +63,10 @@ impl Scope {
         self.installed.iter().any(|dir| text.starts_with(dir.as_os_str().as_encoded_bytes()) && path.starts_with(dir))
     }
 
+    pub(super) fn identities_of_parts(&self) -> Vec<Option<Identity>> {
+        self.footprint.parts.iter().map(|part| files::identity(part)).collect()
+    }
+
     pub(super) fn digest(&self, path: &Path, identity: Identity, is_installed: bool) -> Option<String> {
         if is_installed {
             self.installed_digests.borrow_mut().of(path, identity)

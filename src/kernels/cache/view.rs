@@ -168,6 +168,8 @@ impl View {
         let beside = |file| self.beside(file, name.as_ref());
         match form {
             Form::Label => Vec::new(),
+            // It may as well be a log or a device, so it is read only if the compiler reports it.
+            Form::InMacro if Path::new(name).has_root() => vec![format!("{BESIDE}{name}")],
             // The compiler's report cannot tell this from a path below a root.
             _ if Path::new(name).has_root() => vec![format!("{FILE}{name}")],
             Form::Angled => vec![format!("{NAME}{name}")],
@@ -181,7 +183,8 @@ impl View {
         let scope = self.scope.clone();
         let mut pending = [&[source.to_owned()], scope.footprint.named_files.as_slice()].concat();
         let (mut reached, mut visited) = (Vec::new(), HashSet::new());
-        while let Some(file) = pending.pop() {
+        let (mut in_macros, mut computes_name) = (Vec::new(), false);
+        while let Some(file) = pending.pop().or_else(|| in_macros.pop_if(|_| computes_name)) {
             let path = scope.places.package.join(&file);
             if scope.is_installed(&path) || self.state_of_file(&file) == ABSENT || !visited.insert(files::real(&path)) {
                 continue;
@@ -190,18 +193,26 @@ impl View {
             for mention in scan.names.iter().chain(scope.named.iter().filter(|_| file == source)) {
                 let (form, name) = mention;
                 self.subjects_for(mention, &file, source).iter().for_each(|subject| drop(self.state(subject)));
-                if *form != Form::Label {
-                    pending.extend(self.folders_with(name).iter().map(|&position| scope.search[position].join(name)));
-                    pending.extend((*form != Form::Angled).then(|| file.with_file_name(name)));
-                }
+                let list = match form {
+                    Form::Label => continue,
+                    Form::InMacro if Path::new(name).has_root() => continue,
+                    Form::InMacro => &mut in_macros,
+                    Form::Angled | Form::Quoted => &mut pending,
+                };
+                list.extend(self.folders_with(name).iter().map(|&position| scope.search[position].join(name)));
+                list.extend((*form != Form::Angled).then(|| file.with_file_name(name)));
             }
+            computes_name |= scan.computes_name;
             reached.push(file);
         }
         reached
     }
 
     /// Describes a compile of `source` that `read` these files, or says why that cannot be done.
-    pub fn describe(&mut self, source: &Path, read: &[PathBuf]) -> Result<String, String> {
+    ///
+    /// The `foreseen` files count too: gcc reports a system header with its links resolved, and not at all a copy of
+    /// one that has `#pragma once`.
+    pub fn describe(&mut self, source: &Path, read: &[PathBuf], foreseen: &[PathBuf]) -> Result<String, String> {
         let scope = self.scope.clone();
         let mut subjects: BTreeSet<_> =
             scope.named.iter().flat_map(|own| self.subjects_for(own, source, source)).collect();
@@ -235,8 +246,13 @@ impl View {
         if let Some(file) = unreadable.iter().find(|file| !labels.iter().any(|label| file.ends_with(label))) {
             return Err(format!("{} cannot be read", file.display()));
         }
-        subjects
-            .extend(scope.footprint.named_files.iter().map(|file| format!("{FILE}{}", scope.places.portable(file))));
+        let others = foreseen.iter().chain(&scope.footprint.named_files);
+        subjects.extend(others.map(|file| format!("{FILE}{}", scope.places.portable(file))));
+        for file in read.iter().filter(|file| file.has_root()).map(|file| file.display()) {
+            if subjects.contains(&format!("{BESIDE}{file}")) {
+                subjects.insert(format!("{FILE}{file}"));
+            }
+        }
         subjects.extend(scope.places.is_pinned.then(|| PACKAGE.to_owned()));
         Ok(subjects.iter().map(|subject| format!("{} {subject}\n", self.state(subject))).collect())
     }
@@ -252,7 +268,7 @@ impl View {
         let mut trust = Trust::Settled;
         for (path, now) in &self.seen {
             let is_changed = match (before.seen.get(path), now.identity) {
-                (Some(then), _) => then.identity != now.identity,
+                (Some(then), _) => now.digest.is_some() && then.identity != now.identity,
                 // One file can have several spellings.
                 (None, Some(identity)) if foreseen.contains(&identity) => false,
                 (None, Some(Identity { changed, .. })) => {

@@ -58,12 +58,9 @@ impl Watchlist {
         self.folders.extend(
             scope.search.iter().map(|own| files::tidy(&package.join(own))).filter(|own| !scope.is_installed(own)),
         );
-        // Cargo looks at everything below a folder, so one that has build output in it would always be new.
         let busy = [Some(package.as_path()), Some(dir), cache, machine.home.as_deref()];
-        let is_busy = |own: &Path| {
-            busy.iter().flatten().any(|inner| inner.starts_with(own)) || own.join("target/CACHEDIR.TAG").exists()
-        };
-        self.folders.retain(|own| own.is_dir() && !is_busy(own) && !machine.is_generated(own));
+        let busy: Vec<_> = busy.into_iter().flatten().map(files::real).collect();
+        self.folders.retain(|own| own.is_dir() && !machine.is_generated(own) && !is_busy(own, &busy));
         let is_covered =
             |path: &Path| machine.is_generated(path) || self.folders.iter().any(|own| path.starts_with(own));
 
@@ -72,9 +69,14 @@ impl Watchlist {
             journal.watch(folder);
             list += &format!("{FOLDER} {}\n", folder.display());
         }
-        for (path, digest) in self.files.iter().filter(|(path, _)| !machine.is_generated(path.as_ref())) {
-            journal.watch(path);
-            list += &format!("{digest} {path}\n");
+        let out_dir = files::real(machine.out_dir().unwrap_or(dir));
+        for (path, digest) in &self.files {
+            // A link in `OUT_DIR` may lead back to the user's files.
+            let behind_link = || Some(files::real(path.as_ref())).filter(|real| !real.starts_with(&out_dir));
+            if let Some(path) = if machine.is_generated(path.as_ref()) { behind_link() } else { Some(path.into()) } {
+                list += &format!("{digest} {}\n", path.display());
+                journal.watch(path);
+            }
         }
         for path in files::unique(self.absent).iter().map(|path| files::tidy(path)).filter(|path| !is_covered(path)) {
             list += &format!("{ABSENT} {}\n", path.display());
@@ -84,6 +86,18 @@ impl Watchlist {
         // Without the list doctor only loses this check.
         let _ = fs::write(dir.join(LIST), list);
     }
+}
+
+/// Cargo looks at everything below a folder, and follows links. So it would rerun the script on every build for one that
+/// leads to a `busy` folder, and for Rust code, which the script itself may write.
+fn is_busy(folder: &Path, busy: &[PathBuf]) -> bool {
+    let leads_to_busy = |own: &Path| {
+        let real = files::real(own);
+        busy.iter().any(|inner| inner.starts_with(&real)) || real.join("target/CACHEDIR.TAG").exists()
+    };
+    let is_rust = |entry: &Path| entry.extension().is_some_and(|extension| extension == "rs");
+    leads_to_busy(folder)
+        || files::list(folder).iter().any(|own| is_rust(own) || (own.is_symlink() && leads_to_busy(own)))
 }
 
 /// A change since a build that cargo will not rerun the script for.

@@ -8,8 +8,8 @@ use std::process::Command;
 use crate::base::{files, process, text};
 use crate::context::{Machine, Tools, Variables};
 
-/// The compilers read flags from these. The last four are added to by `nvcc.profile`.
-const FLAG_VARIABLES: [&str; 10] = [
+/// The compilers read flags from these. The last six are added to by `nvcc.profile`.
+const FLAG_VARIABLES: [&str; 12] = [
     "NVCC_PREPEND_FLAGS",
     "NVCC_APPEND_FLAGS",
     "HIPCC_COMPILE_FLAGS_APPEND",
@@ -19,6 +19,8 @@ const FLAG_VARIABLES: [&str; 10] = [
     "INCLUDES",
     "SYSTEM_INCLUDES",
     "CUDAFE_FLAGS",
+    "NVVM_FLAGS",
+    "OCG_FLAGS",
     "PTXAS_FLAGS",
 ];
 const FOLDER_VARIABLES: [&str; 2] = ["CPATH", "CPLUS_INCLUDE_PATH"];
@@ -35,6 +37,7 @@ const PATH_OPTIONS: [&str; 8] =
     ["G", "device-debug", "debug", "lineinfo", "generate-line-info", "coverage", "ftest-coverage", "fprofile-arcs"];
 /// These are given for the files that the compiler leaves behind.
 const KEEPING_OPTIONS: [&str; 2] = ["keep", "save-temps"];
+const TIMING_OPTIONS: [&str; 2] = ["-time", "--time"];
 
 #[derive(Default)]
 pub(crate) struct Footprint {
@@ -115,6 +118,8 @@ impl Footprint {
                     self.named_files.push(file);
                 }
             }
+        } else if value_of(&TIMING_OPTIONS, word, rest).is_some() {
+            self.unknowable = Some(format!("the flags have {word}"));
         } else if word == "-ccbin" || word == "--compiler-bindir" {
             rest.pop_front();
         } else if !word.starts_with("-ccbin") {
