@@ -2,6 +2,7 @@
 //! `FUZZ_ROUNDS` and `FUZZ_SEED` make a longer or another run of the seeded ones.
 
 mod binaries;
+mod cache;
 mod checks;
 mod closures;
 mod deployments;
