@@ -48,8 +48,10 @@ mod plan;
 #[path = "../tests/unit/mod.rs"]
 mod tests;
 
+pub use api::architecture::Architecture;
 pub use api::config::{Config, Linked, configure, try_configure};
 pub use api::error::Error;
+pub use api::file_options::FileOptions;
 pub use api::kernels::{Compiled, Kernels};
 pub use api::libtorch::Libtorch;
 pub use api::toolkit::Toolkit;
@@ -57,6 +59,6 @@ pub use api::toolkit::Toolkit;
 #[doc(hidden)]
 pub use cli::main as __cli_main;
 pub use discover::Backend;
-pub use kernels::Output;
+pub use kernels::{Cudart, Output};
 pub use package::Rpath;
 pub use semver::Version;

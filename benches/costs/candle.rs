@@ -108,7 +108,7 @@ fn own_time_for_an_edit(project: &Project, variables: &[(&str, String)]) -> f64 
         let newest =
             glob::glob(&receipt).unwrap().flatten().max_by_key(|path| path.metadata().unwrap().modified().unwrap());
         let notes = read(newest.unwrap());
-        whole.seconds - notes.lines().nth(3).unwrap().split(' ').next().unwrap().parse::<f64>().unwrap() / 1e3
+        whole.seconds - notes.lines().nth(3).unwrap().split(':').next().unwrap().parse::<f64>().unwrap() / 1e3
     };
     crate::median((0..5).map(once).collect())
 }

@@ -1,8 +1,9 @@
 //! The frame around every public call. Nothing is printed until it has ended, so a failure leaves no link directive.
 
 use super::error::Error;
-use crate::base::{Faults, Result};
-use crate::context::{Context, Variables};
+use crate::base::{Code, Faults, Result};
+use crate::context::{Context, Skip, Variables};
+use crate::link::skipped;
 use crate::plan::{Plan, Record, writer};
 
 /// A call whose caller may fall back, so that cargo has to learn what to watch even after an error.
@@ -31,9 +32,26 @@ pub(super) fn require<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, P
     })
 }
 
+/// What a call that only looks gives in a build that seeks nothing.
+pub(super) struct Unsought<T> {
+    /// For a lint build, which has to pass.
+    pub placeholder: Option<T>,
+    /// For the error of any other, which lets a script fall back as it does where nothing is installed.
+    pub code: Code,
+    pub subject: &'static str,
+}
+
 /// A call that only looks, and records what it found.
-pub(super) fn look<T>(name: &str, find: impl FnOnce(&Context) -> Result<(Record, T), Faults>) -> Result<T, Error> {
-    attempt(name, |context| find(context).map(|(record, found)| (found, Plan { record, ..Plan::default() })))
+pub(super) fn seek<T>(
+    name: &str,
+    unsought: Unsought<T>,
+    find: impl FnOnce(&Context) -> Result<(Record, T), Faults>,
+) -> Result<T, Error> {
+    attempt(name, |context| match (context.env.skip(), unsought.placeholder) {
+        (None, _) => find(context).map(|(record, found)| (found, Plan { record, ..Plan::default() })),
+        (Some(Skip::ForLint), Some(placeholder)) => Ok((placeholder, skipped::plan(Skip::ForLint))),
+        (Some(skip), _) => Err(skipped::not_sought(skip, unsought.code, unsought.subject).into()),
+    })
 }
 
 fn run<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> (Context, Result<T, Error>) {
@@ -44,9 +62,14 @@ fn run<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) 
     };
     let outcome = planned.and_then(|(value, mut plan)| {
         plan.record.set("call", name);
-        writer::print(&context, &writer::carry_out(&context.machine, &context.journal, plan)?);
+        writer::print(&context, &writer::carry_out(&context, plan)?);
         Ok(value)
     });
-    let outcome = outcome.map_err(|faults| Error::new(faults, context.journal.trail()));
+    let outcome = outcome.map_err(|mut faults| {
+        if context.env.skip().is_none() {
+            skipped::offer(&mut faults);
+        }
+        Error::new(faults, context.journal.trail())
+    });
     (context, outcome)
 }

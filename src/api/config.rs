@@ -5,6 +5,7 @@ use std::path::Path;
 use super::call;
 use super::error::Error;
 use super::libtorch::Libtorch;
+use crate::binary::names::bare_name;
 use crate::link;
 use crate::package::{Choices, Rpath};
 
@@ -44,7 +45,7 @@ pub struct Linked {
 }
 
 impl Linked {
-    /// The libtorch that was linked. There is none in a docs build, in a build that does not use libtorch,
+    /// The libtorch that was linked. There is none in a docs or lint build, in a build that does not use libtorch,
     /// and before torch-sys has downloaded one.
     pub fn libtorch(&self) -> Option<&Libtorch> {
         self.libtorch.as_ref()
@@ -92,6 +93,12 @@ impl Config {
     pub fn cuda_lib(&mut self, name: &str) -> &mut Config {
         self.choices.cuda_libs.push(name.to_owned());
         self
+    }
+
+    /// Links the static form of a CUDA library, and of those that it needs in turn.
+    /// In the manifest that is `cuda-libs = ["cublas_static"]`.
+    pub fn cuda_lib_static(&mut self, name: &str) -> &mut Config {
+        self.cuda_lib(&format!("{}_static", bare_name(name).trim_end_matches("_static")))
     }
 
     /// How the program finds its libraries. `CUDA_LINK_RPATH` overrides this.

@@ -3,10 +3,12 @@
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 
+use super::architecture::Architecture;
 use super::call;
 use super::config::Config;
 use super::error::Error;
-use crate::kernels::{self, Built, Output, Spec};
+use super::file_options::FileOptions;
+use crate::kernels::{self, Built, Cudart, FileSpec, Output, Spec};
 
 /// Compiles CUDA or HIP sources in parallel, and again only when their contents, headers, flags or compilers change.
 /// The results are kept in a cache that all of a user's profiles, checkouts and projects share.
@@ -29,7 +31,7 @@ impl Compiled {
         &self.0.files
     }
 
-    /// What was compiled for: `sm_90` is machine code, `compute_90` is PTX, and `gfx90a` is for AMD.
+    /// All that any file was compiled for: `sm_90` is machine code, `compute_90` is PTX, and `gfx90a` is for AMD.
     /// The crate gets the same list, separated by spaces, as `env!("CUDA_LINK_ARCHS")`.
     pub fn architectures(&self) -> &[String] {
         &self.0.architectures
@@ -60,9 +62,33 @@ impl Kernels {
         self
     }
 
+    /// Leaves out the files that match a pattern, or lie in a folder that does. One without a `/` matches at any depth.
+    pub fn exclude(&mut self, pattern: &str) -> &mut Kernels {
+        self.spec.excludes.push(pattern.to_owned());
+        self
+    }
+
+    /// Sets options for those of the files that match a pattern, which is read as by [`Kernels::exclude`].
+    /// Matching nothing is an error.
+    ///
+    /// ```no_run
+    /// cuda_link::Kernels::new()
+    ///     .glob("src/**/*.cu")
+    ///     .customize("src/hopper/*.cu", |file| {
+    ///         file.arch("9.0a").define("WGMMA", "1");
+    ///     })
+    ///     .compile("kernels");
+    /// ```
+    pub fn customize(&mut self, pattern: &str, set: impl FnOnce(&mut FileOptions)) -> &mut Kernels {
+        let mut options = FileOptions(FileSpec::default());
+        set(&mut options);
+        self.spec.customs.push((pattern.to_owned(), options.0));
+        self
+    }
+
     /// Adds a folder of headers.
     pub fn include(&mut self, dir: impl AsRef<Path>) -> &mut Kernels {
-        self.spec.includes.push(dir.as_ref().to_owned());
+        self.spec.common.includes.push(dir.as_ref().to_owned());
         self
     }
 
@@ -72,31 +98,76 @@ impl Kernels {
     /// cuda_link::Kernels::new().file("src/scale.cu").define("BLOCK", "256").define("NDEBUG", None).compile("kernels");
     /// ```
     pub fn define<'a>(&mut self, name: &str, value: impl Into<Option<&'a str>>) -> &mut Kernels {
-        self.spec.defines.push(value.into().map_or(name.to_owned(), |value| format!("{name}={value}")));
+        self.spec.common.define(name, value.into());
         self
     }
 
     /// Sets the C++ standard for host and device code. The default is libtorch's, or else the compiler's.
     pub fn std(&mut self, standard: &str) -> &mut Kernels {
-        self.spec.standard = Some(standard.to_owned());
+        self.spec.common.standard = Some(standard.to_owned());
         self
     }
 
-    /// Passes one argument to nvcc or hipcc as it stands.
+    /// Passes one argument to nvcc or hipcc. One that has a method here, such as `-arch`, acts as that method does.
     pub fn flag(&mut self, flag: &str) -> &mut Kernels {
-        self.spec.flags.push(flag.to_owned());
+        self.spec.common.flags.push(flag.to_owned());
+        self
+    }
+
+    /// Passes several arguments, as [`Kernels::flag`] does.
+    pub fn flags(&mut self, flags: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Kernels {
+        self.spec.common.flags.extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
         self
     }
 
     /// Passes one argument to the host compiler.
     pub fn host_flag(&mut self, flag: &str) -> &mut Kernels {
-        self.spec.host_flags.push(flag.to_owned());
+        self.spec.common.host_flags.push(flag.to_owned());
         self
     }
 
     /// Adds GPU architectures, spelled as in `TORCH_CUDA_ARCH_LIST` or `PYTORCH_ROCM_ARCH`. These win over any variable.
     pub fn arch(&mut self, list: &str) -> &mut Kernels {
-        self.spec.architectures.push(list.to_owned());
+        self.spec.common.add_architectures("Kernels::arch", list);
+        self
+    }
+
+    /// Makes it an error that neither a list nor a GPU says what to compile for. Otherwise a default set is used.
+    pub fn require_arch(&mut self, require: bool) -> &mut Kernels {
+        self.spec.requires_architectures = require;
+        self
+    }
+
+    /// What the files would be compiled for, apart from those that [`Kernels::customize`] gives a list of their own.
+    /// It is never empty, and starts with the lowest machine code.
+    ///
+    /// ```no_run
+    /// let mut kernels = cuda_link::Kernels::new();
+    /// if kernels.architectures()?.iter().all(|arch| arch.number() >= 80) {
+    ///     kernels.define("ENABLE_BF16", None);
+    /// }
+    /// # Ok::<(), cuda_link::Error>(())
+    /// ```
+    pub fn architectures(&self) -> Result<Vec<Architecture>, Error> {
+        call::attempt("architectures", |context| kernels::architectures(context, &self.spec)).map(Architecture::list)
+    }
+
+    /// Gives each host thread a default stream of its own, as cudaforge and bindgen_cuda do.
+    /// Without this, a launch that names no stream goes to the one that all threads share.
+    pub fn per_thread_stream(&mut self, per_thread: bool) -> &mut Kernels {
+        self.spec.per_thread_stream = per_thread;
+        self
+    }
+
+    /// Chooses how the CUDA runtime is linked. The default is `Static`, or with [`Kernels::torch`] libtorch's shared one.
+    pub fn cudart(&mut self, cudart: Cudart) -> &mut Kernels {
+        self.spec.cudart = Some(cudart);
+        self
+    }
+
+    /// Runs at most this many compilers at once, within cargo's own limit. `CUDA_LINK_JOBS` overrides it.
+    pub fn jobs(&mut self, jobs: usize) -> &mut Kernels {
+        self.spec.jobs = Some(jobs);
         self
     }
 

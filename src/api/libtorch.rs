@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use semver::Version;
 
-use super::call;
+use super::call::{self, Unsought};
 use super::error::Error;
+use crate::base::Code;
 use crate::discover::{Backend, torch};
 use crate::package;
 
@@ -25,8 +26,12 @@ impl Libtorch {
     ///
     /// The order is `LIBTORCH_USE_PYTORCH`, `LIBTORCH`, what torch-sys reports, then `/usr`. A package without
     /// torch-sys goes on to the active environment and the system's other folders.
+    ///
+    /// Under `CUDA_LINK_SKIP` the answer has no paths and no version. Under `DOCS_RS` it is an error.
     pub fn find() -> Result<Libtorch, Error> {
-        call::look("find-libtorch", |context| {
+        let placeholder = Some(Libtorch(torch::Libtorch::none()));
+        let unsought = Unsought { placeholder, code: Code::LibtorchNotFound, subject: "libtorch" };
+        call::seek("find-libtorch", unsought, |context| {
             let package = package::read(context);
             context.journal.admit(package.faults)?;
             let libtorch = torch::search::require(context, package.torch_sys)?;

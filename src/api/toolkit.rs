@@ -4,10 +4,13 @@ use std::path::{Path, PathBuf};
 
 use semver::Version;
 
-use super::call;
+use super::architecture::Architecture;
+use super::call::{self, Unsought};
 use super::error::Error;
+use crate::base::Code;
 use crate::discover::{Need, cuda, torch};
-use crate::kernels::toolchain::nvcc;
+use crate::kernels::toolchain::{arch_choice, cc_build};
+use crate::link::cuda_libraries;
 
 /// An installed CUDA toolkit. One that has libraries but no compiler serves for linking.
 ///
@@ -25,8 +28,10 @@ impl Toolkit {
     ///
     /// `NVCC`, `CUDA_HOME` or `CUDA_PATH` decides if one is set. Otherwise a toolkit with a compiler comes first,
     /// then the active environment's, then the one with libtorch's major version, then the newest.
+    ///
+    /// Under `CUDA_LINK_SKIP` the answer has no paths, and the version 0.0.0. Under `DOCS_RS` it is an error.
     pub fn find() -> Result<Toolkit, Error> {
-        call::look("find-toolkit", |context| {
+        call::seek("find-toolkit", unsought(Some(Toolkit(cuda::Toolkit::none()))), |context| {
             let toolkit = cuda::search::find(context, Need::Anything, torch::search::hint(context).as_ref())?;
             Ok((toolkit.record(), Toolkit(toolkit)))
         })
@@ -62,10 +67,35 @@ impl Toolkit {
         &self.0.found_via
     }
 
+    /// The architectures that its nvcc can make machine code for, from the lowest.
+    pub fn architectures(&self) -> Result<Vec<Architecture>, Error> {
+        call::seek("toolkit-architectures", unsought(Some(Architecture::list(arch_choice::usual()))), |context| {
+            Ok((self.0.record(), Architecture::list(arch_choice::supported(context, &self.0)?)))
+        })
+    }
+
+    /// The version of a library such as `"cudnn"`, `"nccl"` or `"cublas"`. It is that of the copy which
+    /// [`Config::cuda_lib`](crate::Config::cuda_lib) links. One that is not installed is a `missing-library` error.
+    ///
+    /// ```no_run
+    /// let cudnn = cuda_link::Toolkit::find()?.library_version("cudnn")?;
+    /// println!("cargo::rustc-env=CUDNN_MAJOR={}", cudnn.major);
+    /// # Ok::<(), cuda_link::Error>(())
+    /// ```
+    pub fn library_version(&self, name: &str) -> Result<Version, Error> {
+        call::seek("library-version", unsought(Some(Version::new(0, 0, 0))), |context| {
+            Ok((self.0.record(), cuda_libraries::version(context, &self.0, name)?))
+        })
+    }
+
     /// A `cc::Build` that runs this toolkit's nvcc with the host compiler, flags and architectures that
     /// [`Kernels`](crate::Kernels) would choose. It does not link the CUDA runtime:
     /// ask for that with [`Config::cuda_lib`](crate::Config::cuda_lib).
     pub fn cc_build(&self) -> Result<cc::Build, Error> {
-        call::look("cc-build", |context| Ok((self.0.record(), nvcc::cc_build(context, &self.0)?)))
+        call::seek("cc-build", unsought(None), |context| Ok((self.0.record(), cc_build::new(context, &self.0)?)))
     }
+}
+
+fn unsought<T>(placeholder: Option<T>) -> Unsought<T> {
+    Unsought { placeholder, code: Code::ToolkitNotFound, subject: "the CUDA toolkit" }
 }

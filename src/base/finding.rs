@@ -88,6 +88,7 @@ codes! {
     StaleKernel = "stale-kernel",
     CompileFailed = "compile-failed",
     CompilerWarning = "compiler-warning",
+    QuickKernels = "quick-kernels",
     DriverStub = "driver-stub",
     DriverCompat = "driver-compat",
     DriverMismatch = "driver-mismatch",

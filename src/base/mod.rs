@@ -3,6 +3,7 @@
 pub(crate) mod digest;
 pub(crate) mod files;
 mod finding;
+pub(crate) mod private;
 pub(crate) mod process;
 mod process_tree;
 mod target;

@@ -20,6 +20,8 @@ pub(crate) struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
+    /// The most bytes of memory that it, or any one of its descendants, held. Only Unix tells.
+    pub peak: Option<u64>,
 }
 
 impl Finished {
@@ -43,7 +45,9 @@ pub(crate) fn run(command: &mut Command, timeout: Duration) -> io::Result<Finish
         // Once a child has been waited for, its id may be another process's.
         let is_running = matches!(child.try_wait(), Ok(None));
         process_tree::kill(Vec::from_iter(is_running.then(|| child.id())), Some(&mark));
-        let _ = child.kill().and_then(|()| child.wait());
+        if is_running {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
     })
 }
 
@@ -65,16 +69,16 @@ fn wait_for(child: &mut Child, timeout: Duration) -> io::Result<Finished> {
     }
     let started = Instant::now();
     let (mut stdout, mut stderr, mut ended) = (Vec::new(), Vec::new(), None);
-    let status = loop {
+    let (status, peak) = loop {
         match chunks.recv_timeout(if ended.is_some() { DRAIN } else { POLL }) {
             Ok(Chunk::Stdout(bytes)) => stdout.extend_from_slice(&bytes),
             Ok(Chunk::Stderr(bytes)) => stderr.extend_from_slice(&bytes),
             Err(RecvTimeoutError::Timeout) => match ended {
-                Some(status) => break status,
-                None => ended = child.try_wait()?,
+                Some(end) => break end,
+                None => ended = try_wait(child)?,
             },
-            Err(RecvTimeoutError::Disconnected) => match child.try_wait()? {
-                Some(status) => break status,
+            Err(RecvTimeoutError::Disconnected) => match ended.map_or_else(|| try_wait(child), |end| Ok(Some(end)))? {
+                Some(end) => break end,
                 None => thread::sleep(Duration::from_micros(200).max(started.elapsed() / 1000)),
             },
         }
@@ -86,7 +90,28 @@ fn wait_for(child: &mut Child, timeout: Duration) -> io::Result<Finished> {
         }
     };
     let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Ok(Finished { status, stdout, stderr })
+    Ok(Finished { status, stdout, stderr, peak })
+}
+
+/// Like `Child::try_wait`, with the peak of memory. It must not be called again once it has answered.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn try_wait(child: &mut Child) -> io::Result<Option<(ExitStatus, Option<u64>)>> {
+    let (mut status, mut usage) = (0, std::mem::MaybeUninit::<libc::rusage>::zeroed());
+    // SAFETY: both pointers outlive the call, and zeroes are a valid `rusage`.
+    let (id, usage) =
+        unsafe { (libc::wait4(child.id() as _, &mut status, libc::WNOHANG, usage.as_mut_ptr()), usage.assume_init()) };
+    let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
+    match id {
+        -1 => Err(io::Error::last_os_error()),
+        0 => Ok(None),
+        _ => Ok(Some((std::os::unix::process::ExitStatusExt::from_raw(status), Some(usage.ru_maxrss as u64 * unit)))),
+    }
+}
+
+#[cfg(not(unix))]
+fn try_wait(child: &mut Child) -> io::Result<Option<(ExitStatus, Option<u64>)>> {
+    Ok(child.try_wait()?.map(|status| (status, None)))
 }
 
 fn timed_out(timeout: Duration) -> io::Error {

@@ -64,6 +64,17 @@ pub(crate) fn words(line: &str) -> Vec<String> {
     words
 }
 
+/// Splits where nvcc splits the flags in its variables, and leaves each word as it is spelled.
+pub(crate) fn spelled_words(line: &str) -> Vec<String> {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let is_gap = |c: char| {
+        is_quoted ^= c == '"' && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
+        c.is_whitespace() && !is_quoted
+    };
+    line.split(is_gap).filter(|word| !word.is_empty()).map(String::from).collect()
+}
+
 pub(crate) fn join_paths(paths: &[impl AsRef<Path>]) -> String {
     paths.iter().map(|path| path.as_ref().display().to_string()).collect::<Vec<_>>().join(", ")
 }

@@ -1,4 +1,4 @@
-//! The two tiny ELF files that carry a link through a library. Writing them here needs no compiler for the
+//! The two tiny ELF files that carry a link through a library, or stand in for the driver. Writing them here needs no compiler for the
 //! target, and takes microseconds where a compiler would take a run for each.
 
 use object::elf::{self, Dyn64, FileHeader64, Ident, ProgramHeader64, Rela64, SectionHeader64, Sym64};
@@ -137,12 +137,13 @@ pub(crate) fn anchors(cpu: Cpu, flags: u32, symbols: &[&str]) -> Vec<u8> {
     file.finish(cpu, flags, &[])
 }
 
-/// A shared object for the linker's eyes only: it defines `symbol`, and the program records it as `soname`.
-pub(crate) fn stub(cpu: Cpu, flags: u32, soname: &str, symbol: &str) -> Vec<u8> {
+/// A shared object for the linker's eyes only: it defines `symbols`, and the program records it as `soname`.
+pub(crate) fn stub(cpu: Cpu, flags: u32, soname: &str, symbols: &[&str]) -> Vec<u8> {
     let mut file = Writer::new(2);
     let code = file.section(".text", elf::SHT_PROGBITS, ALLOC | elf::SHF_EXECINSTR, (0, 0, 0), &[0; 8]);
     let mut names = vec![0];
-    let table = [Sym64::default(), global(intern(&mut names, symbol), elf::STT_FUNC, 1, code)];
+    let mut table = vec![Sym64::default()];
+    table.extend(symbols.iter().map(|symbol| global(intern(&mut names, symbol), elf::STT_FUNC, 1, code)));
     let soname = intern(&mut names, soname);
     let symbols = file.section(".dynsym", elf::SHT_DYNSYM, ALLOC, (3, 1, SYMBOL_SIZE), bytes_of_slice(&table));
     let strings = file.section(".dynstr", elf::SHT_STRTAB, ALLOC, (0, 0, 0), &names);

@@ -4,6 +4,7 @@ pub(crate) mod coff_object;
 mod description;
 mod elf;
 pub(crate) mod elf_objects;
+pub(crate) mod elf_relocatable;
 mod elf_symbols;
 pub(crate) mod fatbin;
 pub(crate) mod import_library;

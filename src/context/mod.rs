@@ -12,7 +12,7 @@ pub(crate) use journal::Journal;
 pub(crate) use machine::Machine;
 pub(crate) use setting::Setting;
 pub(crate) use tools::{PROBE_TIMEOUT, Tools};
-pub(crate) use variables::Variables;
+pub(crate) use variables::{Skip, Variables};
 
 use crate::base::Finding;
 
@@ -31,7 +31,8 @@ impl Context {
         let bad_sysroot = machine.read_sysroot(&env).err();
         let (env, machine) = (Rc::new(env), Rc::new(machine));
         let mut tools = Tools::new(env.clone(), machine.clone());
-        let faults = [bad_sysroot, tools.read_timeout().err(), env.flag("CUDA_LINK_DEBUG").err()];
+        let [bad_debug, bad_skip] = ["CUDA_LINK_DEBUG", "CUDA_LINK_SKIP"].map(|name| env.flag(name).err());
+        let faults = [bad_sysroot, tools.read_timeout().err(), bad_debug, bad_skip];
         (Context { env, machine, tools, journal: Journal::default() }, faults.into_iter().flatten().collect())
     }
 }

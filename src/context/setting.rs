@@ -25,6 +25,19 @@ impl Setting {
         }
     }
 
+    /// The bytes in `500M`, `1.5 GB` or `2GiB`. A bare number could be bytes or gigabytes, so it is refused.
+    pub fn size(&self) -> Result<u64> {
+        let text = self.value.to_ascii_lowercase();
+        let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+        let prefix = unit.strip_suffix('b').unwrap_or(unit);
+        let (prefix, base) = prefix.strip_suffix('i').map_or((prefix, 1000_f64), |prefix| (prefix, 1024.0));
+        let power = ["", "k", "m", "g", "t"].iter().position(|own| *own == prefix).filter(|_| !unit.is_empty());
+        match (number.trim().parse::<f64>(), power) {
+            (Ok(number), Some(power)) if number > 0.0 => Ok((number * base.powi(power as i32)) as u64),
+            _ => Err(self.invalid("a size with its unit, such as 500M or 20G")),
+        }
+    }
+
     pub fn invalid(&self, expected: &str) -> Finding {
         Finding::fault(Code::BadValue, format!("{self}, which is not understood"))
             .fix(format!("set {} to {expected}, or unset it", self.name))

@@ -8,6 +8,15 @@ use std::path::PathBuf;
 use super::setting::Setting;
 use crate::base::{Code, Finding, Os, Result, Target, files};
 
+/// Why a build seeks, compiles and links nothing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Skip {
+    /// `DOCS_RS`
+    ForDocs,
+    /// `CUDA_LINK_SKIP`
+    ForLint,
+}
+
 pub(crate) struct Variables {
     /// For a child process. Reading one here would not rerun the script.
     pub all: HashMap<String, OsString>,
@@ -56,13 +65,17 @@ impl Variables {
         self.untracked(name)
     }
 
-    /// A user's variable, cleaned, in the first of `cc`'s per-target forms that is set. Empty means unset.
-    pub fn setting(&self, name: &str) -> Result<Option<Setting>> {
+    /// `cc`'s per-target forms of a variable's name, the strongest first.
+    pub fn forms(&self, name: &str) -> [String; 4] {
         let triple = &self.target.triple;
         let kind = if self.host.triple != *triple { "TARGET" } else { "HOST" };
         let underscored = triple.replace(['-', '.'], "_");
-        let forms = [format!("{name}_{triple}"), format!("{name}_{underscored}"), format!("{kind}_{name}")];
-        for name in forms.into_iter().chain([name.to_owned()]) {
+        [format!("{name}_{triple}"), format!("{name}_{underscored}"), format!("{kind}_{name}"), name.to_owned()]
+    }
+
+    /// A user's variable, cleaned, in the first of its forms that is set. Empty means unset.
+    pub fn setting(&self, name: &str) -> Result<Option<Setting>> {
+        for name in self.forms(name) {
             let Some(raw) = self.raw(&name) else { continue };
             let Some(raw) = raw.to_str() else {
                 return Err(Finding::fault(Code::BadValue, format!("{name} is {raw:?}, which is not UTF-8"))
@@ -102,8 +115,9 @@ impl Variables {
         self.untracked(if self.host.os == Os::Windows { "USERPROFILE" } else { "HOME" }).map(PathBuf::from)
     }
 
-    pub fn is_docs_build(&self) -> bool {
-        self.raw("DOCS_RS").is_some()
+    pub fn skip(&self) -> Option<Skip> {
+        let for_lint = (self.flag("CUDA_LINK_SKIP") == Ok(Some(true))).then_some(Skip::ForLint);
+        self.raw("DOCS_RS").map(|_| Skip::ForDocs).or(for_lint)
     }
 
     pub fn shows_trail(&self) -> bool {

@@ -1,21 +1,20 @@
 //! Brings a set of objects up to date.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::cache::{Begun, Cache, Kept, Lookup, Notes, Slot};
-use super::courier::Courier;
 use super::job::{Job, Step, Workshop};
-use super::schedule::{self, Pool};
-use super::scratch::Scratch;
-use super::toolchain::{COMPILE_TIMEOUT, Compiler, Unit, is_sccache};
-use crate::base::{Faults, Finding, Result};
+use super::schedule::{Demand, Estimates, Limits, Progress, Scheduler};
+use super::toolchain::{COMPILE_TIMEOUT, Compiler, Unit};
+use crate::base::{Faults, Finding, Result, files};
 use crate::context::Context;
+use crate::plan::console;
 
-/// How often, and for how long, to ask whether another build has finished an object. It may have been suspended.
+/// How often, and for how long, to ask whether another build has finished. It may have been suspended.
 const POLL: Duration = Duration::from_millis(100);
 const WAIT_FOR_OTHERS: Duration = Duration::from_secs(1800);
 /// How often a file is compiled while its inputs keep changing.
@@ -27,103 +26,176 @@ pub(super) fn all(
     compiler: &Compiler,
     cache: &mut Cache,
     work: &[(Unit, Slot)],
+    limits: Limits,
     dir: &Path,
 ) -> Result<(), Faults> {
-    let mut batch = Batch { context, compiler, cache, work, queue: VecDeque::new(), tries: HashMap::new() };
-    let mut missed = Vec::new();
-    for (index, lookup) in batch.cache.look_up(work.iter().map(|(_, slot)| slot)).into_iter().enumerate() {
-        let (unit, slot) = &work[index];
+    let Context { env, tools, journal, .. } = context;
+    let (mut estimates, mut missed) = (Estimates::new(work.len()), Vec::new());
+    for (index, lookup) in cache.look_up(work.iter().map(|(_, slot)| slot)).into_iter().enumerate() {
         match lookup {
-            Lookup::Hit(notes) => batch.replay(index, &notes),
-            Lookup::Miss { why, took_before } => {
-                context.journal.note(format!("cache: {} missed: {why}", slot.source.display()));
-                missed.push((Reverse((took_before, fs::metadata(&unit.source).map_or(0, |file| file.len()))), index));
+            Lookup::Hit(notes) => {
+                estimates.learn(index, notes.cost);
+                report(context, compiler, cache, &work[index], &notes, None);
+            }
+            Lookup::Miss(why) => {
+                journal.note(format!("cache: {} missed: {why}", work[index].1.source.display()));
+                cache.last_cost(&work[index].1).into_iter().for_each(|cost| estimates.learn(index, cost));
+                missed.push(index);
             }
         }
     }
-    context.journal.note(format!("kernels: {} of {} to compile", missed.len(), work.len()));
+    journal.note(format!("kernels: {} of {} to compile", missed.len(), work.len()));
+    let Some(useful_threads) = missed.iter().map(|&index| work[index].0.threading.useful()).min() else {
+        return Ok(());
+    };
     // The slowest file goes first, so that it does not run alone at the end.
-    missed.sort();
-    batch.queue = missed.into_iter().map(|(_, index)| index).collect();
-    if batch.queue.is_empty() { Ok(()) } else { batch.run(dir) }
+    let size = |index: usize| fs::metadata(&work[index].0.source).map_or(0, |file| file.len());
+    missed.sort_by_cached_key(|&index| Reverse((estimates.time(index), size(index))));
+    let batch = Batch {
+        context,
+        shop: Workshop::new(context, compiler, cache, work, dir)?,
+        scheduler: Scheduler::new(limits, missed.len(), useful_threads, tools.timeout(COMPILE_TIMEOUT)),
+        progress: Progress::new(env, &files::name(dir), missed.len()),
+        queue: missed.into(),
+        running: HashMap::new(),
+        tries: HashMap::new(),
+        killed: HashSet::new(),
+        faults: Vec::new(),
+        cache,
+        work,
+        estimates,
+        dir,
+    };
+    journal.admit(batch.run())
+}
+
+/// Passes on what a file's compiler said. `how` tells of a compile that this call has waited for.
+fn report(
+    context: &Context,
+    compiler: &Compiler,
+    cache: &Cache,
+    (unit, slot): &(Unit, Slot),
+    notes: &Notes,
+    how: Option<String>,
+) {
+    let said = cache.places().reveal(&notes.said);
+    if how.is_some() || !said.is_empty() {
+        let architecture = unit.architecture.as_ref().map(|name| format!(" for {name}")).unwrap_or_default();
+        let how = how.unwrap_or("from the cache".to_owned());
+        console::say(&format!("{}{architecture}: {how}\n{said}", slot.source.display()));
+    }
+    compiler.warn(&context.journal, &unit.source, &said);
 }
 
 struct Batch<'a> {
     context: &'a Context,
-    compiler: &'a Compiler,
     cache: &'a mut Cache,
     work: &'a [(Unit, Slot)],
-    /// The positions of the units that are yet to start.
+    dir: &'a Path,
+    shop: Workshop<'a>,
+    scheduler: Scheduler,
+    estimates: Estimates,
+    progress: Progress,
+    /// Units are known by their positions in `work`. These are yet to start.
     queue: VecDeque<usize>,
+    running: HashMap<usize, Job<'a>>,
     tries: HashMap<usize, u32>,
+    /// Those that have run out of memory once.
+    killed: HashSet<usize>,
+    faults: Vec<Finding>,
 }
 
 impl<'a> Batch<'a> {
-    fn replay(&self, index: usize, notes: &Notes) {
-        let warnings = self.cache.places().reveal(&notes.warnings);
-        self.compiler.warn(&self.context.journal, &self.work[index].0.source, &warnings);
-    }
-
-    fn run(&mut self, dir: &Path) -> Result<(), Faults> {
-        let Context { env, machine, tools, journal } = self.context;
-        let (limit, count) = (env.cargo("NUM_JOBS").parse().unwrap_or(1_usize), self.queue.len());
-        // With fewer files than cores, the spare cores compile one file's architectures side by side.
-        let useful = self.queue.iter().map(|&index| self.work[index].0.threads).min().unwrap_or(1).min(limit / count);
-        let (spare, _tokens) = schedule::spare_threads(useful.saturating_sub(1) * count);
-        let (compiler, package, scratch) = (self.compiler, &machine.package_dir, Scratch::new(machine, dir)?);
-        let sccache = self.work.iter().find_map(|(unit, _)| unit.launcher.as_deref()).filter(|own| is_sccache(own));
-        let courier = sccache.and_then(|sccache| Courier::new(sccache, dir));
-        let package_map = courier.as_ref().and_then(|_| self.cache.places().package_map());
-        let threads = 1 + spare / count;
-        let mut shop = Workshop {
-            tools,
-            journal,
-            compiler,
-            package,
-            scratch,
-            threads,
-            launcher_works: true,
-            courier,
-            package_map,
-        };
-        let mut pool = Pool::new(limit.min(count), tools.timeout(COMPILE_TIMEOUT));
-        let (mut running, mut faults, mut last_progress) = (HashMap::new(), Vec::<Finding>::new(), Instant::now());
-        while !pool.is_idle() || (!self.queue.is_empty() && faults.is_empty()) {
-            let may_wait = last_progress.elapsed() < tools.timeout(WAIT_FOR_OTHERS);
-            let mut next = if faults.is_empty() && pool.has_room() { self.next_job(&shop, may_wait) } else { None };
-            if next.is_none() && (!pool.is_idle() || !self.queue.is_empty()) {
-                let Some((index, outcome)) = pool.wait(self.queue.len(), POLL) else { continue };
-                last_progress = Instant::now();
-                match running.remove(&index).map(|job: Job<'_>| job.advance(&mut shop, self.cache, outcome)) {
-                    Some(Ok(Step::Continue(job))) => next = Some(*job),
-                    Some(Ok(Step::Compiled(kept, notes))) => self.settle(index, kept, &notes, dir),
-                    Some(Err(fault)) => faults.push(fault),
-                    None => {}
+    /// After a fault nothing more is started.
+    fn run(mut self) -> Vec<Finding> {
+        let mut last_progress = Instant::now();
+        loop {
+            let may_wait = last_progress.elapsed() < self.context.tools.timeout(WAIT_FOR_OTHERS);
+            while let Some(job) = self.next_job(may_wait) {
+                self.start(job);
+            }
+            if self.running.is_empty() && (self.queue.is_empty() || !self.faults.is_empty()) {
+                return self.faults;
+            }
+            if self.progress.is_due() {
+                self.progress.show(self.running.len(), self.time_left());
+            }
+            let Some((index, outcome)) = self.scheduler.wait(self.queue.len(), POLL) else { continue };
+            let Some(job) = self.running.remove(&index) else { continue };
+            last_progress = Instant::now();
+            match job.advance(&mut self.shop, self.cache, outcome) {
+                Ok(Step::Continue(job)) => {
+                    self.start(*job);
+                    continue;
                 }
+                Ok(Step::Compiled(kept, notes)) => self.settle(index, kept, &notes),
+                Ok(Step::Killed(fault, peak)) => self.retry_alone(index, fault, peak),
+                Err(fault) => self.faults.push(fault),
             }
-            if let Some(job) = next {
-                faults.extend(job.command(&shop).map(|command| pool.start(job.index, command)).err());
-                running.insert(job.index, job);
-            }
+            self.scheduler.release(index);
         }
-        journal.admit(faults)
     }
 
-    /// The first in the queue that is ours to compile. What another build is compiling goes to the back.
-    fn next_job(&mut self, shop: &Workshop<'_>, may_wait: bool) -> Option<Job<'a>> {
-        for _ in 0..self.queue.len() {
-            let index = self.queue.pop_front()?;
-            let (unit, slot) = &self.work[index];
-            match self.cache.begin(slot, may_wait) {
-                Begun::Done(notes) => self.replay(index, &notes),
-                Begun::Busy => self.queue.push_back(index),
-                Begun::Compile(attempt) => return Some(Job::new(shop, index, unit, slot, attempt)),
+    fn start(&mut self, job: Job<'a>) {
+        match job.command(&self.shop) {
+            Ok(command) => {
+                self.scheduler.start(job.index, command);
+                self.running.insert(job.index, job);
             }
+            Err(fault) => self.faults.push(fault),
+        }
+    }
+
+    /// The first in the queue that is ours to compile, if it may start. What another build is compiling goes to the back.
+    fn next_job(&mut self, may_wait: bool) -> Option<Job<'a>> {
+        for _ in 0..self.queue.len() {
+            let index = *self.queue.front().filter(|_| self.faults.is_empty())?;
+            let demand =
+                if self.killed.contains(&index) { Demand::Alone } else { Demand::Bytes(self.estimates.memory(index)) };
+            let threads = self.scheduler.admit(index, demand, may_wait)?;
+            self.queue.pop_front();
+            match self.cache.begin(&self.work[index].1, may_wait) {
+                Begun::Compile(attempt) => {
+                    return Some(Job::new(&self.shop, index, &self.work[index], attempt, threads));
+                }
+                Begun::Done(notes) => self.finish(index, &notes, "made by another build".to_owned()),
+                Begun::Busy => self.queue.push_back(index),
+            }
+            self.scheduler.release(index);
         }
         None
     }
 
-    fn settle(&mut self, index: usize, kept: Kept, notes: &Notes, dir: &Path) {
+    /// Nothing unless every file that is left has been compiled before.
+    fn time_left(&self) -> Option<Duration> {
+        let running = self.running.values().map(|job| (job.index, job.started.elapsed()));
+        let all = running.chain(self.queue.iter().map(|&index| (index, Duration::ZERO)));
+        let left: Vec<_> =
+            all.map(|(index, spent)| Some(self.estimates.time(index)?.saturating_sub(spent))).collect::<Option<_>>()?;
+        let spread = left.iter().sum::<Duration>().checked_div(self.running.len() as u32)?;
+        left.into_iter().chain([spread]).max()
+    }
+
+    fn retry_alone(&mut self, index: usize, fault: Finding, peak: Option<u64>) {
+        self.estimates.learn_of_kill(peak);
+        if self.killed.insert(index) {
+            let line =
+                format!("{} ran out of memory, and is compiled again alone", self.work[index].1.source.display());
+            console::say(&line);
+            self.context.journal.note(format!("kernels: {line}"));
+            return self.queue.push_front(index);
+        }
+        let amount = |bytes: u64| format!("{:.1} GB", bytes as f64 / 1e9);
+        let had = peak.map(|peak| format!(", at {}", amount(peak))).unwrap_or_default();
+        let at_hand = self.scheduler.memory_at_hand().map(|bytes| format!(" of {}", amount(bytes))).unwrap_or_default();
+        self.faults.push(fault.fix(format!(
+            "it ran out of memory twice, the second time with no other kernel compiling{had}{at_hand}. Give the build more \
+             memory or swap, run less beside it (`cargo build -j1`), or try CUDA_LINK_QUICK=1. \
+             CUDA_LINK_MEMORY and CUDA_LINK_JOBS limit only how many files compile at once"
+        )));
+    }
+
+    fn settle(&mut self, index: usize, kept: Kept, notes: &Notes) {
         let (journal, source) = (&self.context.journal, self.work[index].1.source.display());
         let is_outdated = matches!(kept, Kept::Outdated(_)) || self.cache.is_compiler_replaced();
         match kept {
@@ -140,8 +212,16 @@ impl<'a> Batch<'a> {
         }
         if is_outdated {
             // Cargo reruns a script that watches a file which is not there.
-            journal.watch(dir.join("inputs-changed"));
+            journal.watch(self.dir.join("inputs-changed"));
         }
-        self.replay(index, notes);
+        let peak = notes.cost.peak.map(|peak| format!(" and {} MB", peak / 1_000_000)).unwrap_or_default();
+        self.finish(index, notes, format!("compiled in {:.1} s{peak}", notes.cost.took.as_secs_f64()));
+    }
+
+    fn finish(&mut self, index: usize, notes: &Notes, how: String) {
+        self.estimates.learn(index, notes.cost);
+        self.progress.done += 1;
+        let how = format!("{how} ({} of {})", self.progress.done, self.progress.total);
+        report(self.context, self.shop.compiler, self.cache, &self.work[index], notes, Some(how));
     }
 }

@@ -1,17 +1,17 @@
 //! One unit's way through the compiler, and through a compiler cache if there is one.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
+use std::{fs, io};
 
-use super::cache::{Attempt, Cache, Kept, Notes, Slot};
+use super::cache::{Attempt, Cache, Cost, Kept, Notes, Slot};
 use super::courier::Courier;
 use super::scratch::Scratch;
-use super::toolchain::{Compiler, Unit};
+use super::toolchain::{Compiler, Unit, is_sccache};
 use crate::base::process::Finished;
 use crate::base::{Code, Finding, Result, files};
-use crate::context::{Journal, Tools};
+use crate::context::{Context, Journal, Tools};
 
 /// What all the jobs of one call share.
 pub(super) struct Workshop<'a> {
@@ -20,8 +20,6 @@ pub(super) struct Workshop<'a> {
     pub compiler: &'a Compiler,
     pub package: &'a Path,
     pub scratch: Scratch,
-    /// How many threads each compile may use.
-    pub threads: usize,
     /// A compiler cache that has failed is not tried again.
     pub launcher_works: bool,
     pub courier: Option<Courier>,
@@ -29,7 +27,23 @@ pub(super) struct Workshop<'a> {
     pub package_map: Option<Vec<String>>,
 }
 
-impl Workshop<'_> {
+impl<'a> Workshop<'a> {
+    /// `dir` is the output's folder.
+    pub fn new(
+        context: &'a Context,
+        compiler: &'a Compiler,
+        cache: &Cache,
+        work: &[(Unit, Slot)],
+        dir: &Path,
+    ) -> Result<Workshop<'a>> {
+        let Context { machine, tools, journal, .. } = context;
+        let (package, scratch) = (&machine.package_dir, Scratch::new(machine, dir)?);
+        let sccache = work.iter().find_map(|(unit, _)| unit.launcher.as_deref()).filter(|own| is_sccache(own));
+        let courier = sccache.and_then(|sccache| Courier::new(sccache, dir));
+        let package_map = courier.as_ref().and_then(|_| cache.places().package_map());
+        Ok(Workshop { tools, journal, compiler, package, scratch, launcher_works: true, courier, package_map })
+    }
+
     fn drop_launcher(&mut self, warning: Finding) -> Stage {
         if std::mem::take(&mut self.launcher_works) {
             self.journal.warn(warning);
@@ -66,19 +80,29 @@ pub(super) struct Job<'a> {
     pub slot: &'a Slot,
     attempt: Attempt,
     stage: Stage,
-    started: Instant,
+    /// How many it may use.
+    threads: usize,
+    pub started: Instant,
 }
 
 pub(super) enum Step<'a> {
     /// It has another command to run.
     Continue(Box<Job<'a>>),
     Compiled(Kept, Notes),
+    /// It ran out of memory, and had this many bytes by then.
+    Killed(Finding, Option<u64>),
 }
 
 impl<'a> Job<'a> {
-    pub fn new(shop: &Workshop<'_>, index: usize, unit: &'a Unit, slot: &'a Slot, attempt: Attempt) -> Job<'a> {
+    pub fn new(
+        shop: &Workshop<'_>,
+        index: usize,
+        (unit, slot): &'a (Unit, Slot),
+        attempt: Attempt,
+        threads: usize,
+    ) -> Job<'a> {
         let stage = if unit.launcher.is_some() && shop.launcher_works { Stage::List } else { Stage::Direct(None) };
-        Job { index, unit, slot, attempt, stage, started: Instant::now() }
+        Job { index, unit, slot, attempt, stage, threads, started: Instant::now() }
     }
 
     pub fn command(&self, shop: &Workshop<'_>) -> Result<Command> {
@@ -104,7 +128,12 @@ impl<'a> Job<'a> {
             }
             Stage::Fetch(_) | Stage::Direct(_) => command.args([self.unit.action, "-MD", "-MF"]).arg(depfile),
         };
-        command.args((shop.threads > 1).then(|| format!("--threads={}", shop.threads))).arg(source);
+        if self.unit.options.keeps_intermediates {
+            let kept = self.slot.object.with_extension("");
+            fs::create_dir_all(&kept).map_err(|error| Finding::unwritable(&kept, &error))?;
+            command.arg("--keep-dir").arg(kept);
+        }
+        command.args(self.unit.threading.flag(self.threads)).arg(source);
         if !matches!(self.stage, Stage::List) {
             command.arg("-o").arg(object);
         }
@@ -163,11 +192,18 @@ impl<'a> Job<'a> {
         outcome: io::Result<Finished>,
         forecast: Option<Forecast>,
     ) -> Result<Step<'a>> {
-        if let Some(output) = outcome.as_ref().ok().filter(|own| !own.status.success() && Compiler::lacks_header(own)) {
+        let failed = outcome.as_ref().ok().filter(|own| !own.status.success());
+        if let Some(output) = failed.filter(|own| Compiler::lacks_header(own)) {
             cache.lacks_header(&self.attempt, &output.text());
         }
-        let warnings = shop.compiler.judge(&self.unit.source, outcome)?;
-        let notes = Notes { took: self.started.elapsed(), warnings: cache.places().hide(&warnings) };
+        let is_killed = failed.is_some_and(Compiler::ran_out_of_memory);
+        // Under sccache the work is done in its server.
+        let peak = outcome.as_ref().ok().and_then(|own| own.peak).filter(|_| shop.courier.is_none());
+        let said = match shop.compiler.judge(&self.unit.source, &self.unit.options, outcome) {
+            Err(fault) if is_killed => return Ok(Step::Killed(fault, peak)),
+            judged => judged?,
+        };
+        let notes = Notes { cost: Cost { took: self.started.elapsed(), peak }, said: cache.places().hide(&said) };
         let (index, object) = (self.index, &self.slot.object);
         let (key, read) = forecast.map(|own| (own.key, own.read)).unzip();
         let read = read.map_or_else(|| shop.scratch.files_read(index, shop.package), Ok);

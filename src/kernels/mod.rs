@@ -4,6 +4,9 @@ pub(crate) mod cache;
 mod claims;
 mod compile;
 mod courier;
+#[cfg(feature = "metadata")]
+mod editor;
+mod groups;
 mod job;
 mod objects;
 mod pattern;
@@ -11,12 +14,12 @@ mod pipeline;
 mod places;
 mod products;
 mod runtime;
-mod schedule;
+pub(crate) mod schedule;
 mod scratch;
 mod sources;
 mod spec;
 pub(crate) mod toolchain;
 
-pub(crate) use pipeline::{Built, build};
-pub use spec::Output;
-pub(crate) use spec::Spec;
+pub(crate) use pipeline::{Built, architectures, build};
+pub use spec::{Cudart, Output};
+pub(crate) use spec::{FileSpec, Spec};

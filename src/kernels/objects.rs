@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use super::cache::{Cache, Scope, Slot};
 use super::compile;
+use super::groups::Groups;
 use super::places::Places;
+use super::schedule::Limits;
 use super::toolchain::{Options, Toolchain, Unit};
 use crate::base::{Faults, Result, digest, files};
 use crate::context::Context;
@@ -14,39 +16,48 @@ use crate::context::Context;
 pub(super) fn make(
     context: &Context,
     toolchain: &Toolchain,
-    options: &Options,
-    sources: &[PathBuf],
+    groups: &Groups,
+    limits: Limits,
     dir: &Path,
 ) -> Result<Vec<(Unit, PathBuf)>, Faults> {
+    let options = &groups.union;
     let footprint = toolchain.footprint(context, options);
     let mut places = Places::new(&context.machine, footprint.records_paths);
-    let source_folders = sources.iter().map(|source| files::parent(source));
+    let source_folders = groups.sources.iter().map(|(source, _)| files::parent(source));
     let folders =
         [toolchain.root()].into_iter().chain(options.includes.iter().map(PathBuf::as_path)).chain(source_folders);
     if footprint.maps_prefixes {
         places.set_roots(&files::unique(folders.collect()));
     }
 
-    let mut real =
-        Options { includes: options.includes.iter().map(|dir| places.argument(dir)).collect(), ..options.clone() };
-    let portable =
-        Options { includes: real.includes.iter().map(|dir| places.portable(dir).into()).collect(), ..options.clone() };
-    real.host_flags.extend(places.prefix_maps());
+    let variants: Vec<_> = groups.options.iter().map(|own| real_and_portable(own, &places)).collect();
     let mut work = Vec::new();
-    for source in sources {
-        for (unit, for_key) in toolchain.units(source, &real)?.into_iter().zip(toolchain.units(source, &portable)?) {
+    for (source, group) in &groups.sources {
+        let [real, portable] = &variants[*group];
+        for (unit, for_key) in toolchain.units(source, real)?.into_iter().zip(toolchain.units(source, portable)?) {
             let source = places.argument(source);
             let object = dir.join(object_name(&unit, &places.portable(&source)));
             work.push((unit, Slot { source, arguments: for_key.key_arguments(), object }));
         }
     }
 
-    let scope = Scope::new(places, footprint, &real.includes, &options.defines, &options.installed);
+    let includes: Vec<_> = options.includes.iter().map(|dir| places.argument(dir)).collect();
+    let scope = Scope::new(places, footprint, &includes, &options.defines, &options.installed);
     let mut cache = Cache::open(context, Rc::new(scope), dir)?;
-    let outcome = compile::all(context, toolchain.compiler(), &mut cache, &work, dir);
+    let outcome = compile::all(context, toolchain.compiler(), &mut cache, &work, limits, dir);
     // After a failure too, since the caller may fall back until something changes.
     cache.close(&context.machine, &context.journal);
     outcome.map(|()| work.into_iter().map(|(unit, slot)| (unit, slot.object)).collect())
+}
+
+/// The options as the compiler gets them, and as a key spells them.
+fn real_and_portable(options: &Options, places: &Places) -> [Rc<Options>; 2] {
+    let mut real =
+        Options { includes: options.includes.iter().map(|dir| places.argument(dir)).collect(), ..options.clone() };
+    let portable =
+        Options { includes: real.includes.iter().map(|dir| places.portable(dir).into()).collect(), ..options.clone() };
+    real.host_flags.extend(places.prefix_maps());
+    [real.into(), portable.into()]
 }
 
 /// The name goes into the library, so it holds nothing of this checkout's place.

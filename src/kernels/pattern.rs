@@ -8,6 +8,7 @@ use glob::{MatchOptions, Pattern};
 
 use super::places::is_foreign_folder;
 use crate::base::{Code, Finding, Result, files};
+use crate::context::Machine;
 
 enum Part {
     /// `**`
@@ -24,12 +25,10 @@ pub(super) struct Search {
 impl Search {
     /// `base` is left as the pattern spells it.
     pub fn parse(pattern: &str) -> Result<Search, glob::PatternError> {
-        let all: Vec<_> = Path::new(pattern.trim()).iter().map(|part| part.to_string_lossy()).collect();
-        let fixed = all.iter().take_while(|part| !part.contains(['*', '?', '['])).count();
-        let (base, rest) = all.split_at(fixed.min(all.len().saturating_sub(1)));
+        let (base, rest) = split(pattern);
         let part = |text: &str| if text == "**" { Ok(Part::AnyFolders) } else { Pattern::new(text).map(Part::Name) };
         let parts = rest.iter().map(|text| part(text)).collect::<Result<_, _>>()?;
-        Ok(Search { base: base.iter().map(|part| &**part).collect(), parts })
+        Ok(Search { base, parts })
     }
 
     pub fn enters_folders(&self) -> bool {
@@ -76,4 +75,40 @@ fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
                 .fix("make it readable, or give a pattern that does not enter it")
         }),
     }
+}
+
+/// A pattern that picks among files which are known already.
+pub(super) struct Filter {
+    /// Nothing for a bare name, which matches at any depth.
+    base: Option<PathBuf>,
+    rest: Pattern,
+    package: PathBuf,
+}
+
+impl Filter {
+    pub fn parse(machine: &Machine, pattern: &str) -> Result<Filter, glob::PatternError> {
+        let (base, rest) = split(pattern);
+        let base = (rest.len() > 1 || base != Path::new("")).then(|| machine.path(base));
+        Ok(Filter { base, rest: Pattern::new(&rest.join("/"))?, package: machine.package_dir.clone() })
+    }
+
+    /// Whether the file matches, or one of its folders does.
+    pub fn matches(&self, file: &Path) -> bool {
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        let matches = |path: &Path| self.rest.matches_path_with(path, options);
+        match (&self.base, file.strip_prefix(self.base.as_ref().unwrap_or(&self.package))) {
+            (Some(_), Ok(within)) => within.ancestors().any(matches),
+            (Some(_), Err(_)) => false,
+            (None, Ok(within)) => within.iter().any(|name| matches(name.as_ref())),
+            (None, Err(_)) => matches(files::name(file).as_ref()),
+        }
+    }
+}
+
+/// A pattern's leading folders, which have no wildcard, and its other parts.
+fn split(pattern: &str) -> (PathBuf, Vec<String>) {
+    let mut base: Vec<_> = Path::new(pattern.trim()).iter().map(|part| part.to_string_lossy().into_owned()).collect();
+    let fixed = base.iter().take_while(|part| !part.contains(['*', '?', '['])).count();
+    let rest = base.split_off(fixed.min(base.len().saturating_sub(1)));
+    (base.iter().collect(), rest)
 }

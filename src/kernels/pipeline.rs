@@ -3,15 +3,18 @@
 use std::path::PathBuf;
 
 use super::claims::Caller;
-use super::products::{embed, library};
+use super::groups::Groups;
+use super::products::{embed, library, needs};
+use super::schedule::Limits;
 use super::spec::{Output, Spec};
-use super::toolchain::{Options, Toolchain};
+use super::toolchain::architecture::GpuCode;
+use super::toolchain::{Toolchain, arch_choice};
 use super::{claims, objects, runtime, sources};
 use crate::base::{Code, Faults, Finding, Result};
 use crate::check;
 use crate::context::Context;
 use crate::discover::{Backend, Libtorch, torch};
-use crate::link::{Request, torch_sys};
+use crate::link::{Request, skipped, torch_sys};
 use crate::plan::{Directive, Plan, Record};
 
 #[derive(Clone, Debug, Default)]
@@ -33,7 +36,9 @@ fn build_named(context: &Context, spec: &Spec, name: &str) -> Result<(Built, Pla
     let sources = sources::collect(machine, journal, spec)?;
     let embedding = embed::Embedding { out_dir: machine.out_dir()?, work_dir: &dir, name, output: spec.output };
     let mut plan = Plan::default();
-    if env.is_docs_build() {
+    let limits = Limits::read(env, spec)?;
+    if let Some(skip) = env.skip() {
+        plan.append(skipped::plan(skip));
         if spec.output != Output::Library {
             embedding.add_to(&mut plan, &sources, &[])?;
         }
@@ -43,27 +48,53 @@ fn build_named(context: &Context, spec: &Spec, name: &str) -> Result<(Built, Pla
     check::libtorch::supported_target(&machine.target)?;
     let torch = spec.torch.then(|| checked_libtorch(context, spec)).transpose()?;
     let libtorch = torch.as_ref().map(|(_, libtorch)| libtorch);
-    let mut options = Options::new(env, machine, spec, libtorch)?;
-    let toolchain = Toolchain::find(context, spec, &sources, libtorch)?;
-    options.add_installed(machine, &toolchain.include_dirs());
-    plan.record = toolchain_record(&toolchain, libtorch);
-    let objects = objects::make(context, &toolchain, &options, &sources, &dir)?;
+    let (toolchain, spec) = &Toolchain::find(context, spec, &sources, libtorch)?;
+    let groups = Groups::new(context, spec, toolchain, libtorch, &sources)?;
+    plan.record = toolchain_record(toolchain, libtorch);
+    plan.record.set("kernels.quick", groups.union.is_quick);
+    #[cfg(feature = "metadata")]
+    super::editor::describe(context, toolchain, &groups, name);
+    if groups.union.keeps_intermediates {
+        let what = format!("nvcc keeps its intermediate files under {}", dir.display());
+        journal.warn(Finding::warning(Code::CompilerWarning, what).fix("add --keep-dir for another folder"));
+    }
+    let objects = objects::make(context, toolchain, &groups, limits, &dir)?;
 
     let files = if spec.output == Output::Library {
         let mut members: Vec<_> = objects.into_iter().map(|(_, object)| object).collect();
-        if let (Toolchain::Nvcc(nvcc), true) = (&toolchain, spec.separate) {
-            members.push(library::device_link(context, nvcc, &options, &dir, &members)?);
+        if let Toolchain::Nvcc(nvcc) = toolchain {
+            plan.expected = needs::libraries(&nvcc.toolkit, &members);
+            if spec.separate {
+                members.push(library::device_link(context, nvcc, &groups.union, &dir, &members)?);
+            }
         }
         let archive = library::archive(context, &dir, name, &members)?;
         plan.search(&dir);
         // Nothing refers to the objects of operators that register themselves.
         plan.library(format!("static{}={name}", if spec.torch { ":+whole-archive" } else { "" }));
-        plan.append(runtime::plan(context, spec, &toolchain, torch)?);
+        plan.append(runtime::plan(context, spec, toolchain, torch)?);
         vec![archive]
     } else {
         embedding.add_to(&mut plan, &sources, &objects)?
     };
-    Ok(finish(Built { files, architectures: toolchain.architectures() }, plan, spec, name, &sources))
+    Ok(finish(Built { files, architectures: groups.union.architectures.names() }, plan, spec, name, &sources))
+}
+
+/// What [`build`] would compile for, apart from the files that have a list of their own.
+pub(crate) fn architectures(context: &Context, spec: &Spec) -> Result<(Vec<GpuCode>, Plan), Faults> {
+    let Context { env, machine, journal, .. } = context;
+    if let Some(skip) = env.skip() {
+        return Ok((arch_choice::without_compiler(env, &spec.common)?, skipped::plan(skip)));
+    }
+    check::libtorch::supported_target(&machine.target)?;
+    // The sources and libtorch have a say in which compiler is used.
+    let sources = sources::without_excluded(machine, spec, sources::named(machine, journal, spec)?)?;
+    let libtorch = spec.torch.then(|| checked_libtorch(context, spec)).transpose()?.map(|(_, libtorch)| libtorch);
+    let (toolchain, spec) = Toolchain::find(context, spec, &sources, libtorch.as_ref())?;
+    let chosen = toolchain.architectures(context, &spec, &spec.common)?;
+    let mut record = toolchain_record(&toolchain, libtorch.as_ref());
+    record.set("kernels.architectures", chosen.names());
+    Ok((chosen.list, Plan { record, ..Plan::default() }))
 }
 
 /// `k` for `k` and for `libk.a`.

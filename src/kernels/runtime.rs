@@ -1,6 +1,6 @@
 //! What a library of kernels links against: the GPU and C++ runtimes, and libtorch.
 
-use super::spec::Spec;
+use super::spec::{Cudart, Spec};
 use super::toolchain::Toolchain;
 use super::toolchain::nvcc::Nvcc;
 use crate::base::{Code, Faults, Finding, Os, Result, files};
@@ -9,7 +9,7 @@ use crate::discover::{Backend, Libtorch, Rocm};
 use crate::link::locate::{self, LibraryFiles};
 use crate::link::platform::Role;
 use crate::link::selection::{self, Wanted, Wishes};
-use crate::link::{Request, runtime, shared};
+use crate::link::{Request, archives, runtime, shared};
 use crate::loader::System;
 use crate::package::{Choices, cargo_layout};
 use crate::plan::Plan;
@@ -27,10 +27,9 @@ pub(super) fn plan(context: &Context, spec: &Spec, chain: &Toolchain, torch: Opt
             if spec.separate {
                 link_static(&mut plan, &system, nvcc, "cudadevrt");
             }
-            // The static runtime needs no rpath, so it also serves dependents. With libtorch, its shared one is used.
-            let is_static = libtorch.is_none() && link_static(&mut plan, &system, nvcc, "cudart_static");
-            cuda_libs.extend((!is_static).then(|| "cudart".to_owned()));
-            plan.record.set("kernels.cudart", if is_static { "static" } else { "shared" });
+            let cudart = link_cudart(&mut plan, &system, nvcc, spec.cudart, libtorch.is_some())?;
+            cuda_libs.extend((cudart == Cudart::Shared).then(|| "cudart".to_owned()));
+            plan.record.set("kernels.cudart", format!("{cudart:?}").to_lowercase());
             let can_load = machine.is_native() && !cargo_layout::is_static_program(env);
             found.extend(host_compiler_runtime(&system, nvcc).filter(|_| can_load));
         }
@@ -56,14 +55,28 @@ pub(super) fn plan(context: &Context, spec: &Spec, chain: &Toolchain, torch: Opt
     Ok(plan)
 }
 
+/// Settles which runtime is used, and links it if that is the static one.
+fn link_cudart(
+    plan: &mut Plan,
+    system: &System,
+    nvcc: &Nvcc,
+    asked: Option<Cudart>,
+    has_torch: bool,
+) -> Result<Cudart> {
+    // The static runtime needs no rpath, so it also serves dependents. With libtorch, its shared one is used.
+    match asked.or(has_torch.then_some(Cudart::Shared)) {
+        None | Some(Cudart::Static) if link_static(plan, system, nvcc, "cudart_static") => Ok(Cudart::Static),
+        Some(Cudart::Static) => {
+            Err(Finding::fault(Code::MissingLibrary, format!("{} has no static runtime", nvcc.toolkit.summary()))
+                .fix("install it, which for conda is `cuda-cudart-static`, or call .cudart(Cudart::Shared)"))
+        }
+        other => Ok(other.unwrap_or(Cudart::Shared)),
+    }
+}
+
 /// Returns whether the toolkit has that archive.
 fn link_static(plan: &mut Plan, system: &System, nvcc: &Nvcc, name: &str) -> bool {
-    let Some(archive) = nvcc.toolkit.static_library(&system.target, name) else { return false };
-    if !system.is_default_folder(files::parent(&archive)) {
-        plan.search(files::parent(&archive));
-    }
-    plan.library(format!("static:-bundle={name}"));
-    true
+    nvcc.toolkit.static_library(&system.target, name).inspect(|path| archives::link(plan, system, path)).is_some()
 }
 
 /// The C++ runtime that came with a compiler outside the system, such as conda's. Its code may need that copy.

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::pattern::Search;
+use super::pattern::{Filter, Search};
 use super::places::is_foreign_folder;
 use super::spec::{Output, Spec};
-use crate::base::{Code, Finding, Result, files};
+use crate::base::{Code, Finding, Result, Severity, files};
 use crate::context::{Journal, Machine};
 
 pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
@@ -22,14 +22,44 @@ fn watch(machine: &Machine, journal: &Journal, path: &Path) {
     }
 }
 
-pub(super) fn collect(machine: &Machine, journal: &Journal, spec: &Spec) -> Result<Vec<PathBuf>> {
+/// All that `file` and `glob` name, before `exclude` has its say.
+pub(super) fn named(machine: &Machine, journal: &Journal, spec: &Spec) -> Result<Vec<PathBuf>> {
     let mut sources: Vec<_> = spec.files.iter().map(|path| machine.path(path)).collect();
     for pattern in &spec.globs {
         sources.extend(matches(machine, journal, pattern)?);
     }
+    Ok(files::unique(sources))
+}
+
+pub(super) fn filter(machine: &Machine, pattern: &str) -> Result<Filter> {
+    Filter::parse(machine, pattern).map_err(|error| invalid(pattern, &error))
+}
+
+pub(super) fn without_excluded(machine: &Machine, spec: &Spec, mut sources: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    for pattern in &spec.excludes {
+        let filter = filter(machine, pattern)?;
+        sources.retain(|source| !filter.matches(source));
+    }
+    Ok(sources)
+}
+
+pub(super) fn collect(machine: &Machine, journal: &Journal, spec: &Spec) -> Result<Vec<PathBuf>> {
+    let named = named(machine, journal, spec)?;
+    let nothing = |fix| Finding::fault(Code::KernelSource, "there is nothing to compile").fix(fix);
+    if named.is_empty() {
+        return Err(nothing("name the sources with .file() or .glob()"));
+    }
+    for pattern in &spec.excludes {
+        idle_pattern(machine, &named, "exclude", pattern)?
+            .into_iter()
+            .for_each(|idle| journal.warn(Finding { severity: Severity::Warning, ..idle }));
+    }
+    for (pattern, _) in &spec.customs {
+        idle_pattern(machine, &named, "customize", pattern)?.map_or(Ok(()), Err)?;
+    }
+    let sources = without_excluded(machine, spec, named)?;
     if sources.is_empty() {
-        return Err(Finding::fault(Code::KernelSource, "there is nothing to compile")
-            .fix("name the sources with .file() or .glob()"));
+        return Err(nothing("narrow the patterns given to .exclude(), which match every source"));
     }
     for source in &sources {
         watch(machine, journal, source);
@@ -47,12 +77,26 @@ pub(super) fn collect(machine: &Machine, journal: &Journal, spec: &Spec) -> Resu
             return Err(fault("has no device code to embed").fix("compile it into a library"));
         }
     }
-    Ok(files::unique(sources))
+    Ok(sources)
+}
+
+/// The fault, if a pattern matches none of the sources.
+fn idle_pattern(machine: &Machine, sources: &[PathBuf], method: &str, pattern: &str) -> Result<Option<Finding>> {
+    let filter = filter(machine, pattern)?;
+    let what = format!("the pattern \"{pattern}\" given to Kernels::{method} matches none of the sources");
+    let fault =
+        Finding::fault(Code::KernelSource, what).fix("give a file's name, or its path from Cargo.toml's folder");
+    Ok(sources.iter().all(|source| !filter.matches(source)).then_some(fault))
+}
+
+fn invalid(pattern: &str, error: &glob::PatternError) -> Finding {
+    Finding::fault(Code::KernelSource, format!("the pattern \"{pattern}\" is not valid"))
+        .why(error.msg)
+        .fix("correct it")
 }
 
 fn matches(machine: &Machine, journal: &Journal, pattern: &str) -> Result<Vec<PathBuf>> {
-    let fault = |state: &str| Finding::fault(Code::KernelSource, format!("the pattern \"{pattern}\" {state}"));
-    let mut search = Search::parse(pattern).map_err(|error| fault("is not valid").why(error.msg).fix("correct it"))?;
+    let mut search = Search::parse(pattern).map_err(|error| invalid(pattern, &error))?;
     search.base = machine.path(&search.base);
     let base = &search.base;
     // A folder with build output in it would always be new, so there only the other folders are watched.
@@ -67,7 +111,7 @@ fn matches(machine: &Machine, journal: &Journal, pattern: &str) -> Result<Vec<Pa
     }
     let found = search.files()?;
     if found.is_empty() {
-        return Err(fault("matches no file")
+        return Err(Finding::fault(Code::KernelSource, format!("the pattern \"{pattern}\" matches no file"))
             .why(format!("it was sought in {}", base.display()))
             .fix("give it from the folder that has Cargo.toml"));
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::context::Setting;
 use crate::package::Choices;
 
 /// What [`Kernels`](crate::Kernels) makes.
@@ -34,22 +35,77 @@ impl Output {
     }
 }
 
+/// How [`Kernels`](crate::Kernels) links the CUDA runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cudart {
+    /// Into the program, which then starts anywhere.
+    Static,
+    /// As a shared library, which the program is made to find. Other crates and libraries can then use the same one.
+    Shared,
+    /// Not at all, for a program that gets it from elsewhere.
+    None,
+}
+
+/// What may differ from file to file.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Spec {
-    pub files: Vec<PathBuf>,
-    pub globs: Vec<String>,
+pub(crate) struct FileSpec {
     pub includes: Vec<PathBuf>,
     pub defines: Vec<String>,
     pub standard: Option<String>,
     pub flags: Vec<String>,
     pub host_flags: Vec<String>,
-    pub architectures: Vec<String>,
+    /// Lists, each under the name of the method that gave it.
+    pub architectures: Vec<Setting>,
+    /// Lists from nvcc's own variables, which add to any other.
+    pub inherited_architectures: Vec<Setting>,
+}
+
+impl FileSpec {
+    pub fn define(&mut self, name: &str, value: Option<&str>) {
+        self.defines.push(value.map_or(name.to_owned(), |value| format!("{name}={value}")));
+    }
+
+    pub fn add_architectures(&mut self, method: &str, list: &str) {
+        self.architectures.push(Setting::new(method.to_owned(), list));
+    }
+
+    /// Puts one call of `customize` on top of these options.
+    pub fn apply(&mut self, custom: &FileSpec) {
+        let name = |define: &String| define.split('=').next().map(str::to_owned);
+        self.defines.retain(|own| custom.defines.iter().all(|new| name(new) != name(own)));
+        self.defines.extend_from_slice(&custom.defines);
+        self.includes.splice(..0, custom.includes.iter().cloned());
+        self.flags.extend_from_slice(&custom.flags);
+        self.host_flags.extend_from_slice(&custom.host_flags);
+        self.standard = custom.standard.clone().or(self.standard.take());
+        if !custom.architectures.is_empty() {
+            self.architectures.clone_from(&custom.architectures);
+            self.inherited_architectures.clear();
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Spec {
+    pub files: Vec<PathBuf>,
+    pub globs: Vec<String>,
+    pub excludes: Vec<String>,
+    pub common: FileSpec,
+    /// Patterns, each with the options of its files.
+    pub customs: Vec<(String, FileSpec)>,
+    pub requires_architectures: bool,
     pub torch: bool,
     /// How shared libraries are linked.
     pub choices: Choices,
+    pub cudart: Option<Cudart>,
     pub hip: Option<bool>,
     pub separate: bool,
+    pub per_thread_stream: bool,
     pub device_debug: bool,
     pub debug_info: bool,
+    /// The flags ask nvcc to keep its intermediate files, and do not say where.
+    pub keeps_intermediates: bool,
     pub output: Output,
+    pub jobs: Option<usize>,
 }

@@ -67,14 +67,16 @@ fn is_common(name: &str) -> bool {
 
 /// With `may_borrow`, a library that exports nothing gets a spare symbol of one of the core libraries.
 fn for_elf(libraries: &mut [Library], may_borrow: bool) -> Result<()> {
+    // The driver gets no anchor, and its stub may be one that is yet to be written.
+    let mut libraries: Vec<_> = libraries.iter_mut().filter(|library| library.role != Role::Driver).collect();
     let tables = libraries.iter().map(|library| Symbols::open(&library.link).map_err(Finding::reading(&library.link)));
     let mut pool = Pool { tables: tables.collect::<Result<_>>()?, taken: Vec::new() };
     let lenders: Vec<_> = (0..libraries.len()).rev().filter(|&index| libraries[index].role == Role::Core).collect();
-    for (index, library) in libraries.iter_mut().enumerate().filter(|(_, library)| library.role != Role::Driver) {
+    for (index, library) in libraries.iter_mut().enumerate() {
         let symbol = pool.take(index, known(Os::Linux, &library.name)).map_err(Finding::reading(&library.link))?;
         library.anchor = symbol.map(Anchor::Own);
     }
-    for library in libraries.iter_mut().filter(|own| may_borrow && own.role != Role::Driver && own.anchor.is_none()) {
+    for library in libraries.iter_mut().filter(|own| may_borrow && own.anchor.is_none()) {
         library.anchor = lenders.iter().find_map(|&lender| pool.take(lender, &[]).ok()?).map(Anchor::Borrowed);
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use super::request::Request;
 use super::selection::{self, Wishes};
-use super::{fallbacks, shared, torch_sys};
+use super::{fallbacks, shared, skipped, torch_sys};
 use crate::base::{Faults, Result};
 use crate::check;
 use crate::context::Context;
@@ -14,8 +14,10 @@ use crate::plan::{Directive, Plan};
 pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch>, Plan), Faults> {
     let Context { env, machine, journal, .. } = context;
     machine.out_dir()?;
-    if env.is_docs_build() {
-        return Ok((None, facts(None, false)));
+    if let Some(skip) = env.skip() {
+        let mut plan = facts(None, false);
+        plan.append(skipped::plan(skip));
+        return Ok((None, plan));
     }
     let request = Request::new(context, stated);
     let Request { package, choices, .. } = &request;

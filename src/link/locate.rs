@@ -4,11 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{Code, Finding, Os, Result, Target, files, text};
 use crate::binary::names::{bare_name, short_name};
-use crate::check;
 use crate::context::{Context, Machine};
 use crate::discover::cuda::layout::wheel_library_folders;
 use crate::discover::{Backend, Libtorch, Need, cuda, python, rocm};
-use crate::loader::{System, provider};
 use crate::package::cargo_layout::is_profile_dir;
 
 /// A library's files, which are one and the same outside Windows.
@@ -18,17 +16,20 @@ pub(crate) struct LibraryFiles {
     pub shared: Option<PathBuf>,
     /// What the linker opens.
     pub link: PathBuf,
+    /// The contents of `link`, if it is ours to write.
+    pub made: Option<Vec<u8>>,
 }
 
 impl LibraryFiles {
     pub fn one(path: PathBuf) -> LibraryFiles {
-        LibraryFiles { shared: Some(path.clone()), link: path }
+        LibraryFiles { shared: Some(path.clone()), link: path, made: None }
     }
 
     pub fn of_libtorch(libtorch: &Libtorch, target: &Target, name: &str) -> LibraryFiles {
         LibraryFiles {
             shared: Some(libtorch.shared_library(target, name)),
             link: libtorch.lib_dir.join(target.link_library(name)),
+            made: None,
         }
     }
 }
@@ -131,55 +132,9 @@ pub(super) fn kept(machine: &Machine, libtorch: Option<&Libtorch>, name: &Path) 
     let import_library = files::name(&shared.with_extension("lib"));
     let beside = [files::parent(&shared).to_owned(), files::parent(files::parent(&shared)).join("lib")];
     if let Some(link) = beside.iter().map(|dir| dir.join(&import_library)).find(|path| path.is_file()) {
-        return Ok(LibraryFiles { link, shared: Some(shared) });
+        return Ok(LibraryFiles { link, shared: Some(shared), made: None });
     }
     Err(Finding::fault(Code::MissingLibrary, format!("{} cannot be kept: it has no import library", shared.display()))
         .why(format!("{import_library} was sought in {}", text::join_paths(&beside)))
         .fix("use a C++ build of the library, which has one, or open the DLL at run time"))
-}
-
-fn cuda_files(machine: &Machine, name: &str, shared_dirs: &[PathBuf], link_dirs: &[PathBuf]) -> Option<LibraryFiles> {
-    let target = &machine.target;
-    let shared = if provider::is_driver(name) { None } else { Some(shared_in(target, shared_dirs, name)?) };
-    let link = if target.os == Os::Windows {
-        link_dirs.iter().map(|dir| dir.join(target.link_library(name))).find(|path| path.is_file())?
-    } else if let Some(shared) = &shared {
-        shared.clone()
-    } else {
-        let stubs: Vec<_> = link_dirs.iter().map(|dir| dir.join("stubs")).collect();
-        let installed = System::new(machine, target).candidates(&format!("lib{name}.so.1"));
-        shared_in(target, &stubs, name).or_else(|| installed.into_iter().find(|path| path.is_file()))?
-    };
-    Some(LibraryFiles { shared, link })
-}
-
-/// A CUDA library from where libtorch has its own, or else from the toolkit.
-pub(super) fn cuda_library(
-    context: &Context,
-    libtorch: Option<&Libtorch>,
-    beside: &[PathBuf],
-    name: &str,
-) -> Result<LibraryFiles> {
-    let target = &context.machine.target;
-    // On Windows the import libraries are in `lib` or `lib/x64`, one or two folders above the DLLs.
-    let above = beside.iter().flat_map(|dir| dir.ancestors().take(3));
-    let link_dirs: Vec<_> = above.flat_map(|dir| [dir.join("lib").join("x64"), dir.join("lib")]).collect();
-    if let Some(found) = cuda_files(&context.machine, name, beside, &link_dirs) {
-        return Ok(found);
-    }
-    let toolkit = cuda::search::find(context, Need::Libraries, libtorch)?;
-    if let Some(libtorch) = libtorch {
-        check::toolkit::same_major(&toolkit, libtorch)?;
-    }
-    // cuDNN and NCCL are wheels of their own, beside the toolkit's.
-    let mut shared_dirs = [beside, toolkit.shared_folders(target)].concat();
-    if let Some(site) = toolkit.root.ancestors().take(2).find(|dir| dir.ends_with("nvidia")).map(files::parent) {
-        shared_dirs.extend(wheel_library_folders(&context.machine, site));
-    }
-    cuda_files(&context.machine, name, &shared_dirs, &toolkit.lib_dirs).ok_or_else(|| {
-        let sought = files::unique([shared_dirs, toolkit.lib_dirs.clone()].concat());
-        Finding::fault(Code::MissingLibrary, format!("the CUDA library \"{name}\" is not in {}", toolkit.summary()))
-            .why(format!("it was sought in {}", text::join_paths(&sought)))
-            .fix("check the name given to `cuda_lib`, or install that part of the toolkit")
-    })
 }

@@ -1,8 +1,11 @@
 //! From a package's request to a plan: select the libraries, choose their anchors, and lay out each platform's link.
 
 mod anchors;
+pub(crate) mod archives;
 mod configure;
+pub(crate) mod cuda_libraries;
 pub(crate) mod deployment;
+pub(crate) mod driver_stub;
 mod fallbacks;
 pub(crate) mod locate;
 pub(crate) mod platform;
@@ -10,6 +13,7 @@ mod request;
 pub(crate) mod runtime;
 pub(crate) mod selection;
 pub(crate) mod shared;
+pub(crate) mod skipped;
 pub(crate) mod torch_sys;
 
 pub(crate) use configure::configure;

@@ -13,7 +13,7 @@ pub(crate) fn link_cxx(env: &Variables, os: Os, plan: &mut Plan) {
         Os::Linux | Os::Other => "stdc++",
     };
     let is_static = cargo_layout::is_static_program(env);
-    let chosen = env.raw("CXXSTDLIB").map(|name| name.to_string_lossy());
+    let chosen = env.forms("CXXSTDLIB").iter().find_map(|name| env.raw(name)).map(|name| name.to_string_lossy());
     match chosen.as_deref().map_or(default, str::trim) {
         "" => {}
         name if is_static && !name.contains('=') => plan.library(format!("static:-bundle={name}")),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::deployment::Deployment;
 use super::locate::{self, LibraryFiles};
 use super::platform::Role;
+use super::{archives, cuda_libraries};
 use crate::base::{Code, Finding, Os, Result, Severity, files};
 use crate::binary::{self, Binary, names, short_name};
 use crate::check;
@@ -49,6 +50,8 @@ pub(crate) struct Selection {
     /// The backend's libraries, when the user leaves the backend out.
     pub left_out: Vec<String>,
     pub closure: Closure,
+    /// Static libraries, each before those that it needs.
+    pub archives: Vec<PathBuf>,
     /// What is missing or damaged. The rest is selected all the same.
     pub findings: Vec<Finding>,
 }
@@ -126,11 +129,36 @@ impl Selector<'_> {
         let in_use = self.selection.closure.loaded.iter().filter(|own| short_name(&own.name).starts_with("cu"));
         let mut beside: Vec<_> = in_use.map(|library| library.folder().to_owned()).collect();
         beside.extend(self.loader.search.preferred.iter().cloned());
-        for name in asked.iter().map(|name| names::bare_name(name)) {
+        let mut shared: Vec<_> = asked.iter().map(|name| names::bare_name(name)).collect();
+        let statics: Vec<_> = shared.iter().filter_map(|name| archives::static_name(name)).collect();
+        shared.retain(|name| archives::static_name(name).is_none());
+        if let Err(fault) = self.want_archives(&statics, &mut shared) {
+            self.selection.findings.push(fault);
+        }
+        for name in shared {
             let role = if provider::is_driver(name) { Role::Driver } else { Role::Named };
-            let found = locate::cuda_library(self.context, self.libtorch, &beside, name);
+            let found = cuda_libraries::find(self.context, self.libtorch, &beside, name);
             self.want(found.map(|files| self.as_loaded(files, name)), role);
         }
+    }
+
+    /// A program has one CUDA runtime. So where libtorch or the `shared` list brings that, the archives use it too.
+    fn want_archives(&mut self, asked: &[&str], shared: &mut Vec<&str>) -> Result<()> {
+        if asked.is_empty() {
+            return Ok(());
+        }
+        let toolkit = cuda_libraries::toolkit_for(self.context, self.libtorch)?;
+        let shares_runtime =
+            self.libtorch.is_some_and(|own| own.backend == Backend::Cuda) || shared.contains(&"cudart");
+        for name in archives::with_needs(asked) {
+            let is_asked = asked.contains(&name);
+            if name == "cudart" && shares_runtime && !is_asked {
+                shared.push("cudart");
+            } else {
+                self.selection.archives.extend(archives::find(self.context, &toolkit, name, is_asked)?);
+            }
+        }
+        Ok(())
     }
 
     /// If libtorch already loads this CUDA library, the program must link that very copy.

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::anchors;
 use super::deployment::{Audience, Deployment, Place};
 use super::platform::{self, Inputs, Library, Role};
 use super::request::Request;
 use super::selection::{Selection, Wanted};
+use super::{anchors, archives};
 use crate::base::{Os, Result, files};
 use crate::binary::names;
 use crate::context::Context;
@@ -21,7 +21,10 @@ pub(crate) fn plan(context: &Context, system: &System, request: &Request, select
     let (deployment, closure) = (request.deployment(), &selection.closure);
     let mut libraries = libraries(selection, system);
     anchors::choose(&context.journal, &mut libraries, system.target.os, deployment)?;
-    let mut plan = platform::plan(&Inputs {
+    let mut plan = archives::plan(context, system, &selection.archives)?;
+    let made = |Wanted { files, .. }: &Wanted| Some((files.link.clone(), files.made.clone()?));
+    plan.files.extend(selection.wanted.iter().filter_map(made));
+    plan.append(platform::plan(&Inputs {
         target: system.target.clone(),
         libraries,
         left_out: selection.left_out.clone(),
@@ -30,7 +33,7 @@ pub(crate) fn plan(context: &Context, system: &System, request: &Request, select
         bare_linker: cargo_layout::has_bare_linker(&context.env),
         elf_flags: closure.loaded.first().map_or(0, |library| library.binary.elf_flags),
         work_dir: context.machine.work_dir()?,
-    })?;
+    })?);
     let installed: Vec<_> = closure.installed().map(|library| library.binary.path.clone()).collect();
     for folder in files::unique(closure.installed().map(|library| library.folder().to_owned()).collect()) {
         plan.directives.push(Directive::Env(LINKED_FROM, path_text(&folder)?.to_owned()));

@@ -15,11 +15,10 @@ pub(crate) fn read(context: &Context) -> Package {
         context.journal.watch(manifest);
     }
     #[cfg(feature = "metadata")]
-    let described = super::metadata::describe(context);
+    let mut package = super::metadata::describe(context).unwrap_or_else(|reason| from_files(context, reason));
     #[cfg(not(feature = "metadata"))]
-    let described = Err("cuda-link's `metadata` feature is off".to_owned());
+    let mut package = from_files(context, "cuda-link's `metadata` feature is off".to_owned());
 
-    let mut package = described.unwrap_or_else(|reason| from_files(context, reason));
     if context.env.untracked("DEP_TCH_LIBTORCH_LIB").is_some() {
         package.torch_sys = TorchSys::Certain;
     }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::directive::Directive;
 use super::record::Record;
+use crate::base::Finding;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Plan {
@@ -12,6 +13,8 @@ pub(crate) struct Plan {
     /// DLLs to put beside the programs, and the folders where those are.
     pub dlls: Vec<PathBuf>,
     pub program_dirs: Vec<PathBuf>,
+    /// Libraries that some call of this script has to link, each with the warning for when none does.
+    pub expected: Vec<(String, Finding)>,
     pub record: Record,
 }
 
@@ -38,6 +41,7 @@ impl Plan {
         self.files.append(&mut other.files);
         self.dlls.append(&mut other.dlls);
         self.program_dirs.append(&mut other.program_dirs);
+        self.expected.append(&mut other.expected);
         self.record.append(other.record);
     }
 }

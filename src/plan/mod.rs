@@ -1,7 +1,9 @@
 //! Directives and files as values, and their one writer.
 
+pub(crate) mod console;
 mod contents;
 mod directive;
+mod libraries;
 mod record;
 mod stage;
 pub(crate) mod writer;

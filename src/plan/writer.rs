@@ -2,26 +2,26 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use super::contents::Plan;
 use super::directive::{Directive, path_text};
 use super::record::{self, Record};
-use super::stage;
+use super::{console, libraries, stage};
 use crate::base::{Finding, Result, files};
 use crate::context::{Context, Journal, Machine, Variables};
 
 /// Declared even after a failure, so that a fallback compiles without `unexpected_cfgs` warnings.
 const CHECK_CFG: &str = r#"cargo::rustc-check-cfg=cfg(cuda_link, values("torch", "gpu", "cuda", "hip", "xpu"))"#;
 
-/// What the earlier calls of this build script have named, and have recorded.
-static LIBRARIES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+/// What the earlier calls of this build script have warned of, and have recorded.
+static WARNINGS: Mutex<Vec<Finding>> = Mutex::new(Vec::new());
 static RECORDS: Mutex<Vec<Record>> = Mutex::new(Vec::new());
 
 /// Writes the plan's files, and returns its lines. Nothing is written if one of them cannot be spelled.
-pub(crate) fn carry_out(machine: &Machine, journal: &Journal, plan: Plan) -> Result<Vec<String>> {
+pub(crate) fn carry_out(context: &Context, plan: Plan) -> Result<Vec<String>> {
+    let Context { env, machine, journal, .. } = context;
     let lines = plan.directives.iter().map(Directive::line).collect::<Result<Vec<_>>>()?;
     for (path, contents) in &plan.files {
         files::write(path, contents).map_err(|error| Finding::unwritable(path, &error))?;
@@ -29,15 +29,13 @@ pub(crate) fn carry_out(machine: &Machine, journal: &Journal, plan: Plan) -> Res
     stage::dlls(journal, &plan.dlls, &plan.program_dirs)?;
     add_record(machine, plan.record)?;
 
-    let (mut named, mut folders) = (LIBRARIES.lock().unwrap_or_else(PoisonError::into_inner), HashSet::new());
+    for (library, warning) in plan.expected {
+        libraries::expect(library, &warning, console::prefix(env));
+    }
+    let mut folders = HashSet::new();
     let mut is_new = |directive: &Directive| match directive {
         Directive::Search(dir) => folders.insert(dir.clone()),
-        // rustc rejects a second mention of a library that has modifiers.
-        Directive::Library(spec) if spec.contains(':') && named.contains(spec) => false,
-        Directive::Library(spec) => {
-            named.push(spec.clone());
-            true
-        }
+        Directive::Library(spec) => libraries::name(spec),
         _ => true,
     };
     Ok(plan.directives.iter().zip(lines).filter(|(directive, _)| is_new(directive)).map(|(_, line)| line).collect())
@@ -65,12 +63,16 @@ pub(crate) fn remove_record(machine: &Machine) {
 
 /// The lines that the user is to see: the warnings, and on request the trail and the `directives`.
 pub(crate) fn messages(env: &Variables, journal: &Journal, directives: &[String]) -> Vec<String> {
-    let mut messages: Vec<_> = journal.warnings().iter().map(Finding::to_string).collect();
+    let mut shown = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut new = journal.warnings();
+    new.retain(|warning| !shown.contains(warning));
+    let mut messages: Vec<_> = new.iter().map(Finding::to_string).collect();
+    shown.append(&mut new);
     if env.shows_trail() {
         messages.extend(journal.trail());
         messages.extend(directives.iter().map(|line| format!("directive: {line}")));
     }
-    messages.iter().flat_map(|message| message.split(['\n', '\r'])).map(|line| format!("cuda-link: {line}")).collect()
+    messages.iter().flat_map(|message| console::labelled(message)).collect()
 }
 
 /// Prints the `directives`, the messages, and what cargo is to watch.
@@ -88,7 +90,7 @@ pub(crate) fn print(context: &Context, directives: &[String]) {
         lines.extend(spelled.map(|path| format!("cargo::rerun-if-changed={path}")));
     }
     if machine.out_dir().is_ok() {
-        // If cargo has stopped reading, there is nobody left to tell.
-        let _ = std::io::stdout().lock().write_all((lines.join("\n") + "\n").as_bytes());
+        let prefix = console::prefix(env);
+        console::write(lines.iter().map(|line| line.replacen("cargo::", prefix, 1)));
     }
 }

@@ -104,7 +104,7 @@ fn constants_are_listed() {
 
 /// The listing cannot show auto traits, so the compiler holds these.
 const _: () = {
-    use cuda_link::{Compiled, Config, Error, Kernels, Libtorch, Linked, Toolkit};
+    use cuda_link::{Architecture, Compiled, Config, Error, Kernels, Libtorch, Linked, Toolkit};
     const fn crosses_threads<T: Send + Sync>() {}
-    crosses_threads::<(Compiled, Config, Error, Kernels, Libtorch, Linked, Toolkit)>();
+    crosses_threads::<(Architecture, Compiled, Config, Error, Kernels, Libtorch, Linked, Toolkit)>();
 };

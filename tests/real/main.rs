@@ -4,8 +4,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod builder;
 mod kernels;
 mod linking;
+mod ports;
 mod tooling;
 
 /// The test crates have fixed names in one target folder, so only one test at a time may build and run them.

@@ -5,6 +5,7 @@ pub mod fixtures;
 pub mod images;
 pub mod installs;
 pub mod project;
+pub mod published;
 pub mod run;
 pub mod sccache;
 pub mod script;

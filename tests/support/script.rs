@@ -70,6 +70,8 @@ impl Script {
             ("OUT_DIR", self.out_dir().into()),
             ("PATH", self.bin.clone().into()),
             ("HOME", self.dir.join("home").into()),
+            // Builds that share this folder also share a memory budget.
+            ("TMPDIR", self.dir.to_path_buf().into()),
             ("HOST", host().into()),
             ("TARGET", self.target.clone().into()),
             ("OPT_LEVEL", "0".into()),

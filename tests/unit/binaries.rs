@@ -89,7 +89,7 @@ fn with_bundle() -> [Vec<u8>; 2] {
 
 fn samples() -> Vec<Vec<u8>> {
     let plain = [
-        elf_objects::stub(Cpu::X86_64, 0, "libc10.so", "anchor"),
+        elf_objects::stub(Cpu::X86_64, 0, "libc10.so", &["anchor"]),
         LINKED.bytes(),
         images::dll(&["c10.dll!anchor", "cudart64_13.dll"], &["anchor"]),
         images::import_library(&["anchor"]),
@@ -120,7 +120,7 @@ fn exports(binary: &Binary) -> (String, bool) {
 #[test]
 fn our_own_stub_is_read_back() {
     let root = Root::new();
-    let stub = read(&root, &elf_objects::stub(Cpu::Riscv64, 5, "libc10.so", "anchor"), Cpu::X86_64);
+    let stub = read(&root, &elf_objects::stub(Cpu::Riscv64, 5, "libc10.so", &["anchor"]), Cpu::X86_64);
     assert_eq!((&*stub.name(), stub.cpu, stub.elf_flags), ("libc10.so", Cpu::Riscv64, 5));
     let symbols = Symbols::open(&stub.path).unwrap();
     assert_eq!(["anchor", "absent"].map(|name| symbols.defines(name).unwrap()), [true, false]);

@@ -59,7 +59,7 @@ fn every_damaged_or_absent_library_is_reported_with_the_way_to_it() {
     let root = Root::new();
     install(&root, "opt", elf("libgpu.so", &["libnccl.so.2", "libempty.so"]));
     root.write("opt/libempty.so", b"");
-    root.write("opt/libnccl.so.2", &elf_objects::stub(Cpu::Aarch64, 0, "libnccl.so.2", "nccl"));
+    root.write("opt/libnccl.so.2", &elf_objects::stub(Cpu::Aarch64, 0, "libnccl.so.2", &["nccl"]));
     // The name of a part of Microsoft's runtime means nothing here.
     let (mut loaded, system) = resolve(&root, LINUX, &elf("app", &["libgpu.so", "msvcp1.so"]).bytes());
     loaded.missing[0].sought.clear();

@@ -11,6 +11,7 @@ mod elf_image;
 mod images;
 mod ld_cache;
 mod manual;
+mod memory;
 mod parsers;
 mod plans;
 mod platforms;

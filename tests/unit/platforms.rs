@@ -182,7 +182,7 @@ fn a_stub_stands_in_where_the_real_file_would_be_recorded_wrongly() {
         let plan = plan(&Inputs { libraries: vec![library], ..inputs(LINUX, place, Dependents, &[]) });
         let listing = listing(&plan);
         assert!(listing.contains(&format!(r#"libcuda_link_ID.a: "anchors.o" {members}"#)), "{listing:?}");
-        let stub = recorded.map(|name| elf_objects::stub(Cpu::X86_64, ELF_FLAGS, name, "in_x"));
+        let stub = recorded.map(|name| elf_objects::stub(Cpu::X86_64, ELF_FLAGS, name, &["in_x"]));
         assert!(file(&plan, "stub-0.so") == stub.as_ref(), "{recorded:?}");
     }
 }

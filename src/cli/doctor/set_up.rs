@@ -8,7 +8,7 @@ use crate::check;
 use crate::cli::project::Project;
 use crate::discover::{Backend, Libtorch, Need, Toolkit, cuda, rocm, torch};
 use crate::kernels::toolchain::arch::Item;
-use crate::kernels::toolchain::{arch_choice, host_limit};
+use crate::kernels::toolchain::{arch_list, host_limit};
 use crate::link::{Request, Selection, locate, selection};
 use crate::loader::System;
 use crate::package::Choices;
@@ -105,10 +105,11 @@ fn kernels(exam: &mut Examination<'_>, script: &str, toolkit: &Toolkit, needs: &
         let version = host.version.map_or("unknown".into(), |own| own.to_string());
         exam.fact("host compiler", format!("{}, version {version}", host.path.display()));
     }
-    let requested = exam.keep_fault(arch_choice::requested(&context.env, &[])).flatten();
+    let requested = exam.keep_fault(arch_list::Stated::read(&context.env, &Default::default()));
+    let entries = requested.map(|stated| stated.entries).unwrap_or_default();
     let is_ptx =
-        |(_, item): &(String, Item)| matches!(item, Item::Exact(archs) if archs.iter().all(|arch| arch.is_ptx));
-    let only_ptx = script.contains("Output::Ptx") || requested.is_some_and(|list| list.items.iter().all(is_ptx));
+        |entry: &arch_list::Entry| matches!(&entry.item, Item::Exact(archs) if archs.iter().all(|arch| arch.is_ptx));
+    let only_ptx = script.contains("Output::Ptx") || (!entries.is_empty() && entries.iter().all(is_ptx));
     needs.backend = Some(Backend::Cuda);
     needs.cuda = needs.cuda.take().max(Some(toolkit.version.clone()));
     needs.ptx_from = only_ptx.then(|| text::release(&toolkit.version));

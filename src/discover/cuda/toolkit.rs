@@ -29,6 +29,13 @@ pub(crate) struct Toolkit {
 }
 
 impl Toolkit {
+    /// What a lint build gets in place of one.
+    pub fn none() -> Toolkit {
+        let (root, nvcc, include_dirs, lib_dirs, runtime_dirs) = Default::default();
+        let (version, found_via) = (Version::new(0, 0, 0), "CUDA_LINK_SKIP".to_owned());
+        Toolkit { root, nvcc, version, include_dirs, lib_dirs, runtime_dirs, found_via }
+    }
+
     pub fn serves(&self, need: Need) -> bool {
         self.nvcc.is_some() || (need != Need::Compiler && self.has_runtime())
     }

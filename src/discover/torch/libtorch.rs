@@ -87,6 +87,24 @@ pub(crate) struct Libtorch {
 }
 
 impl Libtorch {
+    /// What a lint build gets in place of one.
+    pub fn none() -> Libtorch {
+        Libtorch {
+            root: PathBuf::new(),
+            lib_dir: PathBuf::new(),
+            runtime_dir: PathBuf::new(),
+            include_dirs: Vec::new(),
+            version: None,
+            cxx11_abi: None,
+            backend: Backend::Cpu,
+            backend_version: None,
+            backend_libraries: &[],
+            is_static: false,
+            source: Source::Guess("CUDA_LINK_SKIP"),
+            sites: Vec::new(),
+        }
+    }
+
     pub fn cuda_version(&self) -> Option<Version> {
         self.backend_version.as_deref().filter(|_| self.backend == Backend::Cuda).and_then(text::version)
     }

@@ -1,11 +1,10 @@
 //! Where the shared cache is, and how large it may grow.
 
-use std::fs::{self, DirBuilder};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::base::{Os, Result, files};
-use crate::context::{Machine, Setting, Variables};
+use crate::base::{Os, Result, files, private};
+use crate::context::{Machine, Variables};
 
 /// Another format gets another folder, so releases that differ in it never read each other's files.
 const FORMAT: &str = "v1";
@@ -24,7 +23,7 @@ pub(crate) struct Location {
 impl Location {
     /// Nothing if the cache is off, or there is no home for it.
     pub fn find(env: &Variables, machine: &Machine) -> Result<Option<Location>> {
-        let limit = env.setting("CUDA_LINK_CACHE_SIZE")?.map(|setting| size(&setting)).transpose()?;
+        let limit = env.setting("CUDA_LINK_CACHE_SIZE")?.map(|setting| setting.size()).transpose()?;
         let named = match env.setting("CUDA_LINK_CACHE")? {
             Some(setting) if setting.flag() == Ok(false) || setting.value.eq_ignore_ascii_case("none") => {
                 return Ok(None);
@@ -43,29 +42,9 @@ impl Location {
 
     /// Makes the folder, and makes sure that nobody else can put code into it.
     pub(super) fn prepare(&self) -> io::Result<()> {
-        create_private(&self.files)?;
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{MetadataExt, PermissionsExt};
-            let folder = fs::metadata(&self.files)?;
-            #[allow(unsafe_code)]
-            // SAFETY: the call takes nothing, and cannot fail.
-            if folder.uid() != unsafe { libc::geteuid() } {
-                return Err(io::Error::other("it belongs to another user"));
-            }
-            if folder.mode() & 0o077 != 0 {
-                fs::set_permissions(&self.files, fs::Permissions::from_mode(0o700))?;
-            }
-        }
+        private::claim(&self.files)?;
         files::write(&self.files.join("CACHEDIR.TAG"), TAG.as_bytes())
     }
-}
-
-pub(super) fn create_private(dir: &Path) -> io::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(dir)
 }
 
 /// These do not change a result, so they are not watched.
@@ -77,18 +56,5 @@ fn user_caches(env: &Variables, machine: &Machine) -> Option<PathBuf> {
         Os::Windows => named("LOCALAPPDATA"),
         Os::Apple => home.map(|home| home.join("Library/Caches")),
         Os::Linux | Os::Other => named("XDG_CACHE_HOME").or(home.map(|home| home.join(".cache"))),
-    }
-}
-
-/// The bytes in `500M`, `1.5 GB` or `2GiB`. A bare number could be bytes or gigabytes, so it is refused.
-fn size(setting: &Setting) -> Result<u64> {
-    let text = setting.value.to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let prefix = unit.strip_suffix('b').unwrap_or(unit);
-    let (prefix, base) = prefix.strip_suffix('i').map_or((prefix, 1000_f64), |prefix| (prefix, 1024.0));
-    let power = ["", "k", "m", "g", "t"].iter().position(|own| *own == prefix).filter(|_| !unit.is_empty());
-    match (number.trim().parse::<f64>(), power) {
-        (Ok(number), Some(power)) if number > 0.0 => Ok((number * base.powi(power as i32)) as u64),
-        _ => Err(setting.invalid("a size with its unit, such as 500M or 20G")),
     }
 }

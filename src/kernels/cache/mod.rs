@@ -15,6 +15,6 @@ mod store;
 mod view;
 pub(crate) mod watchlist;
 
-pub(super) use receipt::Notes;
+pub(crate) use receipt::{Cost, Notes};
 pub(super) use results::{Attempt, Begun, Cache, Kept, Lookup, Slot};
 pub(super) use scope::Scope;

@@ -8,23 +8,42 @@ use crate::base::files;
 
 const END: &str = "end\n";
 
+/// What a compile took.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cost {
+    pub took: Duration,
+    /// The bytes of memory of its largest step, if that is known.
+    pub peak: Option<u64>,
+}
+
+impl Cost {
+    pub(super) fn text(self) -> String {
+        format!("{}:{}", self.took.as_millis(), self.peak.unwrap_or(0))
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Cost> {
+        let (took, peak) = text.split_once(':')?;
+        Some(Cost { took: Duration::from_millis(took.parse().ok()?), peak: peak.parse().ok().filter(|&peak| peak > 0) })
+    }
+}
+
 /// What a compile leaves besides its output.
 #[derive(Clone, Default)]
 pub(crate) struct Notes {
-    pub took: Duration,
-    /// The compiler's warnings, or nothing.
-    pub warnings: String,
+    pub cost: Cost,
+    /// All that the compiler printed.
+    pub said: String,
 }
 
 impl Notes {
     /// One line, without its end.
     pub fn line(&self) -> String {
-        format!("{} {}", self.took.as_millis(), self.warnings.replace('\r', "").replace('\n', "\x1e"))
+        format!("{} {}", self.cost.text(), self.said.replace('\r', "").replace('\n', "\x1e"))
     }
 
     pub fn parse(line: &str) -> Option<Notes> {
-        let (took, warnings) = line.split_once(' ')?;
-        Some(Notes { took: Duration::from_millis(took.parse().ok()?), warnings: warnings.replace('\x1e', "\n") })
+        let (cost, said) = line.split_once(' ')?;
+        Some(Notes { cost: Cost::parse(cost)?, said: said.replace('\x1e', "\n") })
     }
 }
 

@@ -4,10 +4,9 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::digests::Digests;
-use super::receipt::{Notes, Receipt};
+use super::receipt::{Cost, Notes, Receipt};
 use super::scope::Scope;
 use super::store::{Lock, Store};
 use super::view::{self, Trust, View};
@@ -32,10 +31,8 @@ pub(crate) struct Slot {
 pub(crate) enum Lookup {
     /// The object is in place.
     Hit(Notes),
-    Miss {
-        why: String,
-        took_before: Option<Duration>,
-    },
+    /// It is not, for this reason.
+    Miss(String),
 }
 
 pub(crate) enum Begun {
@@ -133,9 +130,8 @@ impl Cache {
 
     fn find(&mut self, view: &mut View, slot: &Slot) -> Lookup {
         let receipt = Receipt::read(&slot.object);
-        let took_before = receipt.as_ref().map(|receipt| receipt.notes.took);
         if let Some(why) = self.scope.footprint.unknowable.clone() {
-            return Lookup::Miss { why, took_before };
+            return Lookup::Miss(why);
         }
         let local = receipt.map(|receipt| match view.outdated(&receipt.description) {
             _ if receipt.compiler != self.compiler => Err("the compiler or its variables changed".to_owned()),
@@ -148,9 +144,15 @@ impl Cache {
             Some(Ok(notes)) => Lookup::Hit(notes),
             local => match self.fetch(view, slot) {
                 Ok(notes) => Lookup::Hit(notes),
-                Err(why) => Lookup::Miss { why: local.and_then(Result::err).unwrap_or(why), took_before },
+                Err(why) => Lookup::Miss(local.and_then(Result::err).unwrap_or(why)),
             },
         }
+    }
+
+    /// What the last compile of this file took, with whatever text it had. One with these arguments comes first.
+    pub fn last_cost(&self, slot: &Slot) -> Option<Cost> {
+        let shared = self.store.as_ref().and_then(|store| Cost::parse(&store.read_text(&self.arguments(slot), "cost")));
+        shared.or_else(|| Receipt::read(&slot.object).map(|receipt| receipt.notes.cost))
     }
 
     /// Brings the object from the shared cache, or says why it is not there.
@@ -237,6 +239,7 @@ impl Cache {
             if receipt.vouches {
                 store.put(&result_key(&attempt.command_key, &receipt.description), &slot.object, &receipt.notes);
             }
+            store.write_text(&receipt.arguments, "cost", &receipt.notes.cost.text());
             // Even without a result, this tells the next compile what to look at beforehand.
             remember(store, &attempt.command_key, &receipt.description);
         }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::ledger::{self, Totals};
-use super::location::{self, Location};
+use super::location::Location;
 use super::receipt::Notes;
-use crate::base::{Code, Finding, Result, digest, files};
+use crate::base::{Code, Finding, Result, digest, files, private};
 use crate::context::{Journal, Machine, Variables};
 
 /// The longest line of an entry's header, which holds a compiler's warnings.
@@ -69,7 +69,7 @@ impl Store {
         if ledger::blocks(size) > self.0.limit / 10 * 9 {
             return Ok(());
         }
-        location::create_private(files::parent(path))?;
+        private::create(files::parent(path))?;
         ledger::add(&self.0, Totals { bytes: ledger::blocks(size), ..Totals::default() })?;
         let partial = files::temporary(path);
         let written = File::create(&partial).and_then(|mut file| io::copy(contents, &mut file).and(file.flush()));
@@ -111,7 +111,7 @@ impl Store {
     /// Nothing while another build holds it. Where files cannot be locked, both builds compile.
     pub fn lock(&self, key: &str) -> Option<Lock> {
         let path = self.path(key, "lock");
-        let opened = location::create_private(files::parent(&path)).and_then(|()| File::create(&path));
+        let opened = private::create(files::parent(&path)).and_then(|()| File::create(&path));
         let Ok(file) = opened else { return Some(Lock(None)) };
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => None,

@@ -42,13 +42,13 @@ pub(crate) fn device_link(
 ) -> Result<PathBuf> {
     let (linked, subject) = (dir.join("device-link.o"), Path::new("the device link"));
     let mut args = [nvcc.arguments(options)?, vec!["-dlink".to_owned()]].concat();
-    args.extend(nvcc.architectures.iter().map(|arch| arch.gencode()));
+    args.extend(options.architectures.list.iter().map(|own| own.flag()));
     let nvlink = nvcc.toolkit.root.join("bin").join(context.machine.host.program("nvlink"));
     let warnings = derive(&linked, &(&args, files::identity(&nvlink)), objects, &mut || {
         let mut command = nvcc.compiler.command(&context.tools, None);
         command.current_dir(dir).args(&args).args(objects.iter().map(|object| files::name(object)));
         command.args(["-o", &files::name(&linked)]);
-        nvcc.compiler.judge(subject, process::run(&mut command, context.tools.timeout(COMPILE_TIMEOUT)))
+        nvcc.compiler.judge(subject, options, process::run(&mut command, context.tools.timeout(COMPILE_TIMEOUT)))
     })?;
     nvcc.compiler.warn(&context.journal, subject, &warnings);
     Ok(linked)

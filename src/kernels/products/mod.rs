@@ -2,3 +2,4 @@
 
 pub(super) mod embed;
 pub(super) mod library;
+pub(super) mod needs;

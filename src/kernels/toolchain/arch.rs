@@ -65,12 +65,17 @@ const FAMILIES: &[(&str, &[u32], bool)] = &[
     ("rubin", &[107], true),
 ];
 
+pub(crate) fn is_amd(item: &str) -> bool {
+    item.to_ascii_lowercase().starts_with("gfx")
+}
+
 /// The items of a list, whichever separator it uses.
 pub(crate) fn split(list: &str) -> Vec<String> {
     let mut items: Vec<String> = Vec::new();
     for word in list.split(|c: char| c.is_whitespace() || ";,[]\"'".contains(c)).filter(|word| !word.is_empty()) {
         match items.last_mut() {
-            Some(last) if word.starts_with('+') || last.ends_with('+') => last.push_str(word),
+            // AMD's names end a feature with a `+`, as in gfx90a:xnack+.
+            Some(last) if !is_amd(last) && (word.starts_with('+') || last.ends_with('+')) => last.push_str(word),
             _ => items.push(word.to_owned()),
         }
     }

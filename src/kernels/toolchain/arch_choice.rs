@@ -1,44 +1,17 @@
 //! Chooses the architectures: the builder, a variable, the GPUs present, or a default set.
 
-use std::path::Path;
-
 use super::arch::{self, Arch, Item};
+use super::arch_list::{self, Entry, Stated};
+use super::architecture::{Architectures, GpuCode};
 use crate::base::{Code, Cpu, Finding, Result, text};
 use crate::context::{Context, Variables};
 use crate::discover::{Toolkit, cuda, gpu};
+use crate::kernels::spec::{FileSpec, Output, Spec};
 
-const VARIABLES: [&str; 3] = ["TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CUDA_COMPUTE_CAP"];
 /// With the rule that a cubin runs on later minors, these cover every desktop and server GPU since Pascal.
 const COMMON: &[u32] = &[60, 70, 75, 80, 86, 90, 100, 120];
 const ARM_SERVER: &[u32] = &[70, 75, 80, 86, 90, 100, 110, 120];
 const TEGRA: &[u32] = &[53, 62, 72, 87, 101, 110];
-
-pub(crate) struct Requested {
-    /// Where the list was set.
-    pub source: String,
-    /// Each item, with its spelling.
-    pub items: Vec<(String, Item)>,
-}
-
-/// The list that the builder or a variable states.
-pub(crate) fn requested(env: &Variables, from_builder: &[String]) -> Result<Option<Requested>> {
-    let mut stated = (!from_builder.is_empty()).then(|| ("Kernels::arch".to_owned(), from_builder.join(" ")));
-    for name in VARIABLES {
-        if stated.is_none() {
-            let setting = env.setting(name)?.filter(|setting| !arch::split(&setting.value).is_empty());
-            stated = setting.map(|setting| (setting.name, setting.value));
-        }
-    }
-    let Some((source, list)) = stated else { return Ok(None) };
-    let parse = |word: String| match arch::parse(&word, source.contains("CUDAARCHS")) {
-        Some(item) => Ok((word, item)),
-        None => Err(Finding::fault(Code::Architecture, format!("\"{word}\" in {source} is not a GPU architecture"))
-            .why(format!("the whole value is {list:?}"))
-            .fix("write items such as 8.6, 9.0a, 12.0+PTX, sm_90, Hopper or native")),
-    };
-    let items = arch::split(&list).into_iter().map(parse).collect::<Result<Vec<_>>>()?;
-    Ok((!items.is_empty()).then_some(Requested { source, items }))
-}
 
 fn with_ptx(mut archs: Vec<Arch>) -> Vec<Arch> {
     archs.extend(archs.iter().max().map(Arch::as_ptx));
@@ -52,7 +25,16 @@ struct Compiler<'a> {
     supported: Vec<u32>,
 }
 
-impl Compiler<'_> {
+impl<'a> Compiler<'a> {
+    fn new(context: &'a Context, toolkit: &'a Toolkit) -> Compiler<'a> {
+        let listed = toolkit.nvcc.as_ref().and_then(|nvcc| context.tools.ask(nvcc, &["--list-gpu-code"]).ok());
+        let listed = listed.unwrap_or_default();
+        let mut supported: Vec<u32> =
+            listed.split_whitespace().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).collect();
+        supported.sort();
+        Compiler { context, toolkit, supported }
+    }
+
     fn has(&self, number: u32) -> bool {
         self.supported.is_empty() || self.supported.contains(&number)
     }
@@ -73,7 +55,8 @@ impl Compiler<'_> {
     }
 
     /// The GPUs present, each fitted to what nvcc can make for it, or else the default set.
-    fn native(&self) -> Vec<Arch> {
+    /// Also says why, if that is not what this machine has.
+    fn native(&self) -> (Vec<Arch>, Option<String>) {
         let present =
             if self.context.machine.is_native() { gpu::nvidia_capabilities(self.context) } else { Vec::new() };
         let fit = |&capability: &u32| {
@@ -81,17 +64,19 @@ impl Compiler<'_> {
             Some(if arch.number / 10 == capability / 10 { arch } else { arch.as_ptx() })
         };
         let fitted: Vec<_> = present.iter().filter_map(fit).collect();
-        let chosen = if fitted.is_empty() { self.common() } else { with_ptx(fitted.clone()) };
-        if fitted.len() < present.len().max(1) {
-            let cause = match present.iter().find(|own| fit(own).is_none()).map(|&own| arch::dotted(own)) {
-                Some(old) => format!("{} cannot compile for this machine's GPU ({old})", self.toolkit.summary()),
-                None => "no GPU was found".to_owned(),
-            };
-            let names: Vec<_> = chosen.iter().map(Arch::name).collect();
-            let what = format!("{cause}; compiling for {}. TORCH_CUDA_ARCH_LIST narrows this", names.join(" "));
-            self.context.journal.warn(Finding::warning(Code::Architecture, what));
-        }
-        chosen
+        let shortfall = match present.iter().find(|own| fit(own).is_none()).map(|&own| arch::dotted(own)) {
+            Some(old) => Some(format!("{} cannot compile for this machine's GPU ({old})", self.toolkit.summary())),
+            None => present.is_empty().then(|| "no GPU was found".to_owned()),
+        };
+        (if fitted.is_empty() { self.common() } else { with_ptx(fitted) }, shortfall)
+    }
+
+    fn lacks(&self, Entry { source, spelling, .. }: &Entry) -> Finding {
+        let has: Vec<_> = self.supported.iter().map(|&number| arch::dotted(number)).collect();
+        let (release, lowest) = (text::release(&self.toolkit.version), has.first().map_or("unknown", String::as_str));
+        Finding::fault(Code::Architecture, format!("nvcc {release} cannot compile for \"{spelling}\" in {source}"))
+            .why(format!("its lowest target is {lowest}, and it has {}", has.join(" ")))
+            .fix(format!("take \"{spelling}\" out of {source}, or use a toolkit that has it"))
     }
 
     fn expand(&self, item: &Item) -> Vec<Arch> {
@@ -107,7 +92,7 @@ impl Compiler<'_> {
             }
             Item::Family(members, true) => with_ptx(self.those_of(members)),
             Item::Family(members, false) => self.those_of(members),
-            Item::Native => self.native(),
+            Item::Native => self.native().0,
             Item::Common => self.common(),
             Item::All => with_ptx(self.those_of(&self.supported)),
             Item::AllMajor => {
@@ -119,31 +104,104 @@ impl Compiler<'_> {
     }
 }
 
-pub(super) fn choose(context: &Context, toolkit: &Toolkit, nvcc: &Path, from_builder: &[String]) -> Result<Vec<Arch>> {
-    let listed = context.tools.ask(nvcc, &["--list-gpu-code"]).unwrap_or_default();
-    let mut supported: Vec<u32> =
-        listed.split_whitespace().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).collect();
-    supported.sort();
-    let compiler = Compiler { context, toolkit, supported };
-    let native = || Requested { source: "the GPUs present".into(), items: vec![("native".into(), Item::Native)] };
-    let Requested { source, items } = requested(&context.env, from_builder)?.unwrap_or_else(native);
-    let mut chosen = Vec::new();
-    for (word, item) in items {
-        let archs = compiler.expand(&item);
-        if archs.is_empty() {
-            let has: Vec<_> = compiler.supported.iter().map(|&number| arch::dotted(number)).collect();
-            let release = text::release(&toolkit.version);
-            let lowest = has.first().map_or("unknown", String::as_str);
-            let what = format!("nvcc {release} cannot compile for \"{word}\" in {source}");
-            return Err(Finding::fault(Code::Architecture, what)
-                .why(format!("its lowest target is {lowest}, and it has {}", has.join(" ")))
-                .fix(format!("take \"{word}\" out of {source}, or use a toolkit that has it")));
-        }
-        chosen.extend(archs);
+pub(super) fn choose(context: &Context, toolkit: &Toolkit, spec: &Spec, file: &FileSpec) -> Result<Architectures> {
+    let (compiler, stated) = (Compiler::new(context, toolkit), Stated::read(&context.env, file)?);
+    let (native, listed): (Vec<_>, Vec<_>) = stated.entries.iter().partition(|entry| entry.item == Item::Native);
+    let (mut asked, shortfall) =
+        if listed.is_empty() || !native.is_empty() { compiler.native() } else { (Vec::new(), None) };
+    if let Some(cause) = shortfall.as_ref().filter(|_| spec.requires_architectures) {
+        return Err(unstated(context, cause, "TORCH_CUDA_ARCH_LIST", "8.6"));
     }
-    chosen.sort_by_key(|arch| (arch.is_ptx, arch.clone()));
-    chosen.dedup_by_key(|arch| arch.name());
-    let names: Vec<_> = chosen.iter().map(Arch::name).collect();
-    context.journal.note(format!("kernels: architectures from {source}: {names:?}"));
+    for entry in listed {
+        let archs = compiler.expand(&entry.item);
+        asked.extend(Some(archs).filter(|archs| !archs.is_empty()).ok_or_else(|| compiler.lacks(entry))?);
+    }
+    let made = held_by(spec.output, &asked)?;
+    let chosen = Architectures::new(made.iter().cloned().map(GpuCode::Nvidia).collect(), stated.sources());
+    let source = chosen.stated_in.as_deref().unwrap_or("the GPUs present");
+    context.journal.note(format!("kernels: architectures from {source}: {:?}", chosen.names()));
+
+    let is_unmet = |archs: &[Arch]| {
+        archs.iter().any(|arch| made.iter().all(|own| own.number != arch.through && own.number != arch.number))
+    };
+    let is_narrowed = spec.output == Output::Ptx && is_unmet(&asked) && !stated.is_from_builder;
+    let overruled = stated.overruled.iter().find(|list| {
+        let entries = arch_list::entries(list, |_| true).unwrap_or_default();
+        entries.iter().any(|entry| matches!(&entry.item, Item::Exact(archs) if is_unmet(archs)))
+    });
+    let cause = match (shortfall, overruled) {
+        (Some(cause), _) => cause,
+        (None, Some(list)) => format!("{list}, but {source} comes first"),
+        (None, None) if is_narrowed => format!("there are several architectures in {source}"),
+        (None, None) => return Ok(chosen),
+    };
+    context.journal.warn(surprise(&cause, &chosen, is_narrowed));
     Ok(chosen)
+}
+
+/// The warning for a result that the user may not have meant.
+fn surprise(cause: &str, chosen: &Architectures, is_narrowed: bool) -> Finding {
+    let names = chosen.names().join(" ");
+    let warning = |advice| Finding::warning(Code::Architecture, format!("{cause}; compiling for {names}{advice}"));
+    if is_narrowed {
+        let number = chosen.list.first().map_or(0, GpuCode::number);
+        warning("")
+            .why(format!("PTX holds only the lowest, so code that needs __CUDA_ARCH__ > {number}0 is left out"))
+            .fix("set TORCH_CUDA_ARCH_LIST to the one that you need, or ask for Output::Fatbin, which holds several")
+    } else {
+        warning(if chosen.stated_in.is_some() { "" } else { ". TORCH_CUDA_ARCH_LIST narrows this" })
+    }
+}
+
+/// The fault that `require_arch` asks for.
+pub(super) fn unstated(context: &Context, cause: &str, variable: &str, example: &str) -> Finding {
+    Finding::fault(Code::Architecture, format!("{cause}, and this crate does not guess what to compile for"))
+        .why("its build script calls require_arch(true)")
+        .fix(format!(
+            "name the GPUs that it will run on, as in: {}",
+            context.machine.host.set_command(variable, example)
+        ))
+}
+
+/// Those of the architectures that this kind of output can hold.
+fn held_by(output: Output, asked: &[Arch]) -> Result<Vec<Arch>> {
+    let held: Vec<_> = match output {
+        Output::Ptx => Vec::from_iter(asked.iter().map(Arch::as_ptx).min()),
+        Output::Cubin => asked.iter().filter(|arch| !arch.is_ptx).cloned().collect(),
+        Output::Library | Output::Fatbin => asked.to_vec(),
+    };
+    if held.is_empty() {
+        let what = "cubins were asked for, but the architecture list has only PTX";
+        return Err(Finding::fault(Code::Architecture, what).fix("list one such as 9.0"));
+    }
+    Ok(held)
+}
+
+fn machine_code(numbers: &[u32]) -> Vec<GpuCode> {
+    numbers.iter().map(|&number| GpuCode::Nvidia(Arch::machine(number))).collect()
+}
+
+/// What the toolkit's nvcc can make machine code for.
+pub(crate) fn supported(context: &Context, toolkit: &Toolkit) -> Result<Vec<GpuCode>> {
+    let listed = machine_code(&Compiler::new(context, toolkit).supported);
+    Some(listed).filter(|listed| !listed.is_empty()).ok_or_else(|| {
+        Finding::fault(Code::ToolkitNotFound, format!("{} lists no architectures", toolkit.summary()))
+            .fix("set CUDA_HOME to a toolkit that has nvcc, 11.1 or later")
+    })
+}
+
+/// The default set, for a build that has no nvcc to ask.
+pub(crate) fn usual() -> Vec<GpuCode> {
+    machine_code(COMMON)
+}
+
+/// As much of [`choose`] as can be told without nvcc or a GPU.
+pub(crate) fn without_compiler(env: &Variables, file: &FileSpec) -> Result<Vec<GpuCode>> {
+    let expand = |entry: Entry| match entry.item {
+        Item::Exact(archs) => archs.into_iter().map(GpuCode::Nvidia).collect(),
+        Item::Family(members, _) => machine_code(members),
+        _ => usual(),
+    };
+    let stated: Vec<_> = Stated::read(env, file)?.entries.into_iter().flat_map(expand).collect();
+    Ok(Architectures::new(if stated.is_empty() { usual() } else { stated }, None).list)
 }

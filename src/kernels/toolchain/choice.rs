@@ -1,19 +1,22 @@
 //! Chooses between nvcc and hipcc.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
+use super::architecture::Architectures;
 use super::compiler::{Compiler, Unit};
 use super::footprint::Footprint;
-use super::hipcc::Hipcc;
-use super::nvcc::Nvcc;
-use super::nvcc_footprint;
+use super::hipcc::{self, Hipcc};
+use super::nvcc::{Nvcc, Shortcuts};
 use super::options::{DebugInfo, Options};
-use crate::base::Result;
+use super::raw_flags::{self, Inherited};
+use super::{arch_choice, foreign_headers, nvcc_footprint};
+use crate::base::{Code, Finding, Result};
 use crate::check;
 use crate::context::Context;
 use crate::discover::{Backend, Libtorch, Need, Toolkit, cuda, rocm, torch};
 use crate::kernels::sources;
-use crate::kernels::spec::Spec;
+use crate::kernels::spec::{FileSpec, Spec};
 
 pub(crate) enum Toolchain {
     Nvcc(Box<Nvcc>),
@@ -22,20 +25,71 @@ pub(crate) enum Toolchain {
 
 impl Toolchain {
     /// `libtorch` is the one that the sources are compiled against.
-    pub fn find(context: &Context, spec: &Spec, sources: &[PathBuf], libtorch: Option<&Libtorch>) -> Result<Toolchain> {
+    /// Also returns the spec as it is once its raw flags have been understood.
+    pub fn find(
+        context: &Context,
+        spec: &Spec,
+        sources: &[PathBuf],
+        libtorch: Option<&Libtorch>,
+    ) -> Result<(Toolchain, Spec)> {
         let hint = libtorch.cloned().or_else(|| torch::search::hint(context));
         let is_rocm = |libtorch: &Libtorch| libtorch.backend == Backend::Hip;
         let has_hip_source = sources.iter().any(|source| sources::has_extension(source, &["hip"]));
         let implied = (hint.as_ref().is_some_and(is_rocm) || has_hip_source).then_some(true);
         let wants_hip = spec.hip.or(libtorch.map(is_rocm)).or(implied);
         let Some(toolkit) = cuda_toolkit(context, wants_hip, hint.as_ref())? else {
-            return Ok(Toolchain::Hipcc(Hipcc::new(context, spec, hint.as_ref())?.into()));
+            let spec = raw_flags::settle(spec, &[])?;
+            return Ok((Toolchain::Hipcc(Hipcc::new(context, &spec, hint.as_ref())?.into()), spec));
         };
         if let Some(libtorch) = libtorch {
             check::toolkit::same_major(&toolkit, libtorch)?;
             check::toolkit::newer_minor(&toolkit, libtorch).into_iter().for_each(|own| context.journal.warn(own));
         }
-        Ok(Toolchain::Nvcc(Nvcc::new(context, spec, toolkit)?.into()))
+        let settled = raw_flags::settle(spec, &Inherited::read(&context.env))?;
+        Ok((Toolchain::Nvcc(Nvcc::new(context, toolkit, &spec.common.flags)?.into()), settled))
+    }
+
+    pub fn architectures(&self, context: &Context, spec: &Spec, file: &FileSpec) -> Result<Architectures> {
+        match self {
+            Toolchain::Nvcc(nvcc) => arch_choice::choose(context, &nvcc.toolkit, spec, file),
+            Toolchain::Hipcc(hipcc) => hipcc::architectures(context, spec, file, hipcc.major),
+        }
+    }
+
+    /// All that the compiler is to be told for the sources that have the options of `file`.
+    pub fn options(
+        &self,
+        context: &Context,
+        spec: &Spec,
+        file: &FileSpec,
+        libtorch: Option<&Libtorch>,
+    ) -> Result<Options> {
+        let mut options = Options::new(&context.env, &context.machine, spec, file, libtorch)?;
+        options.architectures = self.architectures(context, spec, file)?;
+        match self {
+            Toolchain::Nvcc(nvcc) => {
+                foreign_headers::check(context, &nvcc.toolkit, &options)?;
+                options.add_installed(&context.machine, &nvcc.toolkit.include_dirs);
+            }
+            Toolchain::Hipcc(hipcc) => {
+                options.keeps_intermediates = false;
+                options.add_installed(&context.machine, &hipcc.include_dirs());
+            }
+        }
+        if options.is_quick {
+            context.journal.warn(self.quick_warning());
+        }
+        Ok(options)
+    }
+
+    fn quick_warning(&self) -> Finding {
+        let what = match self {
+            Toolchain::Nvcc(nvcc) if nvcc.shortcuts != Shortcuts::default() => {
+                "CUDA_LINK_QUICK is set, so these kernels may run slower. Unset it to measure or ship them"
+            }
+            _ => "CUDA_LINK_QUICK is set, but this compiler has no quicker way",
+        };
+        Finding::warning(Code::QuickKernels, what)
     }
 
     pub fn compiler(&self) -> &Compiler {
@@ -53,13 +107,6 @@ impl Toolchain {
         }
     }
 
-    pub fn include_dirs(&self) -> Vec<PathBuf> {
-        match self {
-            Toolchain::Nvcc(nvcc) => nvcc.toolkit.include_dirs.clone(),
-            Toolchain::Hipcc(hipcc) => hipcc.include_dirs(),
-        }
-    }
-
     pub fn footprint(&self, context: &Context, options: &Options) -> Footprint {
         let mut footprint = match self {
             Toolchain::Nvcc(nvcc) => nvcc_footprint::of(context, nvcc, options),
@@ -72,15 +119,7 @@ impl Toolchain {
         footprint
     }
 
-    /// `sm_90`, `compute_90` or `gfx90a`.
-    pub fn architectures(&self) -> Vec<String> {
-        match self {
-            Toolchain::Nvcc(nvcc) => nvcc.architectures.iter().map(|arch| arch.name()).collect(),
-            Toolchain::Hipcc(hipcc) => hipcc.architectures.clone(),
-        }
-    }
-
-    pub fn units(&self, source: &Path, options: &Options) -> Result<Vec<Unit>> {
+    pub fn units(&self, source: &Path, options: &Rc<Options>) -> Result<Vec<Unit>> {
         match self {
             Toolchain::Nvcc(nvcc) => nvcc.units(source, options),
             Toolchain::Hipcc(hipcc) => Ok(vec![hipcc.unit(source, options)?]),

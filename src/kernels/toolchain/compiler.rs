@@ -4,15 +4,45 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::hints;
+use super::options::Options;
+use super::{choice_hints, hints};
 use crate::base::process::Finished;
 use crate::base::{Code, Finding, Result, files};
 use crate::context::{Journal, Tools};
 
 /// Template-heavy kernels can take an hour for one file.
 pub(crate) const COMPILE_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+
+/// How a compile can use spare cores.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Threading {
+    None,
+    /// For this many architectures side by side, which changes nothing in the result.
+    ByArchitecture(usize),
+    /// For any number of parts of one kernel file, which changes the code.
+    Split,
+}
+
+impl Threading {
+    pub fn useful(self) -> usize {
+        match self {
+            Threading::None => 1,
+            Threading::ByArchitecture(count) => count.max(1),
+            Threading::Split => usize::MAX,
+        }
+    }
+
+    pub fn flag(self, threads: usize) -> Option<String> {
+        match self {
+            Threading::ByArchitecture(_) if threads > 1 => Some(format!("--threads={threads}")),
+            Threading::Split => Some(format!("--split-compile={threads}")),
+            _ => None,
+        }
+    }
+}
 
 /// One output of one source file.
 pub(crate) struct Unit {
@@ -25,20 +55,22 @@ pub(crate) struct Unit {
     pub args: Vec<String>,
     /// A compiler cache to run through.
     pub launcher: Option<PathBuf>,
-    /// How many threads the run can use.
-    pub threads: usize,
+    pub threading: Threading,
+    pub options: Rc<Options>,
 }
 
 impl Unit {
     /// The arguments for a cache key. That knows the host compiler by its contents, wherever it is.
     pub fn key_arguments(self) -> Vec<String> {
         let plain = |arg: String| arg.strip_prefix("-ccbin=").map(|path| files::name(path.as_ref())).unwrap_or(arg);
-        self.args.into_iter().map(plain).chain([self.action.to_owned()]).collect()
+        self.args.into_iter().map(plain).chain([self.action.to_owned()]).chain(self.threading.flag(1)).collect()
     }
 }
 
 pub(crate) struct Compiler {
     pub program: PathBuf,
+    /// Such as `13.2`.
+    pub release: String,
     pub env: Vec<(OsString, OsString)>,
 }
 
@@ -49,27 +81,46 @@ impl Compiler {
         command
     }
 
-    /// Passes the compiler's own words on, whole: in the fault, or else as its warnings if it has any.
-    pub fn judge(&self, subject: &Path, outcome: io::Result<Finished>) -> Result<String> {
+    /// Passes the compiler's own words on, whole: in the fault, or else as the result.
+    pub fn judge(&self, subject: &Path, options: &Options, outcome: io::Result<Finished>) -> Result<String> {
         let what = format!("{} failed on {}", files::name(&self.program), subject.display());
         let fault = || Finding::fault(Code::CompileFailed, &what);
         let output = outcome.map_err(|error| fault().why(format!("{}: {error}", self.program.display())))?;
         let said = output.text();
         if !output.status.success() {
-            let hint = hints::for_diagnostics(&said).unwrap_or_default();
-            return Err(fault().why(format!("{}\n{said}", output.status)).fix(hint));
+            let said = without_commands(&said);
+            let hint =
+                hints::for_diagnostics(&said, &self.release).or_else(|| choice_hints::for_diagnostics(&said, options));
+            return Err(fault().why(format!("{}\n{said}", output.status)).fix(hint.unwrap_or_default()));
         }
-        Ok(if said.contains("warning") { said.trim_end().to_owned() } else { String::new() })
+        Ok(said.trim_end().to_owned())
     }
 
-    pub fn warn(&self, journal: &Journal, subject: &Path, warnings: &str) {
-        if !warnings.is_empty() {
-            let what = format!("{} on {}\n{warnings}", files::name(&self.program), subject.display());
+    /// Makes a warning of what a successful run `said`, if that has any.
+    pub fn warn(&self, journal: &Journal, subject: &Path, said: &str) {
+        let said = without_commands(said);
+        if said.contains("warning") {
+            let what = format!("{} on {}\n{}", files::name(&self.program), subject.display(), said.trim_end());
             journal.warn(Finding::warning(Code::CompilerWarning, what));
         }
+    }
+
+    /// Whether the system ended one of its steps, or refused it memory.
+    pub fn ran_out_of_memory(failed: &Finished) -> bool {
+        #[cfg(unix)]
+        if std::os::unix::process::ExitStatusExt::signal(&failed.status) == Some(libc::SIGKILL) {
+            return true;
+        }
+        // That is how a shell reports the same signal.
+        failed.status.code() == Some(137) || hints::tells_of_memory(&failed.text())
     }
 
     pub fn lacks_header(failed: &Finished) -> bool {
         hints::NO_FILE.iter().any(|phrase| failed.text().contains(phrase))
     }
+}
+
+/// With `--verbose`, nvcc also prints each step's command.
+fn without_commands(said: &str) -> String {
+    said.split_inclusive('\n').filter(|line| !line.starts_with("#$ ")).collect()
 }

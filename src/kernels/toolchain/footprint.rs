@@ -77,6 +77,18 @@ fn whole_and_split(value: &str) -> Vec<PathBuf> {
     )
 }
 
+/// The folders that `-I` names among some flags. Those are searched before any system folder.
+pub(super) fn early_folders(flags: &[String]) -> Vec<PathBuf> {
+    let (mut words, mut folders) = (VecDeque::from(flags.to_vec()), Vec::new());
+    while let Some(word) = words.pop_front() {
+        let word = value_of(&FORWARDING_OPTIONS, &word, &mut words).unwrap_or(word);
+        folders.extend(
+            value_of(&["-I", "/I", "--include-path"], &word, &mut words).iter().flat_map(|own| whole_and_split(own)),
+        );
+    }
+    folders
+}
+
 impl Footprint {
     /// Naming too much only costs a compile, so every word that may be a path is taken for one.
     pub(super) fn of_flags(env: &Variables, machine: &Machine, flags: Vec<String>) -> Footprint {

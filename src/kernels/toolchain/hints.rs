@@ -1,9 +1,9 @@
 //! Advice for compiler errors whose cause is the set-up and not the code.
 
 const MIXED_PARTS: &str = "the toolkit's parts are from different releases. Install them together, for example with \
-    `pip install \"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==X.Y.*\"`";
+    `pip install \"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*\"`";
 const MISSING_PART: &str = "part of the toolkit is not installed. With pip it takes \
-    `cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]`; with conda, `cuda-nvcc` and `cuda-cudart-dev`";
+    `cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*`; with conda, `cuda-nvcc` and `cuda-cudart-dev`";
 const GLIBC: &str = "this toolkit's math headers clash with a newer glibc (2.41 or later), and another gcc will not help. \
     Use a newer CUDA, or conda's compilers, which bring an older glibc's headers";
 const LIBRARY_HEADERS: &str = "a CUDA library's headers are not installed in this toolkit. Add its development package, \
@@ -20,6 +20,11 @@ const HINTS: &[(&[&str], &[&str], &str)] = &[
     (&["cuda_runtime.h", "crt/", "nv/target", "cub/", "thrust/", "cuda/std"], NO_FILE, MISSING_PART),
     (&["cublas", "cusparse", "cusolver", "curand", "cufft", "cudnn", "nccl"], NO_FILE, LIBRARY_HEADERS),
     (&["torch/", "ATen/", "c10/"], NO_FILE, "call .torch(true) to compile against libtorch"),
+    (
+        &["cutlass/", "cute/"],
+        NO_FILE,
+        "install CUTLASS's headers, such as conda's `cutlass`, and pass their folder to .include()",
+    ),
     (&["Python.h"], NO_FILE, NEEDS_PYTHON),
     (&["unsupported GNU version", "unsupported clang version", "unsupported Microsoft"], &[""], TOO_NEW),
     (&["cannot execute"], &["cc1plus"], "install g++: the host compiler has no C++ part"),
@@ -29,13 +34,43 @@ const HINTS: &[(&[&str], &[&str], &str)] = &[
 
 pub(super) const NO_FILE: &[&str] = &["No such file", "file not found", "Cannot open include file"];
 
-pub(super) fn for_diagnostics(diagnostics: &str) -> Option<&'static str> {
-    // The place that a message names says nothing about its cause.
-    let messages: Vec<_> =
-        diagnostics.lines().map(|line| line.split_once("error").map_or(line, |(_, message)| message)).collect();
-    let has = |message: &str, phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+const NO_MEMORY: &[&str] = &[
+    "died due to signal 9",
+    "Killed signal terminated",
+    "unable to execute command: Killed",
+    "out of memory",
+    "out of heap space",
+    "memory exhausted",
+    "Cannot allocate memory",
+    "Memory allocation failure",
+    "what():  std::bad_alloc",
+];
+
+/// The lines that compilers wrote themselves. The source that they quote is indented.
+fn own_lines(diagnostics: &str) -> impl Iterator<Item = &str> {
+    diagnostics.lines().filter(|line| !line.starts_with(' ') || line.contains("what():"))
+}
+
+pub(super) fn tells_of_memory(diagnostics: &str) -> bool {
+    let mut lines =
+        own_lines(diagnostics).filter(|line| !line.contains("#error") && !line.contains("assertion failed"));
+    lines.any(|line| line.trim() == "Killed" || has(line, NO_MEMORY))
+}
+
+pub(super) fn has(message: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| message.contains(phrase))
+}
+
+/// The place that a message names says nothing about its cause.
+pub(super) fn messages(diagnostics: &str) -> Vec<&str> {
+    diagnostics.lines().map(|line| line.split_once("error").map_or(line, |(_, message)| message)).collect()
+}
+
+/// `release` is the toolkit's.
+pub(super) fn for_diagnostics(diagnostics: &str, release: &str) -> Option<String> {
+    let messages = messages(diagnostics);
     let applies = |(first, second, _): &&(&[&str], &[&str], &str)| {
         messages.iter().any(|message| has(message, first) && has(message, second))
     };
-    HINTS.iter().find(applies).map(|(.., hint)| *hint)
+    HINTS.iter().find(applies).map(|(.., hint)| hint.replace("{release}", release))
 }

@@ -1,16 +1,18 @@
 //! hipcc's command line and architectures.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use super::arch;
-use super::compiler::{Compiler, Unit};
+use super::architecture::{Architectures, GpuCode};
+use super::compiler::{Compiler, Threading, Unit};
 use super::footprint::Footprint;
 use super::options::{self, DebugInfo, Options};
+use super::{arch, arch_choice};
 use crate::base::{Code, Finding, Os, Result, files, text};
-use crate::context::Context;
+use crate::context::{Context, Setting};
 use crate::discover::{Libtorch, Rocm, gpu, rocm};
 use crate::kernels::sources;
-use crate::kernels::spec::{Output, Spec};
+use crate::kernels::spec::{FileSpec, Output, Spec};
 use crate::plan::path_text;
 
 const VARIABLE: &str = "PYTORCH_ROCM_ARCH";
@@ -26,23 +28,26 @@ const TORCH_DEFINES: [&str; 6] = [
     "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
 ];
 
-fn architectures(context: &Context, spec: &Spec, hip_major: u64) -> Result<Vec<String>> {
-    let (source, list) = match context.env.setting(VARIABLE)? {
-        Some(setting) if spec.architectures.is_empty() => (setting.name, setting.value),
-        _ => ("Kernels::arch".to_owned(), spec.architectures.join(" ")),
-    };
-    // Here a `+` ends a feature, as in gfx90a:xnack+, and joins nothing.
-    let words = list.split(|c: char| c.is_whitespace() || ";,\"'".contains(c)).filter(|word| !word.is_empty());
-    let mut names: Vec<_> = words.map(str::to_ascii_lowercase).collect();
+pub(super) fn architectures(context: &Context, spec: &Spec, file: &FileSpec, hip_major: u64) -> Result<Architectures> {
+    let items = |list: &Setting| arch::split(&list.value.to_ascii_lowercase());
     // One builder can list both vendors' architectures.
-    names.retain(|name| name != "native" && (spec.architectures.is_empty() || arch::parse(name, false).is_none()));
+    let mut names: Vec<_> = file.architectures.iter().flat_map(items).collect();
+    names.retain(|name| arch::parse(name, false).is_none());
+    let mut source = file.architectures.first().map(|list| list.name.clone()).unwrap_or_default();
+    if let Some(list) = context.env.setting(VARIABLE)?.filter(|_| names.is_empty()) {
+        (names, source) = (items(&list).into_iter().filter(|name| name != "native").collect(), list.name);
+    }
     let is_plain = |c: u8| c.is_ascii_alphanumeric() || b":+-".contains(&c);
     if let Some(name) = names.iter().find(|name| !name.starts_with("gfx") || !name.bytes().all(is_plain)) {
         let what = format!("\"{name}\" in {source} is not an AMD GPU architecture");
         return Err(Finding::fault(Code::Architecture, what).fix("write items such as gfx90a or gfx1100"));
     }
+    let stated_in = (!names.is_empty()).then_some(source);
     if names.is_empty() {
         names = gpu::amd_targets(&context.machine);
+    }
+    if names.is_empty() && spec.requires_architectures {
+        return Err(arch_choice::unstated(context, "no GPU was found", VARIABLE, "gfx90a"));
     }
     if names.is_empty() {
         let newer = if hip_major >= 6 { SINCE_ROCM_6 } else { &[] };
@@ -50,15 +55,13 @@ fn architectures(context: &Context, spec: &Spec, hip_major: u64) -> Result<Vec<S
         let what = format!("no GPU was found; compiling for {}. {VARIABLE} narrows this", names.join(" "));
         context.journal.warn(Finding::warning(Code::Architecture, what));
     }
-    names.sort();
-    names.dedup();
-    Ok(names)
+    Ok(Architectures::new(names.into_iter().map(GpuCode::Amd).collect(), stated_in))
 }
 
 pub(crate) struct Hipcc {
     pub compiler: Compiler,
     pub rocm: Rocm,
-    pub architectures: Vec<String>,
+    pub major: u64,
     version: String,
     target_os: Os,
 }
@@ -77,10 +80,10 @@ impl Hipcc {
                 .fix("repair ROCm, or set ROCM_PATH to another")
         })?;
         let release = version.split_once("HIP version:").and_then(|(_, rest)| text::version(rest));
-        let architectures = architectures(context, spec, release.map_or(0, |release| release.major))?;
+        let release = release.unwrap_or(semver::Version::new(0, 0, 0));
         let env = vec![("HIP_PLATFORM".into(), "amd".into())];
-        let compiler = Compiler { program, env };
-        Ok(Hipcc { compiler, rocm, architectures, version, target_os: context.machine.target.os })
+        let compiler = Compiler { program, release: text::release(&release), env };
+        Ok(Hipcc { compiler, rocm, major: release.major, version, target_os: context.machine.target.os })
     }
 
     pub(super) fn include_dirs(&self) -> Vec<PathBuf> {
@@ -94,7 +97,7 @@ impl Hipcc {
         footprint.parts.push(self.compiler.program.clone());
         footprint.settings.push(self.version.clone());
         let mut command = self.compiler.command(tools, None);
-        command.args(self.architectures.iter().map(|name| format!("--offload-arch={name}"))).args(["-x", "hip"]);
+        command.args(options.architectures.list.iter().map(GpuCode::flag)).args(["-x", "hip"]);
         // Its commands name temporary files, so they cannot go into a key, as a host compiler's do.
         footprint.ask(tools, machine, &mut command);
         let native = footprint.native_flags.first().map(|flag| format!("the flags have {flag}"));
@@ -108,7 +111,7 @@ impl Hipcc {
         }
     }
 
-    pub(super) fn unit(&self, source: &Path, options: &Options) -> Result<Unit> {
+    pub(super) fn unit(&self, source: &Path, options: &Rc<Options>) -> Result<Unit> {
         let mut fixed = vec!["-D__HIP_PLATFORM_AMD__=1", "-fno-gpu-rdc"];
         fixed.extend_from_slice(match options.debug_info {
             DebugInfo::None => &["-O3"],
@@ -116,9 +119,10 @@ impl Hipcc {
             DebugInfo::Device => &["-O0", "-g"],
         });
         fixed.extend((self.target_os != Os::Windows).then_some("-fPIC"));
+        fixed.extend(options.per_thread_stream.then_some("-fgpu-default-stream=per-thread"));
         fixed.extend(TORCH_DEFINES.iter().filter(|_| options.is_for_torch));
         let mut args: Vec<_> = fixed.into_iter().map(String::from).collect();
-        args.extend(self.architectures.iter().map(|name| format!("--offload-arch={name}")));
+        args.extend(options.architectures.list.iter().map(GpuCode::flag));
         args.extend(options.standard.as_deref().map(options::standard_flag));
         for dir in &options.includes {
             args.push(format!("-I{}", path_text(dir)?));
@@ -130,6 +134,14 @@ impl Hipcc {
             // nvcc includes its runtime's header unasked, so a portable kernel file does not.
             args.extend(["-include", "hip/hip_runtime.h", "-x", "hip"].map(String::from));
         }
-        Ok(Unit { source: source.to_owned(), architecture: None, action, args, launcher: None, threads: 1 })
+        Ok(Unit {
+            source: source.to_owned(),
+            architecture: None,
+            action,
+            args,
+            launcher: None,
+            threading: Threading::None,
+            options: options.clone(),
+        })
     }
 }

@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::raw_flags::{self, Inherited};
 use crate::base::files::is_program;
 use crate::base::{Code, Finding, Os, Result, process, text};
 use crate::context::{Context, Machine, Setting, Tools, Variables};
 
-pub(super) const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 const LAUNCHERS: [&str; 3] = ["sccache", "ccache", "buildcache"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,24 +31,6 @@ pub(crate) struct Host {
     pub chosen_by: Option<Setting>,
 }
 
-/// Splits `-ccbin` off a list of nvcc flags. nvcc objects to getting it twice, and conda's activation sets one.
-pub(super) fn split_ccbin(flags: &[String]) -> (Option<String>, Vec<String>) {
-    let (mut ccbin, mut rest) = (None, Vec::new());
-    let mut flags = flags.iter();
-    while let Some(flag) = flags.next() {
-        match flag.strip_prefix("-ccbin").or(flag.strip_prefix("--compiler-bindir")) {
-            Some("") => ccbin = flags.next().cloned(),
-            Some(value) => ccbin = Some(value.trim_start_matches(['=', ' ']).to_owned()),
-            None => rest.push(flag.clone()),
-        }
-    }
-    (ccbin, rest)
-}
-
-pub(super) fn flags_in(env: &Variables, variable: &str) -> Vec<String> {
-    text::words(&env.raw(variable).unwrap_or_default().to_string_lossy())
-}
-
 fn is_launcher(word: &str) -> bool {
     Path::new(word).file_stem().is_some_and(|stem| LAUNCHERS.iter().any(|name| stem == *name))
 }
@@ -59,8 +41,9 @@ pub(crate) fn is_sccache(launcher: &Path) -> bool {
 
 /// The compiler that the user chose for nvcc alone.
 fn chosen_for_nvcc(env: &Variables, nvcc_flags: &[String]) -> Result<Option<Setting>> {
-    let in_flags = |name: &str, flags: &[_]| Some(Setting::new(format!("-ccbin in {name}"), &split_ccbin(flags).0?));
-    let in_variables = || FLAG_VARIABLES.iter().rev().find_map(|name| in_flags(name, &flags_in(env, name)));
+    let in_flags =
+        |name: &str, flags: &[_]| Some(Setting::new(format!("-ccbin in {name}"), &raw_flags::host_compiler(flags)?));
+    let in_variables = || Inherited::read(env).iter().rev().find_map(|own| in_flags(own.name, &own.words));
     let by_name = env.setting("NVCC_CCBIN")?.or(env.setting("CUDAHOSTCXX")?);
     Ok(in_flags("Kernels::flag", nvcc_flags).or(by_name).or_else(in_variables))
 }

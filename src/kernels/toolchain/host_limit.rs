@@ -1,6 +1,7 @@
 //! Keeps the host compiler within the limit that the toolkit's own header states.
 
 use super::host::{self, Family, Host};
+use super::raw_flags::Inherited;
 use crate::base::{Code, Finding, Result, Target, files, text};
 use crate::context::Context;
 use crate::discover::Toolkit;
@@ -25,7 +26,7 @@ pub(crate) fn accepted_host(context: &Context, toolkit: &Toolkit, nvcc_flags: &[
     let mut host = host::find(context, nvcc_flags)?;
     let header = toolkit.header("crt/host_config.h").and_then(|path| files::read_text(&path).ok()).unwrap_or_default();
     let exceeded = |host: &Host| newest_accepted(&header, host.family).filter(|&newest| host.version > Some(newest));
-    let mut flags = host::FLAG_VARIABLES.map(|name| host::flags_in(&context.env, name)).concat();
+    let mut flags = Inherited::read(&context.env).map(|own| own.words).concat();
     flags.extend_from_slice(nvcc_flags);
     let is_overridden = flags.iter().any(|flag| flag.ends_with("-allow-unsupported-compiler"));
     if let Some(newest) = exceeded(&host).filter(|_| !is_overridden) {

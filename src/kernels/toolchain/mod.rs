@@ -2,9 +2,14 @@
 
 pub(crate) mod arch;
 pub(crate) mod arch_choice;
+pub(crate) mod arch_list;
+pub(crate) mod architecture;
+pub(crate) mod cc_build;
 mod choice;
+mod choice_hints;
 mod compiler;
 mod footprint;
+mod foreign_headers;
 mod hints;
 mod hipcc;
 pub(crate) mod host;
@@ -13,9 +18,10 @@ pub(crate) mod nvcc;
 mod nvcc_footprint;
 mod options;
 mod quoting;
+mod raw_flags;
 
 pub(super) use choice::Toolchain;
 pub(super) use compiler::{COMPILE_TIMEOUT, Compiler, Unit};
 pub(super) use footprint::Footprint;
 pub(super) use host::is_sccache;
-pub(super) use options::Options;
+pub(super) use options::{Options, standard_flag};

@@ -1,22 +1,22 @@
 //! nvcc's command line.
 
-use std::ffi::OsString;
 use std::path::Path;
+use std::rc::Rc;
 
-use super::arch::Arch;
-use super::compiler::{Compiler, Unit};
+use super::architecture::GpuCode;
+use super::compiler::{Compiler, Threading, Unit};
 use super::host::{self, Family, Host};
 use super::options::{self, DebugInfo, Options};
-use super::{arch_choice, host_limit, quoting};
-use crate::base::{Code, Finding, Os, Result};
-use crate::check;
-use crate::context::{Context, Variables};
+use super::raw_flags::Inherited;
+use super::{host_limit, quoting};
+use crate::base::{Code, Finding, Os, Result, text};
+use crate::context::Context;
 use crate::discover::Toolkit;
 use crate::kernels::sources;
-use crate::kernels::spec::{Output, Spec};
+use crate::kernels::spec::Output;
 use crate::plan::path_text;
 
-const TORCH_ARGUMENTS: [&str; 5] = [
+pub(crate) const TORCH_ARGUMENTS: [&str; 5] = [
     "--expt-relaxed-constexpr",
     "-D__CUDA_NO_HALF_OPERATORS__",
     "-D__CUDA_NO_HALF_CONVERSIONS__",
@@ -28,26 +28,37 @@ pub(crate) struct Nvcc {
     pub compiler: Compiler,
     pub toolkit: Toolkit,
     pub host: Host,
-    pub architectures: Vec<Arch>,
+    pub shortcuts: Shortcuts,
     host_os: Os,
 }
 
+/// The ways to a quicker compile that the user wants and this nvcc has.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Shortcuts {
+    optimises_less: bool,
+    splits: bool,
+}
+
 impl Nvcc {
-    pub(super) fn new(context: &Context, spec: &Spec, toolkit: Toolkit) -> Result<Nvcc> {
+    /// `flags` are the builder's, which may choose the host compiler.
+    pub(super) fn new(context: &Context, toolkit: Toolkit, flags: &[String]) -> Result<Nvcc> {
+        let Context { env, machine, tools, .. } = context;
         let program = toolkit.nvcc.clone().ok_or_else(|| {
             Finding::fault(Code::ToolkitNotFound, format!("{} cannot compile", toolkit.summary()))
                 .fix("set CUDA_HOME to a toolkit that has nvcc")
         })?;
-        let host = host_limit::accepted_host(context, &toolkit, &spec.flags)?;
-        let asked = arch_choice::choose(context, &toolkit, &program, &spec.architectures)?;
-        let compiler =
-            Compiler { program, env: [host.env.clone(), flag_variables_without_ccbin(&context.env)].concat() };
-        let (architectures, host_os) = (held_by(spec.output, asked)?, context.machine.host.os);
-        Ok(Nvcc { compiler, toolkit, host, architectures, host_os })
+        let host = host_limit::accepted_host(context, &toolkit, flags)?;
+        let help = options::is_quick(env)?.then(|| tools.ask(&program, &["--help"]).ok()).flatten().unwrap_or_default();
+        let shortcuts =
+            Shortcuts { optimises_less: help.contains("--Ofast-compile"), splits: help.contains("--split-compile") };
+        let mut variables = host.env.clone();
+        variables.extend(Inherited::read(env).iter().filter_map(Inherited::remainder));
+        let compiler = Compiler { program, release: text::release(&toolkit.version), env: variables };
+        Ok(Nvcc { compiler, toolkit, host, shortcuts, host_os: machine.host.os })
     }
 
     /// A cubin holds one architecture; everything else holds them all.
-    pub(super) fn units(&self, source: &Path, options: &Options) -> Result<Vec<Unit>> {
+    pub(super) fn units(&self, source: &Path, options: &Rc<Options>) -> Result<Vec<Unit>> {
         let args = [self.arguments(options)?, self.language(source, options)].concat();
         let action = match options.output {
             Output::Library => "-c",
@@ -56,25 +67,30 @@ impl Nvcc {
             Output::Fatbin => "-fatbin",
         };
         let can_thread = (self.toolkit.version.major, self.toolkit.version.minor) >= (11, 2);
-        let unit = |architectures: &[Arch], architecture| Unit {
+        let unit = |architectures: &[GpuCode], architecture| Unit {
             source: source.to_owned(),
             architecture,
             action,
-            args: args.iter().cloned().chain(architectures.iter().map(Arch::gencode)).collect(),
+            args: args.iter().cloned().chain(architectures.iter().map(GpuCode::flag)).collect(),
             // ccache caches only objects.
             launcher: self
                 .host
                 .launcher
                 .clone()
                 .filter(|own| options.output == Output::Library || host::is_sccache(own)),
-            threads: match self.host.launcher {
-                None if can_thread => architectures.iter().filter(|arch| !arch.is_ptx).count(),
-                _ => 1,
+            threading: match self.host.launcher {
+                None if self.shortcuts.splits => Threading::Split,
+                None if can_thread => {
+                    Threading::ByArchitecture(architectures.iter().filter(|own| !own.is_ptx()).count())
+                }
+                _ => Threading::None,
             },
+            options: options.clone(),
         };
+        let all = &options.architectures.list;
         Ok(match options.output {
-            Output::Cubin => self.architectures.chunks(1).map(|one| unit(one, Some(one[0].name()))).collect(),
-            _ => vec![unit(&self.architectures, None)],
+            Output::Cubin => all.chunks(1).map(|one| unit(one, Some(one[0].name()))).collect(),
+            _ => vec![unit(all, None)],
         })
     }
 
@@ -93,7 +109,7 @@ impl Nvcc {
             options.includes.iter().map(|dir| Ok(format!("-I{}", path_text(dir)?))).collect::<Result<_>>()?;
         let defines = options.defines.iter().map(|define| format!("-D{define}")).collect();
         args.extend([includes, defines].into_iter().flat_map(|group| quoting::for_preprocessor(self.host_os, group)));
-        args.extend(host::split_ccbin(&options.flags).1);
+        args.extend_from_slice(&options.flags);
         Ok(args)
     }
 
@@ -104,7 +120,10 @@ impl Nvcc {
             DebugInfo::Device => vec!["-G"],
         };
         args.extend(options.is_relocatable.then_some("-rdc=true"));
-        args.extend(self.architectures.iter().any(|arch| arch.number < 75).then_some("-Wno-deprecated-gpu-targets"));
+        args.extend(options.per_thread_stream.then_some("--default-stream=per-thread"));
+        args.extend((self.shortcuts.optimises_less && options.debug_info != DebugInfo::Device).then_some("-Ofc=max"));
+        let has_old_target = options.architectures.list.iter().any(|own| own.number() < 75);
+        args.extend(has_old_target.then_some("-Wno-deprecated-gpu-targets"));
         args.extend(TORCH_ARGUMENTS.iter().filter(|_| options.is_for_torch));
         if self.host.family == Family::Msvc {
             args.push("--use-local-env");
@@ -128,6 +147,10 @@ impl Nvcc {
             // CCCL refuses MSVC's traditional preprocessor.
             flags.extend(["-EHsc", "-Zc:preprocessor"].map(String::from));
         }
+        // Packagers set these for C++. rustc's linker cannot read gcc's LTO objects, nor put PIE code in a cdylib.
+        let has = |starts: &[&str]| flags.iter().any(|flag| starts.iter().any(|start| flag.starts_with(start)));
+        let undone = [(has(&["-flto"]), "-fno-lto"), (has(&["-fPIE", "-fpie", "-fno-pi", "-fno-PI"]), "-fPIC")];
+        flags.extend(undone.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_owned()));
         flags
     }
 
@@ -150,50 +173,4 @@ impl Nvcc {
         }
         args.into_iter().map(String::from).collect()
     }
-}
-
-/// Those of the architectures that this kind of output can hold.
-fn held_by(output: Output, mut architectures: Vec<Arch>) -> Result<Vec<Arch>> {
-    match output {
-        Output::Ptx => architectures = Vec::from_iter(architectures.iter().map(Arch::as_ptx).min()),
-        Output::Cubin => architectures.retain(|arch| !arch.is_ptx),
-        Output::Library | Output::Fatbin => {}
-    }
-    if architectures.is_empty() {
-        let what = "cubins were asked for, but the architecture list has only PTX";
-        return Err(Finding::fault(Code::Architecture, what).fix("list one such as 9.0"));
-    }
-    Ok(architectures)
-}
-
-/// New values for the variables that hold a `-ccbin`, which is on our own command line already.
-fn flag_variables_without_ccbin(env: &Variables) -> Vec<(OsString, OsString)> {
-    let mut variables = Vec::new();
-    for name in host::FLAG_VARIABLES {
-        if let (Some(_), rest) = host::split_ccbin(&host::flags_in(env, name)) {
-            let quote = |flag: String| if flag.contains(' ') { format!("\"{flag}\"") } else { flag };
-            variables.push((name.into(), rest.into_iter().map(quote).collect::<Vec<_>>().join(" ").into()));
-        }
-    }
-    variables
-}
-
-/// `cc` has no supported way to be handed an nvcc, so this replaces its defaults with our own arguments.
-pub(crate) fn cc_build(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
-    check::libtorch::supported_target(&context.machine.target)?;
-    let spec = Spec::default();
-    let nvcc = Nvcc::new(context, &spec, toolkit.clone())?;
-    let mut build = cc::Build::new();
-    build.compiler(&nvcc.compiler.program).cuda(true).cudart("none");
-    build.no_default_flags(true).inherit_rustflags(false).warnings(false);
-    // cc adds CXXFLAGS as they stand.
-    build.flag("-forward-unknown-to-host-compiler");
-    let mut options = Options::new(&context.env, &context.machine, &spec, None)?;
-    options.add_installed(&context.machine, &toolkit.include_dirs);
-    build.flags(nvcc.arguments(&options)?);
-    build.flags(nvcc.architectures.iter().map(Arch::gencode));
-    for (name, value) in &nvcc.compiler.env {
-        build.env(name, value);
-    }
-    Ok(build)
 }

@@ -26,7 +26,7 @@ impl Carrier {
         for (index, library) in inputs.kept_libraries().enumerate() {
             let recorded = stub_name(library, inputs.deployment.is_pinned())?;
             if let Some((name, symbol)) = recorded.zip(library.anchor_symbol()) {
-                made.push((dir.join(format!("stub-{index}.so")), elf_objects::stub(cpu, flags, &name, symbol)));
+                made.push((dir.join(format!("stub-{index}.so")), elf_objects::stub(cpu, flags, &name, &[symbol])));
             }
             // One without a SONAME would be recorded by this path, and one that borrows has nothing to give.
             if library.own_name.is_some() && !matches!(library.anchor, Some(Anchor::Borrowed(_))) {

@@ -1,7 +1,7 @@
 //! A build script that takes its calls from the command line: `script-driver ACTION[+ACTION...] [method=value ...]`.
 //! The tests run it with a made-up environment, which is much quicker than a cargo build for each case.
 
-use cuda_link::{Config, Error, Kernels, Libtorch, Output, Toolkit};
+use cuda_link::{Config, Cudart, Error, Kernels, Libtorch, Output, Toolkit};
 
 fn main() -> Result<(), Error> {
     let mut arguments = std::env::args().skip(1);
@@ -17,9 +17,16 @@ fn main() -> Result<(), Error> {
             "gpu" => _ = config.gpu(on),
             "keep" => _ = config.keep(value),
             "cuda_lib" => _ = config.cuda_lib(value),
+            "cuda_lib_static" => _ = config.cuda_lib_static(value),
             "pin" => _ = config.pin(on),
             "file" => _ = kernels.file(value),
             "glob" => _ = kernels.glob(value),
+            "exclude" => _ = kernels.exclude(value),
+            "customize" => customize(&mut kernels, value),
+            "require_arch" => _ = kernels.require_arch(on),
+            "per_thread_stream" => _ = kernels.per_thread_stream(on),
+            "shared_cudart" => _ = kernels.cudart(if on { Cudart::Shared } else { Cudart::Static }),
+            "jobs" => _ = kernels.jobs(value.parse().expect("a number")),
             "include" => _ = kernels.include(value),
             "define" => _ = kernels.define("VALUE", value),
             "std" => _ = kernels.std(value),
@@ -50,6 +57,13 @@ fn main() -> Result<(), Error> {
             "try_compile" => {
                 println!("outcome: {:?}", kernels.try_compile(&name).map(drop).map_err(|error| error.code()))
             }
+            "architectures" => {
+                for arch in kernels.architectures()? {
+                    println!("architecture: {arch} {} {}", arch.number(), arch.is_ptx());
+                }
+            }
+            "supported" => Toolkit::find()?.architectures()?.iter().for_each(|arch| println!("supported: {arch}")),
+            "library_version" => println!("version: {}", Toolkit::find()?.library_version(&name)?),
             "libtorch" => {
                 let found = Libtorch::find()?;
                 println!(
@@ -78,4 +92,22 @@ fn main() -> Result<(), Error> {
         println!("{}", std::fs::read_to_string(file).unwrap());
     }
     Ok(())
+}
+
+/// `PATTERN method=value ...`
+fn customize(kernels: &mut Kernels, words: &str) {
+    let mut words = words.split(' ');
+    kernels.customize(words.next().expect("a pattern"), |file| {
+        for (method, value) in words.map(|word| word.split_once('=').expect("a value")) {
+            match method {
+                "arch" => file.arch(value),
+                "define" => file.define("VALUE", value),
+                "include" => file.include(value),
+                "std" => file.std(value),
+                "flag" => file.flag(value),
+                "host_flag" => file.host_flag(value),
+                _ => panic!("there is no method called {method}"),
+            };
+        }
+    });
 }

@@ -52,10 +52,6 @@ impl Pool {
         Pool { limit: limit.max(1), timeout, running: 0, helper, tokens: Vec::new(), requested: 0, sender, events }
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.running == 0
-    }
-
     pub fn has_room(&self) -> bool {
         self.running < self.limit && (self.helper.is_none() || self.running <= self.tokens.len())
     }

@@ -1,0 +1,31 @@
+//! One GPU architecture, as callers see it.
+
+use std::fmt;
+
+use crate::kernels::toolchain::architecture::GpuCode;
+
+/// One kind of code for a GPU. It is displayed as `sm_90a` for machine code, `compute_90` for PTX, or `gfx90a`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Architecture(GpuCode);
+
+impl Architecture {
+    pub(super) fn list(all: Vec<GpuCode>) -> Vec<Architecture> {
+        all.into_iter().map(Architecture).collect()
+    }
+
+    /// The compute capability: 86 for `sm_86`, and 90 for `sm_90a`. An AMD GPU has none, and gives 0.
+    pub fn number(&self) -> u32 {
+        self.0.number()
+    }
+
+    /// Whether this is PTX, which the driver compiles for this GPU or a later one.
+    pub fn is_ptx(&self) -> bool {
+        self.0.is_ptx()
+    }
+}
+
+impl fmt::Display for Architecture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.name())
+    }
+}

@@ -1,0 +1,15 @@
+//! Decides when a compile may start, by cargo's job tokens and by memory, and shows how far the work has come.
+
+mod budget;
+mod estimates;
+mod limits;
+pub(crate) mod memory;
+mod pool;
+mod progress;
+mod scheduler;
+mod terminal;
+
+pub(super) use estimates::Estimates;
+pub(super) use limits::Limits;
+pub(super) use progress::Progress;
+pub(super) use scheduler::{Demand, Scheduler};

@@ -1,0 +1,32 @@
+//! A `cc::Build` that compiles as we would.
+
+use super::architecture::GpuCode;
+use super::choice::Toolchain;
+use super::nvcc::Nvcc;
+use super::raw_flags::{self, Inherited};
+use crate::base::Result;
+use crate::check;
+use crate::context::Context;
+use crate::discover::Toolkit;
+use crate::kernels::spec::Spec;
+
+/// `cc` has no supported way to be handed an nvcc, so this replaces its defaults with our own arguments.
+pub(crate) fn new(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
+    check::libtorch::supported_target(&context.machine.target)?;
+    let spec = raw_flags::settle(&Spec::default(), &Inherited::read(&context.env))?;
+    let toolchain = Toolchain::Nvcc(Nvcc::new(context, toolkit.clone(), &[])?.into());
+    let options = toolchain.options(context, &spec, &spec.common, None)?;
+    let mut build = cc::Build::new();
+    build.compiler(&toolchain.compiler().program).cuda(true).cudart("none");
+    build.no_default_flags(true).inherit_rustflags(false).warnings(false);
+    // cc adds CXXFLAGS as they stand.
+    build.flag("-forward-unknown-to-host-compiler");
+    if let Toolchain::Nvcc(nvcc) = &toolchain {
+        build.flags(nvcc.arguments(&options)?);
+    }
+    build.flags(options.architectures.list.iter().map(GpuCode::flag));
+    for (name, value) in &toolchain.compiler().env {
+        build.env(name, value);
+    }
+    Ok(build)
+}
