@@ -1,22 +1,15 @@
 //! The shared cache on candle-kernels, for sm_80, through cargo. Every figure is the build script's.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use crate::support::installs::{WHEEL, cache};
 use crate::support::sccache::{Redis, Sccache};
 use crate::support::*;
 
-/// The same files and flags as the crate's own script.
-const OUR_SCRIPT: &str = r#"fn script() -> Result<(), cuda_link::Error> {
-    let mut ptx = cuda_link::Kernels::new();
-    ptx.std("c++17").flag("--expt-relaxed-constexpr").flag("-O3");
-    let mut library = ptx.clone();
-    let names = "affine binary cast conv fill indexing quantized reduce sort ternary unary";
-    ptx.files(names.split(' ').map(|name| format!("src/{name}.cu"))).output(cuda_link::Output::Ptx).try_compile("ptx")?;
-    library.files(["moe/moe_gguf", "moe/moe_wmma", "moe/moe_wmma_gguf", "mmvq_gguf"].map(|name| format!("src/{name}.cu")));
-    library.glob("src/mmq_gguf/*.cu").try_compile("moe").map(drop)
-}"#;
+static SOURCE: LazyLock<PathBuf> = LazyLock::new(|| published::source("candle-kernels", "0.11.1"));
 
 /// Runs the script again as a child, and notes the seconds and the CPU seconds that it took.
 const STOPWATCH: &str = r#"
@@ -35,26 +28,25 @@ struct Cost {
     compiles: usize,
 }
 
-fn published() -> PathBuf {
-    let manifest = format!("{REPOSITORY}/benches/peers/Cargo.toml");
-    let listing =
-        Run::new(env!("CARGO")).args(["metadata", "--format-version=1", "--locked", "--manifest-path", &manifest]);
-    let listing: serde_json::Value = serde_json::from_str(&listing.ok().stdout).unwrap();
-    let package = listing["packages"].as_array().unwrap().iter().find(|own| own["name"] == "candle-kernels").unwrap();
-    Path::new(package["manifest_path"].as_str().unwrap()).with_file_name("")
+fn checkout(parent: &Path, name: &str, build_dependency: &str, script: &str) -> Project {
+    let tables = format!("[features]\ncutile = []\n[build-dependencies]\n{build_dependency}");
+    let script = script.replace("fn main()", "fn script()") + STOPWATCH;
+    published::copy(&SOURCE, parent, name, &tables, &script).in_target(cache().join("target-peers"))
 }
 
-fn checkout(parent: &Path, name: &str, build_dependency: &str, script: &str) -> Project {
-    let project =
-        Project::new(parent, name, &format!("[features]\ncutile = []\n[build-dependencies]\n{build_dependency}"));
-    Run::new("cp").arg("-r").arg(published().join("src")).arg(&project.dir).ok();
-    project.file("Cargo.toml", &read(project.dir.join("Cargo.toml")).replace("2024", "2021"));
-    project.file("build.rs", &format!("{script}{STOPWATCH}"));
-    project.in_target(cache().join("target-peers"))
+fn ours(parent: &Path, name: &str) -> Project {
+    let dependency = format!("cuda-link = {{ path = {REPOSITORY:?} }}");
+    checkout(parent, name, &dependency, &published::our_script("candle-kernels"))
+}
+
+/// The crate with its own script, in a target folder of its own, so that it can build beside ours.
+fn theirs(parent: &Path, name: &str) -> Project {
+    let project = checkout(parent, name, "cudaforge = \"=0.1.6\"", &read(SOURCE.join("build.rs")));
+    project.in_target(cache().join("target-cudaforge"))
 }
 
 fn cost(project: &Project, words: &[&str], variables: &[(&str, String)]) -> Cost {
-    let (toolkit, costs) = (WHEEL.site.join("nvidia/cu13"), project.dir.with_file_name("costs"));
+    let (toolkit, costs) = (WHEEL.site.join("nvidia/cu13"), project.dir.with_extension("costs"));
     let _ = fs::remove_file(&costs);
     let cores = std::thread::available_parallelism().unwrap().to_string();
     let run = project.cargo(words).env("COSTS", &costs).env("CUDA_LINK_DEBUG", "1").env("CUDAFORGE_THREADS", cores);
@@ -64,25 +56,49 @@ fn cost(project: &Project, words: &[&str], variables: &[(&str, String)]) -> Cost
     Cost { seconds: figures[0], cpu: figures[1] + figures[2], compiles: outcome.stderr.matches("\"-o\"").count() }
 }
 
-fn ours(parent: &Path, name: &str) -> Project {
-    checkout(parent, name, &format!("cuda-link = {{ path = {REPOSITORY:?} }}"), OUR_SCRIPT)
+/// The machine's speed drifts by more than the two differ, so they are made to share the same minutes.
+fn race(ours: &Project, theirs: &Project, variables: &[(&str, String)]) {
+    // Their dependencies are built first, so that the two scripts start together.
+    for project in [ours, theirs] {
+        let script = read(project.dir.join("build.rs"));
+        project.file("build.rs", "fn main() {}").build().outcome();
+        project.file("build.rs", &script);
+    }
+    let (own, peer) = std::thread::scope(|scope| {
+        let peer = scope.spawn(|| cost(theirs, &["build"], &[]));
+        (cost(ours, &["build"], variables).cpu, peer.join().unwrap().cpu)
+    });
+    println!("Cold, both at once: {own:.0} s of CPU against cudaforge's {peer:.0} s, or {:.1}%\n", 100.0 * own / peer);
+}
+
+/// The names of the PTX entries, and of the symbols that the library exports.
+fn interface(project: &Project) -> BTreeSet<String> {
+    let found = |pattern: &str| {
+        let out_dir = format!("{}/debug/build/{}-*/out", project.target_dir.display(), project.name);
+        glob::glob(&format!("{out_dir}/**/{pattern}")).unwrap().flatten()
+    };
+    let ptx = String::from_iter(found("*.ptx").map(read));
+    let symbols = Run::new("nm").args(["-gj", "--defined-only"]).args(found("libmoe.a")).ok().stdout;
+    ptx.lines().filter(|line| line.contains(".entry ")).chain(symbols.lines()).map(String::from).collect()
 }
 
 pub fn local() {
     let dir = dir();
     let shared = [("CUDA_LINK_CACHE", text(dir.join("cache")))];
-    let own_script = read(published().join("build.rs")).replace("fn main()", "fn script()");
-    let first = ours(&dir, "first");
-    let cold = cost(&first, &["build"], &shared);
-    let peer = cost(&checkout(&dir, "peer", "cudaforge = \"=0.1.6\"", &own_script), &["build"], &[]);
+    let (first, rival) = (ours(&dir, "first"), theirs(&dir, "rival"));
+    race(&first, &rival, &shared);
+    let [own, published] = [&first, &rival].map(interface);
+    assert_eq!(Vec::from_iter(own.symmetric_difference(&published)), [""; 0]);
+    let entries = own.iter().filter(|name| name.contains(".entry ")).count();
+    println!("Both have the same {entries} PTX entries and {} symbols.\n", own.len() - entries);
+
+    let peer = cost(&theirs(&dir, "peer"), &["build"], &[]);
     println!("| | Time | CPU | Compiles | Against cudaforge |\n|---|---|---|---|---|");
     println!("| cudaforge, cold | {:.0} s | {:.0} s | | |", peer.seconds, peer.cpu);
+    let Cost { seconds, cpu, compiles } = cost(&ours(&dir, "quick"), &["build"], &[("CUDA_LINK_QUICK", "1".into())]);
     println!(
-        "| Cold | {:.0} s | {:.0} s | {} | {:.0}% of its CPU |",
-        cold.seconds,
-        cold.cpu,
-        cold.compiles,
-        100.0 * cold.cpu / peer.cpu
+        "| Cold and quick | {seconds:.0} s | {cpu:.0} s | {compiles} | {:.1} times faster |",
+        peer.seconds / seconds
     );
     let row = |label: &str, project: &Project, words: &[&str]| {
         let Cost { seconds, cpu, compiles } = cost(project, words, &shared);

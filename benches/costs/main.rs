@@ -32,10 +32,11 @@ fn cpu_seconds(outcome: &support::Outcome) -> f64 {
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("configure", configure::script),
         ("doctor", configure::doctor),
         ("kernels", kernels::run),
+        ("scheduler", kernels::scheduler),
         ("candle", candle::local),
         ("sccache", candle::through_sccache),
         ("entries", entries::run),

@@ -19,6 +19,10 @@ use crate::package::cargo_layout::is_profile_dir;
 
 /// The raw flags that clang takes too, and that change how a source reads.
 const SHARED_OPTIONS: [&str; 5] = ["-I", "-D", "-U", "-isystem", "-include"];
+/// clang's own CUDA prelude includes these, but cuRAND is installed apart, and CUDA 13 has dropped the other.
+const OPTIONAL_HEADERS: [&str; 2] = ["curand_mtgp32_kernel.h", "texture_fetch_functions.h"];
+/// The folder of empty files that stand in for those.
+const FALLBACKS: &str = "fallbacks";
 
 /// A failure costs only the editor's help.
 pub(super) fn describe(context: &Context, toolchain: &Toolchain, groups: &Groups, name: &str) {
@@ -26,25 +30,26 @@ pub(super) fn describe(context: &Context, toolchain: &Toolchain, groups: &Groups
     let Some(profile) = machine.out_dir().ok().and_then(|dir| dir.ancestors().find(|dir| is_profile_dir(dir))) else {
         return;
     };
+    let dir = profile.with_file_name("cuda-link");
     let command = |(source, group): &(PathBuf, usize)| {
         let (file, directory) = (source.to_string_lossy(), machine.package_dir.to_string_lossy());
-        json!({ "directory": directory, "file": file, "arguments": arguments(toolchain, &groups.options[*group], source) })
+        let arguments = arguments(toolchain, &groups.options[*group], source, &dir.join(FALLBACKS));
+        json!({ "directory": directory, "file": file, "arguments": arguments })
     };
     let commands: Vec<Value> = groups.sources.iter().map(command).collect();
-    let dir = profile.with_file_name("cuda-link");
     let own = format!("{}.{name}.{}.json", env.cargo("CARGO_PKG_NAME"), groups.union.output.name());
     if let Err(error) = update(&dir, &own, commands) {
         journal.note(format!("kernels: no compile_commands.json in {}: {error}", dir.display()));
     }
 }
 
-fn arguments(toolchain: &Toolchain, options: &Options, source: &Path) -> Vec<String> {
+fn arguments(toolchain: &Toolchain, options: &Options, source: &Path, fallbacks: &Path) -> Vec<String> {
     let root = toolchain.root().display();
     let mut args = vec!["clang++".to_owned(), standard_flag(options.standard.as_deref().unwrap_or("17"))];
     let mut fixed = match toolchain {
         _ if !sources::is_device_code(source) => Vec::new(),
         Toolchain::Nvcc(_) => {
-            args.push(format!("--cuda-path={root}"));
+            args.extend([format!("--cuda-path={root}"), format!("-idirafter{}", fallbacks.display())]);
             vec!["-xcuda", "--cuda-host-only", "-nocudalib", "--no-cuda-version-check", "-Wno-unknown-cuda-version"]
         }
         Toolchain::Hipcc(_) => {
@@ -79,6 +84,9 @@ fn update(dir: &Path, own: &str, commands: Vec<Value>) -> io::Result<()> {
         return Ok(());
     }
     files::write(&parts.join(own), &own_text)?;
+    for name in OPTIONAL_HEADERS {
+        files::write(&dir.join(FALLBACKS).join(name), b"")?;
+    }
     // Packages build at the same time.
     let lock = File::create(dir.join("lock"))?;
     let _ = lock.lock();

@@ -69,8 +69,23 @@ pub(super) fn find(context: &Context, toolkit: &Toolkit, name: &str, is_asked: b
     let role = if is_asked { "" } else { ", which another static library needs," };
     Err(Finding::fault(Code::MissingLibrary, format!("{file}{role} is not in {}", toolkit.summary()))
         .why(format!("it was sought in {}", text::join_paths(&dirs)))
-        .fix("install it: NVIDIA's installers and conda's `*-static` packages have the archives, and most wheels do not. \
-              Or link the shared library, with `cuda_lib`"))
+        .fix(format!(
+            "install it: NVIDIA's installers and conda's `{}` have it, and most wheels do not. \
+             Or link the shared library, with `cuda_lib`",
+            conda_package(name)
+        )))
+}
+
+fn conda_package(name: &str) -> String {
+    match name {
+        "nvptxcompiler" => "cuda-nvcc".to_owned(),
+        "cudart" | "cudadevrt" => "cuda-cudart-static".to_owned(),
+        "culibos" => "cuda-cudart-static` or `cuda-culibos-static".to_owned(),
+        "nvrtc" | "nvrtc-builtins" => "cuda-nvrtc-static".to_owned(),
+        "cupti" => "cuda-cupti-static".to_owned(),
+        _ if name.starts_with("npp") => "libnpp-static".to_owned(),
+        _ => format!("lib{}-static", name.trim_end_matches("Lt").to_lowercase()),
+    }
 }
 
 /// Names one archive, which the final link takes in.

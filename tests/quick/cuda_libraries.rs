@@ -29,7 +29,7 @@ fn a_missing_form_is_named() {
     let bench = with_archives(&["cublas_static"]);
     let refused = |word| bench.script.run(&["configure", word]).fails();
     refused("cuda_lib_static=cublas").has("libcublasLt_static.a, which another static library needs, is not in");
-    refused("cuda_lib_static=curand").has("libcurand_static.a is not in").has("`*-static`");
+    refused("cuda_lib_static=curand").has("libcurand_static.a is not in").has("`libcurand-static`");
     refused("cuda_lib=cublas").has("cuda_lib_static(\"cublas\")");
     refused("cuda_lib_static=cudnn").has("cuda_lib(\"cudnn\")");
 }

@@ -76,8 +76,15 @@ fn mistralrs_paged_attn() {
 #[test]
 fn cudarc() {
     let dir = dir();
-    let features =
-        ["std", "nvrtc", "dynamic-linking", "cudnn-version-from-build-system", "nccl-version-from-build-system"];
+    let features = [
+        "std",
+        "driver",
+        "nvrtc",
+        "cublas",
+        "dynamic-linking",
+        "cudnn-version-from-build-system",
+        "nccl-version-from-build-system",
+    ];
     let declared: String = features.iter().map(|name| format!("{name} = []\n")).collect();
     let tables = format!("[lints.rust]\nwarnings = \"allow\"\n[features]\ndefault = {features:?}\n{declared}");
     let library = port(&dir, "cudarc", "0.19.10", &tables, &[]);
