@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{cuda_libraries, runtime};
+use super::{constructors, cuda_libraries, runtime};
 use crate::base::{Code, Finding, Os, Result, files, text};
 use crate::binary::names::link_name;
 use crate::context::Context;
@@ -105,6 +105,10 @@ pub(super) fn plan(context: &Context, system: &System, archives: &[PathBuf]) -> 
             // bfd looks back to no archive, and a later call may bring kernels that need this one.
             plan.linker_args(cargo_layout::has_bare_linker(&context.env), &[path_text(archive)?]);
         }
+    }
+    let is_runtime = |archive: &PathBuf| ["cudart_static", "cudadevrt", "culibos"].contains(&&*link_name(archive));
+    if system.target.os == Os::Linux && !archives.iter().all(is_runtime) {
+        plan.append(constructors::plan(context)?);
     }
     if !archives.is_empty() {
         runtime::link_cxx(&context.env, system.target.os, &mut plan);

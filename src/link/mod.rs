@@ -3,6 +3,7 @@
 mod anchors;
 pub(crate) mod archives;
 mod configure;
+mod constructors;
 pub(crate) mod cuda_libraries;
 pub(crate) mod deployment;
 pub(crate) mod driver_stub;

@@ -50,8 +50,8 @@ fn static_libraries_link_with_their_needs_and_run() {
         }"#;
     let script = r#"cuda_link::Config::new().cuda_lib_static("nvrtc").cuda_lib_static("curand").configure();"#;
     let app = real_project(&dir, "library", "").script(script).library(code).dependent();
-    for linker in ["lld", "bfd"] {
-        app.link_with(linker).env("CUDA_HOME", &toolkit).ok().lacks("warning");
+    for linker in ["lld", "bfd", "gold", "mold"] {
+        app.link_with(linker).env("CUDA_HOME", &toolkit).ok().lacks("cuda-link: ");
         dynamic_section(&app.program()).lacks("libcu").lacks("nvrtc");
         start(&app.program()).has("0 0\n");
     }
@@ -102,4 +102,22 @@ fn a_long_compile_shows_its_progress_on_a_terminal_and_nowhere_else() {
     let [.., compiling, shown, finished] = lines[..] else { panic!("{screen}") };
     assert!(compiling.starts_with("Compiling") && finished.starts_with("Finished"), "{screen}");
     assert!(shown.starts_with(&progress) && shown.ends_with(" s left"), "{screen}");
+}
+
+#[test]
+fn old_constructors_run_once_and_in_order_under_every_linker() {
+    let dir = dir();
+    let toolkit = fixtures::toolkit(dir.join("cuda"), "13.2");
+    let code = "static int trail;\nstatic void one(void) { trail = 10 * trail + 1; }\nstatic void two(void) { trail = 10 * trail + 2; }\n\
+        __attribute__((used, section(\".ctors\"), aligned(8))) static void (*list[])(void) = {two, one};\nint seen(void) { return trail; }";
+    Run::new("cc").args(["-fPIC", "-c"]).arg(write(dir.join("old.c"), code)).cwd(&dir).ok();
+    Run::new("ar").arg("rcs").arg(toolkit.join("lib64/libold_static.a")).arg(dir.join("old.o")).ok();
+    let script = r#"cuda_link::Config::new().cuda_lib_static("old").configure();"#;
+    let report = "unsafe extern \"C\" { safe fn seen() -> i32; }\npub fn report() -> i32 { seen() }";
+    // Both the library and the program ask for it.
+    let app = real_project(&dir, "library", "").script(script).library(report).dependent().script(script);
+    for linker in ["lld", "bfd", "gold", "mold"] {
+        app.link_with(linker).env("CUDA_HOME", &toolkit).ok().lacks("cuda-link: ");
+        assert_eq!(start(&app.program()).stdout, "12\n", "{linker}");
+    }
 }

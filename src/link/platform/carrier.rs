@@ -55,7 +55,7 @@ fn stub_name(library: &Library, is_pinned: bool) -> Result<Option<String>> {
 }
 
 /// A folder of linker scripts, each of which answers to `-l` and a library's plain name.
-pub(super) struct Scripts {
+pub(crate) struct Scripts {
     pub dir: PathBuf,
     files: Vec<(PathBuf, Vec<u8>)>,
 }

@@ -6,6 +6,7 @@ mod elf;
 mod inputs;
 mod msvc;
 
+pub(super) use carrier::Scripts;
 pub(crate) use inputs::{Anchor, Inputs, Library, Role};
 
 use crate::base::{Os, Result, Target};

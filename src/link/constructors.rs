@@ -1,0 +1,59 @@
+//! Makes the constructors of NVIDIA's older archives run. NVRTC, nvJitLink and the PTX compiler list theirs in `.ctors`.
+//! bfd, gold and mold move those to `.init_array`. lld does not, and the library then links but does not work.
+//!
+//! lld puts the `.ctors` of a `crtbegin.o` first and those of a `crtend.o` last, so two such objects can walk the list.
+//! The other linkers leave nothing between them.
+
+use std::path::Path;
+
+use super::platform::Scripts;
+use crate::base::{Code, Finding, Result, digest, files, process};
+use crate::context::Context;
+use crate::plan::Plan;
+
+/// Several crates may each bring a copy, so what they share is weak.
+const BEGIN: &str = r#"
+typedef void (*step)(void);
+__attribute__((used, section(".ctors"), aligned(sizeof(step)))) static step first[1] = {0};
+__attribute__((visibility("hidden"))) extern step cuda_link_last_ctor[];
+__attribute__((weak, visibility("hidden"))) int cuda_link_ran_ctors;
+__attribute__((constructor)) static void run(void) {
+    step *volatile start = first, *volatile at = cuda_link_last_ctor;
+    if (cuda_link_ran_ctors++) return;
+    while (--at > start)
+        if (*at) (*at)();
+}
+"#;
+const END: &str = r#"
+typedef void (*step)(void);
+__attribute__((used, weak, visibility("hidden"), section(".ctors"), aligned(sizeof(step)))) step cuda_link_last_ctor[1] = {0};
+"#;
+
+pub(super) fn plan(context: &Context) -> Result<Plan> {
+    let dir = context.machine.work_dir()?.join("constructors");
+    let (begin, end) = (dir.join("crtbegin.o"), dir.join("crtend.o"));
+    compile(context, BEGIN, &begin)?;
+    compile(context, END, &end)?;
+    // A linker script reaches dependents, and keeps the objects' names.
+    let name = format!("cuda_link_ctors_{}", digest::short(&dir));
+    let mut scripts = Scripts::new(dir);
+    scripts.add(&name, &[&begin, &end])?;
+    let mut plan = scripts.into_plan();
+    plan.library(format!("dylib={name}"));
+    Ok(plan)
+}
+
+fn compile(context: &Context, code: &str, object: &Path) -> Result<()> {
+    let (source, timeout) = (object.with_extension("c"), context.tools.probe_timeout());
+    files::write(&source, code.as_bytes()).map_err(|error| Finding::unwritable(&source, &error))?;
+    let mut build = cc::Build::new();
+    build.pic(true).opt_level(0).debug(false).warnings(false).cargo_metadata(false).cargo_warnings(false);
+    let compiled = process::within(timeout, move || build.try_get_compiler()).and_then(|compiler| {
+        process::run_ok(compiler.to_command().args(["-fno-lto", "-c"]).arg(&source).arg("-o").arg(object), timeout)
+    });
+    compiled.map(drop).map_err(|error| {
+        Finding::fault(Code::HostCompiler, "the start-up code for static CUDA libraries could not be compiled")
+            .why(error.to_string())
+            .fix("install gcc, or set CC to a C compiler for the target")
+    })
+}
