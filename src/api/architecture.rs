@@ -13,7 +13,8 @@ impl Architecture {
         all.into_iter().map(Architecture).collect()
     }
 
-    /// The compute capability: 86 for `sm_86`, and 90 for `sm_90a`. An AMD GPU has none, and gives 0.
+    /// The compute capability that the code is compiled as, a tenth of `__CUDA_ARCH__`: 86 for `sm_86`, 90 for `sm_90a`,
+    /// and 80 for `8.6(8.0)`. An AMD GPU has none, and gives 0.
     pub fn number(&self) -> u32 {
         self.0.number()
     }

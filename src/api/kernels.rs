@@ -155,7 +155,7 @@ impl Kernels {
     /// Gives each host thread a default stream of its own, as cudaforge and bindgen_cuda do.
     /// Without this, a launch that names no stream goes to the one that all threads share.
     pub fn per_thread_stream(&mut self, per_thread: bool) -> &mut Kernels {
-        self.spec.per_thread_stream = per_thread;
+        self.spec.common.per_thread_stream = Some(per_thread);
         self
     }
 

@@ -14,7 +14,7 @@ use crate::base::{Faults, Finding, Result, files};
 use crate::context::Context;
 use crate::plan::console;
 
-/// How often, and for how long, to ask whether another build has finished. It may have been suspended.
+/// How often, and for how long, to ask whether another build has finished a file. It may have been suspended.
 const POLL: Duration = Duration::from_millis(100);
 const WAIT_FOR_OTHERS: Duration = Duration::from_secs(1800);
 /// How often a file is compiled while its inputs keep changing.
@@ -108,7 +108,7 @@ struct Batch<'a> {
 impl<'a> Batch<'a> {
     /// After a fault nothing more is started.
     fn run(mut self) -> Vec<Finding> {
-        let mut last_progress = Instant::now();
+        let (mut last_progress, mut has_waited) = (Instant::now(), false);
         loop {
             let may_wait = last_progress.elapsed() < self.context.tools.timeout(WAIT_FOR_OTHERS);
             while let Some(job) = self.next_job(may_wait) {
@@ -116,6 +116,9 @@ impl<'a> Batch<'a> {
             }
             if self.running.is_empty() && (self.queue.is_empty() || !self.faults.is_empty()) {
                 return self.faults;
+            }
+            if self.running.is_empty() && !std::mem::replace(&mut has_waited, true) {
+                console::say("waiting for another build, which has the memory or is compiling the same file");
             }
             if self.progress.is_due() {
                 self.progress.show(self.running.len(), self.time_left());
@@ -152,7 +155,7 @@ impl<'a> Batch<'a> {
             let index = *self.queue.front().filter(|_| self.faults.is_empty())?;
             let demand =
                 if self.killed.contains(&index) { Demand::Alone } else { Demand::Bytes(self.estimates.memory(index)) };
-            let threads = self.scheduler.admit(index, demand, may_wait)?;
+            let threads = self.scheduler.admit(index, demand)?;
             self.queue.pop_front();
             match self.cache.begin(&self.work[index].1, may_wait) {
                 Begun::Compile(attempt) => {

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::sources;
-use super::spec::Spec;
+use super::spec::{Output, Spec};
 use super::toolchain::{Options, Toolchain};
-use crate::base::Result;
+use crate::base::{Code, Finding, Result};
 use crate::context::Context;
 use crate::discover::Libtorch;
 
@@ -40,6 +40,13 @@ impl Groups {
             }
             sources.push((path.clone(), group));
         }
-        Ok(Groups { union: Options::union(&options), options, sources })
+        let union = Options::union(&options);
+        let has_other_list = |own: &Rc<Options>| own.architectures.list != union.architectures.list;
+        if spec.separate && spec.output == Output::Library && options.iter().any(has_other_list) {
+            return Err(Finding::fault(Code::Architecture, "Kernels::customize gives some files other architectures")
+                .why("with separate compilation, all files are linked for each of them")
+                .fix("give those files a compile() of their own"));
+        }
+        Ok(Groups { union, options, sources })
     }
 }

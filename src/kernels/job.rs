@@ -197,8 +197,12 @@ impl<'a> Job<'a> {
             cache.lacks_header(&self.attempt, &output.text());
         }
         let is_killed = failed.is_some_and(Compiler::ran_out_of_memory);
-        // Under sccache the work is done in its server.
-        let peak = outcome.as_ref().ok().and_then(|own| own.peak).filter(|_| shop.courier.is_none());
+        // A compiler cache may have had the result, or have done the work in its server.
+        let peak = outcome
+            .as_ref()
+            .ok()
+            .and_then(|own| own.peak)
+            .filter(|_| self.unit.launcher.is_none() || !shop.launcher_works);
         let said = match shop.compiler.judge(&self.unit.source, &self.unit.options, outcome) {
             Err(fault) if is_killed => return Ok(Step::Killed(fault, peak)),
             judged => judged?,

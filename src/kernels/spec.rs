@@ -53,6 +53,7 @@ pub(crate) struct FileSpec {
     pub includes: Vec<PathBuf>,
     pub defines: Vec<String>,
     pub standard: Option<String>,
+    pub per_thread_stream: Option<bool>,
     pub flags: Vec<String>,
     pub host_flags: Vec<String>,
     /// Lists, each under the name of the method that gave it.
@@ -79,6 +80,7 @@ impl FileSpec {
         self.flags.extend_from_slice(&custom.flags);
         self.host_flags.extend_from_slice(&custom.host_flags);
         self.standard = custom.standard.clone().or(self.standard.take());
+        self.per_thread_stream = custom.per_thread_stream.or(self.per_thread_stream);
         if !custom.architectures.is_empty() {
             self.architectures.clone_from(&custom.architectures);
             self.inherited_architectures.clear();
@@ -101,11 +103,11 @@ pub(crate) struct Spec {
     pub cudart: Option<Cudart>,
     pub hip: Option<bool>,
     pub separate: bool,
-    pub per_thread_stream: bool,
     pub device_debug: bool,
     pub debug_info: bool,
-    /// The flags ask nvcc to keep its intermediate files, and do not say where.
-    pub keeps_intermediates: bool,
+    /// The flags ask nvcc to keep its intermediate files, and say where.
+    pub asks_to_keep: bool,
+    pub has_keep_folder: bool,
     pub output: Output,
     pub jobs: Option<usize>,
 }

@@ -142,7 +142,7 @@ impl Selector<'_> {
         }
     }
 
-    /// A program has one CUDA runtime. So where libtorch or the `shared` list brings that, the archives use it too.
+    /// Where libtorch or the `shared` list brings the shared CUDA runtime, the archives use it too.
     fn want_archives(&mut self, asked: &[&str], shared: &mut Vec<&str>) -> Result<()> {
         if asked.is_empty() {
             return Ok(());

@@ -2,18 +2,17 @@
 
 use crate::base::{Code, Faults, Finding};
 use crate::context::Skip;
-use crate::plan::{Directive, Plan};
+use crate::plan::Plan;
 
-/// No file has this name, so the linker's error explains itself.
+/// No file has this name, so the error explains itself.
 const NO_LIBRARY: &str = "CUDA_LINK_SKIP-is-set--unset-it-to-link-a-program";
 
 /// A program without its kernels or its backend must not pass for a working one, so it cannot be linked.
 pub(crate) fn plan(skip: Skip) -> Plan {
     let mut plan = Plan::default();
     if skip == Skip::ForLint {
-        // The first reaches dependents, and the second the package's programs that do not use its library.
-        plan.library(format!("dylib={NO_LIBRARY}"));
-        plan.directives.push(Directive::Arg(NO_LIBRARY.to_owned()));
+        // rustc fails on this as soon as it makes any library or program, but not while it only checks.
+        plan.library(format!("static={NO_LIBRARY}"));
     }
     plan.record.set("skipped", true);
     plan

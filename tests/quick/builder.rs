@@ -92,10 +92,15 @@ fn a_raw_flag_acts_as_its_method_does() {
         let commands = bench.commands();
         (directives, Vec::from_iter(commands.iter().map(|own| own.split(" -MF ").next().unwrap().to_owned())))
     };
+    write(bench.script.package.join("options.txt"), "-cudart shared\n");
     let plain = seen(&[]);
     for (raw, method) in [
         (&["flag=-arch=sm_90"][..], "arch=9.0+PTX"),
         (&["flag=-gencode", "flag=arch=compute_90a,code=sm_90a"], "arch=9.0a"),
+        (&["flag=-arch=sm_90a"], "arch=9.0a+PTX compute_90"),
+        (&["flag=-gencode=code=[sm_86,compute_80],arch=compute_80"], "arch=8.6(8.0)+PTX"),
+        (&["flag=-arch=compute_80", "flag=-code=sm_86", "flag=-MMD"], "arch=8.6(8.0)"),
+        (&["flag=-optf", "flag=options.txt"], "shared_cudart"),
         (&["flag=-cudart=shared"], "shared_cudart"),
         (&["flag=--default-stream", "flag=per-thread"], "per_thread_stream"),
         (&["flag=-std=c++20"], "std=c++20"),
@@ -107,6 +112,29 @@ fn a_raw_flag_acts_as_its_method_does() {
     bench.compile(&["flag=-ptx"]).fails().has("\"-ptx\" in Kernels::flag").has(".output(Output::Ptx)");
     bench.compile(&["flag=-cudart=both"]).fails().has("\"-cudart=both\" in Kernels::flag");
     bench.compile(&[]).env("NVCC_APPEND_FLAGS", "-dlink").fails().has("\"-dlink\" in NVCC_APPEND_FLAGS");
+}
+
+#[test]
+fn a_later_flag_wins_as_it_does_with_nvcc() {
+    let bench = with_files(&["k/old.cu"]);
+    let words = ["per_thread_stream", "flag=-std=c++17", "customize=old.cu flag=--default-stream=legacy"];
+    let variables = [("NVCC_PREPEND_FLAGS", "-default-stream legacy"), ("NVCC_APPEND_FLAGS", "-std=c++20")];
+    bench.compile(&words).envs(variables).ok();
+    let commands = bench.commands();
+    assert!(command_for(&commands, "k/a.cu").contains(" -std=c++20 --default-stream=per-thread "));
+    assert!(!command_for(&commands, "k/old.cu").contains("stream"));
+    bench.compile(&["customize=old.cu flag=-ccbin=c++"]).fails().has("it holds for all files");
+    bench.compile(&["separate", "customize=old.cu arch=9.0a"]).fails().has("a compile() of their own");
+}
+
+#[test]
+fn a_flag_s_architectures_do_not_replace_a_variable_s_in_silence() {
+    let bench = Bench::new("13.2");
+    let flag = "flag=-gencode=arch=compute_90,code=[sm_90,lto_90]";
+    let outcome = bench.compile(&[flag]).env("TORCH_CUDA_ARCH_LIST", "8.0").ok();
+    outcome.has("TORCH_CUDA_ARCH_LIST is \"8.0\", but Kernels::flag comes first; compiling for sm_90\n");
+    assert!(bench.commands()[0].contains(" -gencode=arch=compute_90,code=lto_90 "));
+    bench.compile(&[flag]).env("TORCH_CUDA_ARCH_LIST", "9.0").ok().lacks("warning=");
 }
 
 #[test]

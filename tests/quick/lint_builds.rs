@@ -20,6 +20,8 @@ fn clippy_passes_and_no_program_can_be_linked() {
     let app = library.dependent();
     let skipped = [("CUDA_LINK_SKIP", "1"), ("CUDA_COMPUTE_CAP", "86")];
     library.cargo(&["check"]).envs(skipped).ok().lacks("warning");
+    app.cargo(&["check"]).envs(skipped).ok().lacks("warning");
+    library.cargo(&["rustc", "--lib", "--crate-type=staticlib"]).envs(skipped).fails().has("CUDA_LINK_SKIP-is-set");
     app.build().envs(skipped).fails().has("CUDA_LINK_SKIP-is-set");
     library.cargo(&["test"]).envs(skipped).fails().has("CUDA_LINK_SKIP-is-set");
 }

@@ -43,6 +43,14 @@ fn unseen_files_run_alone_and_known_ones_fill_the_budget() {
 }
 
 #[test]
+fn one_light_file_does_not_vouch_for_the_others() {
+    let bench = hungry(&[100; 2], 150);
+    write(bench.script.package.join("k/api.cu"), format!("// 5 MB\n{}", "// The longest file goes first.\n".repeat(9)));
+    compile(&bench, "1GB").ok().lacks("out of memory");
+    assert_eq!(peak(&bench), 100);
+}
+
+#[test]
 fn a_file_s_peak_is_remembered_beyond_the_target_folder() {
     let bench = hungry(&[100; 2], 300);
     let build = || compile(&bench, "300MB").env("CUDA_LINK_CACHE", bench.script.dir.join("cache")).ok();
@@ -83,14 +91,32 @@ fn builds_that_run_at_once_share_the_budget() {
 }
 
 #[test]
-fn what_a_dead_build_reserved_holds_nothing_back() {
+fn a_long_build_lets_a_waiting_one_in() {
+    let (long, short) = (hungry(&[10; 12], 150), hungry(&[10], 150));
+    std::thread::scope(|scope| {
+        let long_run = compile(&long, "64GB").env("NUM_JOBS", "1");
+        let running = scope.spawn(|| long_run.ok());
+        while !long.cuda.join("totals").exists() && !running.is_finished() {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+        compile(&short, "1GB").env("TMPDIR", &*long.script.dir).ok();
+        assert!(read(long.cuda.join("totals")).lines().count() < 12);
+    });
+}
+
+#[test]
+fn what_a_dead_or_suspended_build_reserved_holds_nothing_back() {
     let bench = hungry(&[10], 150);
     compile(&bench, "1GB").ok();
     let folder = glob::glob(&format!("{}/cuda-link-memory-*", bench.script.dir.display())).unwrap().flatten().next();
-    let left_over = write(folder.unwrap().join("1000000000-1000000000-1-0"), "");
+    let [dead, suspended] =
+        [1, 2].map(|id| write(folder.as_ref().unwrap().join(format!("{0}-{0}-1-{id}-0", u64::MAX)), ""));
+    let held = std::fs::File::open(&suspended).unwrap();
+    held.lock().unwrap();
+    held.set_modified(std::time::UNIX_EPOCH).unwrap();
     edit(&bench, &[10], 1);
-    compile(&bench, "1GB").limit(30).ok();
-    assert!(!left_over.exists());
+    compile(&bench, "1GB").limit(30).ok().lacks("waiting");
+    assert!(!dead.exists() && suspended.exists());
 }
 
 #[test]

@@ -47,6 +47,7 @@ fn quick_gives_other_code() {
     let normal = ptx("0");
     assert_ne!(ptx("1"), normal);
     assert_eq!(ptx("0"), normal);
+    compile(&script, code, &["flag=-Xptxas=-O3"]).env("CUDA_LINK_QUICK", "1").ok().lacks("compiler-warning");
 }
 
 #[test]
@@ -60,7 +61,8 @@ fn raw_and_packagers_flags_leave_objects_that_link() {
         "call.cu",
         "extern __device__ int far();\n__global__ void k() { far(); }\nextern \"C\" int launch() { k<<<1, 1>>>(); return 7; }",
     );
-    app.build().envs(fixtures::activated(&WHEEL.venv)).env("CXXFLAGS", "-O2 -flto=auto -fno-pie").ok();
+    let packager = [("CXXFLAGS", "-O2 -flto=auto -fno-pie"), ("NVCC_APPEND_FLAGS", "-Xcompiler -O2,-flto")];
+    app.build().envs(fixtures::activated(&WHEEL.venv)).envs(packager).ok();
     start(&app.program()).has("7 sm_86 compute_86\n");
     dynamic_section(&app.program()).has("[libcudart.so.13]");
 }

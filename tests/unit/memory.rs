@@ -1,6 +1,8 @@
 //! How much memory a machine, or a container on it, can still give.
 
 use super::Root;
+use crate::kernels::schedule::board::Claim;
+use crate::kernels::schedule::budget::Situation;
 use crate::kernels::schedule::memory::available;
 
 fn on(files: &[(&str, &str)]) -> Option<u64> {
@@ -37,4 +39,17 @@ fn a_container_of_the_first_version_sees_only_its_top_group() {
         ("sys/fs/cgroup/memory/memory.usage_in_bytes", "1000\n"),
     ];
     assert_eq!(on(&files), Some(3000));
+}
+
+#[test]
+fn the_room_is_what_is_neither_reserved_nor_taken_by_others() {
+    let (old, new) = (Claim { bytes: 3, total: 20, since: 0 }, Claim { bytes: 3, total: 20, since: 60_000 });
+    let room = |stated, available, running: &[Claim]| {
+        Situation { stated, available, running: running.to_vec(), now: 60_001 }.room()
+    };
+    assert_eq!(room(None, Some(18), &[old, old]), 14, "they have used less than they reserved");
+    assert_eq!(room(None, Some(4), &[old]), 4, "another program has taken the rest");
+    assert_eq!(room(None, Some(4), &[old, new]), 1, "one has only just started");
+    assert_eq!(room(Some(10), Some(4), &[old, new]), 4, "the user knows better");
+    assert_eq!(room(None, None, &[]), u64::MAX);
 }

@@ -1,43 +1,54 @@
 //! The memory that compiles may take together, shared by all of the user's builds on this machine.
-//!
-//! Each running compile has a locked file in one folder, with its bytes in the name. A lock ends with its process, so
-//! a build that is killed holds nothing back.
 
 use std::collections::HashMap;
-use std::fs::{self, File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::board::{self, Board, Claim, Posted};
 use super::memory;
-use crate::base::{files, private, text};
 
-struct Reservation {
-    bytes: u64,
-    /// The budget when it was made. What is available later has this compile's own use taken off.
-    total: u64,
+/// For this many milliseconds, a compile is taken not to have used its memory yet.
+const WARM_UP: u64 = 5000;
+
+/// The machine at one moment.
+pub(crate) struct Situation {
+    /// `CUDA_LINK_MEMORY`.
+    pub stated: Option<u64>,
+    pub available: Option<u64>,
+    /// The compiles of all builds.
+    pub running: Vec<Claim>,
+    pub now: u64,
 }
 
-struct Held {
-    reservation: Reservation,
-    published: Option<(File, PathBuf)>,
-}
+impl Situation {
+    /// What the machine had before the running compiles took their part.
+    fn total(&self) -> u64 {
+        self.running.iter().map(|claim| claim.total).fold(self.available.unwrap_or(u64::MAX), u64::max)
+    }
 
-impl Drop for Held {
-    fn drop(&mut self) {
-        let _ = self.published.as_ref().map(|(_, path)| fs::remove_file(path));
+    /// The bytes that one more compile may reserve.
+    pub fn room(&self) -> u64 {
+        let less = |left: u64, claim: &Claim| left.saturating_sub(claim.bytes);
+        let unreserved = self.running.iter().fold(self.stated.unwrap_or(self.total()), less);
+        // Other programs may have taken memory since.
+        let starting = self.running.iter().filter(|claim| self.now < claim.since.saturating_add(WARM_UP));
+        match (self.stated, self.available) {
+            (None, Some(available)) => unreserved.min(starting.fold(available, less)),
+            _ => unreserved,
+        }
     }
 }
 
 pub(super) struct Budget {
     stated: Option<u64>,
-    /// Without it, other builds are not seen.
-    dir: Option<PathBuf>,
-    held: HashMap<usize, Held>,
+    board: Board,
+    held: HashMap<usize, Posted>,
+    /// Our place in the queue of builds that have nothing running.
+    waiting: Option<Posted>,
 }
 
 impl Budget {
     pub fn new(stated: Option<u64>) -> Budget {
-        let dir = std::env::temp_dir().join(format!("cuda-link-memory-{}", private::user()));
-        Budget { stated, dir: private::claim(&dir).ok().map(|()| dir), held: HashMap::new() }
+        Budget { stated, board: Board::open(), held: HashMap::new(), waiting: None }
     }
 
     /// What there is for all compiles now, if that is known.
@@ -46,50 +57,35 @@ impl Budget {
     }
 
     /// Reserves `each` bytes for as many of `threads` as fit, and returns that number. One always fits while nothing
-    /// else runs. Unless it `yields`, other builds are not waited for.
-    pub fn reserve(&mut self, id: usize, each: u64, threads: usize, yields: bool) -> Option<usize> {
-        let dir = self.dir.as_ref().filter(|_| yields);
-        let turn = dir.and_then(|dir| File::create(dir.join("turn")).ok());
-        if turn.as_ref().is_some_and(|turn| matches!(turn.try_lock(), Err(TryLockError::WouldBlock))) {
+    /// else runs. A build that has waited longer goes first.
+    pub fn reserve(&mut self, id: usize, each: u64, threads: usize) -> Option<usize> {
+        let (_turn, now) = (self.board.turn(), board::now());
+        let others = self.board.others(&Vec::from_iter(self.held.values().chain(&self.waiting)));
+        let (waiting, mut running): (Vec<_>, Vec<_>) = others.into_iter().partition(|claim| claim.bytes == 0);
+        running.extend(self.held.values().map(|own| own.claim));
+        let situation = Situation { stated: self.stated, available: memory::available(Path::new("/")), running, now };
+
+        let fitting = usize::try_from(situation.room() / each.max(1)).unwrap_or(usize::MAX).min(threads);
+        let fitting = fitting.max(situation.running.is_empty().into());
+        let our_place = self.waiting.as_ref().map_or(u64::MAX, |own| own.claim.since);
+        if fitting == 0 || waiting.iter().any(|other| other.since < our_place) {
+            if self.held.is_empty() && self.waiting.is_none() {
+                self.waiting = Some(self.board.post(Claim { bytes: 0, total: 0, since: now }, id));
+            }
             return None;
         }
-        let others = dir.map(|dir| self.others(dir)).unwrap_or_default();
-        let running: Vec<_> = self.held.values().map(|held| &held.reservation).chain(&others).collect();
-        let at_hand = self.at_hand().unwrap_or(u64::MAX);
-        let total = self.stated.unwrap_or_else(|| running.iter().map(|own| own.total).fold(at_hand, u64::max));
-        let room = running.iter().fold(total, |left, own| left.saturating_sub(own.bytes)).min(at_hand);
-        let threads = match usize::try_from(room / each.max(1)).unwrap_or(usize::MAX).min(threads) {
-            0 if running.is_empty() => 1,
-            0 => return None,
-            fitting => fitting,
-        };
-        let reservation = Reservation { bytes: each.saturating_mul(threads as u64), total };
-        self.held.insert(id, Held { published: self.publish(id, &reservation), reservation });
-        Some(threads)
+        let claim = Claim { bytes: each.max(1).saturating_mul(fitting as u64), total: situation.total(), since: now };
+        self.held.insert(id, self.board.post(claim, id));
+        self.waiting = None;
+        Some(fitting)
     }
 
     pub fn release(&mut self, id: usize) {
         self.held.remove(&id);
     }
 
-    fn publish(&self, id: usize, Reservation { bytes, total }: &Reservation) -> Option<(File, PathBuf)> {
-        let path = self.dir.as_ref()?.join(format!("{bytes}-{total}-{}-{id}", std::process::id()));
-        let file = File::create(&path).ok()?;
-        let _ = file.try_lock();
-        Some((file, path))
-    }
-
-    /// The reservations of other builds. Those of builds that are gone are removed.
-    fn others(&self, dir: &Path) -> Vec<Reservation> {
-        let is_ours = |path: &PathBuf| self.held.values().flat_map(|held| &held.published).any(|(_, own)| own == path);
-        let mut others = Vec::new();
-        for path in files::list(dir).iter().filter(|path| !is_ours(path)) {
-            let [bytes, total, _, _] = text::numbers(&files::name(path))[..] else { continue };
-            match files::open(path).map(|file| file.try_lock()) {
-                Ok(Err(TryLockError::WouldBlock)) => others.push(Reservation { bytes, total }),
-                _ => drop(fs::remove_file(path)),
-            }
-        }
-        others
+    /// Shows other builds that this one is not suspended.
+    pub fn renew(&self) {
+        self.held.values().chain(&self.waiting).for_each(Posted::renew);
     }
 }

@@ -12,16 +12,18 @@ const MARGIN: u64 = 256 << 20;
 pub(crate) struct Estimates {
     costs: Vec<Option<Cost>>,
     largest: Option<u64>,
+    /// How many of the `costs` have been learnt.
+    seen: u64,
 }
 
 impl Estimates {
     pub fn new(units: usize) -> Estimates {
-        Estimates { costs: vec![None; units], largest: None }
+        Estimates { costs: vec![None; units], largest: None, seen: 0 }
     }
 
     pub fn learn(&mut self, index: usize, cost: Cost) {
         self.largest = self.largest.max(cost.peak);
-        self.costs[index] = Some(cost);
+        self.seen += u64::from(self.costs[index].replace(cost).is_none());
     }
 
     /// A compile that was killed needs more than it had, and the files that are like it may too.
@@ -36,10 +38,12 @@ impl Estimates {
 
     /// The bytes to reserve.
     pub fn memory(&self, index: usize) -> u64 {
+        // One light file says little about the others, so caution wears off slowly.
+        let caution = UNKNOWN / self.seen.max(1);
         match (self.costs[index].and_then(|cost| cost.peak), self.largest) {
             (Some(own), _) => own.saturating_add(own / 4),
-            (None, Some(largest)) => largest.saturating_add(largest / 2 + MARGIN),
-            (None, None) => UNKNOWN,
+            (None, Some(largest)) => largest.saturating_add(largest / 2 + MARGIN).max(caution),
+            (None, None) => caution.max(UNKNOWN / 3),
         }
     }
 }

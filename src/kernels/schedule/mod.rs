@@ -1,6 +1,7 @@
 //! Decides when a compile may start, by cargo's job tokens and by memory, and shows how far the work has come.
 
-mod budget;
+pub(crate) mod board;
+pub(crate) mod budget;
 mod estimates;
 mod limits;
 pub(crate) mod memory;

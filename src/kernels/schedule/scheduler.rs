@@ -38,12 +38,11 @@ impl Scheduler {
     }
 
     /// Takes a token and memory for the compile `id`, until `release`. Returns how many threads it may use.
-    /// Unless it `yields`, other builds are not waited for.
-    pub fn admit(&mut self, id: usize, demand: Demand, yields: bool) -> Option<usize> {
+    pub fn admit(&mut self, id: usize, demand: Demand) -> Option<usize> {
         match demand {
             _ if !self.pool.has_room() => None,
-            Demand::Bytes(each) => self.budget.reserve(id, each, self.threads, yields),
-            Demand::Alone => self.budget.reserve(id, u64::MAX, 1, yields),
+            Demand::Bytes(each) => self.budget.reserve(id, each, self.threads),
+            Demand::Alone => self.budget.reserve(id, u64::MAX, 1),
         }
     }
 
@@ -62,6 +61,7 @@ impl Scheduler {
 
     /// Waits, for at most `patience`, until a command ends or there is more room. `queued` more would like to start.
     pub fn wait(&mut self, queued: usize, patience: Duration) -> Option<(usize, io::Result<Finished>)> {
+        self.budget.renew();
         self.pool.wait(queued, patience)
     }
 }

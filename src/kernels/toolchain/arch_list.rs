@@ -1,6 +1,7 @@
 //! The NVIDIA architectures that the builder or a variable states.
 
 use super::arch::{self, Item};
+use super::raw_flags;
 use crate::base::{Code, Finding, Result, files};
 use crate::context::{Setting, Variables};
 use crate::kernels::spec::FileSpec;
@@ -30,7 +31,9 @@ impl Stated {
             stated.entries.extend(entries(list, |word| !arch::is_amd(word))?);
         }
         stated.is_from_builder = !stated.entries.is_empty();
-        for name in VARIABLES.iter().filter(|_| !stated.is_from_builder) {
+        // nvcc itself would add a flag's list to a variable's, so there the user is told of what is lost.
+        let is_by_method = stated.entries.iter().any(|entry| entry.source != raw_flags::METHOD);
+        for name in VARIABLES.iter().filter(|_| !is_by_method) {
             match env.setting(name)? {
                 Some(list) if stated.entries.is_empty() => stated.entries = entries(&list, |_| true)?,
                 list => stated.overruled.extend(list),

@@ -13,7 +13,7 @@ use crate::kernels::spec::Spec;
 /// `cc` has no supported way to be handed an nvcc, so this replaces its defaults with our own arguments.
 pub(crate) fn new(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
     check::libtorch::supported_target(&context.machine.target)?;
-    let spec = raw_flags::settle(&Spec::default(), &Inherited::read(&context.env))?;
+    let spec = raw_flags::settle(context, &Spec::default(), Some(Inherited::read(&context.env)))?;
     let toolchain = Toolchain::Nvcc(Nvcc::new(context, toolkit.clone(), &[])?.into());
     let options = toolchain.options(context, &spec, &spec.common, None)?;
     let mut build = cc::Build::new();

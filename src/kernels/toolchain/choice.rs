@@ -38,14 +38,14 @@ impl Toolchain {
         let implied = (hint.as_ref().is_some_and(is_rocm) || has_hip_source).then_some(true);
         let wants_hip = spec.hip.or(libtorch.map(is_rocm)).or(implied);
         let Some(toolkit) = cuda_toolkit(context, wants_hip, hint.as_ref())? else {
-            let spec = raw_flags::settle(spec, &[])?;
+            let spec = raw_flags::settle(context, spec, None)?;
             return Ok((Toolchain::Hipcc(Hipcc::new(context, &spec, hint.as_ref())?.into()), spec));
         };
         if let Some(libtorch) = libtorch {
             check::toolkit::same_major(&toolkit, libtorch)?;
             check::toolkit::newer_minor(&toolkit, libtorch).into_iter().for_each(|own| context.journal.warn(own));
         }
-        let settled = raw_flags::settle(spec, &Inherited::read(&context.env))?;
+        let settled = raw_flags::settle(context, spec, Some(Inherited::read(&context.env)))?;
         Ok((Toolchain::Nvcc(Nvcc::new(context, toolkit, &spec.common.flags)?.into()), settled))
     }
 

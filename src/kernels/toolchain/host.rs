@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::raw_flags::{self, Inherited};
+use super::flag;
+use super::raw_flags::Inherited;
 use crate::base::files::is_program;
 use crate::base::{Code, Finding, Os, Result, process, text};
 use crate::context::{Context, Machine, Setting, Tools, Variables};
@@ -42,7 +43,7 @@ pub(crate) fn is_sccache(launcher: &Path) -> bool {
 /// The compiler that the user chose for nvcc alone.
 fn chosen_for_nvcc(env: &Variables, nvcc_flags: &[String]) -> Result<Option<Setting>> {
     let in_flags =
-        |name: &str, flags: &[_]| Some(Setting::new(format!("-ccbin in {name}"), &raw_flags::host_compiler(flags)?));
+        |name: &str, flags: &[_]| Some(Setting::new(format!("-ccbin in {name}"), &flag::host_compiler(flags)?));
     let in_variables = || Inherited::read(env).iter().rev().find_map(|own| in_flags(own.name, &own.words));
     let by_name = env.setting("NVCC_CCBIN")?.or(env.setting("CUDAHOSTCXX")?);
     Ok(in_flags("Kernels::flag", nvcc_flags).or(by_name).or_else(in_variables))

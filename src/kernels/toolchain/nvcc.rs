@@ -8,7 +8,7 @@ use super::compiler::{Compiler, Threading, Unit};
 use super::host::{self, Family, Host};
 use super::options::{self, DebugInfo, Options};
 use super::raw_flags::Inherited;
-use super::{host_limit, quoting};
+use super::{flag, host_limit, quoting};
 use crate::base::{Code, Finding, Os, Result, text};
 use crate::context::Context;
 use crate::discover::Toolkit;
@@ -49,10 +49,14 @@ impl Nvcc {
         })?;
         let host = host_limit::accepted_host(context, &toolkit, flags)?;
         let help = options::is_quick(env)?.then(|| tools.ask(&program, &["--help"]).ok()).flatten().unwrap_or_default();
-        let shortcuts =
-            Shortcuts { optimises_less: help.contains("--Ofast-compile"), splits: help.contains("--split-compile") };
+        let inherited = Inherited::read(env);
+        let shortcuts = Shortcuts {
+            optimises_less: help.contains("--Ofast-compile")
+                && !inherited.iter().any(|own| flag::sets_optimisation(&own.words)),
+            splits: help.contains("--split-compile"),
+        };
         let mut variables = host.env.clone();
-        variables.extend(Inherited::read(env).iter().filter_map(Inherited::remainder));
+        variables.extend(inherited.iter().filter_map(Inherited::remainder));
         let compiler = Compiler { program, release: text::release(&toolkit.version), env: variables };
         Ok(Nvcc { compiler, toolkit, host, shortcuts, host_os: machine.host.os })
     }
@@ -121,7 +125,8 @@ impl Nvcc {
         };
         args.extend(options.is_relocatable.then_some("-rdc=true"));
         args.extend(options.per_thread_stream.then_some("--default-stream=per-thread"));
-        args.extend((self.shortcuts.optimises_less && options.debug_info != DebugInfo::Device).then_some("-Ofc=max"));
+        let has_level = options.debug_info == DebugInfo::Device || flag::sets_optimisation(&options.flags);
+        args.extend((self.shortcuts.optimises_less && !has_level).then_some("-Ofc=max"));
         let has_old_target = options.architectures.list.iter().any(|own| own.number() < 75);
         args.extend(has_old_target.then_some("-Wno-deprecated-gpu-targets"));
         args.extend(TORCH_ARGUMENTS.iter().filter(|_| options.is_for_torch));
@@ -147,10 +152,7 @@ impl Nvcc {
             // CCCL refuses MSVC's traditional preprocessor.
             flags.extend(["-EHsc", "-Zc:preprocessor"].map(String::from));
         }
-        // Packagers set these for C++. rustc's linker cannot read gcc's LTO objects, nor put PIE code in a cdylib.
-        let has = |starts: &[&str]| flags.iter().any(|flag| starts.iter().any(|start| flag.starts_with(start)));
-        let undone = [(has(&["-flto"]), "-fno-lto"), (has(&["-fPIE", "-fpie", "-fno-pi", "-fno-PI"]), "-fPIC")];
-        flags.extend(undone.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_owned()));
+        flags.extend(flag::antidotes(&flags).into_iter().map(String::from));
         flags
     }
 

@@ -71,9 +71,9 @@ impl Options {
             is_relocatable: spec.separate,
             is_for_torch: libtorch.is_some(),
             has_torch_standard: libtorch.is_some() && file.standard.is_none(),
-            per_thread_stream: spec.per_thread_stream,
+            per_thread_stream: file.per_thread_stream == Some(true),
             is_quick: is_quick(env)?,
-            keeps_intermediates: spec.keeps_intermediates,
+            keeps_intermediates: spec.asks_to_keep && !spec.has_keep_folder,
             architectures: Architectures::default(),
         };
         libtorch.map(|libtorch| options.add_libtorch(machine, libtorch)).transpose()?;
