@@ -160,22 +160,25 @@ pub fn run() {
     println!("\n80 files, once: bare nvcc {:.1} s, cuda-link {:.1} s and {:.1} MiB of its own", floor.0, own.0, own.2);
 }
 
-/// What the whole script adds to eight compiles that each take a fixed time. Real ones vary by more than that.
+/// What the whole script adds to eight compiles of a fixed length, by a stand-in. Real ones vary by more than that.
 pub fn scheduler() {
-    let (rounds, floor) = (8_usize.div_ceil(cores()), 1.4);
-    let once = |_| {
-        let sources = Sources::new(8);
-        let stand_in = fixtures::toolkit(sources.script.dir.join("cuda"), "13.2");
-        let compile =
-            format!("-o:*) echo >$argument ;; -MF:*) echo \"a: $*\" | grep -o '^a:\\|k/k..cu' | xargs >$argument ;;");
-        let body = format!(
-            "sleep {floor} &\nfor argument; do case $previous:$argument in {compile} esac; previous=$argument; done\nwait"
-        );
-        let nvcc = read(stand_in.join("bin/nvcc"));
-        shell_script(stand_in.join("bin/nvcc"), &format!("{}\n{body}", nvcc.split_once("echo \"$* [").unwrap().0));
-        let run = sources.in_script(sources.script.run(&["compile", "glob=k/*.cu", "ptx"]));
-        run.env("CUDA_HOME", stand_in).env("CXX", "true").ok().has("(8 of 8)").took.as_secs_f64()
-    };
-    let (took, floor) = (median((0..5).map(once).collect()), floor * rounds as f64);
-    println!("{took:.2} s against a floor of {floor:.2} s: {:.1}% more", 100.0 * (took / floor - 1.0));
+    let (mut floors, mut times) = (Vec::new(), Vec::new());
+    for _ in 0..5 {
+        let script = Script::new();
+        let stand_in = fixtures::toolkit(script.root.join("usr/local/cuda"), "13.2");
+        write(stand_in.join("slow"), "1.4");
+        let sources: Vec<_> = (0..8).map(|index| write(script.package.join(format!("{index}.cu")), "")).collect();
+        let compile = |source: &PathBuf| Run::new(stand_in.join("bin/nvcc")).arg(source).args(["-o", "/dev/null"]).ok();
+        let started = Instant::now();
+        std::thread::scope(|scope| {
+            for share in sources.chunks(sources.len().div_ceil(cores())) {
+                scope.spawn(|| share.iter().for_each(|source| drop(compile(source))));
+            }
+        });
+        floors.push(started.elapsed().as_secs_f64());
+        let run = script.run(&["compile", "glob=*.cu", "arch=9.0", "ptx"]).env("NUM_JOBS", cores().to_string());
+        times.push(run.ok().has("(8 of 8)").took.as_secs_f64());
+    }
+    let (floor, time) = (median(floors), median(times));
+    println!("{time:.2} s against a floor of {floor:.2} s: {:.1}% more", 100.0 * (time / floor - 1.0));
 }

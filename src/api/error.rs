@@ -19,9 +19,9 @@ impl Error {
     pub(super) fn new(Faults(found): Faults, trail: Vec<String>) -> Error {
         let mut faults = files::unique(found);
         faults.sort_by_key(|fault| fault.code);
-        // A compiler's words need no story of how it was found.
-        let is_in_code = faults.iter().all(|fault| fault.code == Code::CompileFailed);
-        Error { faults, trail: if is_in_code { Vec::new() } else { trail } }
+        // These need no story of how the tools were found.
+        let is_plain = faults.iter().all(|fault| [Code::CompileFailed, Code::BadValue].contains(&fault.code));
+        Error { faults, trail: if is_plain { Vec::new() } else { trail } }
     }
 
     /// The stable code of the first fault, as listed in `docs/troubleshooting.md`.

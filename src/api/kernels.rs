@@ -178,7 +178,8 @@ impl Kernels {
         self
     }
 
-    /// Links libtorch and other shared libraries by these choices. Pass the `Config` that the script also configures with.
+    /// Links libtorch and the shared runtimes by these choices of rpath, pinning and staging. Pass the `Config` that the
+    /// script also configures with: it is that call which links its `cuda_lib` and `keep`.
     ///
     /// ```no_run
     /// cuda_link::Kernels::new().file("src/op.cu").torch(true).link_with(cuda_link::Config::new().pin(true)).compile("kernels");

@@ -61,6 +61,20 @@ pub(crate) fn run_ok(command: &mut Command, timeout: Duration) -> io::Result<Fin
     Err(io::Error::other(format!("it failed ({}): {said}", output.status)))
 }
 
+/// Lets a tool clean up after Ctrl-C. We are gone by then, so its last words would else end it with `SIGPIPE`.
+#[allow(unsafe_code)]
+#[cfg_attr(not(unix), allow(unused_variables))]
+pub(crate) fn let_outlive_pipes(command: &mut Command) {
+    #[cfg(unix)]
+    // SAFETY: `signal` may be called between `fork` and `exec`, and nothing is allocated.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, || {
+            libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+            Ok(())
+        })
+    };
+}
+
 fn wait_for(child: &mut Child, timeout: Duration) -> io::Result<Finished> {
     let (sender, chunks) = mpsc::channel();
     if let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) {

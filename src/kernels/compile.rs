@@ -193,7 +193,7 @@ impl<'a> Batch<'a> {
         let at_hand = self.scheduler.memory_at_hand().map(|bytes| format!(" of {}", amount(bytes))).unwrap_or_default();
         self.faults.push(fault.fix(format!(
             "it ran out of memory twice, the second time with no other kernel compiling{had}{at_hand}. Give the build more \
-             memory or swap, run less beside it (`cargo build -j1`), or try CUDA_LINK_QUICK=1. \
+             memory or swap, lift any `ulimit -v`, run less beside it (`cargo build -j1`), or try CUDA_LINK_QUICK=1. \
              CUDA_LINK_MEMORY and CUDA_LINK_JOBS limit only how many files compile at once"
         )));
     }

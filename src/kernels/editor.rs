@@ -47,6 +47,7 @@ fn arguments(toolchain: &Toolchain, options: &Options, source: &Path, fallbacks:
     let root = toolchain.root().display();
     let mut args = vec!["clang++".to_owned(), standard_flag(options.standard.as_deref().unwrap_or("17"))];
     let mut fixed = match toolchain {
+        Toolchain::Nvcc(_) if !sources::is_device_code(source) => vec!["-D__NVCC__"],
         _ if !sources::is_device_code(source) => Vec::new(),
         Toolchain::Nvcc(_) => {
             args.extend([format!("--cuda-path={root}"), format!("-idirafter{}", fallbacks.display())]);

@@ -64,6 +64,9 @@ pub(super) fn collect(machine: &Machine, journal: &Journal, spec: &Spec) -> Resu
     for source in &sources {
         watch(machine, journal, source);
         let fault = |state: &str| Finding::fault(Code::KernelSource, format!("{} {state}", source.display()));
+        if source.is_dir() {
+            return Err(fault("is a folder").fix("name its files with a pattern such as .glob(\"kernels/**/*.cu\")"));
+        }
         if let Err(error) = files::open(source) {
             return Err(fault("cannot be read")
                 .why(error.to_string())
@@ -111,9 +114,14 @@ fn matches(machine: &Machine, journal: &Journal, pattern: &str) -> Result<Vec<Pa
     }
     let found = search.files()?;
     if found.is_empty() {
+        let fix = if pattern.contains('{') {
+            "braces have no meaning in a pattern: call .glob() once for each form"
+        } else {
+            "give it from the folder that has Cargo.toml"
+        };
         return Err(Finding::fault(Code::KernelSource, format!("the pattern \"{pattern}\" matches no file"))
             .why(format!("it was sought in {}", base.display()))
-            .fix("give it from the folder that has Cargo.toml"));
+            .fix(fix));
     }
     Ok(found)
 }

@@ -27,6 +27,8 @@ fn the_manual_s_cutlass_recipe_works_with_both_packages() {
     let build = |cutlass: &Path| {
         app.build().envs(activated(&WHEEL.venv)).env("CUDA_COMPUTE_CAP", "80").env("CUTLASS_DIR", cutlass)
     };
+    build(&dir).fails().has("was given to .include(), and there is no such folder");
+    write(dir.join("include/other.h"), "");
     build(&dir).fails().has("install CUTLASS's headers");
     for cutlass in ["cutlass", "site/cutlass_library/source"] {
         build(&extras.join(cutlass)).ok();

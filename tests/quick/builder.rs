@@ -214,3 +214,11 @@ fn a_package_for_an_older_rust_builds() {
     app.build().env("CUDA_HOME", &bench.cuda).env("CXX", "cc").env("CXXSTDLIB", "").ok().lacks("warning");
     start(&app.program()).has("7\n");
 }
+
+#[test]
+fn a_compiler_outlives_a_closed_pipe_so_that_it_can_clean_up_after_ctrl_c() {
+    let bench = Bench::new("13.2");
+    write(bench.cuda.join("meanwhile"), "kill -PIPE $$");
+    bench.compile(&[]).ok();
+    assert!(bench.cuda.join("done").exists());
+}

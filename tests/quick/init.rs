@@ -109,3 +109,12 @@ fn an_interrupted_install_is_never_taken_for_a_whole_one() {
     assert_eq!(read(dir.join("log")), log);
     install().arg("--venv").arg(dir.join("ready")).fails().has("cuda-link did not make it");
 }
+
+#[test]
+fn a_package_that_asks_for_libtorch_without_tch_gets_it_recorded() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", "[package.metadata.cuda-link]\nlibtorch = true").main("fn main() {}");
+    let torch = CUDA.wheel(dir.join("venv"));
+    app.file("build.rs", "fn main() {}").cli(&["init"]).env("VIRTUAL_ENV", dir.join("venv")).ok().has("watch-package");
+    assert!(read(app.dir.join(".cargo/config.toml")).contains(&text(torch)));
+}

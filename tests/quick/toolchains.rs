@@ -226,3 +226,16 @@ fn a_cubin_holds_one_architecture_and_a_fatbin_all_and_both_are_aligned() {
     let all = ["a", "b"].map(|name| format!("0 fatbin sm_80 sm_90 compute_90 int {name};\n"));
     assert_eq!(printed(&bench, &format!("{show} show(A); show(B)")), all.concat());
 }
+
+#[test]
+fn hipcc_stands_in_for_a_missing_nvcc_only_if_no_nvidia_gpu_is_asked_for() {
+    let bench = bench();
+    Rocm::install(&bench, "7.1");
+    std::fs::remove_dir_all(&bench.cuda).unwrap();
+    bench.compile(&[]).ok().has("CUDA_LINK_ARCHS=gfx");
+    bench.compile(&["arch=8.0 gfx90a"]).ok().has("CUDA_LINK_ARCHS=gfx90a\n");
+    bench.compile(&["arch=8.0"]).fails().has("toolkit-not-found");
+    let asked = || bench.compile(&[]).env("CUDA_COMPUTE_CAP", "80");
+    asked().fails().has("toolkit-not-found");
+    asked().env("PYTORCH_ROCM_ARCH", "gfx90a").ok();
+}

@@ -87,3 +87,18 @@ fn the_driver_links_where_neither_it_nor_a_stub_is_installed() {
     fixtures::shared(&driver, &fixtures::function("cuStreamSynchronize_ptsz", 42), &[], &[]);
     Run::bare(app.program()).env("LD_LIBRARY_PATH", dir.join("driver")).ok().has("42\n");
 }
+
+#[test]
+fn ordinary_slips_are_named() {
+    let script = Script::new();
+    for (word, advice) in [
+        ("include=typo", "typo was given to .include(), and there is no such folder"),
+        ("flag=-Wno-unused-function", ".host_flag()"),
+        ("flag=-O3 --use_fast_math", "give its words to .flags() apart"),
+        ("glob=*.{cu,cpp}", "braces have no meaning"),
+        ("file=.", "is a folder"),
+        ("arch=8.0a", "`a` forms start at 9.0"),
+    ] {
+        compile(&script, "#include <own.h>", &[word]).fails().has(advice);
+    }
+}

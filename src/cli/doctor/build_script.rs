@@ -39,7 +39,7 @@ pub(super) fn check(project: &Project, package: &Package) -> Option<Finding> {
         _ if is_served || !is_needed => return None,
         Some(script) => finding(format!("{} does not call cuda_link::configure()", script.display()))
             .why("without it the linker drops the GPU backend, and the program has no rpath")
-            .fix(INIT),
+            .fix("add `cuda_link::configure();` to its `main`; `cargo cuda-link init` adds the dependency"),
         None => finding(format!("{} has no build script", project.package.name))
             .why("without one the linker drops the GPU backend, and the program has no rpath")
             .fix(INIT),

@@ -76,6 +76,10 @@ impl State {
         self.package.tch_version.as_ref().filter(|_| self.package.torch_sys != TorchSys::Absent)
     }
 
+    fn needs_libtorch(&self) -> bool {
+        self.is_new() || self.package.torch_sys.may_be_linked() || self.package.choices.libtorch == Some(true)
+    }
+
     /// Such a package also gets tch.
     fn is_new(&self) -> bool {
         self.project.package.dependencies.is_empty() && self.project.build_script().is_none()
@@ -102,7 +106,7 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
             }
         }
         None if state.package.downloads => None,
-        None => found(&state.context, state.tch(), state.is_new() || state.package.torch_sys.may_be_linked())?,
+        None => found(&state.context, state.tch(), state.needs_libtorch())?,
     };
     let tch = if state.is_new() { Some(add_tch(&mut state, libtorch.as_ref(), &mut outcome)?) } else { state.tch() };
     if let Some(libtorch) = &libtorch {
@@ -209,7 +213,9 @@ fn build_script(project: &Project, manifest: &Document, outcome: &mut Outcome) -
     match project.build_script() {
         Some(_) if code.contains("cuda_link") => {}
         Some(own) => outcome.advice.push(format!(
-            "Add this line to `main` in {}, in place of any linker flags for libtorch:\n    cuda_link::configure();",
+            "Add this line to `main` in {}, in place of any linker flags for libtorch:\n    cuda_link::configure();\n\
+             Cargo then no longer reruns it for every file of the package. If it reads any, print `rerun-if-changed` \
+             for them,\nor set `watch-package = true` in [package.metadata.cuda-link].",
             own.display()
         )),
         None if manifest.get("package", "build").is_some() || path.symlink_metadata().is_ok() => {

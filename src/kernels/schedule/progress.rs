@@ -8,7 +8,7 @@ use crate::context::Variables;
 /// When the first line comes, and the least and the most time between lines.
 const FIRST: Duration = Duration::from_secs(4);
 const SOONEST: Duration = Duration::from_secs(10);
-const LATEST: Duration = Duration::from_secs(60);
+const LATEST: Duration = Duration::from_secs(30);
 
 pub(crate) struct Progress {
     terminal: Option<Terminal>,

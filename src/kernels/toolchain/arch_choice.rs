@@ -74,8 +74,10 @@ impl<'a> Compiler<'a> {
     fn lacks(&self, Entry { source, spelling, .. }: &Entry) -> Finding {
         let has: Vec<_> = self.supported.iter().map(|&number| arch::dotted(number)).collect();
         let (release, lowest) = (text::release(&self.toolkit.version), has.first().map_or("unknown", String::as_str));
+        let suffixes =
+            if spelling.contains(['a', 'f']) { "; `a` forms start at 9.0, and `f` forms at 10.0" } else { "" };
         Finding::fault(Code::Architecture, format!("nvcc {release} cannot compile for \"{spelling}\" in {source}"))
-            .why(format!("its lowest target is {lowest}, and it has {}", has.join(" ")))
+            .why(format!("its lowest target is {lowest}, and it has {}{suffixes}", has.join(" ")))
             .fix(format!("take \"{spelling}\" out of {source}, or use a toolkit that has it"))
     }
 

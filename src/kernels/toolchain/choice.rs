@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::arch::Item;
+use super::arch_list::Stated;
 use super::architecture::Architectures;
 use super::compiler::{Compiler, Unit};
 use super::footprint::Footprint;
@@ -14,7 +16,7 @@ use super::{arch_choice, foreign_headers, nvcc_footprint};
 use crate::base::{Code, Finding, Result};
 use crate::check;
 use crate::context::Context;
-use crate::discover::{Backend, Libtorch, Need, Toolkit, cuda, rocm, torch};
+use crate::discover::{Backend, Libtorch, Need, Toolkit, cuda, gpu, rocm, torch};
 use crate::kernels::sources;
 use crate::kernels::spec::{FileSpec, Spec};
 
@@ -37,7 +39,7 @@ impl Toolchain {
         let has_hip_source = sources.iter().any(|source| sources::has_extension(source, &["hip"]));
         let implied = (hint.as_ref().is_some_and(is_rocm) || has_hip_source).then_some(true);
         let wants_hip = spec.hip.or(libtorch.map(is_rocm)).or(implied);
-        let Some(toolkit) = cuda_toolkit(context, wants_hip, hint.as_ref())? else {
+        let Some(toolkit) = cuda_toolkit(context, spec, wants_hip, hint.as_ref())? else {
             let spec = raw_flags::settle(context, spec, None)?;
             return Ok((Toolchain::Hipcc(Hipcc::new(context, &spec, hint.as_ref())?.into()), spec));
         };
@@ -128,13 +130,28 @@ impl Toolchain {
 }
 
 /// The toolkit to compile with, or nothing if this build is for ROCm.
-fn cuda_toolkit(context: &Context, wants_hip: Option<bool>, hint: Option<&Libtorch>) -> Result<Option<Toolkit>> {
+fn cuda_toolkit(
+    context: &Context,
+    spec: &Spec,
+    wants_hip: Option<bool>,
+    hint: Option<&Libtorch>,
+) -> Result<Option<Toolkit>> {
     let is_hip = match wants_hip {
         Some(is_hip) => is_hip,
         None => match cuda::search::search(context, Need::Compiler, hint)? {
             Some(toolkit) => return Ok(Some(toolkit)),
+            None if is_meant_for_nvidia(context, spec) => false,
             None => rocm::search(context, true, hint).is_ok_and(|found| found.is_some()),
         },
     };
     if is_hip { Ok(None) } else { cuda::search::find(context, Need::Compiler, hint).map(Some) }
+}
+
+/// An NVIDIA architecture is named, and nothing speaks of an AMD GPU.
+fn is_meant_for_nvidia(context: &Context, spec: &Spec) -> bool {
+    let names_amd = spec.common.architectures.iter().any(|list| list.value.to_ascii_lowercase().contains("gfx"))
+        || context.env.setting(hipcc::VARIABLE).is_ok_and(|list| list.is_some());
+    let names_nvidia = Stated::read(&context.env, &spec.common)
+        .is_ok_and(|stated| stated.entries.iter().any(|entry| entry.item != Item::Native));
+    names_nvidia && !names_amd && gpu::amd_targets(&context.machine).is_empty()
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::options::Options;
 use super::{choice_hints, hints};
-use crate::base::process::Finished;
+use crate::base::process::{self, Finished};
 use crate::base::{Code, Finding, Result, files};
 use crate::context::{Journal, Tools};
 
@@ -78,6 +78,7 @@ impl Compiler {
     pub fn command(&self, tools: &Tools, launcher: Option<&PathBuf>) -> Command {
         let mut command = tools.command(launcher.unwrap_or(&self.program));
         command.args(launcher.map(|_| &self.program)).envs(self.env.iter().cloned());
+        process::let_outlive_pipes(&mut command);
         command
     }
 
@@ -89,8 +90,9 @@ impl Compiler {
         let said = output.text();
         if !output.status.success() {
             let said = without_commands(&said);
-            let hint =
-                hints::for_diagnostics(&said, &self.release).or_else(|| choice_hints::for_diagnostics(&said, options));
+            let hint = (hints::for_mistake(&said, options))
+                .or_else(|| hints::for_diagnostics(&said, &self.release))
+                .or_else(|| choice_hints::for_diagnostics(&said, options));
             return Err(fault().why(format!("{}\n{said}", output.status)).fix(hint.unwrap_or_default()));
         }
         Ok(said.trim_end().to_owned())

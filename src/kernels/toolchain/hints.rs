@@ -1,5 +1,7 @@
 //! Advice for compiler errors whose cause is the set-up and not the code.
 
+use super::options::Options;
+
 const MIXED_PARTS: &str = "the toolkit's parts are from different releases. Install them together, for example with \
     `pip install \"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*\"`";
 const MISSING_PART: &str = "part of the toolkit is not installed. With pip it takes \
@@ -10,6 +12,7 @@ const LIBRARY_HEADERS: &str = "a CUDA library's headers are not installed in thi
     such as conda's `cuda-libraries-dev`, or pass its folder to .include()";
 const NEEDS_PYTHON: &str =
     "include <torch/library.h> and <ATen/ATen.h> in place of <torch/extension.h>, which needs Python";
+const CUTLASS: &str = "install CUTLASS's headers, such as conda's `cutlass`, and pass their folder to .include()";
 const TOO_NEW: &str = "set NVCC_CCBIN to an older compiler";
 
 /// A hint applies to a line that has one of the first phrases and one of the second.
@@ -20,15 +23,16 @@ const HINTS: &[(&[&str], &[&str], &str)] = &[
     (&["cuda_runtime.h", "crt/", "nv/target", "cub/", "thrust/", "cuda/std"], NO_FILE, MISSING_PART),
     (&["cublas", "cusparse", "cusolver", "curand", "cufft", "cudnn", "nccl"], NO_FILE, LIBRARY_HEADERS),
     (&["torch/", "ATen/", "c10/"], NO_FILE, "call .torch(true) to compile against libtorch"),
-    (
-        &["cutlass/", "cute/"],
-        NO_FILE,
-        "install CUTLASS's headers, such as conda's `cutlass`, and pass their folder to .include()",
-    ),
+    (&["cutlass/", "cute/"], NO_FILE, CUTLASS),
     (&["Python.h"], NO_FILE, NEEDS_PYTHON),
     (&["unsupported GNU version", "unsupported clang version", "unsupported Microsoft"], &[""], TOO_NEW),
     (&["cannot execute"], &["cc1plus"], "install g++: the host compiler has no C++ part"),
     (&["Unresolved extern function"], &[""], "call .separate_compilation(true) if that function is in another file"),
+    (
+        &["Unknown option '-W", "Unknown option '-f", "Unknown option '-m"],
+        &[""],
+        "pass the host compiler's options to .host_flag()",
+    ),
     (&["No space left on device"], &[""], "free some space in the target folder and in the folder for temporary files"),
 ];
 
@@ -73,4 +77,14 @@ pub(super) fn for_diagnostics(diagnostics: &str, release: &str) -> Option<String
         messages.iter().any(|message| has(message, first) && has(message, second))
     };
     HINTS.iter().find(applies).map(|(.., hint)| hint.replace("{release}", release))
+}
+
+/// For a slip in the build script that may have led to these diagnostics.
+pub(super) fn for_mistake(diagnostics: &str, options: &Options) -> Option<String> {
+    if let Some(absent) = options.includes.iter().find(|dir| has(diagnostics, NO_FILE) && !dir.is_dir()) {
+        return Some(format!("{} was given to .include(), and there is no such folder", absent.display()));
+    }
+    let is_refused = diagnostics.contains("nvcc fatal");
+    let joined = options.flags.iter().find(|flag| is_refused && flag.starts_with('-') && flag.contains(" -"))?;
+    Some(format!("{joined:?} was passed as one argument: give its words to .flags() apart"))
 }

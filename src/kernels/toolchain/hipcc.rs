@@ -15,7 +15,7 @@ use crate::kernels::sources;
 use crate::kernels::spec::{FileSpec, Output, Spec};
 use crate::plan::path_text;
 
-const VARIABLE: &str = "PYTORCH_ROCM_ARCH";
+pub(super) const VARIABLE: &str = "PYTORCH_ROCM_ARCH";
 const COMMON: &[&str] = &["gfx906", "gfx908", "gfx90a", "gfx1030"];
 const SINCE_ROCM_6: &[&str] = &["gfx942", "gfx1100"];
 

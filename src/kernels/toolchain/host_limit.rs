@@ -38,7 +38,8 @@ pub(crate) fn accepted_host(context: &Context, toolkit: &Toolkit, nvcc_flags: &[
         }
     }
     let Host { path, family, version, .. } = &host;
-    context.journal.note(format!("kernels: host compiler {} ({family:?} {version:?})", path.display()));
+    let shown = version.map_or("of an unknown version".to_owned(), |version| version.to_string());
+    context.journal.note(format!("kernels: host compiler {} ({family:?} {shown})", path.display()));
     Ok(host)
 }
 
