@@ -48,6 +48,20 @@ pub(crate) fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     })
 }
 
+/// Copies a file with its time, unless `to` is such a copy already.
+pub(crate) fn mirror(from: &Path, to: &Path) -> io::Result<()> {
+    let modified = fs::metadata(from)?.modified()?;
+    // A file system that keeps only seconds cannot tell two quick versions apart.
+    let is_precise = modified.duration_since(UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() > 0);
+    if is_precise && stamp(to) == stamp(from) {
+        return Ok(());
+    }
+    fs::create_dir_all(parent(to))?;
+    let mut copy = File::create(to)?;
+    io::copy(&mut open(from)?, &mut copy)?;
+    copy.set_modified(modified)
+}
+
 /// The entries of a folder, sorted. A folder that cannot be read has none.
 pub(crate) fn list(dir: &Path) -> Vec<PathBuf> {
     let mut entries: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();

@@ -1,15 +1,17 @@
 //! What a call gathers on its way: the trail of places looked at, the paths to watch, and warnings.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::base::{Faults, Finding, files};
+use crate::base::{Faults, Finding};
 
 /// A fault never goes here. It travels in a return value.
 #[derive(Default)]
 pub(crate) struct Journal {
     trail: RefCell<Vec<String>>,
-    watched: RefCell<Vec<PathBuf>>,
+    watched: RefCell<BTreeSet<OsString>>,
     warnings: RefCell<Vec<Finding>>,
 }
 
@@ -21,7 +23,7 @@ impl Journal {
 
     /// Reruns the script when `path` changes.
     pub fn watch(&self, path: impl Into<PathBuf>) {
-        self.watched.borrow_mut().push(path.into());
+        self.watched.borrow_mut().insert(path.into().into());
     }
 
     pub fn warn(&self, warning: Finding) {
@@ -43,7 +45,7 @@ impl Journal {
     }
 
     pub fn watched(&self) -> Vec<PathBuf> {
-        files::unique(self.watched.borrow().clone())
+        self.watched.borrow().iter().map(PathBuf::from).collect()
     }
 
     pub fn warnings(&self) -> Vec<Finding> {

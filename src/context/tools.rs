@@ -1,10 +1,12 @@
 //! Finds and runs other programs.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use super::machine::Machine;
@@ -60,6 +62,14 @@ impl Tools {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.env.all);
         command
+    }
+
+    /// What a probe prints on stderr, whether or not it succeeds. A run of the script makes each probe once.
+    pub fn stderr_of(&self, probe: &mut Command) -> String {
+        static ANSWERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+        let key = format!("{probe:?} {:?}", files::identity(probe.get_program().as_ref()));
+        let run = || process::run(probe, self.probe_timeout()).map(|output| output.stderr).unwrap_or_default();
+        ANSWERS.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(run).clone()
     }
 
     /// What a compiler says about itself. The answer is kept in `OUT_DIR` until the compiler's file changes.

@@ -143,6 +143,9 @@ impl<'a> Batch<'a> {
         match job.command(&self.shop) {
             Ok(command) => {
                 self.scheduler.start(job.index, command);
+                if self.queue.is_empty() {
+                    job.attempt.work_ahead();
+                }
                 self.running.insert(job.index, job);
             }
             Err(fault) => self.faults.push(fault),

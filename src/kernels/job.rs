@@ -78,7 +78,7 @@ pub(super) struct Job<'a> {
     pub index: usize,
     pub unit: &'a Unit,
     pub slot: &'a Slot,
-    attempt: Attempt,
+    pub attempt: Attempt,
     stage: Stage,
     /// How many it may use.
     threads: usize,

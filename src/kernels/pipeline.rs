@@ -46,6 +46,10 @@ fn build_named(context: &Context, spec: &Spec, name: &str) -> Result<(Built, Pla
     }
 
     check::libtorch::supported_target(&machine.target)?;
+    #[cfg(feature = "metadata")]
+    if spec.output == Output::Library && spec.cudart == Some(super::Cudart::Shared) {
+        crate::package::metadata::ask_early(context);
+    }
     let torch = spec.torch.then(|| checked_libtorch(context, spec)).transpose()?;
     let libtorch = torch.as_ref().map(|(_, libtorch)| libtorch);
     let (toolchain, spec) = &Toolchain::find(context, spec, &sources, libtorch)?;

@@ -1,7 +1,8 @@
 //! Asks `cargo metadata --no-deps`, which needs no network, writes no lock file and takes none of cargo's locks.
 
-use std::path::Path;
-use std::thread;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
 
 use semver::VersionReq;
 
@@ -17,12 +18,37 @@ pub(crate) fn feature_variable(feature: &str) -> String {
     format!("CARGO_FEATURE_{}", feature.to_uppercase().replace('-', "_"))
 }
 
-fn ask_cargo(context: &Context, manifest: &Path) -> Result<Workspace, String> {
+/// A question that is on its way, and the manifest that it is about.
+static EARLY: Mutex<Option<(PathBuf, Answer)>> = Mutex::new(None);
+
+type Answer = JoinHandle<Result<Workspace, String>>;
+
+fn start(context: &Context, manifest: &Path) -> Result<Answer, String> {
     let mut command = context.tools.command(context.env.untracked("CARGO").ok_or("cargo did not start this build")?);
     command.args(["metadata", "--no-deps", "--offline", "--format-version=1", "--manifest-path"]).arg(manifest);
-    let output = process::run_ok(command.current_dir(&context.machine.package_dir), context.tools.probe_timeout());
-    let output = output.map_err(|error| format!("`cargo metadata` gave no answer: {error}"))?;
-    Workspace::parse(&output.stdout).map_err(|error| format!("`cargo metadata` gave no JSON: {error}"))
+    command.current_dir(&context.machine.package_dir);
+    let timeout = context.tools.probe_timeout();
+    let ask = move || {
+        let output = process::run_ok(&mut command, timeout);
+        let output = output.map_err(|error| format!("`cargo metadata` gave no answer: {error}"))?;
+        Workspace::parse(&output.stdout).map_err(|error| format!("`cargo metadata` gave no JSON: {error}"))
+    };
+    thread::Builder::new().spawn(ask).map_err(|error| error.to_string())
+}
+
+/// For a call that will need the package, but has other work to do first.
+pub(crate) fn ask_early(context: &Context) {
+    let manifest = context.machine.package_dir.join("Cargo.toml");
+    *EARLY.lock().unwrap_or_else(PoisonError::into_inner) = start(context, &manifest).ok().map(|own| (manifest, own));
+}
+
+fn ask_cargo(context: &Context, manifest: &Path) -> Result<Answer, String> {
+    let early = EARLY.lock().unwrap_or_else(PoisonError::into_inner).take_if(|(own, _)| own == manifest);
+    early.map_or_else(|| start(context, manifest), |(_, answer)| Ok(answer))
+}
+
+fn await_answer(answer: Result<Answer, String>) -> Result<Workspace, String> {
+    answer?.join().map_err(|_| process::crashed().to_string())?
 }
 
 /// Cargo refuses a vendored package that lies inside another workspace, but takes a copy of its manifest.
@@ -30,7 +56,7 @@ fn ask_about_copy(context: &Context, manifest: &Path) -> Option<Workspace> {
     let is_vendored = manifest.with_file_name(".cargo-checksum.json").exists();
     let copy = context.machine.work_dir().ok().filter(|_| is_vendored)?.join("manifest").join("Cargo.toml");
     files::write(&copy, format!("{}\n[workspace]\n", files::read_text(manifest).ok()?).as_bytes()).ok()?;
-    ask_cargo(context, &copy).ok()
+    await_answer(ask_cargo(context, &copy)).ok()
 }
 
 /// Fails with the reason why cargo gave no answer.
@@ -38,12 +64,9 @@ pub(super) fn describe(context: &Context) -> Result<Package, String> {
     let (dir, name) = (&context.machine.package_dir, context.env.cargo("CARGO_PKG_NAME"));
     let manifest = dir.join("Cargo.toml");
     // Parsing the lock file, unoptimised, takes about as long as cargo takes to answer.
-    let (workspace, lockfile) = thread::scope(|scope| {
-        let lockfile = scope.spawn(|| Lockfile::find(dir, name));
-        (ask_cargo(context, &manifest), lockfile.join())
-    });
-    let workspace = workspace.or_else(|reason| ask_about_copy(context, &manifest).ok_or(reason))?;
-    let lockfile = lockfile.map_err(|_| "Cargo.lock could not be read")?;
+    let answer = ask_cargo(context, &manifest);
+    let lockfile = Lockfile::find(dir, name);
+    let workspace = await_answer(answer).or_else(|reason| ask_about_copy(context, &manifest).ok_or(reason))?;
     let own = workspace.members.get(name).ok_or("`cargo metadata` does not list this package")?;
 
     // Only a manifest that has this word can inherit anything.

@@ -7,7 +7,7 @@ mod description;
 mod keys;
 pub(crate) mod lockfile;
 #[cfg(feature = "metadata")]
-mod metadata;
+pub(crate) mod metadata;
 mod read;
 #[cfg(feature = "metadata")]
 mod workspace;

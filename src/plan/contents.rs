@@ -10,6 +10,8 @@ use crate::base::Finding;
 pub(crate) struct Plan {
     pub directives: Vec<Directive>,
     pub files: Vec<(PathBuf, Vec<u8>)>,
+    /// Large files to copy, each from the first path to the second.
+    pub copies: Vec<(PathBuf, PathBuf)>,
     /// DLLs to put beside the programs, and the folders where those are.
     pub dlls: Vec<PathBuf>,
     pub program_dirs: Vec<PathBuf>,
@@ -39,6 +41,7 @@ impl Plan {
     pub fn append(&mut self, mut other: Plan) {
         self.directives.append(&mut other.directives);
         self.files.append(&mut other.files);
+        self.copies.append(&mut other.copies);
         self.dlls.append(&mut other.dlls);
         self.program_dirs.append(&mut other.program_dirs);
         self.expected.append(&mut other.expected);

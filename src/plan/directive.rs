@@ -26,7 +26,7 @@ pub(crate) fn path_text(path: &Path) -> Result<&str> {
 }
 
 fn one_line(text: &str) -> Result<&str> {
-    if text.contains(['\n', '\r', '\0']) {
+    if ['\n', '\r', '\0'].iter().any(|&end| text.contains(end)) {
         Err(refuse(text, "it has a line break in it, which would start another instruction for cargo"))
     } else if text.trim_end() != text {
         Err(refuse(text, "it ends in white space, which cargo removes"))

@@ -26,6 +26,9 @@ pub(crate) fn carry_out(context: &Context, plan: Plan) -> Result<Vec<String>> {
     for (path, contents) in &plan.files {
         files::write(path, contents).map_err(|error| Finding::unwritable(path, &error))?;
     }
+    for (from, to) in &plan.copies {
+        files::mirror(from, to).map_err(|error| Finding::unwritable(to, &error))?;
+    }
     stage::dlls(journal, &plan.dlls, &plan.program_dirs)?;
     add_record(machine, plan.record)?;
 

@@ -1,6 +1,6 @@
 //! Remembers the digests of files, since a compiler has hundreds of megabytes and a build script hashes slowly.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -20,7 +20,7 @@ struct Entry {
 /// Digests by a file's identity and path.
 #[derive(Default)]
 pub(super) struct Digests {
-    entries: HashMap<String, Entry>,
+    entries: BTreeMap<String, Entry>,
     has_grown: bool,
 }
 

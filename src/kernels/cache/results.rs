@@ -51,6 +51,13 @@ pub(crate) struct Attempt {
     _lock: Option<Lock>,
 }
 
+impl Attempt {
+    /// Does some of the work of [`Cache::finish`] while the compiler runs.
+    pub fn work_ahead(&self) {
+        self.before.scan_installed();
+    }
+}
+
 pub(crate) enum Kept {
     ForGood,
     /// It serves this build, and is compiled again at the script's next run, for this reason.

@@ -2,7 +2,8 @@
 //!
 //! A description has a line for each subject: its state, a space, and the subject.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -49,13 +50,14 @@ pub(super) enum Trust {
     Unsure(PathBuf),
 }
 
+/// In an unoptimised script, hashing a key or comparing a `Path` is several times slower than comparing text.
 pub(super) struct View {
     scope: Rc<Scope>,
     taken: SystemTime,
-    states: HashMap<String, String>,
-    pub seen: HashMap<PathBuf, Seen>,
+    states: BTreeMap<String, String>,
+    seen: BTreeMap<OsString, Seen>,
     /// For each installed folder on the include path, its entries in lower case. They rule out most names at once.
-    listings: Vec<Option<HashSet<String>>>,
+    listings: Vec<Option<BTreeSet<String>>>,
 }
 
 pub(super) fn subjects(description: &str) -> impl Iterator<Item = &str> {
@@ -77,14 +79,19 @@ impl View {
         View { scope: scope.clone(), taken: SystemTime::now(), states, seen, listings }
     }
 
+    /// Every file that has been looked at.
+    pub fn seen(&self) -> impl Iterator<Item = (&Path, &Seen)> {
+        self.seen.iter().map(|(path, seen)| (Path::new(path), seen))
+    }
+
     fn look(&mut self, path: PathBuf) -> &mut Seen {
         let scope = &self.scope;
-        let new = |path: &PathBuf| Seen {
-            identity: files::identity(path),
+        let new = |path: &OsString| Seen {
+            identity: files::identity(path.as_ref()),
             digest: None,
-            is_installed: scope.is_installed(path),
+            is_installed: scope.is_installed(path.as_ref()),
         };
-        self.seen.entry(path).or_insert_with_key(new)
+        self.seen.entry(path.into()).or_insert_with_key(new)
     }
 
     fn digest(&mut self, path: &Path) -> Option<String> {
@@ -98,6 +105,13 @@ impl View {
 
     fn scan(&mut self, path: &Path) -> Option<Rc<Scan>> {
         self.digest(path).map(|digest| self.scope.scan(path, &digest))
+    }
+
+    /// Scans the installed headers that have been met so far, which [`View::describe`] is likely to need.
+    pub fn scan_installed(&self) {
+        for (path, seen) in self.seen().filter(|(_, seen)| seen.is_installed) {
+            seen.digest.iter().for_each(|digest| drop(self.scope.scan(path, digest)));
+        }
     }
 
     /// The positions of the folders on the include path that have `name`.
@@ -266,14 +280,14 @@ impl View {
         }
         let foreseen: Vec<_> = before.seen.values().filter_map(|seen| seen.identity).collect();
         let mut trust = Trust::Settled;
-        for (path, now) in &self.seen {
-            let is_changed = match (before.seen.get(path), now.identity) {
+        for (path, now) in self.seen() {
+            let is_changed = match (before.seen.get(path.as_os_str()), now.identity) {
                 (Some(then), _) => now.digest.is_some() && then.identity != now.identity,
                 // One file can have several spellings.
                 (None, Some(identity)) if foreseen.contains(&identity) => false,
                 (None, Some(Identity { changed, .. })) => {
                     if now.digest.is_some() && !now.is_installed && changed + CLOCK_SKEW > before.taken {
-                        trust = Trust::Unsure(path.clone());
+                        trust = Trust::Unsure(path.to_owned());
                     }
                     (before.taken..=SystemTime::now()).contains(&changed)
                 }

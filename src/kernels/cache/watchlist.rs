@@ -32,12 +32,12 @@ pub(super) struct Watchlist {
 impl Watchlist {
     /// Views are to be absorbed in the order that they were taken in.
     pub fn absorb(&mut self, view: &View) {
-        for (path, seen) in &view.seen {
+        for (path, seen) in view.seen() {
             if let Some(digest) = &seen.digest {
                 self.files.insert(path.to_string_lossy().into_owned(), digest.clone());
                 self.folders.extend((!seen.is_installed).then(|| files::tidy(files::parent(path))));
             } else if seen.is_absent() && !seen.is_installed {
-                self.absent.push(path.clone());
+                self.absent.push(path.to_owned());
             }
         }
     }
@@ -47,9 +47,9 @@ impl Watchlist {
         self.hoped_for.extend(scope.search.iter().filter(|dir| scope.is_installed(dir) && dir.is_dir()).cloned());
         let is_named = |path: &Path| diagnostics.contains(&files::name(path));
         let exists_elsewhere =
-            |path: &Path| view.seen.iter().any(|(own, seen)| !seen.is_absent() && own.file_name() == path.file_name());
-        let absent = view.seen.iter().filter(|(_, seen)| seen.is_absent() && !seen.is_installed).map(|(path, _)| path);
-        self.hoped_for.extend(absent.filter(|path| is_named(path) && !exists_elsewhere(path)).cloned());
+            |path: &Path| view.seen().any(|(own, seen)| !seen.is_absent() && own.file_name() == path.file_name());
+        let absent = view.seen().filter(|(_, seen)| seen.is_absent() && !seen.is_installed).map(|(path, _)| path);
+        self.hoped_for.extend(absent.filter(|path| is_named(path) && !exists_elsewhere(path)).map(PathBuf::from));
     }
 
     /// Tells cargo, and writes the list for doctor into `dir`. `cache` is the shared cache's folder.

@@ -62,9 +62,8 @@ impl Embedding<'_> {
                 let infix = unit.architecture.as_ref().map(|name| format!(".{name}")).unwrap_or_default();
                 let file = format!("{stem}{infix}.{}", self.output.name());
                 let path = self.out_dir.join(self.name).join(&file);
-                let contents = fs::read(object).map_err(Finding::reading(object))?;
                 values.push(self.value(&file, unit));
-                plan.files.push((path.clone(), contents));
+                plan.copies.push((object.clone(), path.clone()));
                 written.push(path);
             }
             module += &self.constant(source, &stem, values);

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::base::{files, process, text};
+use crate::base::{files, text};
 use crate::context::{Machine, Tools, Variables};
 
 /// The compilers read flags from these. The last six are added to by `nvcc.profile`.
@@ -159,7 +159,7 @@ impl Footprint {
     /// Returns the commands. It lists the folders even if it then fails.
     pub(super) fn ask(&mut self, tools: &Tools, machine: &Machine, command: &mut Command) -> Vec<String> {
         command.args(["-E", "-v", machine.host.null_device()]).env("LC_ALL", "C").current_dir(&machine.package_dir);
-        let answer = process::run(command, tools.probe_timeout()).map(|output| output.stderr).unwrap_or_default();
+        let answer = tools.stderr_of(command);
         let (mut commands, mut is_listing) = (Vec::new(), false);
         for line in answer.lines() {
             is_listing = line.ends_with("search starts here:") || (is_listing && line.starts_with(' '));

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use super::flag;
 use super::raw_flags::Inherited;
@@ -70,7 +71,9 @@ pub(super) fn through_cc(context: &Context, program: Option<&Path>) -> Result<Ho
             .why(why)
             .fix(format!("install {install}, or set CXX to a C++ compiler"))
     };
-    let mut build = cc::Build::new();
+    // Clones share what cc has learnt by running the compiler.
+    static UNUSED: LazyLock<cc::Build> = LazyLock::new(cc::Build::new);
+    let mut build = UNUSED.clone();
     build.cpp(true).pic(true).warnings(false).cargo_metadata(false).cargo_warnings(false);
     // The flags are the same in every profile, so that one result serves them all.
     build.opt_level(3).debug(false).force_frame_pointer(false).inherit_trim_paths(false);
