@@ -47,7 +47,7 @@ fn build_named(context: &Context, spec: &Spec, name: &str) -> Result<(Built, Pla
 
     check::libtorch::supported_target(&machine.target)?;
     #[cfg(feature = "metadata")]
-    if spec.output == Output::Library && spec.cudart == Some(super::Cudart::Shared) {
+    if spec.output == Output::Library && spec.cudart == Some(super::spec::Cudart::Shared) {
         crate::package::metadata::ask_early(context);
     }
     let torch = spec.torch.then(|| checked_libtorch(context, spec)).transpose()?;
