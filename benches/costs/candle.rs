@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use crate::support::installs::{WHEEL, cache};
 use crate::support::sccache::{Redis, Sccache};
@@ -65,8 +66,16 @@ fn race(ours: &Project, theirs: &Project, variables: &[(&str, String)]) {
         project.file("build.rs", &script);
     }
     let (own, peer) = std::thread::scope(|scope| {
+        let own = scope.spawn(|| cost(ours, &["build"], variables));
         let peer = scope.spawn(|| cost(theirs, &["build"], &[]));
-        (cost(ours, &["build"], variables).cpu, peer.join().unwrap().cpu)
+        // A core is quicker while its neighbour rests, which would favour the build that ends last.
+        while !own.is_finished() && !peer.is_finished() {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        while !own.is_finished() || !peer.is_finished() {
+            std::hint::spin_loop();
+        }
+        (own.join().unwrap().cpu, peer.join().unwrap().cpu)
     });
     println!("Cold, both at once: {own:.0} s of CPU against cudaforge's {peer:.0} s, or {:.1}%\n", 100.0 * own / peer);
 }
@@ -79,7 +88,12 @@ fn interface(project: &Project) -> BTreeSet<String> {
     };
     let ptx = String::from_iter(found("*.ptx").map(read));
     let symbols = Run::new("nm").args(["-gj", "--defined-only"]).args(found("libmoe.a")).ok().stdout;
-    ptx.lines().filter(|line| line.contains(".entry ")).chain(symbols.lines()).map(String::from).collect()
+    // nvcc names an anonymous namespace after a hash of the source's path.
+    let plain = |name: &str| match name.split_once("_GLOBAL__N__") {
+        Some((start, rest)) => format!("{start}{}", &rest[8..]),
+        None => name.to_owned(),
+    };
+    ptx.lines().filter(|line| line.contains(".entry ")).chain(symbols.lines()).map(plain).collect()
 }
 
 pub fn local() {

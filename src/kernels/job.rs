@@ -126,7 +126,7 @@ impl<'a> Job<'a> {
             Stage::ThroughLauncher(Forecast { key, .. }) => {
                 command.args([self.unit.action, &format!("-Xlinker={key}")])
             }
-            Stage::Fetch(_) | Stage::Direct(_) => command.args([self.unit.action, "-MD", "-MF"]).arg(depfile),
+            Stage::Fetch(_) | Stage::Direct(_) => command.arg(self.unit.action).args(self.unit.listing(&depfile)),
         };
         if self.unit.options.keeps_intermediates {
             let kept = self.slot.object.with_extension("");

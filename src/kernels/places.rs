@@ -5,6 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::toolchain::quoting;
 use crate::base::files;
 use crate::context::Machine;
 
@@ -100,8 +101,7 @@ impl Places {
 
     /// nvcc's arguments that make a full path in the package as good as a relative one, if there are such.
     pub fn package_map(&self) -> Option<Vec<String>> {
-        let is_plain = |c: char| c.is_alphanumeric() || "/._-+@".contains(c);
-        let package = self.package.to_str().filter(|text| text.chars().all(is_plain))?;
+        let package = self.package.to_str().filter(|text| quoting::is_plain(text))?;
         let map = format!("-Xcompiler=-fmacro-prefix-map={package}/=");
         // The map of a root around the package would win over this one.
         let is_apart = self.prefixes().iter().all(|(prefix, _)| !self.package.starts_with(prefix));

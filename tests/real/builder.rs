@@ -102,3 +102,21 @@ fn ordinary_slips_are_named() {
         compile(&script, "#include <own.h>", &[word]).fails().has(advice);
     }
 }
+
+#[test]
+fn an_embedded_file_follows_its_headers_whatever_their_names() {
+    let script = Script::new();
+    for (kind, file) in [("ptx", "k.ptx"), ("cubin", "k.sm_90.cubin")] {
+        for name in ["first_name", "second_name"] {
+            write(script.package.join("a b#$/name.h"), format!("#define NAME {name}"));
+            let code = "#include \"a b#$/name.h\"\nextern \"C\" __global__ void NAME() {}";
+            let build = || compile(&script, code, &[kind]).env("CUDA_LINK_DEBUG", "1").ok();
+            build().has("1 of 1 to compile");
+            build().has("0 of 1 to compile");
+            assert!(
+                String::from_utf8_lossy(&std::fs::read(script.out_dir().join("kernels").join(file)).unwrap())
+                    .contains(name)
+            );
+        }
+    }
+}

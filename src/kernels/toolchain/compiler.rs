@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::options::Options;
-use super::{choice_hints, hints};
+use super::{choice_hints, hints, quoting};
 use crate::base::process::{self, Finished};
 use crate::base::{Code, Finding, Result, files};
 use crate::context::{Journal, Tools};
@@ -56,10 +56,21 @@ pub(crate) struct Unit {
     /// A compiler cache to run through.
     pub launcher: Option<PathBuf>,
     pub threading: Threading,
+    /// gcc or clang preprocesses the source exactly once.
+    pub has_one_pass: bool,
     pub options: Rc<Options>,
 }
 
 impl Unit {
+    /// The arguments that have the files which it reads listed in `depfile`.
+    pub fn listing(&self, depfile: &Path) -> Vec<OsString> {
+        match depfile.to_str().filter(|path| self.has_one_pass && quoting::is_plain(path)) {
+            // nvcc's own option would add a pass for the host.
+            Some(path) => vec![format!("-Xcompiler=-MD,-MF{path}").into()],
+            None => vec!["-MD".into(), "-MF".into(), depfile.into()],
+        }
+    }
+
     /// The arguments for a cache key. That knows the host compiler by its contents, wherever it is.
     pub fn key_arguments(self) -> Vec<String> {
         let plain = |arg: String| arg.strip_prefix("-ccbin=").map(|path| files::name(path.as_ref())).unwrap_or(arg);

@@ -141,6 +141,7 @@ impl Hipcc {
             args,
             launcher: None,
             threading: Threading::None,
+            has_one_pass: false,
             options: options.clone(),
         })
     }

@@ -19,7 +19,7 @@ pub(crate) mod host_limit;
 pub(crate) mod nvcc;
 mod nvcc_footprint;
 mod options;
-mod quoting;
+pub(super) mod quoting;
 mod raw_flags;
 
 pub(super) use choice::Toolchain;

@@ -89,6 +89,7 @@ impl Nvcc {
                 }
                 _ => Threading::None,
             },
+            has_one_pass: matches!(options.output, Output::Ptx | Output::Cubin) && self.host.family != Family::Msvc,
             options: options.clone(),
         };
         let all = &options.architectures.list;

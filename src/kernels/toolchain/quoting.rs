@@ -21,3 +21,8 @@ pub(super) fn for_preprocessor(host_os: Os, arguments: Vec<String>) -> Vec<Strin
     }
     arguments
 }
+
+/// Whether nvcc and its shell both take this text as it stands.
+pub(crate) fn is_plain(text: &str) -> bool {
+    text.chars().all(|c| c.is_alphanumeric() || "/._-+@".contains(c))
+}
