@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use jzon::{JsonValue, object};
 
 use super::groups::Groups;
 use super::sources;
@@ -34,9 +34,9 @@ pub(super) fn describe(context: &Context, toolchain: &Toolchain, groups: &Groups
     let command = |(source, group): &(PathBuf, usize)| {
         let (file, directory) = (source.to_string_lossy(), machine.package_dir.to_string_lossy());
         let arguments = arguments(toolchain, &groups.options[*group], source, &dir.join(FALLBACKS));
-        json!({ "directory": directory, "file": file, "arguments": arguments })
+        object! { "directory": &*directory, "file": &*file, "arguments": arguments }
     };
-    let commands: Vec<Value> = groups.sources.iter().map(command).collect();
+    let commands: Vec<JsonValue> = groups.sources.iter().map(command).collect();
     let own = format!("{}.{name}.{}.json", env.cargo("CARGO_PKG_NAME"), groups.union.output.name());
     if let Err(error) = update(&dir, &own, commands) {
         journal.note(format!("kernels: no compile_commands.json in {}: {error}", dir.display()));
@@ -78,9 +78,9 @@ fn arguments(toolchain: &Toolchain, options: &Options, source: &Path, fallbacks:
     args
 }
 
-fn update(dir: &Path, own: &str, commands: Vec<Value>) -> io::Result<()> {
+fn update(dir: &Path, own: &str, commands: Vec<JsonValue>) -> io::Result<()> {
     let (parts, database) = (dir.join("commands"), dir.join("compile_commands.json"));
-    let own_text = serde_json::to_vec(&commands)?;
+    let own_text = jzon::stringify(commands).into_bytes();
     if database.exists() && fs::read(parts.join(own)).is_ok_and(|old| old == own_text) {
         return Ok(());
     }
@@ -94,7 +94,7 @@ fn update(dir: &Path, own: &str, commands: Vec<Value>) -> io::Result<()> {
     let mut part_files = files::matching(&parts, "*.json");
     // clangd takes a file's first command, which must not be that of an output that has since been renamed.
     part_files.sort_by_key(|part| std::cmp::Reverse(files::identity(part).map(|own| own.changed)));
-    let read = |part: &Path| serde_json::from_str::<Vec<Value>>(&files::read_text(part).ok()?).ok();
+    let read = |part: &Path| jzon::parse(&files::read_text(part).ok()?).ok()?.as_array().cloned();
     let all: Vec<_> = part_files.iter().filter_map(|part| read(part)).flatten().collect();
-    files::write(&database, &serde_json::to_vec_pretty(&all)?)
+    files::write(&database, jzon::stringify_pretty(all, 2).as_bytes())
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use jzon::JsonValue;
 
 use super::choices::{Choices, Rpath, plain_key};
 use crate::base::{Code, Finding, Result};
@@ -12,28 +12,27 @@ const KEYS: &[&str] =
     &["libtorch", "require-gpu", "gpu", "keep", "cuda-libs", "rpath", "runpath", "pin", "stage-dlls", "watch-package"];
 
 /// The choices in a package's `metadata`, and a fault for every key that is wrong.
-pub(super) fn read(metadata: &Value, manifest: &Path) -> (Choices, Vec<Finding>) {
+pub(super) fn read(metadata: &JsonValue, manifest: &Path) -> (Choices, Vec<Finding>) {
     let (mut choices, mut faults) = (Choices::default(), Vec::new());
     let place = format!("[package.metadata.cuda-link] in {}", manifest.display());
-    for (_, table) in metadata.as_object().into_iter().flatten().filter(|(name, _)| plain_key(name) == "cuda-link") {
+    for (_, table) in metadata.entries().filter(|(name, _)| plain_key(name) == "cuda-link") {
         if !table.is_object() {
-            faults.push(Finding::fault(Code::BadValue, format!("{place} is {table}")).fix("make it a table"));
+            faults.push(Finding::fault(Code::BadValue, format!("{place} is {}", table.dump())).fix("make it a table"));
         }
-        for (key, value) in table.as_object().into_iter().flatten() {
+        for (key, value) in table.entries() {
             faults.extend(set(&mut choices, key, value, &place).err());
         }
     }
     (choices, faults)
 }
 
-fn set(choices: &mut Choices, key: &str, value: &Value, place: &str) -> Result<()> {
+fn set(choices: &mut Choices, key: &str, value: &JsonValue, place: &str) -> Result<()> {
     let invalid = |expected: &str| {
-        Finding::fault(Code::BadValue, format!("`{key}` is {value} under {place}")).fix(format!("set it to {expected}"))
+        Finding::fault(Code::BadValue, format!("`{key}` is {} under {place}", value.dump()))
+            .fix(format!("set it to {expected}"))
     };
-    let flag = || {
-        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-        Setting::new(key.to_owned(), &text).flag().map(Some).map_err(|_| invalid("true or false"))
-    };
+    let flag =
+        || Setting::new(key.to_owned(), &value.to_string()).flag().map(Some).map_err(|_| invalid("true or false"));
     let list = || {
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         let names: Option<Vec<_>> = items.iter().map(|item| item.as_str().map(|name| name.trim().to_owned())).collect();

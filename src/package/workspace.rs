@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use serde_json::Value;
+use jzon::JsonValue;
 
 pub(super) struct Workspace {
     pub root: PathBuf,
@@ -20,7 +20,7 @@ pub(super) struct Member {
     pub features: Vec<(String, Vec<String>)>,
     pub dependencies: Vec<Dependency>,
     /// `[package.metadata]`, which is free in form.
-    pub metadata: Value,
+    pub metadata: JsonValue,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,41 +41,36 @@ pub(super) struct Dependency {
     pub features: Vec<String>,
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn string(value: &Value) -> String {
+fn string(value: &JsonValue) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
-fn strings(list: &Value) -> Vec<String> {
-    items(list).iter().map(string).collect()
+fn strings(list: &JsonValue) -> Vec<String> {
+    list.members().map(string).collect()
 }
 
 impl Workspace {
-    pub fn parse(answer: &str) -> serde_json::Result<Workspace> {
-        let json: Value = serde_json::from_str(answer)?;
+    pub fn parse(answer: &str) -> jzon::Result<Workspace> {
+        let json = jzon::parse(answer)?;
         Ok(Workspace {
             root: string(&json["workspace_root"]).into(),
             target_dir: string(&json["target_directory"]).into(),
             build_dir: json["build_directory"].as_str().map(PathBuf::from),
-            members: items(&json["packages"]).iter().map(|own| (string(&own["name"]), member(own))).collect(),
+            members: json["packages"].members().map(|own| (string(&own["name"]), member(own))).collect(),
         })
     }
 }
 
-fn member(json: &Value) -> Member {
-    let features = json["features"].as_object().into_iter().flatten();
+fn member(json: &JsonValue) -> Member {
     Member {
-        target_kinds: items(&json["targets"]).iter().flat_map(|target| strings(&target["kind"])).collect(),
-        features: features.map(|(name, enables)| (name.clone(), strings(enables))).collect(),
-        dependencies: items(&json["dependencies"]).iter().map(dependency).collect(),
+        target_kinds: json["targets"].members().flat_map(|target| strings(&target["kind"])).collect(),
+        features: json["features"].entries().map(|(name, enables)| (name.to_owned(), strings(enables))).collect(),
+        dependencies: json["dependencies"].members().map(dependency).collect(),
         metadata: json["metadata"].clone(),
     }
 }
 
-fn dependency(json: &Value) -> Dependency {
+fn dependency(json: &JsonValue) -> Dependency {
     Dependency {
         name: string(&json["name"]),
         key: string(&json[if json["rename"].is_null() { "name" } else { "rename" }]),
