@@ -66,6 +66,8 @@ fn a_miss_says_why() {
     bench.file("k/v.h", "#define V 2");
     bench.cached(&[]).ok().has("k/a.cu missed: k/v.h changed");
     bench.cached(&["define=1"]).ok().has("k/a.cu missed: the arguments changed");
+    write(bench.cuda.join("include/v.h"), "");
+    bench.cached(&["define=1"]).ok().has("k/a.cu missed: v.h came or went where headers are sought");
 }
 
 #[test]
@@ -142,7 +144,7 @@ fn the_default_is_private_and_needs_a_home() {
     let cache = home.join(".cache/cuda-link/kernels");
     assert_eq!(entries(&cache, "*.result").len(), 1);
     assert_eq!(fs::metadata(cache.join("v1")).unwrap().permissions().mode() & 0o777, 0o700);
-    bench.compile(&["define=1"]).env("XDG_CACHE_HOME", home.join("xdg")).ok();
+    bench.compile(&["define=1"]).env("XDG_CACHE_HOME", home.join("xdg")).env("CUDA_LINK_CACHE", "on").ok();
     assert_eq!(entries(&home.join("xdg/cuda-link/kernels"), "*.result").len(), 1);
     for (name, value) in [("CUDA_LINK_CACHE", "cache"), ("CUDA_LINK_CACHE_SIZE", "5"), ("CUDA_LINK_CACHE_SIZE", "-1G")]
     {
@@ -221,4 +223,60 @@ fn a_launcher_may_stand_before_a_bare_nvcc_and_may_fail() {
     shell_script(bench.script.bin.join("ccache"), "echo 'ccache: error: no storage' >&2; exit 1");
     bench.compile(&[]).env("NVCC", "ccache nvcc").ok().has("ccache failed, so kernels are compiled without it");
     assert_eq!(bench.built_value(), 7);
+}
+
+#[test]
+fn a_compiler_is_read_only_once() {
+    const SIZE: u64 = 8 << 20;
+    let bench = bench("#define V 1");
+    write(bench.cuda.join("nvvm/bin/cicc"), vec![0; SIZE as usize]);
+    // The shell counts what its children have read.
+    let is_read = |cache: &str| {
+        let run = Run::bare("/bin/sh").args(["-c", "\"$@\" && cat /proc/$$/io", "sh"]).arg(&*script::DRIVER);
+        let run = run.args(["compile", "file=k/a.cu"]).cwd(&bench.script.package).envs(bench.script.variables());
+        let outcome = run.env("CUDA_LINK_CACHE", cache).env("CXX", "small-c++").ok();
+        outcome.values("rchar: ")[0].parse::<u64>().unwrap() > SIZE
+    };
+    shell_script(bench.script.bin.join("small-c++"), "case \"$*\" in *-v*) echo 12 ;; *) exec cc \"$@\" ;; esac");
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    for cache in ["off", &text(bench.cache())] {
+        assert_eq!((is_read(cache), is_read(cache)), (true, false), "{cache}");
+    }
+}
+
+#[test]
+fn each_set_of_headers_that_a_source_has_read_is_remembered() {
+    let bench = bench("#include \"v.h\"");
+    for (name, value) in [("one", 1), ("two", 2), ("three", 3)] {
+        bench.file(&format!("k/{name}.h"), &format!("#define V {value}"));
+    }
+    let compiles = ["one", "two", "three", "one", "two"].map(|name| {
+        bench.file("k/v.h", &format!("#include \"{name}.h\""));
+        bench.cached(&[]).ok();
+        bench.commands().len()
+    });
+    assert_eq!((compiles, entries(&bench.cache(), "*.lock").len()), ([1, 1, 1, 0, 0], 0));
+}
+
+#[test]
+fn a_result_that_is_too_large_drives_no_other_out() {
+    let bench = bench("#define V 1\nchar data[VALUE] = {1};");
+    let compiles = [10, 700_000, 10, 700_000].map(|size| {
+        bench.clean();
+        bench.cached(&[&format!("define={size}")]).env("CUDA_LINK_CACHE_SIZE", "0.6 MB").ok();
+        bench.commands().len()
+    });
+    assert_eq!(compiles, [1, 1, 0, 1]);
+}
+
+#[test]
+fn a_compiler_cache_is_handed_a_key_that_follows_the_headers() {
+    let bench = bench("#include \"v.h\"");
+    shell_script(bench.script.bin.join("ccache"), "exec \"$@\"");
+    let [first, second, third] = [1, 2, 1].map(|value| {
+        bench.file("k/v.h", &format!("#define V {value}"));
+        bench.compile(&[]).env("NVCC", "ccache nvcc").ok();
+        bench.commands().pop().unwrap().split(' ').find(|word| word.starts_with("-Xlinker=")).unwrap().to_owned()
+    });
+    assert!(first != second && first == third);
 }

@@ -27,4 +27,5 @@ mod record;
 mod scheduler;
 mod staleness;
 mod toolchains;
+mod unusual_includes;
 mod windows;

@@ -238,6 +238,30 @@ fn what_cannot_be_known_is_compiled() {
 }
 
 #[test]
+fn only_the_toolkit_s_own_headers_are_trusted_not_to_tell_the_time() {
+    let large = format!("/*{}*/", " ".repeat(17 << 20));
+    for (folder, contents, compiles) in
+        [("include", "// __DATE__", 1), ("include-mine", "// __DATE__", 2), ("large", &large, 2)]
+    {
+        let bench = bench("#include <v.h>\n#define V 1");
+        let folder = text(write(bench.cuda.join(folder).join("v.h"), contents).parent().unwrap());
+        assert_eq!([(); 2].map(|()| bench.compiled(&[&format!("include={folder}")])).iter().sum::<usize>(), compiles);
+    }
+}
+
+#[test]
+fn a_missing_header_is_awaited_where_no_folder_is_watched() {
+    let bench = bench("#define V 1");
+    bench.file("top.cu", "#include \"here.h\"\n#if 0\n#include \"idle.h\"\n#endif\n#include \"late.h\"");
+    bench.file("include/here.h", "");
+    let watches = |path: PathBuf| format!("rerun-if-changed={}\n", path.display());
+    let [late, here, idle, covered] =
+        ["late.h", "here.h", "idle.h", "include/late.h"].map(|name| watches(bench.script.package.join(name)));
+    let failed = bench.script.run(&["try_compile", "file=top.cu", "include=include"]).ok().has("outcome: Err");
+    failed.has(late).has(watches(bench.cuda.join("include"))).lacks(here).lacks(idle).lacks(covered);
+}
+
+#[test]
 fn a_script_that_fell_back_reruns_when_the_cause_may_be_gone() {
     let bench = bench("#include \"v.h\"");
     let (script, package) = (&bench.script, &bench.script.package);

@@ -1,7 +1,10 @@
-//! The kernel cache's readers of sources and of its variables.
+//! The kernel cache's readers of sources and of its variables, and its ledger.
 
-use super::{LINUX, context, for_seeds, hostile};
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::{LINUX, Root, context, for_seeds, hostile};
 use crate::kernels::cache::includes::{Form, scan};
+use crate::kernels::cache::ledger::{self, Totals};
 use crate::kernels::cache::location::Location;
 
 #[test]
@@ -47,4 +50,38 @@ fn a_size_has_a_unit() {
     for text in ["5", "0G", "-1G", "G", "1,5G", "5 apples", "nanG"] {
         assert_eq!(limit(text), None, "{text}");
     }
+}
+
+const BLOCK: u64 = 4096;
+
+/// A cache of ten blocks. It has one entry of a block for each of these times of last use.
+fn filled(root: &Root, used: &[u64]) -> Location {
+    for (index, &seconds) in used.iter().enumerate() {
+        let entry = std::fs::File::options().write(true).open(root.write(&format!("00/{index}.result"), b"x"));
+        entry.unwrap().set_modified(UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+    }
+    Location { dir: root.path(""), files: root.path(""), limit: 10 * BLOCK, is_default: false }
+}
+
+fn blocks_after_adding(location: &Location, blocks: u64) -> u64 {
+    ledger::add(location, Totals { bytes: blocks * BLOCK, hits: 1, misses: 2 }).unwrap();
+    ledger::measure(location).bytes / BLOCK
+}
+
+#[test]
+fn a_cache_is_trimmed_only_when_full_and_no_further_than_needed() {
+    let root = Root::new();
+    let location = filled(&root, &[1, 2, 3, 4, 5, 6, 7, 8, 9, 10]);
+    assert_eq!((blocks_after_adding(&location, 0), blocks_after_adding(&location, 1)), (10, 8));
+    assert!(!root.path("00/1.result").exists() && root.path("00/2.result").exists());
+    let Totals { hits, misses, .. } = ledger::measure(&location);
+    assert_eq!((hits, misses), (2, 4));
+
+    let root = Root::new();
+    let location = filled(&root, &[5; 10]);
+    assert_eq!(blocks_after_adding(&location, 1), 8, "entries of one age are not all dropped");
+    for _ in 0..2 {
+        ledger::clear(&location).unwrap();
+    }
+    assert_eq!(ledger::measure(&location).bytes, 0);
 }

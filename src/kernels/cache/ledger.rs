@@ -52,7 +52,7 @@ pub(crate) fn clear(location: &Location) -> io::Result<()> {
 }
 
 /// Adds to the totals, and makes room. Bytes are added before they are written, so a killed writer errs upward.
-pub(super) fn add(location: &Location, added: Totals) -> io::Result<()> {
+pub(crate) fn add(location: &Location, added: Totals) -> io::Result<()> {
     let mut file =
         File::options().read(true).write(true).create(true).truncate(false).open(location.files.join(NAME))?;
     let started = Instant::now();
