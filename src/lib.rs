@@ -47,6 +47,7 @@ mod plan;
 #[cfg(test)]
 #[path = "../tests/unit/mod.rs"]
 mod tests;
+mod view;
 
 pub use api::architecture::Architecture;
 pub use api::config::{Config, Linked, configure, try_configure};

@@ -1,5 +1,6 @@
 //! One CUDA toolkit, as callers see it.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use semver::Version;
@@ -11,6 +12,7 @@ use crate::base::Code;
 use crate::discover::{Need, cuda, torch};
 use crate::kernels::toolchain::{arch_choice, cc_build};
 use crate::link::cuda_libraries;
+use crate::view;
 
 /// An installed CUDA toolkit. One that has libraries but no compiler serves for linking.
 ///
@@ -85,6 +87,37 @@ impl Toolkit {
     pub fn library_version(&self, name: &str) -> Result<Version, Error> {
         call::seek("library-version", unsought(Some(Version::new(0, 0, 0))), |context| {
             Ok((self.0.record(), cuda_libraries::version(context, &self.0, name)?))
+        })
+    }
+
+    /// The root of this toolkit in the layout of NVIDIA's installer, for a tool that knows no other: `bin`, `include`,
+    /// `lib64` with names that have no version, and `lib64/stubs`. cuDNN and NCCL are in it where they are installed.
+    ///
+    /// It is the folder of links that `cargo cuda-link exec` uses, or [`root`](Toolkit::root) if that has the layout
+    /// already, and on Windows. It links nothing: name the libraries with [`Config::cuda_lib`](crate::Config::cuda_lib).
+    ///
+    /// ```no_run
+    /// let header = cuda_link::Toolkit::find()?.view()?.join("include/cuda.h");
+    /// # Ok::<(), cuda_link::Error>(())
+    /// ```
+    pub fn view(&self) -> Result<PathBuf, Error> {
+        call::seek("view", unsought(Some(PathBuf::new())), |context| {
+            Ok((self.0.record(), view::provide(context, &self.0)?.root))
+        })
+    }
+
+    /// The variables that `cargo cuda-link exec` sets, for a command such as CMake. They lead to the
+    /// [`view`](Toolkit::view), and name the architectures and a host compiler. The user's own values win.
+    ///
+    /// ```no_run
+    /// let variables = cuda_link::Toolkit::find()?.view_env()?;
+    /// std::process::Command::new("cmake").envs(variables).args(["-S", "native", "-B", "build"]);
+    /// # Ok::<(), cuda_link::Error>(())
+    /// ```
+    pub fn view_env(&self) -> Result<Vec<(String, OsString)>, Error> {
+        call::seek("view-env", unsought(Some(Vec::new())), |context| {
+            let variables = view::variables::of(context, &self.0, &view::provide(context, &self.0)?)?;
+            Ok((self.0.record(), variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()))
         })
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ColorChoice, Parser, Subcommand};
 
 use super::project::Selector;
-use super::{bundle, cache, init};
+use super::{bundle, cache, exec, init};
 
 /// Sets up, checks and ships programs that use libtorch or CUDA
 #[derive(Parser)]
@@ -42,8 +42,10 @@ pub(super) enum Action {
         #[arg(long, value_name = "DIR")]
         sysroot: Option<PathBuf>,
     },
-    /// Add cuda-link to a project, and record the libtorch that it is to use
+    /// Add cuda-link to a project, and record the libtorch or toolkit that it is to use
     Init(init::Options),
+    /// Run a command with the CUDA toolkit laid out as other tools expect it
+    Exec(exec::Options),
     /// Build a program, and make a folder that runs on another machine
     Bundle(bundle::Options),
     /// Show or clear the cache of compiled kernels

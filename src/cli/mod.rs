@@ -4,6 +4,7 @@ mod arguments;
 mod bundle;
 mod cache;
 mod doctor;
+mod exec;
 pub(crate) mod init;
 mod project;
 mod script_context;
@@ -46,14 +47,24 @@ fn run(action: Action, selector: Selector) -> Result<ExitCode> {
             let mut exam = Examination::new(&context, project.as_ref(), require_gpu);
             exam.report_all(bad_settings);
             let report = doctor::examine(exam, binary.as_deref());
-            if context.env.shows_trail() {
-                context.journal.trail().iter().for_each(|line| show::progress("Looked", line));
-            }
+            show::trail(&context);
             show::result(&if json { show::json(&report) } else { show::report(&report, tree) });
             return Ok(if report.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
         Action::Init(options) => {
             show::result(&show::changes(&init::run(&selector, &options, &show::progress)?, options.dry_run))
+        }
+        Action::Exec(options) => {
+            let context = exec::context(&selector)?;
+            let variables = exec::variables(&context, &options);
+            show::trail(&context);
+            show::warnings(&context.journal.warnings());
+            let Some(form) = options.print else {
+                let unstarted = exec::run(&options.command, variables?);
+                show::error(&unstarted.error);
+                return Ok(unstarted.status);
+            };
+            show::result(&exec::printed(&context, variables?, form)?);
         }
         Action::Cache(options) => show::result(&show::cache(cache::run(&selector, &options)?, options.clear)),
         Action::Bundle(options) => show::result(&show::bundle(&bundle::run(&selector, &options, &show::progress)?)),

@@ -91,7 +91,11 @@ pub(super) fn variables(project: Option<&Project>, selector: &Selector, sysroot:
 
 /// For a command that cannot go on with a bad setting.
 pub(super) fn require(project: &Project, selector: &Selector) -> Result<Context> {
-    let (context, bad_settings) = Context::new(variables(Some(project), selector, None)?);
+    checked(variables(Some(project), selector, None)?)
+}
+
+pub(super) fn checked(variables: Variables) -> Result<Context> {
+    let (context, bad_settings) = Context::new(variables);
     bad_settings.into_iter().next().map_or(Ok(context), |fault| Err(fault.into()))
 }
 

@@ -9,6 +9,7 @@ use super::bundle::{self, Bundle};
 use super::doctor::{Node, Report};
 use super::init::Outcome;
 use crate::base::{Finding, Severity};
+use crate::context::Context;
 use crate::kernels::cache::ledger::Totals;
 use crate::kernels::cache::location::Location;
 
@@ -32,6 +33,16 @@ pub(super) fn result(text: &str) {
 
 pub(super) fn progress(verb: &str, text: &str) {
     let _ = writeln!(anstream::stderr(), "{GOOD}{verb:>12}{GOOD:#} {text}");
+}
+
+pub(super) fn trail(context: &Context) {
+    if context.env.shows_trail() {
+        context.journal.trail().iter().for_each(|line| progress("Looked", line));
+    }
+}
+
+pub(super) fn warnings(warnings: &[Finding]) {
+    let _ = write!(anstream::stderr(), "{}", warnings.iter().map(finding).collect::<String>());
 }
 
 pub(super) fn error(error: &anyhow::Error) {

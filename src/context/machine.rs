@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::variables::Variables;
-use crate::base::{Code, Finding, Result, Target, files};
+use crate::base::{Code, Finding, Os, Result, Target, files};
 
 pub(crate) struct Machine {
     pub host: Target,
@@ -57,6 +57,19 @@ impl Machine {
     /// The folder in `OUT_DIR` that holds our own files.
     pub fn work_dir(&self) -> Result<PathBuf> {
         Ok(self.out_dir()?.join("cuda-link"))
+    }
+
+    /// Our folder among the user's caches. Its variables do not change a result, so they are not watched.
+    pub fn cache_dir(&self, env: &Variables) -> Option<PathBuf> {
+        let named = |name| env.untracked(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
+        // A sandbox may name a home that is not there, such as Nix's /homeless-shelter, which must not be made.
+        let home = self.home.as_ref().filter(|home| home.is_absolute() && home.is_dir());
+        let caches = match self.host.os {
+            Os::Windows => named("LOCALAPPDATA"),
+            Os::Apple => home.map(|home| home.join("Library/Caches")),
+            Os::Linux | Os::Other => named("XDG_CACHE_HOME").or(home.map(|home| home.join(".cache"))),
+        };
+        caches.map(|dir| dir.join("cuda-link"))
     }
 
     /// Whether the build script itself made this. Watching it would rerun the script on every build.

@@ -11,6 +11,9 @@ spec = importlib.util.find_spec('torch')
 print('torch=' + (spec and spec.origin or ''))
 for entry in sys.path: print('path=' + entry)";
 
+/// This file is in an environment for as long as `init --install` has not finished with it.
+pub(crate) const INSTALLING: &str = "cuda-link.installing";
+
 /// The package folders of an environment at `prefix`.
 pub(crate) fn site_packages(prefix: &Path) -> Vec<PathBuf> {
     let patterns = ["lib/python3*/site-packages", "Lib/site-packages"];
@@ -39,6 +42,13 @@ fn is_environment(dir: &&Path) -> bool {
 /// The environment that a package's folder is in, as far down as `lib/python3.x/site-packages/torch`.
 pub(crate) fn prefix_of(package: &Path) -> Option<&Path> {
     package.ancestors().take(5).find(is_environment)
+}
+
+/// Refuses a package whose environment `init --install` left half made.
+pub(super) fn require_finished(package: &Path) -> Result<()> {
+    let Some(prefix) = prefix_of(package).filter(|prefix| prefix.join(INSTALLING).exists()) else { return Ok(()) };
+    Err(Finding::fault(Code::DamagedFile, format!("the install in {} was interrupted", prefix.display()))
+        .fix("run `cargo cuda-link init --install` again, with the same options"))
 }
 
 pub(crate) fn prefix_of_interpreter(interpreter: &Path) -> Option<&Path> {

@@ -11,11 +11,12 @@ use crate::binary::names::bare_name;
 use crate::check;
 use crate::context::{Context, Machine};
 use crate::discover::cuda::layout::wheel_library_folders;
+use crate::discover::cuda::parts::{self, Release};
 use crate::discover::{Libtorch, Need, Toolkit, cuda, python, torch};
 use crate::loader::{System, provider};
 
 /// The libraries that are released apart from the toolkit, and the variables that name their folders.
-const COMPANIONS: [(&str, &[&str]); 3] =
+pub(crate) const COMPANIONS: [(&str, &[&str]); 3] =
     [("cudnn", &["CUDNN_PATH", "CUDNN_HOME"]), ("nccl", &["NCCL_HOME"]), ("cutensor", &["CUTENSOR_PATH"])];
 
 /// A CUDA library from where libtorch has its own, or else from the toolkit.
@@ -46,11 +47,10 @@ pub(super) fn toolkit_for(context: &Context, libtorch: Option<&Libtorch>) -> Res
 }
 
 /// Where `name` is sought, in order.
-pub(super) fn folders(context: &Context, toolkit: &Toolkit, name: &str) -> Vec<PathBuf> {
+pub(crate) fn folders(context: &Context, toolkit: &Toolkit, name: &str) -> Vec<PathBuf> {
     let Context { env, machine, .. } = context;
     let mut dirs = toolkit.shared_folders(&machine.target).to_vec();
-    let own_site = toolkit.root.ancestors().take(2).find(|dir| dir.ends_with("nvidia")).map(files::parent);
-    dirs.extend(own_site.iter().flat_map(|site| wheel_library_folders(machine, site)));
+    dirs.extend(toolkit.site_packages().iter().flat_map(|site| wheel_library_folders(machine, site)));
     let Some((companion, variables)) = COMPANIONS.iter().find(|(own, _)| name.starts_with(own)) else { return dirs };
 
     let below = |root: PathBuf| ["lib", "lib64", "bin"].map(|dir| root.join(dir));
@@ -90,6 +90,8 @@ fn absent(toolkit: &Toolkit, name: &str, sought: &[PathBuf]) -> Finding {
     let archive = format!("*{}_static.*", glob::Pattern::escape(name));
     let fix = if toolkit.lib_dirs.iter().any(|dir| !files::matching(dir, &archive).is_empty()) {
         format!("only its static form is there: ask for that with `cuda_lib_static(\"{name}\")`")
+    } else if let Some(part) = parts::with_library(name) {
+        format!("install {} in the toolkit's environment, with {}", part.title, Release::of(toolkit).commands(part))
     } else {
         "check the library's name, or install that part of the toolkit".to_owned()
     };
@@ -107,10 +109,7 @@ pub(crate) fn version(context: &Context, toolkit: &Toolkit, name: &str) -> Resul
     let library = shared_in(&machine.target, &dirs, name).ok_or_else(|| absent(toolkit, name, &dirs))?;
     journal.watch(&library);
 
-    let (stem, multiarch) = (glob::Pattern::escape(name), machine.target.multiarch());
-    let roots = library.ancestors().skip(2).take(2);
-    let header_dirs: Vec<_> =
-        roots.flat_map(|root| [root.join("include"), root.join("include").join(&multiarch)]).collect();
+    let (stem, header_dirs) = (glob::Pattern::escape(name), header_folders(machine, &library));
     for pattern in [format!("{stem}_version*.h"), format!("{stem}.h"), format!("{stem}_api.h")] {
         for header in header_dirs.iter().flat_map(|dir| files::matching(dir, &pattern)) {
             if let Some(version) = version_in(&header, name) {
@@ -127,6 +126,12 @@ pub(crate) fn version(context: &Context, toolkit: &Toolkit, name: &str) -> Resul
             .why(format!("its header was sought in {}", text::join_paths(&header_dirs)))
             .fix("install its development package")
     })
+}
+
+/// Where the headers that were installed with this library may be.
+pub(crate) fn header_folders(machine: &Machine, library: &Path) -> Vec<PathBuf> {
+    let (roots, multiarch) = (library.ancestors().skip(2).take(2), machine.target.multiarch());
+    roots.flat_map(|root| [root.join("include"), root.join("include").join(&multiarch)]).collect()
 }
 
 fn version_in(header: &Path, name: &str) -> Option<Version> {

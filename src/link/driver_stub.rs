@@ -32,12 +32,16 @@ pub(crate) fn functions(toolkit: &Toolkit) -> BTreeSet<String> {
     names
 }
 
-/// Nothing without `cuda.h`. The stub's folder is on no search path, so no loader can meet it.
+/// The stub's folder is on no search path, so no loader can meet it.
 pub(super) fn make(machine: &Machine, toolkit: &Toolkit) -> Option<LibraryFiles> {
-    let names = functions(toolkit);
-    let names: Vec<_> = names.iter().map(String::as_str).collect();
-    let stub = elf_objects::stub(machine.target.cpu, 0, "libcuda.so.1", &names);
     // Doctor has no `OUT_DIR`, and links nothing.
     let link = machine.work_dir().unwrap_or_default().join("stubs").join("libcuda.so");
-    (!names.is_empty()).then_some(LibraryFiles { shared: None, link, made: Some(stub) })
+    Some(LibraryFiles { shared: None, link, made: Some(contents(machine, toolkit)?) })
+}
+
+/// Nothing without `cuda.h`.
+pub(crate) fn contents(machine: &Machine, toolkit: &Toolkit) -> Option<Vec<u8>> {
+    let names = functions(toolkit);
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    (!names.is_empty()).then(|| elf_objects::stub(machine.target.cpu, 0, "libcuda.so.1", &names))
 }

@@ -10,6 +10,8 @@ use super::{anchors, archives};
 use crate::base::{Os, Result, files};
 use crate::binary::names;
 use crate::context::Context;
+use crate::discover::cuda::named::ROOT_VARIABLES;
+use crate::discover::cuda::view_mark;
 use crate::loader::{Closure, Loaded, Route, System, provider};
 use crate::package::cargo_layout;
 use crate::plan::{Directive, Plan, Record, path_text};
@@ -21,6 +23,10 @@ pub(crate) fn plan(context: &Context, system: &System, request: &Request, select
     let (deployment, closure) = (request.deployment(), &selection.closure);
     let mut libraries = libraries(selection, system);
     anchors::choose(&context.journal, &mut libraries, system.target.os, deployment)?;
+    let mut run_dirs = run_dirs(closure);
+    if !request.choices.cuda_libs.is_empty() {
+        run_dirs.extend(plain_names(context, &libraries));
+    }
     let mut plan = archives::plan(context, system, &selection.archives)?;
     let made = |Wanted { files, .. }: &Wanted| Some((files.link.clone(), files.made.clone()?));
     plan.files.extend(selection.wanted.iter().filter_map(made));
@@ -29,7 +35,7 @@ pub(crate) fn plan(context: &Context, system: &System, request: &Request, select
         libraries,
         left_out: selection.left_out.clone(),
         deployment,
-        run_dirs: run_dirs(closure),
+        run_dirs,
         bare_linker: cargo_layout::has_bare_linker(&context.env),
         elf_flags: closure.loaded.first().map_or(0, |library| library.binary.elf_flags),
         work_dir: context.machine.work_dir()?,
@@ -56,6 +62,20 @@ fn helped(closure: &Closure) -> impl Iterator<Item = &Loaded> {
 fn run_dirs(closure: &Closure) -> Vec<PathBuf> {
     let direct = closure.installed().filter(|library| matches!(library.route, Route::Root | Route::Added));
     files::unique(direct.chain(helped(closure)).map(|library| library.folder().to_owned()).collect())
+}
+
+/// Under `exec`, the view's folder of libraries, if the program's own have no name without a version. cudarc opens
+/// that name first, which would else give it another toolkit's library, or for NCCL none.
+fn plain_names(Context { env, machine, .. }: &Context, libraries: &[Library]) -> Option<PathBuf> {
+    let named: Vec<_> = libraries.iter().filter(|library| library.role == Role::Named).collect();
+    let is_in = |dir: &Path, own: &Library| files::same(&dir.join(machine.target.shared_library(&own.name)), &own.link);
+    if machine.target.os != Os::Linux || named.iter().all(|library| is_in(files::parent(&library.link), library)) {
+        return None;
+    }
+    // Anyone could put libraries where a view among the temporary files once was.
+    let views = machine.cache_dir(env)?.join(view_mark::VIEWS);
+    let view = ROOT_VARIABLES.iter().filter_map(|name| env.folder(name)).find(|root| root.starts_with(&views))?;
+    Some(view.join("lib64")).filter(|dir| named.iter().all(|library| is_in(dir, library)))
 }
 
 fn libraries(selection: &Selection, system: &System) -> Vec<Library> {

@@ -1,13 +1,15 @@
-//! Takes a project to working: the build dependency, build.rs, and the libtorch that every build will use.
+//! Takes a project to working: the build dependency, build.rs, and the libtorch or toolkit that every build will use.
 
 pub(crate) mod edit;
+mod environment;
 pub(crate) mod install;
+mod toolkit;
 
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cargo_metadata::DependencyKind;
 use clap::Args;
 use semver::Version;
@@ -18,19 +20,40 @@ use super::script_context::{self, EnvEntry};
 use crate::base::{self, Code, Finding, files, text};
 use crate::check::tch;
 use crate::context::{Context, Variables};
+use crate::discover::cuda::named;
 use crate::discover::torch::layout::{self, Location};
 use crate::discover::{Libtorch, Source, torch};
 use crate::package::{self, Package, TorchSys};
 use crate::plan::path_text;
 use edit::Document;
-use install::{Environment, Install};
+use environment::Environment;
+use install::TorchInstall;
+use toolkit::ToolkitInstall;
 
 const BUILD_SCRIPT: &str = "fn main() {\n    cuda_link::configure();\n}\n";
+const USING_TOOLKIT: &str = "Build crates such as cudarc and candle with:
+    cargo cuda-link exec -- cargo build
+For the program to start outside cargo, name the libraries that it uses in Cargo.toml:
+    [package.metadata.cuda-link]
+    cuda-libs = [\"cudart\", \"nvrtc\", \"cublas\", \"curand\"]";
 
 #[derive(Args)]
 pub(crate) struct Options {
-    #[command(flatten)]
-    install: Install,
+    /// Also install the torch that the project's tch needs, or with --cuda a toolkit
+    #[arg(long)]
+    install: bool,
+    /// Also install the nvcc that goes with that torch
+    #[arg(long, requires = "install")]
+    nvcc: bool,
+    /// Install this release of the CUDA toolkit, such as 13.2, and no torch
+    #[arg(long, requires = "install", value_name = "VERSION", value_parser = toolkit::parse_release)]
+    cuda: Option<String>,
+    /// Where to install [default: .venv in the workspace]
+    #[arg(long, requires = "install", value_name = "DIR")]
+    venv: Option<PathBuf>,
+    /// The package index to install from
+    #[arg(long, requires = "install", value_name = "URL")]
+    index_url: Option<String>,
     /// Show the changes without making them
     #[arg(long)]
     pub dry_run: bool,
@@ -77,7 +100,11 @@ impl State {
     }
 
     fn needs_libtorch(&self) -> bool {
-        self.is_new() || self.package.torch_sys.may_be_linked() || self.package.choices.libtorch == Some(true)
+        self.package.torch_sys.may_be_linked() || self.package.choices.libtorch == Some(true)
+    }
+
+    fn environment(&self, options: &Options) -> Result<Environment<'_>> {
+        Environment::open(&self.context, options.venv.as_deref(), &self.project.workspace_root)
     }
 
     /// Such a package also gets tch.
@@ -90,29 +117,9 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
     // The files are read before anything is installed, so a broken one stops the run cleanly.
     let mut state = State::read(selector)?;
     let mut outcome = Outcome::default();
-    let libtorch = match Some(&options.install).filter(|asked| asked.install) {
-        Some(install) => {
-            let environment =
-                Environment::new(&state.context, install, &state.project.workspace_root, torch_for(state.tch())?)?;
-            outcome.changes.extend((!environment.is_whole()).then(|| format!("install {}", environment.summary())));
-            if options.dry_run && !environment.is_whole() {
-                outcome.changes.push(format!("record it as LIBTORCH in {}", state.config.path.display()));
-                None
-            } else {
-                let location = Location::new(&environment.ensure(progress)?, Source::Guess("--install"));
-                // The download takes minutes, in which the user may have edited the project.
-                state = State::read(selector)?;
-                Some(layout::read(&state.context.machine.target, &state.context.journal, location)?)
-            }
-        }
-        None if state.package.downloads => None,
-        None => found(&state.context, state.tch(), state.needs_libtorch())?,
-    };
-    let tch = if state.is_new() { Some(add_tch(&mut state, libtorch.as_ref(), &mut outcome)?) } else { state.tch() };
-    if let Some(libtorch) = &libtorch {
-        let expected = Package { tch_version: tch.cloned(), torch_sys: TorchSys::Certain, ..Package::default() };
-        tch::version(&state.context.env, &expected, libtorch).map_or(Ok(()), Err)?;
-        record(&mut state, libtorch, &mut outcome)?;
+    match &options.cuda {
+        Some(release) => set_up_toolkit(&mut state, selector, options, release, &mut outcome, progress)?,
+        None => set_up_libtorch(&mut state, selector, options, &mut outcome, progress)?,
     }
     let dependencies = &state.project.package.dependencies;
     if !dependencies.iter().any(|own| own.name == "cuda-link" && own.kind == DependencyKind::Build) {
@@ -128,6 +135,81 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
         }
     }
     Ok(outcome)
+}
+
+fn set_up_libtorch(
+    state: &mut State,
+    selector: &Selector,
+    options: &Options,
+    outcome: &mut Outcome,
+    progress: &dyn Fn(&str, &str),
+) -> Result<()> {
+    let is_needed = state.is_new() || state.needs_libtorch();
+    let libtorch = if options.install {
+        let (host, index) = (state.context.machine.host.os, options.index_url.as_deref());
+        let install =
+            TorchInstall::new(state.environment(options)?, host, torch_for(state.tch())?, index, options.nvcc)?;
+        outcome.changes.extend((!install.is_whole()).then(|| format!("install {}", install.summary())));
+        if !is_needed && !install.is_whole() {
+            progress("Note", "this package has no tch. `--install --cuda 13.2` installs a toolkit without torch");
+        }
+        if options.dry_run && !install.is_whole() {
+            outcome.changes.push(format!("record it as LIBTORCH in {}", state.config.path.display()));
+            None
+        } else {
+            let location = Location::new(&install.ensure(progress)?, Source::Guess("--install"));
+            // The download takes minutes, in which the user may have edited the project.
+            *state = State::read(selector)?;
+            Some(layout::read(&state.context.machine.target, &state.context.journal, location)?)
+        }
+    } else if state.package.downloads {
+        None
+    } else {
+        found(&state.context, state.tch(), is_needed)?
+    };
+    let tch = if state.is_new() { Some(add_tch(state, libtorch.as_ref(), outcome)?) } else { state.tch() };
+    if let Some(libtorch) = &libtorch {
+        let expected = Package { tch_version: tch.cloned(), torch_sys: TorchSys::Certain, ..Package::default() };
+        tch::version(&state.context.env, &expected, libtorch).map_or(Ok(()), Err)?;
+        record_libtorch(state, libtorch, outcome)?;
+    }
+    Ok(())
+}
+
+fn set_up_toolkit(
+    state: &mut State,
+    selector: &Selector,
+    options: &Options,
+    release: &str,
+    outcome: &mut Outcome,
+    progress: &dyn Fn(&str, &str),
+) -> Result<()> {
+    ensure!(
+        !state.needs_libtorch(),
+        "this package uses libtorch, which brings its own CUDA: pass --nvcc in place of --cuda for its compiler"
+    );
+    let install =
+        ToolkitInstall::new(&state.context, state.environment(options)?, release, options.index_url.as_deref())?;
+    let dir = install.environment.dir.clone();
+    if !install.is_whole() {
+        outcome.changes.push(format!("install {}", install.summary()));
+        if !options.dry_run {
+            progress("Installing", &install.summary());
+            install.install()?;
+            *state = State::read(selector)?;
+        }
+    }
+    let value = folder_value(&state.project, &dir)?;
+    record(&mut state.config, named::OWN_VARIABLE, value, &dir, &format!("CUDA {release}"), outcome)?;
+
+    let mut stronger = named::COMPILER_VARIABLES.iter().chain(named::ROOT_VARIABLES);
+    if let Some(name) = stronger.find(|name| state.context.env.folder(name).is_some()) {
+        outcome.advice.push(format!("{name} is set, and wins over the recorded toolkit. Unset it to use that."));
+    }
+    if !outcome.changes.is_empty() {
+        outcome.advice.push(USING_TOOLKIT.to_owned());
+    }
+    Ok(())
 }
 
 /// Adds the tch that goes with `libtorch`, or else the newest, and returns its version.
@@ -161,27 +243,40 @@ fn torch_for(tch: Option<&Version>) -> base::Result<&'static Version> {
     })
 }
 
-/// Records the libtorch under `[env]`, so that an editor and a shell build the same thing.
-fn record(state: &mut State, libtorch: &Libtorch, outcome: &mut Outcome) -> Result<()> {
-    let State { project, context, config, .. } = state;
+/// A folder as `[env]` names it: from the workspace's root, if it is below that.
+fn folder_value(project: &Project, dir: &Path) -> Result<Value> {
     let text = |path: &Path| path_text(path).map(String::from);
-    let value: Value = match libtorch.root.strip_prefix(&project.workspace_root) {
-        Ok(within) => {
-            let within = within.iter().map(|part| text(part.as_ref())).collect::<Result<Vec<_>, _>>()?.join("/");
-            InlineTable::from_iter([("value", Value::from(within)), ("relative", true.into())]).into()
-        }
-        Err(_) => text(&libtorch.root)?.into(),
-    };
-    let old_abi = (libtorch.cxx11_abi == Some(false)).then(|| ("LIBTORCH_CXX11_ABI", Value::from("0"), "0".into()));
-    let (file, summary) = (config.path.display().to_string(), libtorch.summary());
-    for (name, value, meant) in [("LIBTORCH", value, libtorch.root.clone())].into_iter().chain(old_abi) {
-        match config.get("env", name).map(|entry| EnvEntry::read(&config.path, entry)) {
-            None => outcome.changes.push(config.insert("env", name, value)?),
-            Some(Some(entry)) if files::same(entry.value.as_ref(), &meant) => {}
-            Some(_) => outcome.advice.push(format!(
-                "{file} already sets {name}. To use {summary}, change that line to:\n    {name} = {value}"
-            )),
-        }
+    let Ok(within) = dir.strip_prefix(&project.workspace_root) else { return Ok(text(dir)?.into()) };
+    let within = within.iter().map(|part| text(part.as_ref())).collect::<Result<Vec<_>, _>>()?.join("/");
+    Ok(InlineTable::from_iter([("value", Value::from(within)), ("relative", true.into())]).into())
+}
+
+/// Adds a variable to `[env]`, so that an editor and a shell build the same thing. `meant` is what `value` stands for.
+fn record(
+    config: &mut Document,
+    name: &str,
+    value: Value,
+    meant: &Path,
+    subject: &str,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    match config.get("env", name).map(|entry| EnvEntry::read(&config.path, entry)) {
+        None => outcome.changes.push(config.insert("env", name, value)?),
+        Some(Some(entry)) if files::same(entry.value.as_ref(), meant) => {}
+        Some(_) => outcome.advice.push(format!(
+            "{} already sets {name}. To use {subject}, change that line to:\n    {name} = {value}",
+            config.path.display()
+        )),
+    }
+    Ok(())
+}
+
+fn record_libtorch(state: &mut State, libtorch: &Libtorch, outcome: &mut Outcome) -> Result<()> {
+    let State { project, context, config, .. } = state;
+    let summary = libtorch.summary();
+    record(config, "LIBTORCH", folder_value(project, &libtorch.root)?, &libtorch.root, &summary, outcome)?;
+    if libtorch.cxx11_abi == Some(false) {
+        record(config, "LIBTORCH_CXX11_ABI", "0".into(), "0".as_ref(), &summary, outcome)?;
     }
     let shell = Variables::current();
     let differs = shell.raw("LIBTORCH").is_some_and(|root| !files::same(root.as_ref(), &libtorch.root));

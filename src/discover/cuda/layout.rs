@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use semver::Version;
 
 use super::toolkit::Toolkit;
+use super::view_mark;
 use crate::base::{Cpu, Os, files, text};
 use crate::binary::names::cudart_version;
 use crate::context::Machine;
@@ -58,7 +59,11 @@ const WINDOWS: Layout = Layout {
 const SPLIT_WHEELS: Layout =
     Layout { include: &["*/include"], link: &["*/lib/{win}", "*/lib"], runtime: &["*/lib", "*/bin/{win}", "*/bin"] };
 
-fn target_folders(machine: &Machine) -> &'static [&'static str] {
+/// The roots in `site-packages/nvidia` from CUDA 13 on.
+const LATER_WHEELS: &str = "cu[0-9]*";
+
+/// What this target's folder in `targets` may be called, the usual name first.
+pub(crate) fn target_folders(machine: &Machine) -> &'static [&'static str] {
     match machine.target.cpu {
         Cpu::Aarch64 if is_tegra(machine) => &["aarch64-linux", "sbsa-linux"],
         Cpu::Aarch64 => &["sbsa-linux", "aarch64-linux"],
@@ -104,15 +109,23 @@ pub(crate) fn wheel_library_folders(machine: &Machine, site: &Path) -> Vec<PathB
 /// The roots of the toolkits in one `site-packages`: `nvidia/cu13` and later, then the older split wheels.
 pub(super) fn wheel_roots(site: &Path) -> Vec<PathBuf> {
     let split = site.join("nvidia").join("cuda_runtime").is_dir().then(|| site.join("nvidia"));
-    files::matching(site, "nvidia/cu[0-9]*").into_iter().chain(split).collect()
+    files::matching(&site.join("nvidia"), LATER_WHEELS).into_iter().chain(split).collect()
 }
 
 /// What lies under `root`. Whether that is enough for a toolkit is for the caller to judge.
 pub(super) fn read(machine: &Machine, root: &Path, found_via: &str) -> Toolkit {
+    let root = &view_mark::origin(root).unwrap_or_else(|| root.to_owned());
     let layout = match machine.target.os {
         _ if root.join("cuda_runtime").is_dir() => SPLIT_WHEELS,
         Os::Windows => WINDOWS,
         _ => UNIX,
+    };
+    let later = files::matching(root, LATER_WHEELS);
+    let expand = |patterns| {
+        let mut dirs = expand(machine, root, patterns);
+        // A later CUDA's wheels can stand among the split ones.
+        dirs.retain(|dir| !later.iter().any(|later| dir.starts_with(later)));
+        dirs
     };
     let nvcc = root.join("bin").join(machine.host.program("nvcc"));
     let mut toolkit = Toolkit {
@@ -121,13 +134,13 @@ pub(super) fn read(machine: &Machine, root: &Path, found_via: &str) -> Toolkit {
         version: Version::new(0, 0, 0),
         include_dirs: Vec::new(),
         lib_dirs: Vec::new(),
-        runtime_dirs: expand(machine, root, layout.runtime),
+        runtime_dirs: expand(layout.runtime),
         found_via: found_via.to_owned(),
     };
     // RPM packages have the headers in include/cuda, where other layouts have libcu++.
-    let mut includes = expand(machine, root, layout.include);
+    let mut includes = expand(layout.include);
     includes.retain(|dir| !dir.ends_with("include/cuda") || dir.join("cuda_runtime.h").is_file());
-    add_folders(&mut toolkit, includes, expand(machine, root, layout.link));
+    add_folders(&mut toolkit, includes, expand(layout.link));
     toolkit
 }
 

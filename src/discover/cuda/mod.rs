@@ -2,10 +2,12 @@
 
 mod candidates;
 pub(crate) mod layout;
-mod named;
+pub(crate) mod named;
 pub(crate) mod nvcc;
+pub(crate) mod parts;
 pub(crate) mod search;
 mod toolkit;
+pub(crate) mod view_mark;
 mod watch;
 
 pub(crate) use toolkit::{Need, Toolkit};

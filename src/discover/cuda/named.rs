@@ -3,17 +3,22 @@
 use std::path::Path;
 
 use super::toolkit::{Need, Toolkit};
-use super::{candidates, layout, nvcc};
+use super::{candidates, layout, nvcc, view_mark};
 use crate::base::{Code, Finding, Os, Result, files, text};
 use crate::context::{Context, Setting};
 use crate::discover::python;
 
-const COMPILER_VARIABLES: &[&str] = &["NVCC", "CUDACXX"];
-const ROOT_VARIABLES: &[&str] = &["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CUDAToolkit_ROOT"];
+pub(crate) const COMPILER_VARIABLES: &[&str] = &["NVCC", "CUDACXX"];
+/// Those that other tools read as well.
+pub(crate) const ROOT_VARIABLES: &[&str] =
+    &["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CUDAToolkit_ROOT"];
+/// Only we read this one, so it can name an environment that other tools could make nothing of.
+pub(crate) const OWN_VARIABLE: &str = "CUDA_LINK_TOOLKIT";
 
 pub(super) fn find(context: &Context, need: Need) -> Result<Option<Toolkit>> {
     for name in COMPILER_VARIABLES {
         let Some(setting) = context.env.setting(name)? else { continue };
+        require_view(&setting)?;
         let fault = |state: &str| {
             Finding::fault(Code::ToolkitNotFound, format!("{setting}, which {state}"))
                 .fix(format!("set {} to the full path of nvcc, or unset it", setting.name))
@@ -29,12 +34,22 @@ pub(super) fn find(context: &Context, need: Need) -> Result<Option<Toolkit>> {
         let toolkit = nvcc::complete(context, need, layout::around_nvcc(&context.machine, &nvcc, &setting.name));
         return toolkit.map(Some).map_err(|reason| fault("is not a working nvcc").why(reason));
     }
-    for name in ROOT_VARIABLES {
+    for name in ROOT_VARIABLES.iter().chain([&OWN_VARIABLE]) {
         if let Some(setting) = context.env.setting(name)?.filter(|own| !is_installer_default(context, own)) {
+            require_view(&setting)?;
             return named_root(context, &setting, need).map(Some);
         }
     }
     Ok(None)
+}
+
+fn require_view(setting: &Setting) -> Result<()> {
+    if !view_mark::is_gone(setting.value.as_ref()) {
+        return Ok(());
+    }
+    Err(Finding::fault(Code::ToolkitNotFound, format!("{setting}, which leads to no toolkit any more"))
+        .why("`cargo cuda-link exec` made that view, and it or its toolkit has been deleted")
+        .fix("run `cargo cuda-link exec --print` again, and use the values that it gives"))
 }
 
 /// NVIDIA's Windows installer sets `CUDA_PATH` for the whole machine, which says little about this build.
@@ -57,8 +72,10 @@ fn named_root(context: &Context, setting: &Setting, need: Need) -> Result<Toolki
     let found =
         roots.map(|root| layout::read(&context.machine, &root, &setting.name)).find(|toolkit| toolkit.serves(need));
     let fault = |state: &str, why: String| {
+        let name = &setting.name;
+        let install = if name == OWN_VARIABLE { "run `cargo cuda-link init --install --cuda VERSION`, " } else { "" };
         let fix =
-            format!("set {} to the folder that has the toolkit's `bin` and `include` in it, or unset it", setting.name);
+            format!("{install}set {name} to the folder that has the toolkit's `bin` and `include` in it, or unset it");
         Finding::fault(Code::ToolkitNotFound, format!("{setting}, which {state}")).why(why).fix(fix)
     };
     if let Some(toolkit) = found.filter(|_| named.exists()) {

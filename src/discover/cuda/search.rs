@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use super::candidates::{self, Candidate, Standing};
+use super::parts::{self, Release};
 use super::toolkit::{Need, Toolkit};
 use super::{named, nvcc, watch};
-use crate::base::{Code, Finding, Os, Result, files, text};
+use crate::base::{Code, Finding, Os, Result, files};
 use crate::context::Context;
+use crate::discover::python;
 use crate::discover::torch::Libtorch;
 
 pub(crate) fn find(context: &Context, need: Need, libtorch: Option<&Libtorch>) -> Result<Toolkit> {
@@ -27,6 +29,7 @@ pub(crate) fn search(context: &Context, need: Need, libtorch: Option<&Libtorch>)
     let Some(toolkit) = named::find(context, need)?.or_else(|| best_guess(context, need, libtorch)) else {
         return Ok(None);
     };
+    python::require_finished(toolkit.site_packages().unwrap_or(&toolkit.root))?;
     context.journal.note(format!("toolkit: chose {}, through {}", toolkit.summary(), toolkit.found_via));
     watch::for_change(&context.journal, &toolkit);
     Ok(Some(toolkit))
@@ -102,12 +105,8 @@ fn not_found(need: Need, libtorch: Option<&Libtorch>) -> Finding {
     let what = if need == Need::Compiler { "no CUDA compiler (nvcc) was found" } else { "no CUDA toolkit was found" };
     let for_cuda = libtorch.filter(|own| own.cuda_version().is_some());
     let release = for_cuda.and_then(|own| own.backend_version.as_deref()).unwrap_or("13");
-    let install = if text::version(release).is_some_and(|version| version.major < 13) {
-        format!("`conda install -c conda-forge cuda-nvcc={release} cuda-cudart-dev`")
-    } else {
-        format!("`pip install \"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*\"` in the active environment")
-    };
+    let install = Release::named(release).commands(&parts::COMPILER);
     Finding::fault(Code::ToolkitNotFound, what)
         .why("CUDA_HOME is not set, and no working one is in the active environment, on PATH or in the default folders")
-        .fix(format!("set CUDA_HOME to a toolkit, or install one with {install}"))
+        .fix(format!("set CUDA_HOME to a toolkit, or install one in the active environment with {install}"))
 }

@@ -1,6 +1,6 @@
 //! One installed CUDA toolkit.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use semver::Version;
 
@@ -51,6 +51,11 @@ impl Toolkit {
     /// Where the loader has to look for this toolkit's shared libraries.
     pub fn shared_folders(&self, target: &Target) -> &[PathBuf] {
         if target.os == Os::Windows { &self.runtime_dirs } else { &self.lib_dirs }
+    }
+
+    /// The folder of Python packages that it is installed in, if it is made of wheels.
+    pub fn site_packages(&self) -> Option<&Path> {
+        self.root.ancestors().take(2).find(|dir| dir.ends_with("nvidia")).map(files::parent)
     }
 
     pub fn has_runtime(&self) -> bool {

@@ -8,9 +8,6 @@ use crate::binary::{self, names, short_name};
 use crate::context::Journal;
 use crate::discover::python;
 
-/// This file is in an environment for as long as `init --install` has not finished with it.
-pub(crate) const INSTALLING: &str = "cuda-link.installing";
-
 /// Where a libtorch is. The three roots differ only through `LIBTORCH_LIB` and `LIBTORCH_INCLUDE`.
 pub(crate) struct Location {
     pub root: PathBuf,
@@ -40,10 +37,7 @@ pub(super) fn lib_dir(target: &Target, root: &Path, is_static: bool) -> Option<P
 
 pub(crate) fn read(target: &Target, journal: &Journal, location: Location) -> Result<Libtorch> {
     let Location { root, lib_root, include_root, is_static, source } = location;
-    if let Some(prefix) = python::prefix_of(&root).filter(|prefix| prefix.join(INSTALLING).exists()) {
-        return Err(Finding::fault(Code::DamagedFile, format!("the install in {} was interrupted", prefix.display()))
-            .fix("run `cargo cuda-link init --install` again"));
-    }
+    python::require_finished(&root)?;
     let lib_dir = lib_dir(target, &lib_root, is_static).ok_or_else(|| {
         let what = format!("{} leads to {}, which holds no libtorch", source.name(), lib_root.display());
         Finding::fault(Code::LibtorchNotFound, what)

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::base::{Os, Result, files, private};
+use crate::base::{Result, files, private};
 use crate::context::{Machine, Variables};
 
 /// Another format gets another folder, so releases that differ in it never read each other's files.
@@ -36,7 +36,7 @@ impl Location {
             setting => setting.map(|setting| machine.path(setting.value)),
         };
         let is_default = named.is_none();
-        let dir = named.or_else(|| Some(user_caches(env, machine)?.join("cuda-link").join("kernels")));
+        let dir = named.or_else(|| Some(machine.cache_dir(env)?.join("kernels")));
         Ok(dir.map(|dir| Location { files: dir.join(FORMAT), dir, limit: limit.unwrap_or(DEFAULT_LIMIT), is_default }))
     }
 
@@ -44,17 +44,5 @@ impl Location {
     pub(super) fn prepare(&self) -> io::Result<()> {
         private::claim(&self.files)?;
         files::write(&self.files.join("CACHEDIR.TAG"), TAG.as_bytes())
-    }
-}
-
-/// These do not change a result, so they are not watched.
-fn user_caches(env: &Variables, machine: &Machine) -> Option<PathBuf> {
-    let named = |name| env.untracked(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
-    // A sandbox may name a home that is not there, such as Nix's /homeless-shelter, which must not be made.
-    let home = machine.home.as_ref().filter(|home| home.is_absolute() && home.is_dir());
-    match machine.host.os {
-        Os::Windows => named("LOCALAPPDATA"),
-        Os::Apple => home.map(|home| home.join("Library/Caches")),
-        Os::Linux | Os::Other => named("XDG_CACHE_HOME").or(home.map(|home| home.join(".cache"))),
     }
 }

@@ -1,7 +1,7 @@
 //! The spellings of NVIDIA architectures: PyTorch's, CMake's and nvcc's.
 
 /// One kind of code to generate.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Arch {
     /// 86 for compute capability 8.6.
     pub number: u32,

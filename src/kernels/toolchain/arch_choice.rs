@@ -12,6 +12,8 @@ use crate::kernels::spec::{FileSpec, Output, Spec};
 const COMMON: &[u32] = &[60, 70, 75, 80, 86, 90, 100, 120];
 const ARM_SERVER: &[u32] = &[70, 75, 80, 86, 90, 100, 110, 120];
 const TEGRA: &[u32] = &[53, 62, 72, 87, 101, 110];
+/// Below this, crates such as candle leave kernels out in silence.
+const FIRST_WITH_BF16: u32 = 80;
 
 fn with_ptx(mut archs: Vec<Arch>) -> Vec<Arch> {
     archs.extend(archs.iter().max().map(Arch::as_ptx));
@@ -71,6 +73,18 @@ impl<'a> Compiler<'a> {
         (if fitted.is_empty() { self.common() } else { with_ptx(fitted) }, shortfall)
     }
 
+    /// What is stated, or else [`Compiler::native`].
+    fn asked(&self, stated: &Stated) -> Result<(Vec<Arch>, Option<String>)> {
+        let (native, listed): (Vec<_>, Vec<_>) = stated.entries.iter().partition(|entry| entry.item == Item::Native);
+        let (mut asked, shortfall) =
+            if listed.is_empty() || !native.is_empty() { self.native() } else { (Vec::new(), None) };
+        for entry in listed {
+            let archs = self.expand(&entry.item);
+            asked.extend(Some(archs).filter(|archs| !archs.is_empty()).ok_or_else(|| self.lacks(entry))?);
+        }
+        Ok((asked, shortfall))
+    }
+
     fn lacks(&self, Entry { source, spelling, .. }: &Entry) -> Finding {
         let has: Vec<_> = self.supported.iter().map(|&number| arch::dotted(number)).collect();
         let (release, lowest) = (text::release(&self.toolkit.version), has.first().map_or("unknown", String::as_str));
@@ -108,15 +122,9 @@ impl<'a> Compiler<'a> {
 
 pub(super) fn choose(context: &Context, toolkit: &Toolkit, spec: &Spec, file: &FileSpec) -> Result<Architectures> {
     let (compiler, stated) = (Compiler::new(context, toolkit), Stated::read(&context.env, file)?);
-    let (native, listed): (Vec<_>, Vec<_>) = stated.entries.iter().partition(|entry| entry.item == Item::Native);
-    let (mut asked, shortfall) =
-        if listed.is_empty() || !native.is_empty() { compiler.native() } else { (Vec::new(), None) };
+    let (asked, shortfall) = compiler.asked(&stated)?;
     if let Some(cause) = shortfall.as_ref().filter(|_| spec.requires_architectures) {
         return Err(unstated(context, cause, "TORCH_CUDA_ARCH_LIST", "8.6"));
-    }
-    for entry in listed {
-        let archs = compiler.expand(&entry.item);
-        asked.extend(Some(archs).filter(|archs| !archs.is_empty()).ok_or_else(|| compiler.lacks(entry))?);
     }
     let made = held_by(spec.output, &asked)?;
     let chosen = Architectures::new(made.iter().cloned().map(GpuCode::Nvidia).collect(), stated.sources());
@@ -139,6 +147,23 @@ pub(super) fn choose(context: &Context, toolkit: &Toolkit, spec: &Spec, file: &F
     };
     context.journal.warn(surprise(&cause, &chosen, is_narrowed));
     Ok(chosen)
+}
+
+/// The list for other build tools. Many of those take only one architecture, so the default is one too.
+pub(crate) fn for_other_tools(context: &Context, toolkit: &Toolkit) -> Result<Vec<Arch>> {
+    let compiler = Compiler::new(context, toolkit);
+    let (mut asked, shortfall) = compiler.asked(&Stated::read(&context.env, &FileSpec::default())?)?;
+    let Some(cause) = shortfall else { return Ok(asked) };
+    if asked == compiler.common() {
+        asked.retain(|arch| !arch.is_ptx);
+        let one = asked.iter().find(|arch| arch.number >= FIRST_WITH_BF16).or(asked.last());
+        asked = with_ptx(Vec::from_iter(one.cloned()));
+    }
+    let names = Vec::from_iter(asked.iter().map(Arch::name)).join(" ");
+    let example = context.machine.host.set_command("CUDA_COMPUTE_CAP", 86);
+    let warning = Finding::warning(Code::Architecture, format!("{cause}; other build tools will compile for {names}"));
+    context.journal.warn(warning.fix(format!("name the GPU that the program will run on, as in: {example}")));
+    Ok(asked)
 }
 
 /// The warning for a result that the user may not have meant.

@@ -119,7 +119,9 @@ pub(super) fn find(context: &Context, nvcc_flags: &[String]) -> Result<Host> {
         env.setting(name)?;
     }
     let chosen = chosen_for_nvcc(env, nvcc_flags)?;
-    let program = chosen.as_ref().map(|setting| locate(&context.machine, &context.tools, setting)).transpose()?;
+    // Outside a build, cc does not see what cargo's `[env]` says.
+    let named = chosen.as_ref().or(cxx.as_ref().filter(|_| context.machine.out_dir().is_err()));
+    let program = named.map(|setting| locate(&context.machine, &context.tools, setting)).transpose()?;
     let host = through_cc(context, program.as_deref())?;
     // Cargo passes RUSTC_WRAPPER on itself, and a cache does not change the result.
     let in_nvcc = env.setting("NVCC")?.and_then(|setting| text::words(&setting.value).into_iter().next());

@@ -21,11 +21,21 @@ pub(crate) fn newest_accepted(header: &str, family: Family) -> Option<u64> {
     })
 }
 
+/// The toolkit's limit, if this compiler is past it.
+fn exceeded_limit(toolkit: &Toolkit, host: &Host) -> Option<u64> {
+    let header = files::read_text(&toolkit.header("crt/host_config.h")?).ok()?;
+    newest_accepted(&header, host.family).filter(|&newest| host.version > Some(newest))
+}
+
+/// Whether the compiler that `cc` would hand to nvcc is too new for it.
+pub(crate) fn refuses_default(context: &Context, toolkit: &Toolkit) -> bool {
+    host::through_cc(context, None).is_ok_and(|host| exceeded_limit(toolkit, &host).is_some())
+}
+
 /// The user's host compiler, or the default one, or in place of a default that is too new an older one.
 pub(crate) fn accepted_host(context: &Context, toolkit: &Toolkit, nvcc_flags: &[String]) -> Result<Host> {
     let mut host = host::find(context, nvcc_flags)?;
-    let header = toolkit.header("crt/host_config.h").and_then(|path| files::read_text(&path).ok()).unwrap_or_default();
-    let exceeded = |host: &Host| newest_accepted(&header, host.family).filter(|&newest| host.version > Some(newest));
+    let exceeded = |host: &Host| exceeded_limit(toolkit, host);
     let mut flags = Inherited::read(&context.env).map(|own| own.words).concat();
     flags.extend_from_slice(nvcc_flags);
     let is_overridden = flags.iter().any(|flag| flag.ends_with("-allow-unsupported-compiler"));

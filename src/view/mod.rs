@@ -1,0 +1,10 @@
+//! A toolkit as other tools expect it: in the installer's layout, and named by their variables.
+
+mod compilers;
+mod contents;
+mod folder;
+mod provide;
+mod sources;
+pub(crate) mod variables;
+
+pub(crate) use provide::provide;

@@ -1,0 +1,11 @@
+#include <cuda_fp16.h>
+
+__global__ void fill(__half *value) { *value = __float2half(1.0f); }
+
+// Launches a kernel, and names the result.
+extern "C" const char *launch() {
+    __half *value = nullptr;
+    cudaMalloc(&value, sizeof *value);
+    fill<<<1, 1>>>(value);
+    return cudaGetErrorName(cudaDeviceSynchronize());
+}

@@ -1,0 +1,3 @@
+fn main() {
+    cuda_link::configure();
+}
