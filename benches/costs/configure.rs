@@ -1,4 +1,4 @@
-//! `configure()` and doctor on the real CUDA wheel.
+//! `configure()`, `exec` and doctor on the real CUDA wheel.
 
 use crate::support::fixtures::{self, activated};
 use crate::support::installs::*;
@@ -68,6 +68,17 @@ pub fn script() {
             number("rchar:") / 1048576.0
         );
     }
+}
+
+pub fn exec() {
+    let dir = dir();
+    let run = |caches: &std::path::Path| {
+        cli(&["exec", "--", "true"], &dir).envs(fixtures::activated(&WHEEL.venv)).env("XDG_CACHE_HOME", caches)
+    };
+    let fresh = std::cell::Cell::new(0);
+    let first = timed(21, || run(&dir.join(fresh.replace(fresh.get() + 1).to_string())));
+    let later = timed(21, || run(&dir.join("0")));
+    println!("`exec -- true` takes {:.0} ms when it makes the view, and then {:.0} ms", first * 1e3, later * 1e3);
 }
 
 pub fn doctor() {

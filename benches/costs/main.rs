@@ -32,9 +32,10 @@ fn cpu_seconds(outcome: &support::Outcome) -> f64 {
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 9] = [
         ("configure", configure::script),
         ("doctor", configure::doctor),
+        ("exec", configure::exec),
         ("kernels", kernels::run),
         ("scheduler", kernels::scheduler),
         ("candle", candle::local),

@@ -7,6 +7,7 @@ mod support;
 mod compilers;
 mod conda;
 mod cross;
+mod exec;
 mod kernel_crates;
 mod packaging;
 mod windows;

@@ -118,3 +118,41 @@ fn a_package_that_asks_for_libtorch_without_tch_gets_it_recorded() {
     app.file("build.rs", "fn main() {}").cli(&["init"]).env("VIRTUAL_ENV", dir.join("venv")).ok().has("watch-package");
     assert!(read(app.dir.join(".cargo/config.toml")).contains(&text(torch)));
 }
+
+#[test]
+fn a_toolkit_is_installed_alone_and_found_without_activation() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", "").main("fn main() {}");
+    let path = stand_in_uv(&dir, &app.dir.join(".venv"));
+    std::fs::remove_dir_all(dir.join("ready").join(SITE).join("torch")).unwrap();
+    toolkit_in(dir.join("ready").join(SITE).join("nvidia/cu13"), "13.2", "include", "lib");
+    let install = |release| app.cli(&["init", "--install", "--cuda", release]).env("PATH", &path);
+    install("13.2").arg("--dry-run").ok().has("would install CUDA 13.2").has("would add `CUDA_LINK_TOOLKIT");
+    assert!(!app.dir.join(".venv").exists());
+
+    write(dir.join("interrupt"), "");
+    install("13.2").fails().has("running this again resumes it");
+    app.cli(&["exec", "true"]).env("VIRTUAL_ENV", app.dir.join(".venv")).fails().has("was interrupted");
+    std::fs::remove_file(dir.join("interrupt")).unwrap();
+    install("13.2").ok().has("exec -- cargo build");
+    assert!(read(dir.join("log")).ends_with("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm,nvrtc,cublas,curand]==13.2.*\n"));
+    let [manifest, _, config] = files(&app).map(Option::unwrap);
+    assert!(!manifest.contains("tch") && !read(dir.join("log")).contains("torch"));
+    assert_eq!(config, "[env]\nCUDA_LINK_TOOLKIT = { value = \".venv\", relative = true }\n");
+    app.cli(&["exec", "sh", "-c", "realpath $NVCC"]).env("XDG_CACHE_HOME", &*dir).ok().has(app.dir.join(".venv/lib"));
+
+    for same in ["13.2", "cu132", "v13.2", "CUDA 13.2", "13.2.x", "13.2.*"] {
+        install(same).ok().has("Nothing to change");
+    }
+    install("13.2").env("CUDA_HOME", "/opt/cuda").ok().has("CUDA_HOME is set, and wins");
+    install("12.9").fails().has("another installer");
+    install("11.8").fails().has("no nvcc before CUDA 12");
+    install("latest").fails().has("such as 13.2");
+}
+
+#[test]
+fn a_project_with_tch_gets_no_second_cuda() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", "[dependencies]\ntch = \"0.27\"").main("fn main() {}");
+    app.cli(&["init", "--install", "--cuda=13.2"]).fails().has("pass --nvcc in place of --cuda");
+}

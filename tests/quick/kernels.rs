@@ -47,15 +47,6 @@ impl Bench {
     fn symbols(&self) -> Outcome {
         Run::new("nm").arg(self.script.out_dir().join("cuda-link/kernels/kernels/libkernels.a")).ok()
     }
-
-    /// A compiler that claims this version.
-    pub fn gcc(&self, name: &str, version: u32) -> PathBuf {
-        let _ = fs::remove_file(self.script.bin.join(name));
-        shell_script(
-            self.script.bin.join(name),
-            &format!("[ \"$1\" = -dumpversion ] && echo {version} && exit\nexec cc \"$@\""),
-        )
-    }
 }
 
 #[test]
@@ -161,7 +152,7 @@ fn device_code_is_optimised_and_position_independent() {
 #[test]
 fn the_host_compiler_follows_the_variables_as_users_set_them() {
     let bench = Bench::new("13.2");
-    let [own, conda] = ["own-g++", "conda-c++"].map(|name| text(bench.gcc(name, 12)));
+    let [own, conda] = ["own-g++", "conda-c++"].map(|name| text(bench.script.gcc(name, 12)));
     let command = bench.command(
         bench.compile(&[]).env("CXX", "own-g++ -m64").env("CXXFLAGS", "-march=nocona -std=c++17 -isystem /opt/x"),
     );
@@ -195,9 +186,9 @@ fn a_default_compiler_that_is_too_new_gives_way_to_one_that_fits() {
         bench.cuda.join("include/crt/host_config.h"),
         "#if __GNUC__ > 12\n\n#error -- unsupported GNU version!\n#endif\n#if __GNUC__ > 4\n#define X\n#endif",
     );
-    bench.gcc("c++", 13);
+    bench.script.gcc("c++", 13);
     bench.compile(&[]).fails().has("it is version 13, and this toolkit accepts up to 12").has("install g++-12");
-    let older = text(bench.gcc("g++-12", 12));
+    let older = text(bench.script.gcc("g++-12", 12));
     let command = bench.command(bench.compile(&[]));
     assert!(command.contains(&format!("-ccbin={older} ")) && !command.contains("allow-unsupported"), "{command}");
     bench.compile(&[]).env("CXX", "c++").fails().has(format!("export NVCC_CCBIN={older}"));

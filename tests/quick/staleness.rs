@@ -126,7 +126,7 @@ fn files_and_variables_that_feed_the_compiler_count() {
 #[test]
 fn each_part_of_both_compilers_counts() {
     let bench = bench("#define V 1");
-    let gcc = bench.gcc("c++", 12);
+    let gcc = bench.script.gcc("c++", 12);
     let compiled = || {
         bench.clean();
         bench.cached(&[]).ok();

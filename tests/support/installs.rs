@@ -41,6 +41,16 @@ pub static WHEEL: LazyLock<Wheel> = LazyLock::new(|| {
     Wheel { torch: site.join("torch"), site, venv }
 });
 
+/// The environment of a toolkit without torch, installed by the product's own `init --install --cuda`.
+pub fn toolkit_alone(release: &str) -> PathBuf {
+    let name = format!("cuda-{release}");
+    let (_lock, scratch, prefix) = (lock(&name), dir(), cache().join(name));
+    let project = Project::new(&scratch, "app", "").main("fn main() {}");
+    let install = cli(&["init", "--install", "--cuda", release, "--venv"], &project.dir).arg(&prefix);
+    install.env("CONDA_PKGS_DIRS", scratch.join("packages")).shown();
+    prefix
+}
+
 /// Runs `tests/installs/<name>.sh` in a folder of its own, unless that very script has finished there before.
 pub fn installed(name: &str, gigabytes: u64) -> PathBuf {
     let _lock = lock(name);

@@ -53,6 +53,13 @@ impl Script {
         self
     }
 
+    /// Puts a compiler on PATH that claims this version.
+    pub fn gcc(&self, name: &str, version: u32) -> PathBuf {
+        let _ = std::fs::remove_file(self.bin.join(name));
+        let body = format!("[ \"$1\" = -dumpversion ] && echo {version} && exit\nexec cc \"$@\"");
+        super::shell_script(self.bin.join(name), &body)
+    }
+
     pub fn out_dir(&self) -> PathBuf {
         self.profile.join("build/app-0/out")
     }

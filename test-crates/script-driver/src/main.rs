@@ -64,6 +64,10 @@ fn main() -> Result<(), Error> {
             }
             "supported" => Toolkit::find()?.architectures()?.iter().for_each(|arch| println!("supported: {arch}")),
             "library_version" => println!("version: {}", Toolkit::find()?.library_version(&name)?),
+            "view" => println!("view: {}", Toolkit::find()?.view()?.display()),
+            "view_env" => {
+                Toolkit::find()?.view_env()?.iter().for_each(|(name, value)| println!("{name}={}", value.display()))
+            }
             "libtorch" => {
                 let found = Libtorch::find()?;
                 println!(
