@@ -51,7 +51,7 @@ fn check(within: &dyn Fn(&str) -> Run, release: &str, header_version: &str) {
     let stock = Stock { within, caches: dir() };
     stock.clean();
     stock.cargo(&["build", "--features", "linked"]).ok();
-    stock.cargo(&["build", "--features", "linked"]).ok().lacks("Compiling");
+    stock.cargo(&["build", "--features", "linked"]).ok().lacks("   Compiling ");
     let compiles_at_run_time =
         || start(&program("with-cudarc")).has(".entry _Z4latev").has(format!("release {release}"));
     compiles_at_run_time();
@@ -78,7 +78,7 @@ fn check(within: &dyn Fn(&str) -> Run, release: &str, header_version: &str) {
         || stock.run(env!("CARGO")).args(["build", "--locked", "-p", "with-cmake", "--features", "own-view"]);
     std::fs::remove_dir_all(stock.caches.join("cuda-link")).unwrap();
     own_view().ok();
-    own_view().ok().lacks("Compiling");
+    own_view().ok().lacks("   Compiling ");
     start(&program("with-cmake")).has(format!("cuda.h has {header_version}"));
 }
 
