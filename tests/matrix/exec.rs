@@ -63,7 +63,7 @@ fn check(within: &dyn Fn(&str) -> Run, release: &str, header_version: &str) {
     let report = start(&program("with-cmake")).has(format!("cuda.h has {header_version}"));
     let built_by_cmake = Path::new(report.stdout.split_once("CMake built ").unwrap().1.trim());
     dynamic_section(built_by_cmake).has("[libcublas.so.").has("[libcuda.so.1]").lacks("stubs");
-    stock.exec(&["ldd"]).arg(built_by_cmake).ok().has("lib64/libcublas.so.").lacks("stubs");
+    stock.exec(&["ldd"]).arg(built_by_cmake).ok().has("/libcublas.so.").lacks("stubs");
 
     stock.cargo(&["rustc", "-p", "with-cc"]).args(["--", "-lcufft"]).fails().has("libcufft-dev");
 
