@@ -117,7 +117,7 @@ impl Toolkit {
     pub fn view_env(&self) -> Result<Vec<(String, OsString)>, Error> {
         call::seek("view-env", unsought(Some(Vec::new())), |context| {
             let variables = view::variables::of(context, &self.0, &view::provide(context, &self.0)?)?;
-            Ok((self.0.record(), variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()))
+            Ok((self.0.record(), variables.into_iter().map(|own| (own.name.to_owned(), own.value)).collect()))
         })
     }
 

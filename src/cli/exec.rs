@@ -9,31 +9,30 @@ use anyhow::{Context as _, Result};
 use clap::{Args, ValueEnum};
 
 use super::project::Selector;
-use super::script_context;
+use super::{script_context, show};
 use crate::base::Finding;
 use crate::context::{Context, Variables};
+use crate::discover::cuda::named::{OWN_VARIABLE, ROOT_VARIABLES};
 use crate::discover::cuda::{parts, view_mark};
 use crate::discover::{Need, cuda, torch};
-use crate::view;
-use crate::view::variables::Variable;
-
-const LOADER_PATH: &str = "LD_LIBRARY_PATH";
+use crate::view::variables::LOADER_PATH;
+use crate::view::{self, Kind, Variable};
 
 #[derive(Args)]
 pub(crate) struct Options {
     /// Print the variables, and run nothing
     #[arg(long, value_enum, value_name = "FORM", num_args = 0..=1, default_missing_value = "shell")]
-    pub print: Option<Form>,
+    print: Option<Form>,
     /// Accept a toolkit that has only libraries
     #[arg(long)]
     no_nvcc: bool,
     /// The command and its arguments
     #[arg(trailing_var_arg = true, required_unless_present = "print", conflicts_with = "print")]
-    pub command: Vec<OsString>,
+    command: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Form {
+enum Form {
     /// Commands for a POSIX shell, or for PowerShell on Windows
     Shell,
     /// An [env] table for .cargo/config.toml
@@ -42,14 +41,31 @@ pub(crate) enum Form {
     Ci,
 }
 
+/// Returns only if it prints, or the command cannot be started.
+pub(crate) fn run(selector: &Selector, options: &Options) -> Result<ExitCode> {
+    let context = context(selector)?;
+    let variables = variables(&context, options);
+    show::trail(&context);
+    show::warnings(&context.journal.warnings());
+    let Some(form) = options.print else { return Ok(start(&options.command, variables?)) };
+    show::result(&printed(&context, variables?, form)?);
+    Ok(ExitCode::SUCCESS)
+}
+
 /// Cargo's `[env]` counts as the user's own. The project itself is not read, which would take cargo too long.
-pub(crate) fn context(selector: &Selector) -> Result<Context> {
-    let mut variables = script_context::variables(None, selector, None)?;
-    variables.all.retain(|_, value| !view_mark::is_gone(value.as_ref()));
+fn context(selector: &Selector) -> Result<Context> {
+    let all = script_context::variables(None, selector, None)?;
+    let earlier = ROOT_VARIABLES.iter().find_map(|name| view_mark::origin(&all.folder(name)?));
+    let context = script_context::checked(script_context::users_own(selector)?)?;
+    let finds_none = || cuda::search::search(&context, Need::Anything, None).is_ok_and(|found| found.is_none());
+    // The environment that led an earlier run to its toolkit may not be active any more.
+    let Some(root) = earlier.filter(|root| root.is_dir() && finds_none()) else { return Ok(context) };
+    let mut variables = script_context::users_own(selector)?;
+    variables.all.insert(OWN_VARIABLE.to_owned(), root.into());
     script_context::checked(variables)
 }
 
-pub(crate) fn variables(context: &Context, options: &Options) -> Result<Vec<Variable>> {
+fn variables(context: &Context, options: &Options) -> Result<Vec<Variable>> {
     let toolkit = cuda::search::find(context, Need::Anything, torch::search::hint(context).as_ref())?;
     if !options.no_nvcc {
         parts::require_compiler(&context.machine.host, &toolkit).map_err(|fault| {
@@ -61,9 +77,9 @@ pub(crate) fn variables(context: &Context, options: &Options) -> Result<Vec<Vari
 }
 
 /// One line for each variable.
-pub(crate) fn printed(context: &Context, variables: Vec<Variable>, form: Form) -> Result<String> {
+fn printed(context: &Context, variables: Vec<Variable>, form: Form) -> Result<String> {
     let mut lines = Vec::from_iter((form == Form::Cargo).then(|| "[env]".to_owned()));
-    for (name, value) in variables {
+    for Variable { name, value, kind } in variables {
         let value = if name == LOADER_PATH { without_rustup(&context.env, &value)? } else { value };
         let value = value.to_str().filter(|text| !text.contains(['\n', '\r']));
         let value = value.with_context(|| format!("{name} cannot be printed: it has a line break, or is not UTF-8"))?;
@@ -73,8 +89,8 @@ pub(crate) fn printed(context: &Context, variables: Vec<Variable>, form: Form) -
             Form::Ci => format!("{name}={value}"),
             // Cargo sets this one itself, and ignores what `[env]` says of it.
             Form::Cargo if name == LOADER_PATH => continue,
-            // The shell's value wins unless ours is forced, and every shell has a PATH.
-            Form::Cargo if name == "PATH" => format!("{name} = {{ value = {in_toml}, force = true }}"),
+            // A shell's own list would win, and leave our entries out.
+            Form::Cargo if kind == Kind::List => format!("{name} = {{ value = {in_toml}, force = true }}"),
             Form::Cargo => format!("{name} = {in_toml}"),
         });
     }
@@ -87,18 +103,20 @@ fn without_rustup(env: &Variables, list: &OsString) -> Result<OsString> {
     Ok(join_paths(split_paths(list).filter(|dir| toolchains.as_ref().is_none_or(|own| !dir.starts_with(own))))?)
 }
 
-/// A command that could not be started.
-pub(crate) struct Unstarted {
-    pub error: anyhow::Error,
-    /// As a shell gives it.
-    pub status: ExitCode,
-}
-
-pub(crate) fn run(words: &[OsString], variables: Vec<Variable>) -> Unstarted {
+/// Returns the status that a shell gives to a command which it cannot start.
+fn start(words: &[OsString], variables: Vec<Variable>) -> ExitCode {
     let program = words.first().cloned().unwrap_or_default();
-    let error = become_command(Command::new(&program).args(words.iter().skip(1)).envs(variables));
-    let status = ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 });
-    Unstarted { error: anyhow::Error::new(error).context(format!("cannot run {program:?}")), status }
+    let mut command = Command::new(&program);
+    let mut own = Variables::of_process();
+    view::variables::forget_earlier(&mut own);
+    for earlier in Variables::of_process().keys().filter(|name| !own.contains_key(*name)) {
+        command.env_remove(earlier);
+    }
+    let error =
+        become_command(command.args(words.iter().skip(1)).envs(variables.iter().map(|own| (own.name, &own.value))));
+    let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+    show::error(&anyhow::Error::new(error).context(format!("cannot run {program:?}")));
+    ExitCode::from(status)
 }
 
 /// The command takes this process's place, so its signals, input and status need no passing on.

@@ -54,18 +54,7 @@ fn run(action: Action, selector: Selector) -> Result<ExitCode> {
         Action::Init(options) => {
             show::result(&show::changes(&init::run(&selector, &options, &show::progress)?, options.dry_run))
         }
-        Action::Exec(options) => {
-            let context = exec::context(&selector)?;
-            let variables = exec::variables(&context, &options);
-            show::trail(&context);
-            show::warnings(&context.journal.warnings());
-            let Some(form) = options.print else {
-                let unstarted = exec::run(&options.command, variables?);
-                show::error(&unstarted.error);
-                return Ok(unstarted.status);
-            };
-            show::result(&exec::printed(&context, variables?, form)?);
-        }
+        Action::Exec(options) => return exec::run(&selector, &options),
         Action::Cache(options) => show::result(&show::cache(cache::run(&selector, &options)?, options.clear)),
         Action::Bundle(options) => show::result(&show::bundle(&bundle::run(&selector, &options, &show::progress)?)),
     }

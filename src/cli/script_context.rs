@@ -1,6 +1,6 @@
 //! The surroundings that a project's build script would have, worked out from outside a build.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,8 +10,9 @@ use toml_edit::{DocumentMut, Item};
 
 use super::project::{self, Project, Selector};
 use crate::base::{Target, files, process};
-use crate::context::{Context, PROBE_TIMEOUT, Variables};
+use crate::context::{Context, Derived, PROBE_TIMEOUT, Variables};
 use crate::package::feature_variable;
+use crate::view;
 
 /// Cargo reads the name without an extension first.
 pub(super) fn config_file(cargo_dir: &Path) -> PathBuf {
@@ -61,10 +62,28 @@ impl CargoConfig {
 
 /// The shell's variables, cargo's `[env]` and cargo's own.
 pub(super) fn variables(project: Option<&Project>, selector: &Selector, sysroot: Option<&Path>) -> Result<Variables> {
-    let shell = Variables::current();
     let start = project.map_or_else(std::env::current_dir, |project| Ok(project.dir.clone()))?;
-    let config = CargoConfig::read(&start, &shell)?;
-    let mut variables = Variables::of_process();
+    merge(Variables::of_process(), CargoConfig::read(&start, &Variables::current())?, project, selector, sysroot)
+}
+
+/// [`variables`] outside a project, without what an earlier `exec` has set or printed.
+pub(super) fn users_own(selector: &Selector) -> Result<Variables> {
+    let mut shell = Variables::of_process();
+    view::variables::forget_earlier(&mut shell);
+    let mut config = CargoConfig::read(&std::env::current_dir()?, &Variables::current())?;
+    let derived = Derived::read(config.env.remove(Derived::VARIABLE).flatten().map(|entry| entry.value).as_deref());
+    config.env.retain(|name, entry| !entry.as_ref().is_some_and(|entry| derived.has(name, &entry.value)));
+    merge(shell, config, None, selector, None)
+}
+
+fn merge(
+    mut variables: HashMap<String, OsString>,
+    config: CargoConfig,
+    project: Option<&Project>,
+    selector: &Selector,
+    sysroot: Option<&Path>,
+) -> Result<Variables> {
+    let shell = Variables::current();
     let per_package = ["CARGO_FEATURE_", "CARGO_PKG_", "CARGO_MANIFEST_", "DEP_"];
     variables.retain(|name, _| name != "OUT_DIR" && !per_package.iter().any(|own| name.starts_with(own)));
     for (name, entry) in config.env {

@@ -1,5 +1,6 @@
 //! What one call knows about its surroundings, and what it has looked at so far.
 
+mod derived;
 mod journal;
 mod machine;
 mod setting;
@@ -8,6 +9,7 @@ mod variables;
 
 use std::rc::Rc;
 
+pub(crate) use derived::Derived;
 pub(crate) use journal::Journal;
 pub(crate) use machine::Machine;
 pub(crate) use setting::Setting;

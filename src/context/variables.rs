@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use super::derived::Derived;
 use super::setting::Setting;
 use crate::base::{Code, Finding, Os, Result, Target, files};
 
@@ -88,6 +89,12 @@ impl Variables {
             }
         }
         Ok(None)
+    }
+
+    /// [`Variables::setting`], unless `exec` set it.
+    pub fn own_setting(&self, name: &str) -> Result<Option<Setting>> {
+        let is_derived = |own: &Setting| Derived::read(self.raw(Derived::VARIABLE)).has(&own.name, own.value.as_ref());
+        Ok(self.setting(name)?.filter(|own| !is_derived(own)))
     }
 
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {

@@ -56,7 +56,8 @@ pub(crate) fn folders(context: &Context, toolkit: &Toolkit, name: &str) -> Vec<P
     let below = |root: PathBuf| ["lib", "lib64", "bin"].map(|dir| root.join(dir));
     let mut named: Vec<_> = variables.iter().filter_map(|own| env.folder(own)).flat_map(below).collect();
     named.append(&mut dirs);
-    for site in python::active_environments(env).iter().flat_map(|(_, prefix)| python::site_packages(prefix)) {
+    let active = python::active_environments(env).into_iter().flat_map(|(_, prefix)| python::site_packages(&prefix));
+    for site in toolkit.site_packages().map(Path::to_owned).into_iter().chain(active) {
         named.extend([site.join("nvidia").join(companion), site.join(companion)].into_iter().flat_map(below));
     }
     let in_system = [&format!("usr/lib/{}", machine.target.multiarch()), "usr/lib64", "usr/lib"];
@@ -91,7 +92,7 @@ fn absent(toolkit: &Toolkit, name: &str, sought: &[PathBuf]) -> Finding {
     let fix = if toolkit.lib_dirs.iter().any(|dir| !files::matching(dir, &archive).is_empty()) {
         format!("only its static form is there: ask for that with `cuda_lib_static(\"{name}\")`")
     } else if let Some(part) = parts::with_library(name) {
-        format!("install {} in the toolkit's environment, with {}", part.title, Release::of(toolkit).commands(part))
+        format!("install {} with {}", part.title, Release::of(toolkit).commands(part))
     } else {
         "check the library's name, or install that part of the toolkit".to_owned()
     };

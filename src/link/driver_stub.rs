@@ -9,6 +9,8 @@ use crate::context::Machine;
 use crate::discover::Toolkit;
 
 const HEADERS: [&str; 5] = ["cuda.h", "cudaProfiler.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h"];
+/// cudarc calls these, and their header is in a package that few install.
+const PROFILER: [&str; 3] = ["cuProfilerInitialize", "cuProfilerStart", "cuProfilerStop"];
 /// The macros that give a function another name under the per-thread default stream.
 const STREAM_FORMS: [(&str, &str); 2] = [("__CUDA_API_PTDS(", "_ptds"), ("__CUDA_API_PTSZ(", "_ptsz")];
 
@@ -21,6 +23,8 @@ pub(crate) fn is_function_name(word: &str) -> bool {
 pub(crate) fn functions(toolkit: &Toolkit) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for header in HEADERS.iter().filter_map(|name| files::read_text(&toolkit.header(name)?).ok()) {
+        // A name can stand on the line after its type.
+        let header = header.replace("CUDAAPI\n", "CUDAAPI ");
         for line in header.lines().filter(|line| line.contains("CUDAAPI") || line.contains("#define cu")) {
             let words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
             for name in words.filter(|word| is_function_name(word)) {
@@ -28,6 +32,9 @@ pub(crate) fn functions(toolkit: &Toolkit) -> BTreeSet<String> {
                 names.extend(forms.map(|(_, suffix)| format!("{name}{suffix}")).chain([name.to_owned()]));
             }
         }
+    }
+    if !names.is_empty() {
+        names.extend(PROFILER.map(String::from));
     }
     names
 }

@@ -1,52 +1,46 @@
 //! The variables that tell other tools what to compile for, and with which host compiler.
 
-use std::ffi::OsString;
-
+use super::variable::Variable;
 use crate::base::{Code, Finding, Result, Severity, files};
-use crate::context::Context;
+use crate::context::{Context, Journal};
 use crate::discover::Toolkit;
 use crate::kernels::toolchain::arch::Arch;
-use crate::kernels::toolchain::arch_list::{self, DERIVED};
 use crate::kernels::toolchain::host::Family;
 use crate::kernels::toolchain::{arch_choice, host_limit};
 
-/// A variable's name and value.
-pub(crate) type Variable = (&'static str, OsString);
-
-const LIST: &str = "CUDAARCHS";
+const FOR_CMAKE: &str = "CUDAARCHS";
 const SINGLE: &str = "CUDA_COMPUTE_CAP";
+const FOR_TORCH: &str = "TORCH_CUDA_ARCH_LIST";
 
 /// The user's own lists, and what follows from them for the variables that they left unset.
 pub(super) fn architectures(context: &Context, toolkit: &Toolkit) -> Result<Vec<Variable>> {
-    let Context { env, journal, .. } = context;
-    let mut variables = Vec::new();
-    for name in arch_list::VARIABLES {
-        let own = env.setting(name)?.filter(|list| !arch_list::is_derived(env, list));
-        variables.extend(own.map(|list| (name, list.value.into())));
+    let env = &context.env;
+    let mut variables = Vec::from_iter(Variable::own(env, FOR_TORCH));
+    if let (Some(list), Some(single)) = (Variable::own(env, FOR_CMAKE), Variable::own(env, SINGLE)) {
+        variables.extend([list, single]);
+        return Ok(variables);
     }
-    let archs = files::unique(arch_choice::for_other_tools(context, toolkit)?);
-    let mut numbers = files::unique(archs.iter().map(|arch| arch.number).collect());
-    numbers.sort();
-    let in_cmake =
-        |arch: &Arch| format!("{}{}-{}", arch.number, arch.suffix, if arch.is_ptx { "virtual" } else { "real" });
-    let list = Vec::from_iter(archs.iter().map(in_cmake)).join(";");
-    let lowest = numbers.first().map(u32::to_string).unwrap_or_default();
-
-    let mut derived = Vec::new();
-    for (name, value) in [(LIST, list), (SINGLE, lowest)] {
-        if variables.iter().any(|(own, _)| *own == name) {
-            continue;
-        }
-        if name == SINGLE && numbers.len() > 1 {
-            let what = format!("cudaforge and bindgen_cuda take one architecture, and get the lowest, {value}");
-            journal
-                .warn(Finding::warning(Code::Architecture, what).fix(format!("set {SINGLE} to the one that you need")));
-        }
-        derived.push(format!("{name}={value}"));
-        variables.push((name, value.into()));
-    }
-    variables.push((DERIVED, derived.join(" ").into()));
+    // CMake takes OFF for no list.
+    let for_cmake = env.own_setting(FOR_CMAKE)?.filter(|list| list.flag() != Ok(false));
+    let stated = for_cmake.or(env.own_setting(SINGLE)?).or(env.own_setting(FOR_TORCH)?);
+    let archs = files::unique(arch_choice::for_other_tools(context, toolkit, stated.as_ref())?);
+    variables.push(Variable::own_or(env, FOR_CMAKE, Vec::from_iter(archs.iter().map(in_cmake)).join(";")));
+    let single = || Variable::own_or(env, SINGLE, lowest(&context.journal, &archs).to_string());
+    variables.push(Variable::own(env, SINGLE).unwrap_or_else(single));
     Ok(variables)
+}
+
+fn in_cmake(arch: &Arch) -> String {
+    format!("{}{}-{}", arch.number, arch.suffix, if arch.is_ptx { "virtual" } else { "real" })
+}
+
+fn lowest(journal: &Journal, archs: &[Arch]) -> u32 {
+    let lowest = archs.iter().map(|arch| arch.number).min().unwrap_or_default();
+    if archs.iter().any(|arch| arch.number != lowest) {
+        let what = format!("cudaforge and bindgen_cuda take one architecture, and get the lowest, {lowest}");
+        journal.warn(Finding::warning(Code::Architecture, what).fix(format!("set {SINGLE} to the one that you need")));
+    }
+    lowest
 }
 
 /// A command may compile nothing, so a host compiler that is missing or too new is only a warning.
@@ -59,13 +53,14 @@ pub(super) fn host(context: &Context, toolkit: &Toolkit) -> Vec<Variable> {
             return Vec::new();
         }
     };
+    let is_called = |name| context.tools.program(name).is_some_and(|own| files::same(&own, &host.path));
     // conda names its compiler in nvcc's own flags, and nvcc warns when it is told twice.
     let is_told = host.chosen_by.as_ref().is_some_and(|setting| setting.name.starts_with("-ccbin"));
-    let mut names = if is_told { Vec::new() } else { vec!["NVCC_CCBIN", "CUDAHOSTCXX"] };
+    // nvcc's own default is not named, since the variables would beat what the command itself chooses.
+    let mut names = if is_told || is_called("g++") { Vec::new() } else { vec!["NVCC_CCBIN", "CUDAHOSTCXX"] };
     // cc hands nvcc its own compiler, whatever those say.
-    let is_default = context.tools.program("c++").is_some_and(|default| default == host.path);
-    if !is_default && host_limit::refuses_default(context, toolkit) {
+    if !is_called("c++") && host_limit::refuses_default(context, toolkit) {
         names.push("CXX");
     }
-    names.into_iter().map(|name| (name, host.path.clone().into())).collect()
+    names.into_iter().map(|name| Variable::own_or(&context.env, name, &host.path)).collect()
 }

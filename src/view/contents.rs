@@ -26,7 +26,7 @@ pub(super) enum Entry {
 pub(super) struct Contents(pub BTreeMap<PathBuf, Entry>);
 
 impl Contents {
-    pub fn of(machine: &Machine, toolkit: &Toolkit, companions: &[Companion]) -> Result<Contents> {
+    pub fn of(machine: &Machine, system: &System, toolkit: &Toolkit, companions: &[Companion]) -> Result<Contents> {
         let target = Path::new("targets").join(layout::target_folders(machine).first().unwrap_or(&"linux"));
         let (include, lib) = (target.join("include"), target.join("lib"));
         let mut contents = Contents::default();
@@ -40,7 +40,7 @@ impl Contents {
         contents.link_all(&include, &sources::headers(machine, toolkit));
         contents.add_libraries(&lib, sources::libraries(machine, &toolkit.lib_dirs));
         contents.add_stubs(machine, toolkit, &lib.join("stubs"));
-        contents.add_absent(machine, toolkit, &lib);
+        contents.add_absent(system, toolkit, &lib);
 
         // pip's nvcc looks in `lib`, and everything else in `lib64`.
         for (name, dir) in [("include", &include), ("lib", &lib), ("lib64", &lib)] {
@@ -104,16 +104,17 @@ impl Contents {
     }
 
     /// A crate that links one of these gets a linker error which names the package to install.
-    fn add_absent(&mut self, machine: &Machine, toolkit: &Toolkit, lib: &Path) {
-        let (system, release) = (System::new(machine, &machine.target), Release::of(toolkit));
+    fn add_absent(&mut self, system: &System, toolkit: &Toolkit, lib: &Path) {
+        let release = Release::of(toolkit);
         for part in parts::LIBRARIES {
-            for file in part.libraries.iter().map(|name| machine.target.shared_library(name)) {
+            for file in part.libraries.iter().map(|name| system.target.shared_library(name)) {
                 if self.0.contains_key(&lib.join(&file)) || system.candidates(&file).iter().any(|own| own.exists()) {
                     continue;
                 }
-                let advice =
-                    format!("{}: cuda-link found it not installed. Run {}", part.title, release.commands(part));
-                self.add(Path::new(ABSENT).join(file), Entry::File(format!("INPUT(\"{advice}\")\n").into()));
+                // A linker script cannot spell a double quote.
+                let commands = release.commands(part).replace('"', "'");
+                let script = format!("INPUT(\"{}, which is not installed. Run {commands}\")\n", part.title);
+                self.add(Path::new(ABSENT).join(file), Entry::File(script.into()));
             }
         }
     }

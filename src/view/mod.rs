@@ -5,6 +5,8 @@ mod contents;
 mod folder;
 mod provide;
 mod sources;
+mod variable;
 pub(crate) mod variables;
 
 pub(crate) use provide::provide;
+pub(crate) use variable::{Kind, Variable};

@@ -10,6 +10,7 @@ use crate::base::{Finding, Os, Result, digest, files, private, text};
 use crate::context::{Context, Machine};
 use crate::discover::Toolkit;
 use crate::discover::cuda::view_mark::{ORIGIN, VIEWS};
+use crate::loader::System;
 
 /// Another arrangement gets other folders, so that two releases never rebuild each other's.
 const FORMAT: u32 = 1;
@@ -31,14 +32,15 @@ impl View {
 }
 
 pub(crate) fn provide(context: &Context, toolkit: &Toolkit) -> Result<View> {
-    let Context { env, machine, journal, .. } = context;
+    let Context { machine, journal, .. } = context;
     if machine.target.os == Os::Windows {
         let Toolkit { root, nvcc, runtime_dirs, .. } = toolkit.clone();
         return Ok(View { root, nvcc, run_dirs: runtime_dirs, link_dirs: Vec::new() });
     }
     let companions = sources::companions(context, toolkit);
     let strays = stray_folders(toolkit, &companions);
-    if has_layout(machine, toolkit) && strays.iter().all(|dir| dir.starts_with(machine.system_path("/usr"))) {
+    let system = System::new(machine, &machine.target);
+    if has_layout(machine, toolkit) && strays.iter().all(|dir| system.is_default_folder(dir)) {
         journal.note("view: the toolkit has the installer's layout".to_owned());
         return Ok(View { nvcc: toolkit.nvcc.clone(), ..View::at(toolkit.root.clone(), toolkit) });
     }
@@ -47,19 +49,8 @@ pub(crate) fn provide(context: &Context, toolkit: &Toolkit) -> Result<View> {
     let nvcc = toolkit.nvcc.as_deref().map(files::real);
     let identity = (FORMAT, files::real(&toolkit.root), nvcc, toolkit.version.to_string(), machine.target.cpu, strays);
     let name = format!("cuda-{}-{}", text::release(&toolkit.version), digest::short(&identity));
-    let contents = Contents::of(machine, toolkit, &companions)?;
-    let make = |home: PathBuf| -> io::Result<PathBuf> {
-        private::claim(&home.join(VIEWS))?;
-        let root = home.join(VIEWS).join(&name);
-        folder::update(&root, &contents).map(|()| root)
-    };
-    let in_cache = machine.cache_dir(env).map(make).and_then(|made| {
-        made.inspect_err(|error| journal.note(format!("view: the user's cache folder does not serve: {error}"))).ok()
-    });
-    // Not OUT_DIR: cargo puts the link folders there on the run-time path, and so would the stubs.
-    let temporary = files::tidy(&std::env::temp_dir()).join(format!("cuda-link-views-{}", private::user()));
-    let in_temporary = || private::claim(&temporary).and_then(|()| make(temporary.clone()));
-    let root = in_cache.map_or_else(in_temporary, Ok).map_err(|error| Finding::unwritable(&temporary, &error))?;
+    let contents = Contents::of(machine, &system, toolkit, &companions)?;
+    let root = make(context, &name, &contents)?;
     journal.note(format!("view: {}", root.display()));
     journal.watch(root.join(ORIGIN));
 
@@ -68,10 +59,30 @@ pub(crate) fn provide(context: &Context, toolkit: &Toolkit) -> Result<View> {
     Ok(view)
 }
 
+/// In the user's cache, or else among the temporary files. Not in `OUT_DIR`: cargo puts the link folders there on the
+/// run-time path, and so would the stubs.
+fn make(Context { env, machine, journal, .. }: &Context, name: &str, contents: &Contents) -> Result<PathBuf> {
+    if let Some(cache) = machine.cache_dir(env) {
+        match make_in(&cache, name, contents) {
+            Ok(root) => return Ok(root),
+            Err(error) => journal.note(format!("view: {} does not serve: {error}", cache.display())),
+        }
+    }
+    let temporary = files::tidy(&std::env::temp_dir()).join(format!("cuda-link-views-{}", private::user()));
+    let made = private::claim(&temporary).and_then(|()| make_in(&temporary, name, contents));
+    made.map_err(|error| Finding::unwritable(&temporary, &error))
+}
+
+fn make_in(home: &Path, name: &str, contents: &Contents) -> io::Result<PathBuf> {
+    let views = home.join(VIEWS);
+    private::claim(&views)?;
+    folder::update(&views.join(name), contents)?;
+    Ok(views.join(name))
+}
+
 /// The folders of the companions that were not installed together with the toolkit.
 fn stray_folders(toolkit: &Toolkit, companions: &[Companion]) -> Vec<PathBuf> {
-    let environment = toolkit.root.ancestors().take(3).find(|dir| dir.join("conda-meta").is_dir());
-    let home = files::real(toolkit.site_packages().or(environment).unwrap_or(&toolkit.root));
+    let home = files::real(toolkit.environment().or(toolkit.site_packages()).unwrap_or(&toolkit.root));
     let is_stray = |dir: &&PathBuf| !dir.starts_with(&home);
     companions.iter().map(|companion| &companion.dir).filter(is_stray).cloned().collect()
 }

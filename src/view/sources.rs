@@ -79,6 +79,10 @@ pub(super) fn companions(context: &Context, toolkit: &Toolkit) -> Vec<Companion>
     for (name, _) in COMPANIONS {
         let dirs = cuda_libraries::folders(context, toolkit, name);
         let Some(library) = shared_in(&context.machine.target, &dirs, name) else { continue };
+        if is_for_other_cuda(toolkit, &library, name) {
+            context.journal.note(format!("view: {} is from a wheel for another CUDA", library.display()));
+            continue;
+        }
         let named = |dir: &Path, prefix: &str| files::matching(&files::real(dir), &format!("{prefix}{name}*"));
         let header_dirs = cuda_libraries::header_folders(&context.machine, &library);
         let headers = header_dirs.iter().map(|dir| named(dir, "")).find(|own| !own.is_empty()).unwrap_or_default();
@@ -86,4 +90,12 @@ pub(super) fn companions(context: &Context, toolkit: &Toolkit) -> Vec<Companion>
         found.push(Companion { libraries: named(&dir, "lib"), headers, dir });
     }
     found
+}
+
+/// The wheels for each CUDA install into the same folder, so only their records tell them apart.
+fn is_for_other_cuda(toolkit: &Toolkit, library: &Path, name: &str) -> bool {
+    let has_record =
+        |site: &Path, major: &str| !files::matching(site, &format!("*{name}_cu{major}-*.dist-info")).is_empty();
+    let site = library.ancestors().take(5).find(|dir| dir.ends_with("site-packages"));
+    site.is_some_and(|site| has_record(site, "[0-9]*") && !has_record(site, &toolkit.version.major.to_string()))
 }

@@ -1,19 +1,22 @@
 //! The variables that lead other tools to a view. Each value is the user's own, where they have one.
 
+use std::collections::HashMap;
 use std::env::{join_paths, split_paths};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::compilers;
-pub(crate) use super::compilers::Variable;
 use super::provide::View;
+use super::variable::{Kind, Variable};
 use crate::base::{Code, Finding, Os, Result, files, text};
-use crate::context::{Context, Variables};
+use crate::context::{Context, Derived, Variables};
 use crate::discover::Toolkit;
 use crate::discover::cuda::named::{COMPILER_VARIABLES, ROOT_VARIABLES};
 use crate::discover::cuda::view_mark::view_of;
 use crate::plan::{path_text, refuse};
 
+pub(crate) const LOADER_PATH: &str = "LD_LIBRARY_PATH";
+const LINKER_PATH: &str = "LIBRARY_PATH";
 /// find_cuda_helper, which cust uses, reads no other on Linux.
 const HELPER_ROOT: &str = "CUDA_LIBRARY_PATH";
 const BINDGEN_FLAGS: &str = "BINDGEN_EXTRA_CLANG_ARGS";
@@ -22,18 +25,14 @@ const HEADER_FLAG: &str = "-isystem";
 pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Vec<Variable>> {
     let Context { env, machine, .. } = context;
     path_text(&view.root)?;
-    let mut defaults: Vec<Variable> = Vec::new();
-    defaults.extend(ROOT_VARIABLES.iter().chain([&HELPER_ROOT]).map(|&name| (name, view.root.clone().into())));
-    if let Some(nvcc) = &view.nvcc {
-        defaults.extend(COMPILER_VARIABLES.iter().map(|&name| (name, nvcc.into())));
-        defaults.extend(compilers::host(context, toolkit));
-    }
     let mut variables = Vec::new();
-    for (name, default) in defaults {
-        variables.push((name, own_value(env, name).map_or(default, OsStr::to_owned)));
+    for name in ROOT_VARIABLES.iter().chain([&HELPER_ROOT]) {
+        variables.push(Variable::own_or(env, name, &view.root));
     }
-    warn_of_other_toolkits(context, toolkit);
-    if view.nvcc.is_some() {
+    warn_of_other_toolkits(context, toolkit, view);
+    if let Some(nvcc) = &view.nvcc {
+        variables.extend(COMPILER_VARIABLES.iter().map(|name| Variable::own_or(env, name, nvcc)));
+        variables.extend(compilers::host(context, toolkit));
         variables.extend(compilers::architectures(context, toolkit)?);
     }
 
@@ -42,25 +41,37 @@ pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Ve
     if machine.host.os == Os::Windows {
         programs.extend_from_slice(&view.run_dirs);
     } else if machine.is_native() {
-        variables.push(list(env, "LIBRARY_PATH", &[], &view.link_dirs)?);
-        variables.push(list(env, "LD_LIBRARY_PATH", &[], &view.run_dirs)?);
+        variables.push(list(env, LINKER_PATH, &[], &view.link_dirs)?);
+        variables.push(list(env, LOADER_PATH, &[], &view.run_dirs)?);
     }
     variables.push(list(env, "PATH", &programs, &[])?);
-    variables.push((BINDGEN_FLAGS, bindgen_flags(env, view).into()));
+    variables.push(Variable { name: BINDGEN_FLAGS, value: bindgen_flags(env, view).into(), kind: Kind::List });
+
+    let derived = variables.iter().filter(|own| own.kind != Kind::Own).map(|own| (own.name, own.value.as_os_str()));
+    variables.push(Variable { name: Derived::VARIABLE, value: Derived::write(derived).into(), kind: Kind::Ours });
     Ok(variables)
 }
 
-/// What an earlier run left in the environment is ours, and may be out of date.
-fn own_value<'a>(env: &'a Variables, name: &str) -> Option<&'a OsStr> {
-    env.raw(name).filter(|value| !value.is_empty() && view_of(value.as_ref()).is_none())
+/// Takes what an earlier run left out of a shell's variables, since it may be out of date.
+pub(crate) fn forget_earlier(variables: &mut HashMap<String, OsString>) {
+    let derived = Derived::read(variables.remove(Derived::VARIABLE).as_deref());
+    let is_list = |name: &str| [LOADER_PATH, LINKER_PATH, BINDGEN_FLAGS, "PATH"].contains(&name);
+    variables.retain(|name, value| is_list(name) || !derived.has(name, value));
+    // The other lists are cleaned when they are written again. This one would lead the search to the view's nvcc.
+    if let Some(path) = variables.get_mut("PATH")
+        && let Ok(own) = join_paths(split_paths(path).filter(|dir| view_of(dir).is_none()))
+    {
+        *path = own;
+    }
 }
 
-fn warn_of_other_toolkits(Context { env, machine, journal, .. }: &Context, toolkit: &Toolkit) {
+fn warn_of_other_toolkits(Context { env, machine, journal, .. }: &Context, toolkit: &Toolkit, view: &View) {
     let root = files::real(&toolkit.root);
     for name in ROOT_VARIABLES {
-        let Some(named) = own_value(env, name).and(env.folder(name)).map(|dir| files::real(&machine.path(dir))) else {
+        let Some(named) = Variable::own(env, name).and(env.folder(name)).filter(|dir| *dir != view.root) else {
             continue;
         };
+        let named = files::real(&machine.path(named));
         if !named.starts_with(&root) && !root.starts_with(&named) {
             let warning = Finding::warning(Code::ToolkitVersion, format!("{name} names {}", named.display()))
                 .why(format!("{} chose {}, so a build may mix two toolkits", toolkit.found_via, toolkit.summary()))
@@ -74,13 +85,13 @@ fn warn_of_other_toolkits(Context { env, machine, journal, .. }: &Context, toolk
 fn list(env: &Variables, name: &'static str, first: &[PathBuf], last: &[PathBuf]) -> Result<Variable> {
     let mut own = Vec::from_iter(env.untracked(name).filter(|list| !list.is_empty()).into_iter().flat_map(split_paths));
     own.retain(|dir| view_of(dir).is_none() && !first.contains(dir) && !last.contains(dir));
-    let joined: OsString = join_paths([first, &own, last].concat()).map_err(|_| {
+    let joined = join_paths([first, &own, last].concat()).map_err(|_| {
         refuse(
             &text::join_paths(&[first, last].concat()),
             &format!("it has the sign that separates the folders of {name}"),
         )
     })?;
-    Ok((name, joined))
+    Ok(Variable { name, value: joined, kind: Kind::List })
 }
 
 /// The user's flags come first, and so their folders.

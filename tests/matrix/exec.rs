@@ -117,3 +117,22 @@ fn kernels_shares_its_cache_between_builds_with_and_without_exec() {
     prepared(app.cli(&["exec", "--", env!("CARGO"), "build"])).ok().lacks("warning");
     prepared(app.cli(&["cache"])).ok().has("hits    1\nmisses  1");
 }
+
+#[test]
+fn our_stub_of_the_driver_has_every_function_of_nvidia_s() {
+    let (prefix, dir) = (toolkit_alone("12.9").join("targets/x86_64-linux"), dir());
+    let bare = dir.join("bare");
+    link(prefix.join("include"), bare.join("include"));
+    link(prefix.join("lib/libcudart.so"), bare.join("lib/libcudart.so"));
+    let functions = |run: Run| {
+        let listed = run.ok().stdout;
+        let names = listed.lines().filter(|line| line.contains(" FUNC ")).filter_map(|line| line.rsplit(' ').next());
+        std::collections::BTreeSet::from_iter(names.filter(|name| name.starts_with("cu")).map(String::from))
+    };
+    let ours = cli(&["exec", "--no-nvcc", "sh", "-c", "readelf -W --dyn-syms $CUDA_ROOT/lib64/stubs/libcuda.so"], &dir);
+    let ours = functions(ours.env("CUDA_LINK_TOOLKIT", bare).env("XDG_CACHE_HOME", &*dir));
+    let theirs = functions(Run::new("readelf").args(["-W", "--dyn-syms"]).arg(prefix.join("lib/stubs/libcuda.so")));
+    assert!(theirs.len() > 500);
+    // The debugger's are in no header.
+    assert_eq!(Vec::from_iter(theirs.difference(&ours).filter(|name| !name.starts_with("cudbg"))), [""; 0]);
+}

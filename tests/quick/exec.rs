@@ -26,6 +26,32 @@ fn every_tool_is_led_to_the_view_and_no_loader_to_a_stub() {
     assert_eq!(value(&seen, "LD_LIBRARY_PATH"), Some(&*format!("{view}/lib64")));
     assert_eq!(value(&seen, "NVCC_CCBIN"), Some(&*text(pip.script.bin.join("c++"))));
     assert_eq!(value(&seen, "CXX"), None);
+    link(pip.script.bin.join("c++"), pip.script.bin.join("g++"));
+    assert_eq!(value(&pip.exec(&["env"]).ok(), "CUDAHOSTCXX"), None, "that is nvcc's own default");
+}
+
+#[test]
+fn what_an_earlier_run_set_gives_way_and_the_user_s_entries_stay() {
+    let pip = Pip::new();
+    let own = [("LD_LIBRARY_PATH", "/mine"), ("LIBRARY_PATH", "/mine"), ("BINDGEN_EXTRA_CLANG_ARGS", "-DMINE")];
+    let (view, printed) = (text(pip.view()), pip.exec(&["--print=ci"]).envs(own).ok());
+    let path = format!("/new:{}", value(&printed, "PATH").unwrap());
+    let later =
+        || pip.exec(&["env"]).envs(printed.stdout.lines().map(|line| line.split_once('=').unwrap())).env("PATH", &path);
+    assert_eq!(value(&later().env("VIRTUAL_ENV", "").ok(), "CUDA_HOME"), Some(&*view));
+    fs::remove_dir_all(&view).unwrap();
+    let seen = later().ok();
+    assert_eq!(value(&seen, "PATH"), Some(&*format!("{view}/bin:/new:{}", pip.script.bin.display())));
+    own.iter().for_each(|(name, _)| assert_eq!(value(&seen, name), value(&printed, name)));
+
+    let other = toolkit(pip.script.dir.join("other"), "12.9");
+    later().env("CUDA_LINK_TOOLKIT", &other).ok().has("/cuda-12.9-").lacks(&view);
+    let compiler = text(pip.script.gcc("mine++", 12));
+    assert_eq!(value(&later().env("CXX", &compiler).ok(), "NVCC_CCBIN"), Some(&*compiler));
+
+    write(pip.script.package.join(".cargo/config.toml"), pip.exec(&["--print=cargo"]).ok().stdout);
+    let with_table = pip.exec(&["env"]).env("PATH", pip.script.path("/new".as_ref())).env("CUDA_LINK_TOOLKIT", other);
+    with_table.ok().has("/bin:/new:").lacks(&view);
 }
 
 #[test]
@@ -73,6 +99,8 @@ fn architectures_come_from_a_list_the_gpu_or_a_stated_guess() {
     check(pip.exec(&["env"]), "80-real;80-virtual", "80").has("no GPU was found").has("export CUDA_COMPUTE_CAP=");
     check(with("TORCH_CUDA_ARCH_LIST", "9.0a 8.6+PTX"), "90a-real;86-real;86-virtual", "86").has("get the lowest");
     check(with("CUDAARCHS", "120"), "120", "120").lacks("warning");
+    check(with("CUDAARCHS", "OFF").env("CUDA_COMPUTE_CAP", "86"), "OFF", "86").lacks("warning");
+    check(with("TORCH_CUDA_ARCH_LIST", "7.0 9.0").env("CUDA_COMPUTE_CAP", "86"), "86-real", "86").lacks("warning");
     with("CUDAARCHS", "61").fails().has("cannot compile for \"61\" in CUDAARCHS");
     shell_script(pip.script.bin.join("nvidia-smi"), "echo 8.9");
     check(pip.exec(&["env"]), "89-real;89-virtual", "89").lacks("warning");
@@ -140,6 +168,8 @@ fn each_printed_form_gives_the_values_that_exec_sets() {
     for (name, printed) in lines.lines().map(|line| line.split_once('=').unwrap()) {
         assert_eq!([value(&set, name), value(&from_shell, name)], [Some(printed); 2]);
         let entry = table["env"].get(name).map(|entry| entry.get("value").unwrap_or(entry).as_str().unwrap());
+        let is_forced = table["env"].get(name).is_some_and(|entry| entry.get("force").is_some());
+        assert_eq!(is_forced, ["PATH", "LIBRARY_PATH", "BINDGEN_EXTRA_CLANG_ARGS"].contains(&name));
         assert_eq!(entry, (name != "LD_LIBRARY_PATH").then_some(printed));
     }
     pip.exec(&["--print=ci"]).env("LIBRARY_PATH", "a\nB=c").fails().has("LIBRARY_PATH cannot be printed");
@@ -151,7 +181,7 @@ fn what_is_not_installed_is_named_for_pip_and_for_conda() {
     let pip = Pip::new();
     let refused = || {
         let outcome = pip.exec(&["env"]).fails().lacks("CUDA_ROOT=");
-        outcome.has("pip install 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13").has("conda-forge cuda-nvcc")
+        outcome.has(" 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13").has("conda-forge cuda-nvcc")
     };
     write(pip.root.join("bin/nvcc.profile"), "");
     refused().has("it lacks cicc, ptxas, crt/host_config.h, thrust/version.h");

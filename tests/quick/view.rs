@@ -118,7 +118,11 @@ fn an_installer_s_toolkit_is_used_as_it_is_unless_a_part_is_elsewhere() {
     assert!(view().join("lib64/stubs/libcuda.so").is_file() && view() != root);
     let stub = write(root.join("lib64/stubs/libcuda.so"), "");
     assert_eq!(view(), root);
-    pip.add_library("cudnn/lib", "libcudnn.so.9");
+    shared(pip.script.root.join("usr/lib/libnccl.so.2"), "", &[], &[]);
+    assert_eq!(view(), root);
+    let elsewhere = pip.script.root.join("usr/local/cudnn");
+    shared(elsewhere.join("lib/libcudnn.so.9"), "", &[], &[]);
+    let view = || view_of(pip.exec(&["env"]).env("CUDA_HOME", &root).env("CUDNN_PATH", &elsewhere));
     assert!(view().join("lib64/libcudnn.so").is_file() && leads_to(view().join("lib64/stubs/libcuda.so"), stub));
 }
 
@@ -127,11 +131,17 @@ fn a_view_follows_its_toolkit_and_moves_only_for_another_compiler() {
     let pip = Pip::new();
     let view = pip.view();
     let cublas = pip.add_library("cu13/lib", "libcublas.so.13");
-    pip.add_library("cudnn/lib", "libcudnn.so.9");
-    write(pip.root.join("include/cuda.h"), format!("{DRIVER_HEADER}CUresult CUDAAPI cuLater(void);\n"));
-    assert_eq!(pip.view(), view);
+    pip.add_library("../cutensor/lib", "libcutensor.so.2");
+    write(pip.root.join("include/cuda.h"), format!("{DRIVER_HEADER}CUresult CUDAAPI\ncuLater(void);\n"));
+    assert_eq!(view_of(pip.exec(&["env"]).env("VIRTUAL_ENV", "").env("CUDA_LINK_TOOLKIT", &pip.venv)), view);
+    assert!(view.join("lib64/libcutensor.so").is_file());
     assert!(leads_to(view.join("lib64/libcublas.so"), &cublas) && !view.join("absent/libcublas.so").exists());
-    Run::new("readelf").args(["--dyn-syms"]).arg(view.join("lib64/stubs/libcuda.so")).ok().has("cuLater");
+    Run::new("readelf")
+        .args(["--dyn-syms"])
+        .arg(view.join("lib64/stubs/libcuda.so"))
+        .ok()
+        .has("cuLater")
+        .has("cuProfilerStart");
 
     fs::remove_file(cublas).unwrap();
     assert!(!pip.view().join("lib64/libcublas.so").is_symlink());
@@ -200,7 +210,6 @@ fn our_own_builds_use_the_toolkit_behind_a_view() {
 
     fs::remove_dir_all(&view).unwrap();
     pip.script.run(&["toolkit"]).env("CUDA_HOME", &view).fails().has("exec --print");
-    assert_eq!(view_of(pip.exec(&["env"]).env("CUDA_HOME", &view).env("NVCC", view.join("bin/nvcc"))), view);
 }
 
 #[test]
@@ -211,8 +220,14 @@ fn a_linker_names_the_package_of_a_library_that_is_not_installed() {
     let link = |library| pip.exec(&["cc", "main.c", "-lcudart", "-lcuda", library]);
     link("-lm").ok();
     pip.exec(&["./a.out"]).fails().has("libcuda.so.1: cannot open");
-    link("-lcublasLt").fails().has("pip install 'cuda-toolkit[cublas]==13.2.1'").has("libcublas-dev cuda-version=13.2");
-    link("-lcudnn").fails().has("pip install 'nvidia-cudnn-cu13'").has("conda-forge cudnn");
+    link("-lcublasLt")
+        .fails()
+        .has(format!("uv pip install --python '{}' 'cuda-toolkit[cublas]==13.2.1'", pip.venv.display()))
+        .has("libcublas-dev cuda-version=13.2");
+    shell_script(pip.venv.join("bin/pip"), "");
+    pip.add_library("cudnn/lib", "libcudnn.so.9");
+    write(pip.venv.join(SITE).join("nvidia_cudnn_cu12-9.1.dist-info/METADATA"), "");
+    link("-lcudnn").fails().has("/bin/pip install 'nvidia-cudnn-cu13'").has("conda-forge cudnn");
     let configure = pip.script.run(&["configure", "cuda_lib=cufft"]).env("VIRTUAL_ENV", &pip.venv);
     configure.fails().has("cuda-toolkit[cufft]==13.2.1").has("libcufft-dev");
 }

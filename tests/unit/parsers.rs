@@ -173,7 +173,7 @@ fn names_are_matched_by_pattern() {
 
 #[test]
 fn only_windows_asks_pytorch_s_own_index() {
-    let index = |os| crate::cli::init::install::default_index(os, &Version::new(2, 15, 0));
+    let index = |os| crate::cli::init::torch::default_index(os, &Version::new(2, 15, 0));
     assert!(index(Os::Windows).unwrap().ends_with("/whl/cu132"));
     assert_eq!(index(Os::Linux), None);
 }

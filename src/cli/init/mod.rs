@@ -2,8 +2,8 @@
 
 pub(crate) mod edit;
 mod environment;
-pub(crate) mod install;
 mod toolkit;
+pub(crate) mod torch;
 
 use std::fs::File;
 use std::io::Write;
@@ -22,13 +22,14 @@ use crate::check::tch;
 use crate::context::{Context, Variables};
 use crate::discover::cuda::named;
 use crate::discover::torch::layout::{self, Location};
-use crate::discover::{Libtorch, Source, torch};
+use crate::discover::torch::search;
+use crate::discover::{Libtorch, Source};
 use crate::package::{self, Package, TorchSys};
 use crate::plan::path_text;
 use edit::Document;
 use environment::Environment;
-use install::TorchInstall;
 use toolkit::ToolkitInstall;
+use torch::TorchInstall;
 
 const BUILD_SCRIPT: &str = "fn main() {\n    cuda_link::configure();\n}\n";
 const USING_TOOLKIT: &str = "Build crates such as cudarc and candle with:
@@ -226,13 +227,13 @@ fn add_tch(state: &mut State, libtorch: Option<&Libtorch>, outcome: &mut Outcome
 /// The selected libtorch, or else an installed one, preferring the version that tch needs.
 fn found(context: &Context, tch: Option<&Version>, is_needed: bool) -> Result<Option<Libtorch>> {
     // What is recorded will be spelled as torch-sys needs it, so the variables are read without its rules.
-    let selected = torch::search::selected(context, TorchSys::Absent)?;
+    let selected = search::selected(context, TorchSys::Absent)?;
     if selected.is_some() || !is_needed {
         return Ok(selected);
     }
     let wanted = tch.and_then(tch::torch_for);
-    let fitting = torch::search::installed(context).into_iter().find(|libtorch| libtorch.version.as_ref() == wanted);
-    Ok(Some(fitting.map_or_else(|| torch::search::guess(context, TorchSys::Absent), Ok)?))
+    let fitting = search::installed(context).into_iter().find(|libtorch| libtorch.version.as_ref() == wanted);
+    Ok(Some(fitting.map_or_else(|| search::guess(context, TorchSys::Absent), Ok)?))
 }
 
 fn torch_for(tch: Option<&Version>) -> base::Result<&'static Version> {

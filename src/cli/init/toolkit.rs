@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, ensure};
 
 use super::environment::Environment;
-use super::install::torch_in;
+use super::torch::torch_in;
 use crate::base::Os;
 use crate::context::Context;
 use crate::discover::cuda::parts::{self, Release};

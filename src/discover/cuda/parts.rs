@@ -1,6 +1,6 @@
 //! The parts that a toolkit is installed in, and the packages that have them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::toolkit::Toolkit;
 use crate::base::{Code, Finding, Result, Target, files, text};
@@ -11,6 +11,12 @@ pub(crate) struct Part {
     pub libraries: &'static [&'static str],
     wheel: Wheel,
     conda: &'static str,
+}
+
+impl Part {
+    fn is_compiler(&self) -> bool {
+        self.libraries.is_empty()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -64,11 +70,13 @@ pub(crate) struct Release {
     name: String,
     /// The `cuda-toolkit` that is installed already, which another package may require.
     installed: Option<String>,
+    /// Where the rest of it is.
+    environment: Option<PathBuf>,
 }
 
 impl Release {
     pub fn named(name: &str) -> Release {
-        Release { name: name.to_owned(), installed: None }
+        Release { name: name.to_owned(), installed: None, environment: None }
     }
 
     /// The release as the wheels in `site` have it.
@@ -80,7 +88,9 @@ impl Release {
 
     pub fn of(toolkit: &Toolkit) -> Release {
         let name = text::release(&toolkit.version);
-        toolkit.site_packages().map_or_else(|| Release::named(&name), |site| Release::in_site(&name, site))
+        let release =
+            toolkit.site_packages().map_or_else(|| Release::named(&name), |site| Release::in_site(&name, site));
+        Release { environment: toolkit.environment().map(Path::to_owned), ..release }
     }
 
     pub fn major(&self) -> u64 {
@@ -107,13 +117,24 @@ impl Release {
         packages.chain([format!("cuda-version={}", self.name)]).collect()
     }
 
-    /// The commands that install a part, ready to paste. They have no `"`, which a linker script could not hold.
+    /// The commands that install a part, ready to paste, also where the environment is not active.
     pub fn commands(&self, part: &Part) -> String {
-        let conda = format!("`conda install -c conda-forge {}`", self.for_conda(&[part]).join(" "));
-        if part.title == COMPILER.title && self.major() < FIRST_WHEELS_WITH_NVCC {
+        let (mut pip, mut conda) = ("pip install".to_owned(), "conda install".to_owned());
+        if let Some(prefix) = &self.environment {
+            let quoted = text::shell_quote(&prefix.to_string_lossy());
+            if prefix.join("conda-meta").is_dir() {
+                conda += &format!(" -p {quoted}");
+            } else if prefix.join("bin/pip").is_file() {
+                pip = format!("{quoted}/bin/{pip}");
+            } else if prefix.join("bin").is_dir() {
+                pip = format!("uv {pip} --python {quoted}");
+            }
+        }
+        let conda = format!("`{conda} -c conda-forge {}`", self.for_conda(&[part]).join(" "));
+        if part.is_compiler() && self.major() < FIRST_WHEELS_WITH_NVCC {
             return format!("{conda} (pip has nvcc only from CUDA {FIRST_WHEELS_WITH_NVCC} on)");
         }
-        format!("`pip install '{}'` or {conda}", self.for_pip(&[part]).join("' '"))
+        format!("`{pip} '{}'` or {conda}", self.for_pip(&[part]).join("' '"))
     }
 }
 
@@ -137,5 +158,5 @@ pub(crate) fn require_compiler(host: &Target, toolkit: &Toolkit) -> Result<()> {
     }
     Err(Finding::fault(Code::ToolkitNotFound, format!("{} cannot compile", toolkit.summary()))
         .why(format!("it lacks {}", absent.join(", ")))
-        .fix(format!("in its environment, run {}", Release::of(toolkit).commands(&COMPILER))))
+        .fix(format!("run {}", Release::of(toolkit).commands(&COMPILER))))
 }

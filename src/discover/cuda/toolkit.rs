@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use semver::Version;
 
 use crate::base::{Os, Target, files, text};
+use crate::discover::python;
 use crate::plan::Record;
 
 /// What a toolkit is sought for.
@@ -56,6 +57,11 @@ impl Toolkit {
     /// The folder of Python packages that it is installed in, if it is made of wheels.
     pub fn site_packages(&self) -> Option<&Path> {
         self.root.ancestors().take(2).find(|dir| dir.ends_with("nvidia")).map(files::parent)
+    }
+
+    /// The venv or conda environment that it is installed in.
+    pub fn environment(&self) -> Option<&Path> {
+        python::prefix_of(self.site_packages().unwrap_or(&self.root))
     }
 
     pub fn has_runtime(&self) -> bool {

@@ -4,7 +4,7 @@ use super::arch::{self, Arch, Item};
 use super::arch_list::{self, Entry, Stated};
 use super::architecture::{Architectures, GpuCode};
 use crate::base::{Code, Cpu, Finding, Result, text};
-use crate::context::{Context, Variables};
+use crate::context::{Context, Setting, Variables};
 use crate::discover::{Toolkit, cuda, gpu};
 use crate::kernels::spec::{FileSpec, Output, Spec};
 
@@ -150,9 +150,10 @@ pub(super) fn choose(context: &Context, toolkit: &Toolkit, spec: &Spec, file: &F
 }
 
 /// The list for other build tools. Many of those take only one architecture, so the default is one too.
-pub(crate) fn for_other_tools(context: &Context, toolkit: &Toolkit) -> Result<Vec<Arch>> {
+pub(crate) fn for_other_tools(context: &Context, toolkit: &Toolkit, list: Option<&Setting>) -> Result<Vec<Arch>> {
     let compiler = Compiler::new(context, toolkit);
-    let (mut asked, shortfall) = compiler.asked(&Stated::read(&context.env, &FileSpec::default())?)?;
+    let entries = list.map(|list| arch_list::entries(list, |_| true)).transpose()?.unwrap_or_default();
+    let (mut asked, shortfall) = compiler.asked(&Stated { entries, ..Stated::default() })?;
     let Some(cause) = shortfall else { return Ok(asked) };
     if asked == compiler.common() {
         asked.retain(|arch| !arch.is_ptx);

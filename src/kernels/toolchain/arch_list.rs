@@ -6,15 +6,7 @@ use crate::base::{Code, Finding, Result, files};
 use crate::context::{Setting, Variables};
 use crate::kernels::spec::FileSpec;
 
-pub(crate) const VARIABLES: [&str; 3] = ["TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CUDA_COMPUTE_CAP"];
-
-/// Holds a `NAME=value` for each of those that `exec` set itself, and that so say nothing of what the user wants.
-pub(crate) const DERIVED: &str = "CUDA_LINK_DERIVED";
-
-pub(crate) fn is_derived(env: &Variables, list: &Setting) -> bool {
-    let derived = env.raw(DERIVED).unwrap_or_default().to_string_lossy();
-    derived.split(' ').any(|own| own.split_once('=') == Some((&list.name, &list.value)))
-}
+const VARIABLES: [&str; 3] = ["TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CUDA_COMPUTE_CAP"];
 
 pub(crate) struct Entry {
     /// The method or variable that has it.
@@ -42,7 +34,7 @@ impl Stated {
         // nvcc itself would add a flag's list to a variable's, so there the user is told of what is lost.
         let is_by_method = stated.entries.iter().any(|entry| entry.source != raw_flags::METHOD);
         for name in VARIABLES.iter().filter(|_| !is_by_method) {
-            match env.setting(name)?.filter(|list| !is_derived(env, list)) {
+            match env.own_setting(name)? {
                 Some(list) if stated.entries.is_empty() => stated.entries = entries(&list, |_| true)?,
                 list => stated.overruled.extend(list),
             }

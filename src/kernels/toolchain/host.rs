@@ -46,7 +46,7 @@ fn chosen_for_nvcc(env: &Variables, nvcc_flags: &[String]) -> Result<Option<Sett
     let in_flags =
         |name: &str, flags: &[_]| Some(Setting::new(format!("-ccbin in {name}"), &flag::host_compiler(flags)?));
     let in_variables = || Inherited::read(env).iter().rev().find_map(|own| in_flags(own.name, &own.words));
-    let by_name = env.setting("NVCC_CCBIN")?.or(env.setting("CUDAHOSTCXX")?);
+    let by_name = env.own_setting("NVCC_CCBIN")?.or(env.own_setting("CUDAHOSTCXX")?);
     Ok(in_flags("Kernels::flag", nvcc_flags).or(by_name).or_else(in_variables))
 }
 
