@@ -117,6 +117,9 @@ impl Toolkit {
     pub fn view_env(&self) -> Result<Vec<(String, OsString)>, Error> {
         call::seek("view-env", unsought(Some(Vec::new())), |context| {
             let variables = view::variables::of(context, &self.0, &view::provide(context, &self.0)?)?;
+            if let Ok(dir) = context.machine.work_dir() {
+                view::changes::track(&context.journal, &dir.join("view-env"), &self.0, &variables);
+            }
             Ok((self.0.record(), variables.into_iter().map(|own| (own.name.to_owned(), own.value)).collect()))
         })
     }

@@ -5,12 +5,12 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
 
 use super::project::Selector;
 use super::{script_context, show};
-use crate::base::Finding;
+use crate::base::{Finding, digest};
 use crate::context::{Context, Variables};
 use crate::discover::cuda::named::{OWN_VARIABLE, ROOT_VARIABLES};
 use crate::discover::cuda::{parts, view_mark};
@@ -43,6 +43,8 @@ enum Form {
 
 /// Returns only if it prints, or the command cannot be started.
 pub(crate) fn run(selector: &Selector, options: &Options) -> Result<ExitCode> {
+    let has_cargo_flag = selector.package.is_some() || !selector.features.is_empty();
+    ensure!(!has_cargo_flag, "-p and --features mean nothing to exec: give them to the command, after `--`");
     let context = context(selector)?;
     let variables = variables(&context, options);
     show::trail(&context);
@@ -73,7 +75,14 @@ fn variables(context: &Context, options: &Options) -> Result<Vec<Variable>> {
             Finding::fix(fault, fix)
         })?;
     }
-    Ok(view::variables::of(context, &toolkit, &view::provide(context, &toolkit)?)?)
+    let variables = view::variables::of(context, &toolkit, &view::provide(context, &toolkit)?)?;
+    let Context { env, machine, journal, .. } = context;
+    let project = machine.package_dir.ancestors().filter(|dir| dir.join("Cargo.toml").is_file()).last();
+    let name = digest::short(&(project.unwrap_or(&machine.package_dir), &machine.target.triple));
+    if let Some(cache) = machine.cache_dir(env) {
+        view::changes::track(journal, &cache.join("exec-runs").join(name), &toolkit, &variables);
+    }
+    Ok(variables)
 }
 
 /// One line for each variable.

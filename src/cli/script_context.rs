@@ -70,7 +70,8 @@ pub(super) fn variables(project: Option<&Project>, selector: &Selector, sysroot:
 pub(super) fn users_own(selector: &Selector) -> Result<Variables> {
     let mut shell = Variables::of_process();
     view::variables::forget_earlier(&mut shell);
-    let mut config = CargoConfig::read(&std::env::current_dir()?, &Variables::current())?;
+    let manifest = std::path::absolute(selector.manifest_path.as_deref().unwrap_or("Cargo.toml".as_ref()))?;
+    let mut config = CargoConfig::read(&files::tidy(files::parent(&manifest)), &Variables::current())?;
     let derived = Derived::read(config.env.remove(Derived::VARIABLE).flatten().map(|entry| entry.value).as_deref());
     config.env.retain(|name, entry| !entry.as_ref().is_some_and(|entry| derived.has(name, &entry.value)));
     merge(shell, config, None, selector, None)

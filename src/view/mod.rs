@@ -1,5 +1,6 @@
 //! A toolkit as other tools expect it: in the installer's layout, and named by their variables.
 
+pub(crate) mod changes;
 mod compilers;
 mod contents;
 mod folder;

@@ -17,6 +17,7 @@ use crate::plan::{path_text, refuse};
 
 pub(crate) const LOADER_PATH: &str = "LD_LIBRARY_PATH";
 const LINKER_PATH: &str = "LIBRARY_PATH";
+const CMAKE_PATH: &str = "CMAKE_PREFIX_PATH";
 /// find_cuda_helper, which cust uses, reads no other on Linux.
 const HELPER_ROOT: &str = "CUDA_LIBRARY_PATH";
 const BINDGEN_FLAGS: &str = "BINDGEN_EXTRA_CLANG_ARGS";
@@ -44,6 +45,7 @@ pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Ve
         variables.push(list(env, LINKER_PATH, &[], &view.link_dirs)?);
         variables.push(list(env, LOADER_PATH, &[], &view.run_dirs)?);
     }
+    variables.push(list(env, CMAKE_PATH, &[], std::slice::from_ref(&view.root))?);
     variables.push(list(env, "PATH", &programs, &[])?);
     variables.push(Variable { name: BINDGEN_FLAGS, value: bindgen_flags(env, view).into(), kind: Kind::List });
 
@@ -55,7 +57,7 @@ pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Ve
 /// Takes what an earlier run left out of a shell's variables, since it may be out of date.
 pub(crate) fn forget_earlier(variables: &mut HashMap<String, OsString>) {
     let derived = Derived::read(variables.remove(Derived::VARIABLE).as_deref());
-    let is_list = |name: &str| [LOADER_PATH, LINKER_PATH, BINDGEN_FLAGS, "PATH"].contains(&name);
+    let is_list = |name: &str| [LOADER_PATH, LINKER_PATH, CMAKE_PATH, BINDGEN_FLAGS, "PATH"].contains(&name);
     variables.retain(|name, value| is_list(name) || !derived.has(name, value));
     // The other lists are cleaned when they are written again. This one would lead the search to the view's nvcc.
     if let Some(path) = variables.get_mut("PATH")

@@ -74,10 +74,10 @@ fn the_user_s_values_win_also_from_cargo_s_configuration() {
         ("LD_LIBRARY_PATH", "/mine::/also".into()),
         ("BINDGEN_EXTRA_CLANG_ARGS", "-I'/my headers'".into()),
     ];
-    let seen = pip.exec(&["env"]).envs(variables).ok().lacks("warning");
+    let seen = pip.exec(&["env"]).envs(variables).ok().lacks("warning[arch").lacks("warning[toolkit");
     assert_eq!(value(&seen, "CUDA_HOME"), Some(&*text(&pip.venv)));
     assert_eq!(value(&seen, "CUDA_PATH"), Some(&*view));
-    assert_eq!([value(&seen, "CUDA_COMPUTE_CAP"), value(&seen, "CUDAARCHS")], [Some("89"), Some("89-real")]);
+    assert_eq!([value(&seen, "CUDA_COMPUTE_CAP"), value(&seen, "CUDAARCHS")], [Some("89"), Some("89-real;89-virtual")]);
     assert_eq!(value(&seen, "CUDAHOSTCXX"), Some(&*own));
     assert_eq!(value(&seen, "LD_LIBRARY_PATH"), Some(&*format!("/mine::/also:{view}/lib64")));
     let flags = shlex::split(value(&seen, "BINDGEN_EXTRA_CLANG_ARGS").unwrap()).unwrap();
@@ -91,6 +91,7 @@ fn the_user_s_values_win_also_from_cargo_s_configuration() {
 fn architectures_come_from_a_list_the_gpu_or_a_stated_guess() {
     let pip = Pip::new();
     let check = |run: Run, list, single| {
+        let _ = fs::remove_dir_all(pip.script.dir.join("home/.cache/cuda-link/exec-runs"));
         let seen = run.ok();
         assert_eq!([value(&seen, "CUDAARCHS"), value(&seen, "CUDA_COMPUTE_CAP")], [Some(list), Some(single)]);
         seen
@@ -100,10 +101,34 @@ fn architectures_come_from_a_list_the_gpu_or_a_stated_guess() {
     check(with("TORCH_CUDA_ARCH_LIST", "9.0a 8.6+PTX"), "90a-real;86-real;86-virtual", "86").has("get the lowest");
     check(with("CUDAARCHS", "120"), "120", "120").lacks("warning");
     check(with("CUDAARCHS", "OFF").env("CUDA_COMPUTE_CAP", "86"), "OFF", "86").lacks("warning");
-    check(with("TORCH_CUDA_ARCH_LIST", "7.0 9.0").env("CUDA_COMPUTE_CAP", "86"), "86-real", "86").lacks("warning");
+    check(with("TORCH_CUDA_ARCH_LIST", "7.0 9.0").env("CUDA_COMPUTE_CAP", "86"), "86-real;86-virtual", "86")
+        .lacks("warning");
     with("CUDAARCHS", "61").fails().has("cannot compile for \"61\" in CUDAARCHS");
     shell_script(pip.script.bin.join("nvidia-smi"), "echo 8.9");
     check(pip.exec(&["env"]), "89-real;89-virtual", "89").lacks("warning");
+}
+
+#[test]
+fn a_change_that_other_tools_would_miss_is_told_once() {
+    let pip = Pip::new();
+    let script =
+        |capability| pip.script.run(&["view_env"]).env("VIRTUAL_ENV", &pip.venv).env("CUDA_COMPUTE_CAP", capability);
+    let exec = |capability| pip.exec(&["env"]).env("CUDA_COMPUTE_CAP", capability);
+    for run in [&script as &dyn Fn(_) -> Run, &exec] {
+        run("80").ok().lacks("warning");
+        run("86").ok().has("CUDA_COMPUTE_CAP=80").has("run `cargo clean`");
+        run("86").ok().lacks("warning");
+    }
+    nvcc(&pip.root, "13.3");
+    exec("86").ok().has("the last run had CUDA 13.2");
+}
+
+#[test]
+fn the_manifest_s_folder_gives_cargo_s_configuration() {
+    let pip = Pip::new();
+    write(pip.script.dir.join("other/.cargo/config.toml"), "[env]\nCUDA_COMPUTE_CAP = '89'");
+    pip.exec(&["--manifest-path=../other/Cargo.toml", "env"]).ok().has("CUDA_COMPUTE_CAP=89");
+    pip.exec(&["-F", "cuda", "env"]).fails().has("after `--`");
 }
 
 #[test]
@@ -169,7 +194,10 @@ fn each_printed_form_gives_the_values_that_exec_sets() {
         assert_eq!([value(&set, name), value(&from_shell, name)], [Some(printed); 2]);
         let entry = table["env"].get(name).map(|entry| entry.get("value").unwrap_or(entry).as_str().unwrap());
         let is_forced = table["env"].get(name).is_some_and(|entry| entry.get("force").is_some());
-        assert_eq!(is_forced, ["PATH", "LIBRARY_PATH", "BINDGEN_EXTRA_CLANG_ARGS"].contains(&name));
+        assert_eq!(
+            is_forced,
+            ["PATH", "LIBRARY_PATH", "CMAKE_PREFIX_PATH", "BINDGEN_EXTRA_CLANG_ARGS"].contains(&name)
+        );
         assert_eq!(entry, (name != "LD_LIBRARY_PATH").then_some(printed));
     }
     pip.exec(&["--print=ci"]).env("LIBRARY_PATH", "a\nB=c").fails().has("LIBRARY_PATH cannot be printed");

@@ -56,7 +56,8 @@ impl<'a> Finder<'a> {
 
     pub fn for_library(&mut self, library: &Path) -> Vec<Licence> {
         let real = files::real(library);
-        let managed = self.in_wheel(library).or_else(|| self.in_conda(&real)).or_else(|| self.in_debian(&real));
+        let in_wheel = self.in_wheel(library).or_else(|| self.in_wheel(&real));
+        let managed = in_wheel.or_else(|| self.in_conda(&real)).or_else(|| self.in_debian(&real));
         managed.or_else(|| self.in_archive(&real)).unwrap_or_default()
     }
 

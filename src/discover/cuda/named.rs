@@ -73,7 +73,7 @@ fn named_root(context: &Context, setting: &Setting, need: Need) -> Result<Toolki
         roots.map(|root| layout::read(&context.machine, &root, &setting.name)).find(|toolkit| toolkit.serves(need));
     let fault = |state: &str, why: String| {
         let name = &setting.name;
-        let install = if name == OWN_VARIABLE { "run `cargo cuda-link init --install --cuda VERSION`, " } else { "" };
+        let install = if name == OWN_VARIABLE { "run `cargo cuda-link init --install`, " } else { "" };
         let fix =
             format!("{install}set {name} to the folder that has the toolkit's `bin` and `include` in it, or unset it");
         Finding::fault(Code::ToolkitNotFound, format!("{setting}, which {state}")).why(why).fix(fix)

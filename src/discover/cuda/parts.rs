@@ -52,6 +52,7 @@ pub(crate) const LIBRARIES: &[Part] = &[
     part("nvJPEG", &["nvjpeg"], Extras("nvjpeg"), "libnvjpeg-dev"),
     part("nvJitLink", &["nvJitLink"], Extras("nvjitlink"), "libnvjitlink-dev"),
     part("nvFatbin", &["nvfatbin"], Extras("nvfatbin"), "libnvfatbin-dev"),
+    part("NVML", &["nvidia-ml"], Extras("nvml"), "cuda-nvml-dev"),
     part("cuDNN", &["cudnn"], Apart("nvidia-cudnn"), "cudnn"),
     part("NCCL", &["nccl"], Apart("nvidia-nccl"), "nccl"),
     part("cuTENSOR", &["cutensor"], Apart("cutensor"), "cutensor"),
@@ -120,9 +121,10 @@ impl Release {
     /// The commands that install a part, ready to paste, also where the environment is not active.
     pub fn commands(&self, part: &Part) -> String {
         let (mut pip, mut conda) = ("pip install".to_owned(), "conda install".to_owned());
+        let is_conda = self.environment.as_ref().is_some_and(|prefix| prefix.join("conda-meta").is_dir());
         if let Some(prefix) = &self.environment {
             let quoted = text::shell_quote(&prefix.to_string_lossy());
-            if prefix.join("conda-meta").is_dir() {
+            if is_conda {
                 conda += &format!(" -p {quoted}");
             } else if prefix.join("bin/pip").is_file() {
                 pip = format!("{quoted}/bin/{pip}");
@@ -134,7 +136,8 @@ impl Release {
         if part.is_compiler() && self.major() < FIRST_WHEELS_WITH_NVCC {
             return format!("{conda} (pip has nvcc only from CUDA {FIRST_WHEELS_WITH_NVCC} on)");
         }
-        format!("`{pip} '{}'` or {conda}", self.for_pip(&[part]).join("' '"))
+        let pip = format!("`{pip} '{}'`", self.for_pip(&[part]).join("' '"));
+        if is_conda { format!("{conda} or {pip}") } else { format!("{pip} or {conda}") }
     }
 }
 

@@ -105,8 +105,10 @@ fn not_found(need: Need, libtorch: Option<&Libtorch>) -> Finding {
     let what = if need == Need::Compiler { "no CUDA compiler (nvcc) was found" } else { "no CUDA toolkit was found" };
     let for_cuda = libtorch.filter(|own| own.cuda_version().is_some());
     let release = for_cuda.and_then(|own| own.backend_version.as_deref()).unwrap_or("13");
+    let alone =
+        if libtorch.is_none() { "\n`cargo cuda-link init --install --cuda 13.2` gives a project its own" } else { "" };
     let install = Release::named(release).commands(&parts::COMPILER);
     Finding::fault(Code::ToolkitNotFound, what)
         .why("CUDA_HOME is not set, and no working one is in the active environment, on PATH or in the default folders")
-        .fix(format!("set CUDA_HOME to a toolkit, or install one in the active environment with {install}"))
+        .fix(format!("set CUDA_HOME to a toolkit, or install one in the active environment with {install}{alone}"))
 }

@@ -1,6 +1,9 @@
 cmake_minimum_required(VERSION 3.20)
 project(native LANGUAGES CXX CUDA)
 find_package(CUDAToolkit REQUIRED)
+# As projects look for cuDNN and NCCL, which CMake does not know.
+find_library(PLAIN_LIBRARY curand REQUIRED)
+find_path(PLAIN_HEADER curand.h REQUIRED)
 
 add_library(launch STATIC ../../launch.cu)
 set_property(TARGET launch PROPERTY POSITION_INDEPENDENT_CODE ON)
