@@ -1,4 +1,4 @@
-//! The two tiny ELF files that carry a link through a library, or stand in for the driver. Writing them here needs no compiler for the
+//! The tiny ELF files that carry a link through a library, or stand in for the driver. Writing them here needs no compiler for the
 //! target, and takes microseconds where a compiler would take a run for each.
 
 use object::elf::{self, Dyn64, FileHeader64, Ident, ProgramHeader64, Rela64, SectionHeader64, Sym64};
@@ -118,9 +118,19 @@ pub(crate) fn anchors(cpu: Cpu, flags: u32, symbols: &[&str]) -> Vec<u8> {
         Cpu::Ppc64le => elf::R_PPC64_ADDR64,
         Cpu::Riscv64 => elf::R_RISCV_64,
     };
+    referring(cpu, flags, symbols, pointer)
+}
+
+/// Like [`anchors`], but the relocations do nothing, so the symbols are needed at the link and never at run time.
+pub(crate) fn mentions(cpu: Cpu, flags: u32, symbols: &[&str]) -> Vec<u8> {
+    // It has this number on every CPU.
+    referring(cpu, flags, symbols, elf::R_X86_64_NONE)
+}
+
+fn referring(cpu: Cpu, flags: u32, symbols: &[&str], relocation: u32) -> Vec<u8> {
     let (mut names, mut table, mut relocations) = (vec![0], vec![Sym64::default()], Vec::new());
     for (index, symbol) in symbols.iter().enumerate() {
-        let r_info = Rela64::r_info(LE, false, table.len() as u32, pointer);
+        let r_info = Rela64::r_info(LE, false, table.len() as u32, relocation);
         relocations.push(Rela64 { r_offset: u64le(8 * index), r_info, r_addend: I64::new(LE, 0) });
         table.push(global(intern(&mut names, symbol), elf::STT_NOTYPE, elf::SHN_UNDEF, 0));
     }
@@ -137,13 +147,49 @@ pub(crate) fn anchors(cpu: Cpu, flags: u32, symbols: &[&str]) -> Vec<u8> {
     file.finish(cpu, flags, &[])
 }
 
+/// An archive of one object that defines `symbols`, hidden and weak.
+pub(crate) fn archive_defining(cpu: Cpu, flags: u32, symbols: &[String]) -> Vec<u8> {
+    let (mut names, mut table) = (vec![0], vec![Sym64::default()]);
+    for symbol in symbols {
+        let st_info = elf::STB_WEAK << 4 | elf::STT_FUNC;
+        table.push(Sym64 { st_info, st_other: elf::STV_HIDDEN, ..global(intern(&mut names, symbol), 0, 1, 0) });
+    }
+    let mut file = Writer::new(0);
+    file.section(".text.cuda_link", elf::SHT_PROGBITS, ALLOC | elf::SHF_EXECINSTR, (0, 0, 0), &[0; 8]);
+    file.section(".symtab", elf::SHT_SYMTAB, 0, (3, 1, SYMBOL_SIZE), bytes_of_slice(&table));
+    file.section(".strtab", elf::SHT_STRTAB, 0, (0, 0, 0), &names);
+    file.section(".note.GNU-stack", elf::SHT_PROGBITS, 0, (0, 0, 0), &[]);
+    let object = file.finish(cpu, flags, &[]);
+
+    // The index has the count, the place of the member for each symbol, and then the names.
+    let header =
+        |name: &str, size: usize| format!("{name:16}{:<12}{:<6}{:<6}{:<8}{size:<10}`\n", 0, 0, 0, 644).into_bytes();
+    let index_size = (4 + 4 * symbols.len() + names.len() - 1).next_multiple_of(2);
+    let mut archive = [object::archive::MAGIC.to_vec(), header("/", index_size)].concat();
+    let member_start = archive.len() + index_size;
+    archive.extend((symbols.len() as u32).to_be_bytes());
+    archive.extend((member_start as u32).to_be_bytes().repeat(symbols.len()));
+    archive.extend(&names[1..]);
+    archive.resize(member_start, 0);
+    [archive, header("unpinned.o/", object.len()), object].concat()
+}
+
 /// A shared object for the linker's eyes only: it defines `symbols`, and the program records it as `soname`.
 pub(crate) fn stub(cpu: Cpu, flags: u32, soname: &str, symbols: &[&str]) -> Vec<u8> {
+    shared_object(cpu, flags, soname, symbols, 1)
+}
+
+/// A [`stub`] for a symbol that is only among [`mentions`]. bfd accepts those only if it is absolute.
+pub(crate) fn stub_for_mention(cpu: Cpu, flags: u32, soname: &str, symbol: &str) -> Vec<u8> {
+    shared_object(cpu, flags, soname, &[symbol], elf::SHN_ABS)
+}
+
+fn shared_object(cpu: Cpu, flags: u32, soname: &str, symbols: &[&str], section: u16) -> Vec<u8> {
     let mut file = Writer::new(2);
     let code = file.section(".text", elf::SHT_PROGBITS, ALLOC | elf::SHF_EXECINSTR, (0, 0, 0), &[0; 8]);
     let mut names = vec![0];
     let mut table = vec![Sym64::default()];
-    table.extend(symbols.iter().map(|symbol| global(intern(&mut names, symbol), elf::STT_FUNC, 1, code)));
+    table.extend(symbols.iter().map(|symbol| global(intern(&mut names, symbol), elf::STT_FUNC, section, code)));
     let soname = intern(&mut names, soname);
     let symbols = file.section(".dynsym", elf::SHT_DYNSYM, ALLOC, (3, 1, SYMBOL_SIZE), bytes_of_slice(&table));
     let strings = file.section(".dynstr", elf::SHT_STRTAB, ALLOC, (0, 0, 0), &names);

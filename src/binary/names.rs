@@ -6,6 +6,9 @@ use semver::Version;
 
 use crate::base::{files, text};
 
+/// Starts the made-up symbols that make a linker record a pin. No loader looks for them.
+pub(crate) const PIN_PREFIX: &str = "__cuda_link_pin_";
+
 /// A library's name without folder, prefix, version or extension, in lower case: `cudart` for both
 /// `libcudart.so.13` and `cudart64_13.dll`.
 pub(crate) fn short_name(file: &str) -> String {

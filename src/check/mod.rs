@@ -5,3 +5,4 @@ pub(crate) mod libtorch;
 pub(crate) mod symbols;
 pub(crate) mod tch;
 pub(crate) mod toolkit;
+pub(crate) mod wheel;

@@ -99,6 +99,7 @@ fn demands(closure: &Closure, concerns: fn(&Binary) -> bool) -> Result<BTreeMap<
                 Some(library) => concerned(library).map(Scope::Library),
                 // An extension gets these from the interpreter that loads it.
                 None if import.name.trim_start_matches('_').starts_with("Py") => None,
+                None if import.name.starts_with(binary::names::PIN_PREFIX) => None,
                 None => Some(Scope::Anywhere),
             };
             if let Some(scope) = scope {

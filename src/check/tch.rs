@@ -2,10 +2,10 @@
 
 use semver::Version;
 
-use crate::base::{Code, Finding, Severity, Target, text};
+use crate::base::{Code, Finding, Severity, Target, files, text};
 use crate::context::{Machine, Variables};
 use crate::discover::{Libtorch, Source};
-use crate::package::{Package, TorchSys};
+use crate::package::{Linker, Package, TorchSys, cargo_layout};
 
 pub(crate) const BYPASS: &str = "LIBTORCH_BYPASS_VERSION_CHECK";
 
@@ -86,6 +86,20 @@ pub(crate) fn abi(env: &Variables, host: &Target, libtorch: &Libtorch) -> Option
     Some(finding)
 }
 
+/// cargo-zigbuild and `maturin --zig` make zig the C++ compiler, unless the user has named one.
+pub(crate) fn zig_compiler(env: &Variables, package: &Package) -> Option<Finding> {
+    let is_checked = package.links_torch_sys()
+        && cargo_layout::linker(env) == Linker::Zig
+        && env.cargo("CARGO_CFG_TARGET_OS") == "linux";
+    let compiler = is_checked.then(|| env.setting("CXX").ok().flatten())??;
+    let name = &env.forms("CXX")[1];
+    cargo_layout::is_zig(&files::name(compiler.value.as_ref())).then(|| {
+        Finding::fault(Code::CxxAbi, format!("{compiler}, and zig cannot compile torch-sys"))
+            .why("zig has LLVM's C++ library, and libtorch is built with GNU's")
+            .fix(format!("leave only the link to zig: export {name}=g++, or a g++ for that target"))
+    })
+}
+
 /// torch-sys was built against the libtorch `before`, and the one `now` is selected.
 pub(crate) fn stale(env: &Variables, machine: &Machine, before: &str, now: &str) -> Finding {
     let mut clean = format!("cargo clean -p torch-sys -p {}", env.cargo("CARGO_PKG_NAME"));
@@ -100,4 +114,14 @@ pub(crate) fn stale(env: &Variables, machine: &Machine, before: &str, now: &str)
     Finding::fault(Code::TorchSysStale, what)
         .why(format!("it was built against {before}, and does not notice the change to {now}"))
         .fix(clean)
+}
+
+/// The first torch of each range, and the newest CUDA that both its downloads and torch-sys have.
+const CUDA_DOWNLOADS: [((u64, u64), &str); 5] =
+    [((2, 12), "cu126"), ((2, 7), "cu128"), ((2, 6), "cu126"), ((2, 4), "cu124"), ((2, 1), "cu121")];
+
+/// A value of `TORCH_CUDA_VERSION` that works with this package's tch.
+pub(crate) fn cuda_download(package: &Package) -> &'static str {
+    let torch = package.tch_version.as_ref().and_then(torch_for).map_or((u64::MAX, 0), |own| (own.major, own.minor));
+    CUDA_DOWNLOADS.iter().find(|(first, _)| torch >= *first).map_or("cu117", |(_, build)| build)
 }

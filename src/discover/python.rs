@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{Code, Finding, Os, Result, files, process, text};
 use crate::context::{Context, Tools, Variables};
+use crate::package::pyproject;
 
 /// Prints where torch is, then `sys.path`, without the seconds that importing torch takes.
 const WHERE_IS_TORCH: &str = "import importlib.util, sys
@@ -49,6 +50,23 @@ pub(super) fn require_finished(package: &Path) -> Result<()> {
     let Some(prefix) = prefix_of(package).filter(|prefix| prefix.join(INSTALLING).exists()) else { return Ok(()) };
     Err(Finding::fault(Code::DamagedFile, format!("the install in {} was interrupted", prefix.display()))
         .fix("run `cargo cuda-link init --install` again, with the same options"))
+}
+
+/// The folder of packages that `path` is installed in.
+pub(crate) fn site_of(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|dir| dir.ends_with("site-packages") || dir.ends_with("dist-packages"))
+}
+
+/// The environments that belong to the project at `dir` or above it, active or not, each with the words for it.
+pub(crate) fn project_environments(dir: &Path) -> Vec<(&'static str, PathBuf)> {
+    let mut found = vec![("the package's .venv", dir.join(".venv"))];
+    for project in pyproject::project_folders(dir) {
+        found.extend((project != dir).then(|| ("the workspace's .venv", project.join(".venv"))));
+        let of_pixi =
+            [files::matching(project, ".pixi/envs/default"), files::matching(project, ".pixi/envs/*")].concat();
+        found.extend(files::unique(of_pixi).into_iter().map(|prefix| ("pixi's environment", prefix)));
+    }
+    found
 }
 
 pub(crate) fn prefix_of_interpreter(interpreter: &Path) -> Option<&Path> {

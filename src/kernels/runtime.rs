@@ -49,7 +49,7 @@ pub(super) fn plan(context: &Context, spec: &Spec, chain: &Toolchain, torch: Opt
     // What the package keeps besides is for `configure()` to link.
     request.choices = Choices { libtorch: Some(libtorch.is_some()), keep: Vec::new(), cuda_libs, ..request.choices };
     let wishes = Wishes { found, ..Wishes::of(&request.choices, libtorch.as_ref()) };
-    let selection = selection::select(context, &system, wishes, request.deployment());
+    let selection = selection::select(context, &system, wishes, request.deployment(libtorch.as_ref()));
     journal.admit([request.faults.as_slice(), &selection.findings].concat())?;
     plan.append(shared::plan(context, &system, &request, &selection)?);
     Ok(plan)

@@ -103,7 +103,7 @@ pub(super) fn plan(context: &Context, system: &System, archives: &[PathBuf]) -> 
         context.journal.watch(archive);
         if system.target.os == Os::Linux {
             // bfd looks back to no archive, and a later call may bring kernels that need this one.
-            plan.linker_args(cargo_layout::has_bare_linker(&context.env), &[path_text(archive)?]);
+            plan.linker_inputs(cargo_layout::linker(&context.env), &[path_text(archive)?]);
         }
     }
     let is_runtime = |archive: &PathBuf| ["cudart_static", "cudadevrt", "culibos"].contains(&&*link_name(archive));

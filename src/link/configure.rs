@@ -35,7 +35,8 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
     let mut selection = None;
     if !wishes.is_empty() {
         check::libtorch::supported_target(&machine.target).map_err(|fault| Faults::after(&findings, fault))?;
-        let selected = selection.insert(selection::select(context, &system, wishes, request.deployment()));
+        let selected =
+            selection.insert(selection::select(context, &system, wishes, request.deployment(libtorch.as_ref())));
         findings.append(&mut selected.findings);
     }
     journal.admit(findings)?;
@@ -44,7 +45,7 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
     if let Some(libtorch) = libtorch.as_ref().filter(|libtorch| libtorch.is_static) {
         plan.append(fallbacks::static_plan(context, &system, package, libtorch));
     } else if libtorch.is_none() && package.downloads && package.links_torch_sys() {
-        plan.append(fallbacks::download_plan(context, choices)?);
+        plan.append(fallbacks::download_plan(context, package, choices)?);
     }
     if let Some(selection) = selection {
         plan.append(shared::plan(context, &system, &request, &selection)?);

@@ -9,6 +9,7 @@ use std::path::Path;
 use super::platform::Scripts;
 use crate::base::{Code, Finding, Result, digest, files, process};
 use crate::context::Context;
+use crate::package::cargo_layout;
 use crate::plan::Plan;
 
 /// Several crates may each bring a copy, so what they share is weak.
@@ -36,7 +37,7 @@ pub(super) fn plan(context: &Context) -> Result<Plan> {
     compile(context, END, &end)?;
     // A linker script reaches dependents, and keeps the objects' names.
     let name = format!("cuda_link_ctors_{}", digest::short(&dir));
-    let mut scripts = Scripts::new(dir);
+    let mut scripts = Scripts::new(dir, cargo_layout::linker(&context.env));
     scripts.add(&name, &[&begin, &end])?;
     let mut plan = scripts.into_plan();
     plan.library(format!("dylib={name}"));

@@ -9,6 +9,8 @@ pub(crate) enum Place {
     Installed { pinned: bool },
     /// Beside the program, or in `lib` beside it.
     Bundle,
+    /// In the Python environment that an extension is installed in. Pins are for the package's programs and its dependents.
+    Wheel { pinned: bool },
     /// Where the loader looks by itself.
     System,
 }
@@ -29,6 +31,8 @@ pub(crate) struct Deployment {
     pub audience: Audience,
     /// `LD_LIBRARY_PATH` may swap the libraries: the folders go in `DT_RUNPATH`.
     pub swappable: bool,
+    /// The user asked for pins, which then hold in a shared library too.
+    pub pins_all: bool,
 }
 
 impl Deployment {
@@ -45,13 +49,31 @@ impl Deployment {
         let place = match choices.rpath.unwrap_or_default() {
             Rpath::Absolute => Place::Installed { pinned },
             Rpath::Origin => Place::Bundle,
+            Rpath::Wheel => Place::Wheel { pinned: choices.pin != Some(false) },
             Rpath::None => Place::System,
         };
-        Deployment { place, audience, swappable: choices.runpath == Some(true) }
+        Deployment { place, audience, swappable: choices.runpath == Some(true), pins_all: choices.pin == Some(true) }
     }
 
     pub fn is_pinned(self) -> bool {
         self.place == Place::Installed { pinned: true }
+    }
+
+    pub fn is_wheel(self) -> bool {
+        matches!(self.place, Place::Wheel { .. })
+    }
+
+    pub fn has_pins(self) -> bool {
+        self.is_pinned() || self.place == Place::Wheel { pinned: true }
+    }
+
+    /// A shared library that pinned libtorch would bring a second one into a process that has its own.
+    pub fn spares_shared_libraries(self, has_libtorch: bool) -> bool {
+        self.is_wheel() || (has_libtorch && !self.pins_all)
+    }
+
+    pub fn pins_only_programs(self, has_libtorch: bool) -> bool {
+        self.has_pins() && self.spares_shared_libraries(has_libtorch)
     }
 
     /// Whether the program is to use the very files that it was linked against.
@@ -61,6 +83,6 @@ impl Deployment {
 
     /// Whether the libraries have to travel as link libraries, because link arguments will not do.
     pub fn needs_carrier(self) -> bool {
-        self.audience != Audience::OwnTargets
+        if self.is_wheel() { self.has_pins() } else { self.audience != Audience::OwnTargets }
     }
 }

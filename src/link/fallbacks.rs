@@ -37,7 +37,7 @@ pub(super) fn static_plan(context: &Context, system: &System, package: &Package,
 }
 
 /// Cargo runs this script after torch-sys's only for a direct dependent, so the download may not be there yet.
-pub(super) fn download_plan(context: &Context, choices: &Choices) -> Result<Plan> {
+pub(super) fn download_plan(context: &Context, package: &Package, choices: &Choices) -> Result<Plan> {
     let target = &context.machine.target;
     let is_cuda = context.env.raw("TORCH_CUDA_VERSION").is_some() && choices.keeps_gpu();
     if let Some(name) = choices.keep.first() {
@@ -50,7 +50,7 @@ pub(super) fn download_plan(context: &Context, choices: &Choices) -> Result<Plan
         let what = "tch's download-libtorch feature fetches a libtorch with no GPU backend";
         return Err(Finding::fault(Code::CpuBuild, what)
             .why("TORCH_CUDA_VERSION is not set")
-            .fix(context.machine.host.set_command("TORCH_CUDA_VERSION", "cu128")));
+            .fix(context.machine.host.set_command("TORCH_CUDA_VERSION", check::tch::cuda_download(package))));
     }
     let fix = match target.os {
         Os::Windows => "set LIBTORCH to an unpacked libtorch: on Windows torch-sys never says where its download is",
@@ -61,5 +61,5 @@ pub(super) fn download_plan(context: &Context, choices: &Choices) -> Result<Plan
             .fix(fix);
     context.journal.warn(finding);
     let anchor = anchors::known(target.os, "torch_cuda").first().copied().filter(|_| is_cuda);
-    Ok(platform::plan_without_paths(target, cargo_layout::has_bare_linker(&context.env), anchor))
+    Ok(platform::plan_without_paths(target, cargo_layout::linker(&context.env), anchor))
 }

@@ -43,8 +43,8 @@ pub(crate) fn installed_with(machine: &Machine, libtorch: &Libtorch) -> Vec<Path
     dirs.extend(behind_links.is_symlink().then(|| files::parent(&files::real(&behind_links)).to_owned()));
     dirs.extend(libtorch.sites.iter().flat_map(|site| wheel_library_folders(machine, site)));
     // Elsewhere a wheel does not need its environment's libraries, and an old libstdc++ there would break the link.
-    if let Some(prefix) = python::prefix_of(&libtorch.root).filter(|_| target.os == Os::Windows) {
-        dirs.extend(environment_folders(machine, prefix));
+    if let Some(prefix) = libtorch.environment().filter(|_| target.os == Os::Windows) {
+        dirs.extend(environment_folders(machine, &prefix));
     }
     dirs
 }
@@ -64,8 +64,8 @@ pub(super) fn further_afield(context: &Context, libtorch: Option<&Libtorch>) -> 
     sites.extend(environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)));
     let sites = sites.iter().flat_map(|site| python::with_pth_folders(site)).chain(context.env.folders("PYTHONPATH"));
     let mut dirs: Vec<_> = sites.flat_map(|site| wheel_library_folders(&context.machine, &site)).collect();
-    let own = libtorch.and_then(|libtorch| python::prefix_of(&libtorch.root));
-    let prefixes = own.into_iter().chain(environments.iter().map(|(_, prefix)| prefix.as_path()));
+    let own = libtorch.and_then(Libtorch::environment);
+    let prefixes = own.as_deref().into_iter().chain(environments.iter().map(|(_, prefix)| prefix.as_path()));
     dirs.extend(prefixes.flat_map(|prefix| environment_folders(&context.machine, prefix)));
     let from_toolkit = match libtorch.map(|libtorch| libtorch.backend) {
         Some(Backend::Cuda) => cuda::search::search(context, Need::Libraries, libtorch)

@@ -16,6 +16,7 @@ pub(crate) mod selection;
 pub(crate) mod shared;
 pub(crate) mod skipped;
 pub(crate) mod torch_sys;
+mod wheel;
 
 pub(crate) use configure::configure;
 pub(crate) use request::Request;

@@ -5,13 +5,16 @@ use crate::base::{Code, Finding, Os, Result};
 use crate::check;
 use crate::context::Context;
 use crate::discover::{Backend, Libtorch, torch};
-use crate::package::{self, Choices, Package, TorchSys};
+use crate::package::{self, Choices, Linker, Package, Rpath, TorchSys, cargo_layout, pyproject};
 
 pub(crate) struct Request {
     pub package: Package,
     pub choices: Choices,
     /// The keys and variables that are not understood.
     pub faults: Vec<Finding>,
+    /// maturin or setuptools-rust runs this build, for an extension that this package is or is part of.
+    is_for_python: bool,
+    linker: Linker,
 }
 
 impl Request {
@@ -19,11 +22,25 @@ impl Request {
     pub fn new(context: &Context, stated: &Choices) -> Request {
         let (package, from_variables) = (package::read(context), Choices::from_variables(&context.env));
         let faults = package.faults.iter().chain(from_variables.as_ref().err()).cloned().collect();
-        Request { choices: from_variables.unwrap_or_default().or(stated).or(&package.choices), package, faults }
+        let choices = from_variables.unwrap_or_default().or(stated).or(&package.choices);
+        let is_for_python = context.env.raw("PYO3_BUILD_EXTENSION_MODULE").is_some();
+        Request { choices, package, faults, is_for_python, linker: cargo_layout::linker(&context.env) }
     }
 
-    pub fn deployment(&self) -> Deployment {
-        Deployment::choose(&self.package, &self.choices)
+    pub fn deployment(&self, libtorch: Option<&Libtorch>) -> Deployment {
+        let Request { package, .. } = self;
+        let mut choices = self.choices.clone();
+        // Python will load its own torch, unless the libtorch is one that the wheel may be meant to bring along.
+        let uses_python_s = self.is_for_python && libtorch.is_some_and(|own| !own.sites.is_empty());
+        if uses_python_s && (package.has_cdylib || package.has_library) && choices.pin != Some(true) {
+            choices.rpath.get_or_insert(Rpath::Wheel);
+        }
+        // zig records every library in a script, so its pins cannot leave a shared library out.
+        let makes_shared = package.has_cdylib || self.is_for_python || choices.rpath == Some(Rpath::Wheel);
+        if self.linker == Linker::Zig && libtorch.is_some() && makes_shared {
+            choices.pin.get_or_insert(false);
+        }
+        Deployment::choose(package, &choices)
     }
 
     /// The libtorch to link, if this build has one and it is there yet.
@@ -52,6 +69,14 @@ impl Request {
         if package.links_torch_sys() {
             findings.extend(check::tch::version(&context.env, package, libtorch));
             findings.extend(check::tch::abi(&context.env, &context.machine.host, libtorch));
+        }
+        findings.extend(check::tch::zig_compiler(&context.env, package));
+        if let Some(project) = package.has_cdylib.then(|| pyproject::find(&context.machine.package_dir)).flatten() {
+            context.journal.watch(&project.path);
+            findings.extend(check::wheel::vendoring(&project, libtorch).filter(|_| self.is_for_python));
+            if self.deployment(Some(libtorch)).is_wheel() {
+                findings.extend(check::wheel::requirement(&project, libtorch));
+            }
         }
         // Apple's GPU support is inside the CPU library.
         if choices.requires_gpu() && libtorch.backend == Backend::Cpu && context.machine.target.os != Os::Apple {

@@ -44,8 +44,8 @@ impl<'a> Wishes<'a> {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Selection {
+    pub deployment: Deployment,
     pub wanted: Vec<Wanted>,
     /// The backend's libraries, when the user leaves the backend out.
     pub left_out: Vec<String>,
@@ -56,13 +56,20 @@ pub(crate) struct Selection {
     pub findings: Vec<Finding>,
 }
 
+impl Selection {
+    fn empty(deployment: Deployment) -> Selection {
+        let (wanted, left_out, closure, archives, findings) = Default::default();
+        Selection { deployment, wanted, left_out, closure, archives, findings }
+    }
+}
+
 pub(crate) fn select(context: &Context, system: &System, wishes: Wishes<'_>, deployment: Deployment) -> Selection {
     let mut selector = Selector {
         context,
         libtorch: wishes.libtorch,
         loader: Loader::new(system),
         has_looked_further: false,
-        selection: Selection::default(),
+        selection: Selection::empty(deployment),
     };
     if let Some(libtorch) = wishes.libtorch.filter(|libtorch| !libtorch.is_static) {
         selector.want_libtorch(libtorch, wishes.keeps_gpu);

@@ -6,22 +6,23 @@ use super::deployment::{Audience, Deployment, Place};
 use super::platform::{self, Inputs, Library, Role};
 use super::request::Request;
 use super::selection::{Selection, Wanted};
-use super::{anchors, archives};
+use super::{anchors, archives, wheel};
 use crate::base::{Os, Result, files};
 use crate::binary::names;
 use crate::context::Context;
 use crate::discover::cuda::named::ROOT_VARIABLES;
 use crate::discover::cuda::view_mark;
 use crate::loader::{Closure, Loaded, Route, System, provider};
-use crate::package::cargo_layout;
+use crate::package::{Linker, cargo_layout};
 use crate::plan::{Directive, Plan, Record, path_text};
 
 /// Set once for each folder that libraries were linked from. `bundle` reads it from cargo's messages.
 pub(crate) const LINKED_FROM: &str = "__CUDA_LINK_LINKED_FROM";
 
 pub(crate) fn plan(context: &Context, system: &System, request: &Request, selection: &Selection) -> Result<Plan> {
-    let (deployment, closure) = (request.deployment(), &selection.closure);
-    let mut libraries = libraries(selection, system);
+    let (deployment, closure) = (selection.deployment, &selection.closure);
+    let linker = cargo_layout::linker(&context.env);
+    let mut libraries = libraries(selection, system, linker);
     anchors::choose(&context.journal, &mut libraries, system.target.os, deployment)?;
     let mut run_dirs = run_dirs(closure);
     if !request.choices.cuda_libs.is_empty() {
@@ -30,13 +31,18 @@ pub(crate) fn plan(context: &Context, system: &System, request: &Request, select
     let mut plan = archives::plan(context, system, &selection.archives)?;
     let made = |Wanted { files, .. }: &Wanted| Some((files.link.clone(), files.made.clone()?));
     plan.files.extend(selection.wanted.iter().filter_map(made));
+    let has_libtorch = libraries.iter().any(|library| library.role == Role::Core);
+    let is_wheel = deployment.is_wheel();
     plan.append(platform::plan(&Inputs {
+        wheel_dirs: if is_wheel { wheel::folders(&context.machine, &libraries) } else { Vec::new() },
+        neighbours: if deployment.pins_only_programs(has_libtorch) { neighbours(closure) } else { Vec::new() },
         target: system.target.clone(),
         libraries,
         left_out: selection.left_out.clone(),
         deployment,
         run_dirs,
-        bare_linker: cargo_layout::has_bare_linker(&context.env),
+        has_cdylib: request.package.has_cdylib,
+        linker,
         elf_flags: closure.loaded.first().map_or(0, |library| library.binary.elf_flags),
         work_dir: context.machine.work_dir()?,
     })?);
@@ -78,13 +84,30 @@ fn plain_names(Context { env, machine, .. }: &Context, libraries: &[Library]) ->
     Some(view.join("lib64")).filter(|dir| named.iter().all(|library| is_in(dir, library)))
 }
 
-fn libraries(selection: &Selection, system: &System) -> Vec<Library> {
+/// The shared libraries in the closure's folders.
+fn neighbours(closure: &Closure) -> Vec<String> {
+    let folders = files::unique(closure.installed().map(Loaded::folder).collect());
+    files::unique(
+        folders.iter().flat_map(|dir| files::matching(dir, "lib*.so*")).map(|own| names::link_name(&own)).collect(),
+    )
+}
+
+fn libraries(selection: &Selection, system: &System, linker: Linker) -> Vec<Library> {
     let mut libraries = Vec::new();
     for Wanted { name, files, role } in &selection.wanted {
         let loaded = files.shared.as_ref().and_then(|path| selection.closure.get(&files::real(path).to_string_lossy()));
         libraries.push(library(system, name.clone(), &files.link, loaded, *role));
     }
-    for loaded in helped(&selection.closure) {
+    // With no rpath, naming a dependency would hide it from the library whose own search path leads to it.
+    let mut further =
+        Vec::from_iter(helped(&selection.closure).filter(|_| selection.deployment.place != Place::System));
+    // zig brings neither of these, which the C++ code of torch-sys and of kernels needs.
+    for runtime in ["stdc++", "gomp"].iter().filter_map(|name| selection.closure.by_short_name(name)) {
+        if linker == Linker::Zig && further.iter().all(|known| known.name != runtime.name) {
+            further.push(runtime);
+        }
+    }
+    for loaded in further {
         let name = names::link_name(loaded.name.as_ref());
         libraries.push(library(system, name, &loaded.binary.path, Some(loaded), Role::Kept));
     }
@@ -104,6 +127,7 @@ fn record(deployment: Deployment, libraries: &[PathBuf]) -> Record {
     let place = match deployment.place {
         Place::Installed { .. } => "installed",
         Place::Bundle => "bundle",
+        Place::Wheel { .. } => "wheel",
         Place::System => "system",
     };
     let audience = match deployment.audience {
@@ -114,7 +138,7 @@ fn record(deployment: Deployment, libraries: &[PathBuf]) -> Record {
     let mut record = Record::default();
     record.set("deployment.place", place);
     record.set("deployment.audience", audience);
-    record.set("deployment.pinned", deployment.is_pinned());
+    record.set("deployment.pinned", deployment.has_pins());
     record.set("deployment.runpath", deployment.swappable);
     record.set_paths("libraries", libraries);
     record

@@ -6,13 +6,31 @@ use super::description::Package;
 use crate::base::{Code, Finding, Os, Result, files};
 use crate::context::{Context, Journal, Machine, Variables};
 
-/// Whether rustc runs a linker itself, which would reject `-Xlinker`.
-pub(crate) fn has_bare_linker(env: &Variables) -> bool {
+/// What rustc runs to link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Linker {
+    /// A C compiler, which passes on what follows `-Xlinker`.
+    Driver,
+    /// The linker itself, which would reject `-Xlinker`.
+    Bare,
+    /// `zig cc`, which reads the linker's flags and scripts itself, and knows only some.
+    Zig,
+}
+
+pub(crate) fn linker(env: &Variables) -> Linker {
     let flags = env.cargo("CARGO_ENCODED_RUSTFLAGS").split('\x1f').map(|flag| flag.trim_start_matches("-C"));
     let from_flags = flags.filter_map(|flag| flag.strip_prefix("linker=")).next_back();
     let name = files::name(Path::new(from_flags.unwrap_or(env.cargo("RUSTC_LINKER")))).to_ascii_lowercase();
-    let last_word = name.split('.').next().and_then(|stem| stem.rsplit('-').next());
-    matches!(last_word, Some("ld" | "lld" | "ld64" | "mold"))
+    match name.split('.').next().and_then(|stem| stem.rsplit('-').next()) {
+        Some("ld" | "lld" | "ld64" | "mold") => Linker::Bare,
+        _ if is_zig(&name) => Linker::Zig,
+        _ => Linker::Driver,
+    }
+}
+
+/// By a wrapper's file name, such as cargo-zigbuild's `zigcc-x86_64-unknown-linux-gnu.sh`.
+pub(crate) fn is_zig(name: &str) -> bool {
+    name.split(['-', '_', '.', ' ']).any(|word| ["zig", "zigcc", "zigcxx"].contains(&word))
 }
 
 pub(crate) fn is_static_program(env: &Variables) -> bool {

@@ -16,15 +16,18 @@ pub enum Rpath {
     Origin,
     /// Only where the system's loader looks by itself.
     None,
+    /// For a Python extension: in the environment that its wheel is installed in, whose torch it then uses.
+    Wheel,
 }
 
 impl Rpath {
-    pub(crate) const NAMES: &str = "absolute, origin or none";
+    pub(crate) const NAMES: &str = "absolute, origin, wheel or none";
 
     pub(crate) fn parse(text: &str) -> Option<Rpath> {
         match text.trim().to_ascii_lowercase().as_str() {
             "absolute" => Some(Rpath::Absolute),
             "origin" | "$origin" => Some(Rpath::Origin),
+            "wheel" => Some(Rpath::Wheel),
             "none" => Some(Rpath::None),
             _ => None,
         }

@@ -32,6 +32,7 @@ pub(crate) struct Package {
     /// Other packages can link this one.
     pub has_library: bool,
     pub has_program: bool,
+    pub has_cdylib: bool,
     pub torch_sys: TorchSys,
     pub tch_version: Option<Version>,
     /// tch's `download-libtorch` feature is on.

@@ -13,6 +13,8 @@ use super::workspace::{Dependency, Kind, Member, Workspace};
 use crate::base::{files, process, text};
 use crate::context::{Context, Variables};
 
+const DOWNLOAD: &str = "download-libtorch";
+
 /// The variable that cargo sets for a build script when `feature` is on.
 pub(crate) fn feature_variable(feature: &str) -> String {
     format!("CARGO_FEATURE_{}", feature.to_uppercase().replace('-', "_"))
@@ -77,17 +79,18 @@ pub(super) fn describe(context: &Context) -> Result<Package, String> {
     let has_kind = |wanted: &[&str]| own.target_kinds.iter().any(|kind| wanted.contains(&kind.as_str()));
     let (choices, faults) = keys::read(&own.metadata, &manifest);
     let build_dir = workspace.build_dir.clone().filter(|build| *build != workspace.target_dir);
+    let enabled = enabled_items(&context.env, own);
     let mut package = Package {
         has_library: has_kind(&["lib", "rlib", "dylib"]),
         has_program: has_kind(&["bin"]),
+        has_cdylib: has_kind(&["cdylib"]),
         tch_version: lockfile.torch_sys_version(),
-        downloads: lockfile.torch_sys_downloads(),
+        downloads: lockfile.torch_sys_downloads() && !is_download_off(&workspace, own, &enabled),
         choices,
         faults,
         split_folders: build_dir.map(|build| SplitFolders { build, target: workspace.target_dir.clone() }),
         ..Package::default()
     };
-    let enabled = enabled_items(&context.env, own);
     for dependency in own.dependencies.iter().filter(|own| leads_to_torch_sys(own, &workspace, &lockfile)) {
         add_way_to_torch_sys(&mut package, dependency, &enabled);
     }
@@ -98,6 +101,14 @@ pub(super) fn describe(context: &Context) -> Result<Package, String> {
 fn enabled_items<'a>(env: &Variables, member: &'a Member) -> Vec<&'a str> {
     let on = member.features.iter().filter(|(name, _)| env.untracked(&feature_variable(name)).is_some());
     on.flat_map(|(_, items)| items).map(String::as_str).collect()
+}
+
+/// The lock file has what any feature could need. Whether only one of this package's, which is off, accounts for that.
+fn is_download_off(workspace: &Workspace, own: &Member, enabled: &[&str]) -> bool {
+    let is_download = |item: &str| item.rsplit('/').next() == Some(DOWNLOAD);
+    let offers = |member: &Member| member.features.iter().flat_map(|(_, items)| items).any(|item| is_download(item));
+    let asks = |member: &Member| member.dependencies.iter().flat_map(|own| &own.features).any(|name| name == DOWNLOAD);
+    offers(own) && !enabled.iter().any(|item| is_download(item)) && !workspace.members.values().any(asks)
 }
 
 fn leads_to_torch_sys(dependency: &Dependency, workspace: &Workspace, lockfile: &Lockfile) -> bool {
@@ -132,7 +143,7 @@ fn add_way_to_torch_sys(package: &mut Package, dependency: &Dependency, enabled:
         dependency.features.iter().any(|own| own == feature)
             || enabled.iter().any(|item| item.replace('?', "") == format!("{key}/{feature}"))
     };
-    package.downloads |= has_feature("download-libtorch");
+    package.downloads |= has_feature(DOWNLOAD);
     package.doc_only |= has_feature("doc-only");
     // The lock file in a published package is its author's, and may be out of date.
     let required = VersionReq::parse(&dependency.requirement).ok();

@@ -8,10 +8,12 @@ mod keys;
 pub(crate) mod lockfile;
 #[cfg(feature = "metadata")]
 pub(crate) mod metadata;
+pub(crate) mod pyproject;
 mod read;
 #[cfg(feature = "metadata")]
 mod workspace;
 
+pub(crate) use cargo_layout::Linker;
 pub(crate) use choices::Choices;
 pub use choices::Rpath;
 pub(crate) use description::{Package, TorchSys};

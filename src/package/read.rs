@@ -43,6 +43,7 @@ fn from_files(context: &Context, reason: String) -> Package {
     Package {
         has_library: has("lib", &["src/lib.rs"]),
         has_program: has("bin", &["src/main.rs", "src/bin"]),
+        has_cdylib: text.contains("cdylib"),
         torch_sys: if lockfile.reaches(name, TCH, &|_, _| true) { TorchSys::Possible } else { TorchSys::Absent },
         tch_version: lockfile.torch_sys_version(),
         downloads: lockfile.torch_sys_downloads(),

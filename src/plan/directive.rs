@@ -9,6 +9,8 @@ pub(crate) enum Directive {
     Search(PathBuf),
     Library(String),
     Arg(String),
+    /// For the package's cdylib alone.
+    CdylibArg(String),
     Cfg(String),
     Env(&'static str, String),
 }
@@ -41,6 +43,7 @@ impl Directive {
             Directive::Search(dir) => format!("cargo::rustc-link-search=native={}", path_text(dir)?),
             Directive::Library(spec) => format!("cargo::rustc-link-lib={}", one_line(spec)?),
             Directive::Arg(arg) => format!("cargo::rustc-link-arg={}", one_line(arg)?),
+            Directive::CdylibArg(arg) => format!("cargo::rustc-link-arg-cdylib={}", one_line(arg)?),
             Directive::Cfg(cfg) => format!("cargo::rustc-cfg={}", one_line(cfg)?),
             Directive::Env(name, value) => format!("cargo::rustc-env={name}={}", one_line(value)?),
         })

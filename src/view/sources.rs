@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::base::files;
 use crate::binary::names::bare_name;
 use crate::context::{Context, Machine};
-use crate::discover::Toolkit;
 use crate::discover::cuda::parts;
+use crate::discover::{Toolkit, python};
 use crate::link::cuda_libraries::{self, COMPANIONS};
 use crate::link::locate::shared_in;
 
@@ -96,6 +96,6 @@ pub(super) fn companions(context: &Context, toolkit: &Toolkit) -> Vec<Companion>
 fn is_for_other_cuda(toolkit: &Toolkit, library: &Path, name: &str) -> bool {
     let has_record =
         |site: &Path, major: &str| !files::matching(site, &format!("*{name}_cu{major}-*.dist-info")).is_empty();
-    let site = library.ancestors().take(5).find(|dir| dir.ends_with("site-packages"));
-    site.is_some_and(|site| has_record(site, "[0-9]*") && !has_record(site, &toolkit.version.major.to_string()))
+    python::site_of(library)
+        .is_some_and(|site| has_record(site, "[0-9]*") && !has_record(site, &toolkit.version.major.to_string()))
 }

@@ -9,12 +9,13 @@ mod conda;
 mod cross;
 mod exec;
 mod kernel_crates;
+mod linkers;
 mod packaging;
 mod windows;
 
 use std::path::PathBuf;
 
-use support::installs::{check_linker, installed};
+use support::installs::installed;
 use support::{Project, REPOSITORY, read, tool};
 
 fn debian(program: &str, package: &str) -> PathBuf {
@@ -35,7 +36,7 @@ fn kernel_example(project: Project) -> Project {
     project
 }
 
-#[test]
-fn the_tch_example_keeps_its_backend_under_gold_and_mold() {
-    ["gold", "mold"].into_iter().for_each(check_linker);
+/// PATH with maturin, uv, auditwheel and cargo-zigbuild on it.
+fn with_python_tools() -> String {
+    format!("{}:{}/tools/bin", support::variable("PATH").unwrap(), installed("python", 1).display())
 }

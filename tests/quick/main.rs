@@ -13,6 +13,7 @@ mod cuda_libraries;
 mod dependents;
 mod doctor;
 mod exec;
+mod extensions;
 mod find_libtorch;
 mod find_toolkit;
 mod harm;

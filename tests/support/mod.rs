@@ -1,6 +1,7 @@
 //! What the three tiers and the benchmarks share.
 #![allow(dead_code, unused_imports, reason = "each tier uses a part")]
 
+pub mod extensions;
 pub mod fixtures;
 pub mod images;
 pub mod installs;

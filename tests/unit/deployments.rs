@@ -26,7 +26,12 @@ fn the_package_s_targets_and_its_pin_decide_who_gets_the_libraries() {
         (&tested, Choices { cuda_libs: vec!["cublas".into()], ..pin(None) }, Dependents, true),
     ] {
         let chosen = Deployment::choose(package, &choices);
-        let expected = Deployment { place: Place::Installed { pinned }, audience, swappable: false };
+        let expected = Deployment {
+            place: Place::Installed { pinned },
+            audience,
+            swappable: false,
+            pins_all: choices.pin == Some(true),
+        };
         assert_eq!(chosen, expected, "{package:?} {choices:?}");
         assert_eq!((chosen.is_pinned(), chosen.is_in_place()), (pinned, true));
     }
@@ -41,7 +46,7 @@ fn only_an_absolute_rpath_pins_and_only_runpath_lets_libraries_be_swapped() {
         (Rpath::None, None, Place::System, false, false),
     ] {
         let chosen = Deployment::choose(&library, &Choices { rpath: Some(rpath), runpath, ..Choices::default() });
-        assert_eq!(chosen, Deployment { place, audience: Dependents, swappable });
+        assert_eq!(chosen, Deployment { place, audience: Dependents, swappable, pins_all: false });
         assert_eq!((chosen.is_pinned(), chosen.is_in_place()), (is_absolute, is_absolute));
     }
 }

@@ -6,6 +6,7 @@ use super::{for_seeds, hostile, pick};
 use crate::base::{Code, Os, Result, Target};
 use crate::link::deployment::{Audience, Deployment, Place};
 use crate::link::platform::{self, Anchor, Inputs, Library, Role};
+use crate::package::Linker;
 use crate::plan::Directive;
 
 fn inputs(rng: &mut Rng, folder: &str) -> Inputs {
@@ -26,13 +27,23 @@ fn inputs(rng: &mut Rng, folder: &str) -> Inputs {
         deployment: Deployment {
             place: pick(
                 rng,
-                &[Place::Installed { pinned: false }, Place::Installed { pinned: true }, Place::Bundle, Place::System],
+                &[
+                    Place::Installed { pinned: false },
+                    Place::Installed { pinned: true },
+                    Place::Bundle,
+                    Place::Wheel { pinned: true },
+                    Place::System,
+                ],
             ),
             audience: pick(rng, &[Audience::OwnTargets, Audience::TorchUsers, Audience::Dependents]),
             swappable: rng.bool(),
+            pins_all: rng.bool(),
         },
         run_dirs: vec![PathBuf::from(folder)],
-        bare_linker: rng.bool(),
+        wheel_dirs: vec!["../torch/lib".into()],
+        neighbours: Vec::new(),
+        has_cdylib: false,
+        linker: pick(rng, &[Linker::Driver, Linker::Bare]),
         elf_flags: 0,
         work_dir: "/out".into(),
         target,
@@ -45,7 +56,7 @@ fn spelled_out(inputs: &Inputs) -> Result<Vec<String>> {
     let scripts = plan
         .files
         .iter()
-        .filter(|(path, _)| path.extension().unwrap() == "a")
+        .filter(|(_, contents)| contents.starts_with(b"/*"))
         .map(|(_, text)| String::from_utf8_lossy(text).into_owned());
     let lines = plan.directives.iter().map(Directive::line).collect::<Result<Vec<_>>>()?;
     assert!(lines.iter().all(|line| line.lines().count() == 1 && !line.contains('\r')));

@@ -6,6 +6,7 @@ use crate::binary::{coff_object, elf_objects};
 use crate::link::deployment::Audience::{self, Dependents, OwnTargets, TorchUsers};
 use crate::link::deployment::{Deployment, Place};
 use crate::link::platform::{self, Anchor, Inputs, Library, Role};
+use crate::package::Linker;
 use crate::plan::{Directive, Plan};
 
 const INSTALLED: Place = Place::Installed { pinned: false };
@@ -32,9 +33,12 @@ fn inputs(target: &str, place: Place, audience: Audience, libraries: &[(&str, Ro
         target: Target::parse(target),
         libraries: libraries.iter().map(|&(name, role)| library(target, name, role)).collect(),
         left_out: Vec::new(),
-        deployment: Deployment { place, audience, swappable: false },
+        deployment: Deployment { place, audience, swappable: false, pins_all: true },
         run_dirs: vec!["/t".into(), "/u".into()],
-        bare_linker: true,
+        wheel_dirs: vec!["../torch/lib".into()],
+        neighbours: Vec::new(),
+        has_cdylib: false,
+        linker: Linker::Bare,
         elf_flags: ELF_FLAGS,
         work_dir: "/out".into(),
     }
@@ -127,7 +131,7 @@ fn the_rpath_follows_the_place() {
     ] {
         let mut inputs = inputs(target, Place::System, OwnTargets, TORCH);
         let without = command(&plan(&inputs));
-        inputs.deployment = Deployment { place, audience: OwnTargets, swappable };
+        inputs.deployment = Deployment { place, audience: OwnTargets, swappable, pins_all: false };
         assert_eq!(command(&plan(&inputs)), without + expected);
     }
 }
@@ -263,7 +267,7 @@ fn a_compiler_driver_passes_on_each_argument_whole() {
     for target in [LINUX, MACOS] {
         let bare = inputs(target, INSTALLED, OwnTargets, &[("gpu", Role::Kept)]);
         let expected = format!("-Xlinker {}", command(&plan(&bare)).replace(' ', " -Xlinker "));
-        assert_eq!(command(&plan(&Inputs { bare_linker: false, ..bare })), expected);
+        assert_eq!(command(&plan(&Inputs { linker: Linker::Driver, ..bare })), expected);
     }
 }
 
@@ -276,6 +280,6 @@ fn a_libtorch_that_is_yet_to_be_downloaded_is_kept_by_name() {
         (LINUX, None, ""),
         (WINDOWS, None, ""),
     ] {
-        assert_eq!(command(&platform::plan_without_paths(&Target::parse(target), true, anchor)), expected);
+        assert_eq!(command(&platform::plan_without_paths(&Target::parse(target), Linker::Bare, anchor)), expected);
     }
 }

@@ -67,7 +67,8 @@ fn with_libtorch(exam: &mut Examination<'_>, request: &Request, libtorch: &Libto
     }
     exam.keep_fault(check::libtorch::supported_target(&system.target));
     let wanted = selection::Wishes::of(&request.choices, Some(libtorch));
-    let Selection { closure, findings, .. } = selection::select(context, system, wanted, request.deployment());
+    let Selection { closure, findings, .. } =
+        selection::select(context, system, wanted, request.deployment(Some(libtorch)));
     exam.report_all(findings);
     let variable = context.env.folders(system.target.library_path_variable());
     exam.report_all(copies::check(&closure, system, &variable, &locate::installed_with(&context.machine, libtorch)));

@@ -60,8 +60,8 @@ pub(super) fn all(context: &Context, libtorch: Option<&Libtorch>) -> Vec<Candida
 /// The Python and conda environments in use, each with what led to it.
 pub(super) fn environments(context: &Context, libtorch: Option<&Libtorch>) -> Vec<(&'static str, PathBuf)> {
     let mut environments = python::active_environments(&context.env);
-    let of_libtorch = libtorch.and_then(|libtorch| python::prefix_of(&libtorch.root));
-    environments.extend(of_libtorch.map(|prefix| ("libtorch's environment", prefix.to_owned())));
+    let of_libtorch = libtorch.and_then(Libtorch::environment);
+    environments.extend(of_libtorch.map(|prefix| ("libtorch's environment", prefix)));
     let interpreter = python::interpreter(context).1;
     let on_path = interpreter.as_deref().and_then(python::prefix_of_interpreter);
     environments.extend(on_path.map(|prefix| ("the Python on PATH", prefix.to_owned())));

@@ -25,7 +25,7 @@ impl Location {
 }
 
 /// The file whose presence makes a folder libtorch's.
-pub(super) fn marker(target: &Target, is_static: bool) -> String {
+pub(crate) fn marker(target: &Target, is_static: bool) -> String {
     if is_static { target.static_library("torch_cpu") } else { target.link_library("torch_cpu") }
 }
 
@@ -37,7 +37,9 @@ pub(super) fn lib_dir(target: &Target, root: &Path, is_static: bool) -> Option<P
 
 pub(crate) fn read(target: &Target, journal: &Journal, location: Location) -> Result<Libtorch> {
     let Location { root, lib_root, include_root, is_static, source } = location;
-    python::require_finished(&root)?;
+    // The wheels are beside the package itself, not beside a link to it.
+    let package = if root.is_symlink() { files::real(&root) } else { root.clone() };
+    python::require_finished(&package)?;
     let lib_dir = lib_dir(target, &lib_root, is_static).ok_or_else(|| {
         let what = format!("{} leads to {}, which holds no libtorch", source.name(), lib_root.display());
         Finding::fault(Code::LibtorchNotFound, what)
@@ -53,7 +55,7 @@ pub(crate) fn read(target: &Target, journal: &Journal, location: Location) -> Re
     let include = include_root.join("include");
     let mut libtorch = Libtorch {
         include_dirs: ["", "torch/csrc/api/include"].iter().flat_map(|dir| files::matching(&include, dir)).collect(),
-        sites: root.join("__init__.py").exists().then(|| files::parent(&root).to_owned()).into_iter().collect(),
+        sites: root.join("__init__.py").exists().then(|| files::parent(&package).to_owned()).into_iter().collect(),
         version: None,
         cxx11_abi,
         backend_version: None,

@@ -1,11 +1,12 @@
 //! One installed libtorch.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use semver::Version;
 
 use crate::base::{Target, files, text};
+use crate::discover::python;
 use crate::plan::Record;
 
 /// The kind of device that a libtorch was built for.
@@ -103,6 +104,12 @@ impl Libtorch {
             source: Source::Guess("CUDA_LINK_SKIP"),
             sites: Vec::new(),
         }
+    }
+
+    /// The venv or conda environment that it is installed in.
+    pub fn environment(&self) -> Option<PathBuf> {
+        let own = |root: &Path| python::prefix_of(root).map(Path::to_owned);
+        if self.root.is_symlink() { own(&files::real(&self.root)).or_else(|| own(&self.root)) } else { own(&self.root) }
     }
 
     pub fn cuda_version(&self) -> Option<Version> {

@@ -11,6 +11,11 @@ use crate::package::TorchSys;
 
 const USE_PYTORCH: &str = "LIBTORCH_USE_PYTORCH";
 
+/// Below a workspace's root, the link that `init` makes to this checkout's libtorch.
+pub(crate) const PROJECT_LINK: &str = ".cuda-link/libtorch";
+/// Beside it, the path that it leads to. Cargo would scan all of torch if it watched the link.
+pub(crate) const PROJECT_LINK_RECEIPT: &str = "leads-to";
+
 /// Roots that torch-sys does not look at.
 const SYSTEM_ROOTS: &[&str] =
     &["usr", "usr/local", "opt/libtorch", "opt/homebrew/opt/pytorch", "usr/local/opt/pytorch"];
@@ -89,7 +94,7 @@ pub(crate) fn installed(context: &Context) -> Vec<Libtorch> {
     let Context { env, machine, journal, .. } = context;
     let mut places: Vec<(PathBuf, &'static str)> = Vec::new();
     let mut environments = python::active_environments(env);
-    environments.push(("the package's .venv", machine.package_dir.join(".venv")));
+    environments.extend(python::project_environments(&machine.package_dir));
     for (via, prefix) in environments {
         let wheels = python::site_packages(&prefix).into_iter().map(|site| site.join("torch"));
         places.extend([prefix.clone(), prefix.join("Library")].into_iter().chain(wheels).map(|root| (root, via)));
@@ -114,6 +119,9 @@ fn chosen(target: &Target, journal: &Journal, libtorch: Libtorch) -> Libtorch {
     let marker = libtorch.lib_dir.join(layout::marker(target, libtorch.is_static));
     let versions = ["build-version", "version.py"].map(|name| libtorch.root.join(name));
     [folder, marker].into_iter().chain(versions).filter(|path| path.exists()).for_each(|path| journal.watch(path));
+    if libtorch.root.ends_with(PROJECT_LINK) {
+        journal.watch(libtorch.root.with_file_name(PROJECT_LINK_RECEIPT));
+    }
     // Cargo sees that a link was pointed elsewhere only when it watches the link itself.
     if libtorch.root.is_symlink() && libtorch.sites.is_empty() {
         journal.watch(&libtorch.root);
@@ -180,6 +188,9 @@ fn meant_root(context: &Context, setting: &Setting, is_root: IsRoot<'_>) -> Resu
         Err(error) => format!("cannot be opened as a folder: {error}"),
     };
     let fix = match installed(context).first() {
+        _ if named.ends_with(PROJECT_LINK) => {
+            "run `cargo cuda-link init`, with --install if this checkout has no torch".into()
+        }
         Some(other) => context.machine.host.set_command(&setting.name, other.root.display()),
         None => format!("set {} to the folder that has libtorch's `lib` and `include` in it", setting.name),
     };

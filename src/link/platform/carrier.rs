@@ -3,43 +3,83 @@
 
 use std::path::{Path, PathBuf};
 
-use super::inputs::{Anchor, Inputs, Library};
+use super::inputs::{Anchor, Inputs, Library, Role};
+use super::program_pins::ProgramPins;
 use crate::base::{Result, files};
 use crate::binary::elf_objects;
-use crate::loader::provider;
-use crate::plan::{Plan, path_text, refuse};
+use crate::package::Linker;
+use crate::plan::{path_text, refuse};
 
 /// The files that keep the libraries in any program that links them.
+#[derive(Default)]
 pub(super) struct Carrier {
-    /// An object that uses each anchor, then the stubs that say under which name a library is recorded.
+    /// The files that are ours to write.
     pub made: Vec<(PathBuf, Vec<u8>)>,
-    /// The libraries themselves, which give the program their other symbols.
-    real: Vec<PathBuf>,
+    /// In the order that the linker has to read them: the first file to define an anchor is the one recorded.
+    members: Vec<PathBuf>,
 }
 
 impl Carrier {
     pub fn new(inputs: &Inputs, dir: &Path) -> Result<Carrier> {
-        let (cpu, flags) = (inputs.target.cpu, inputs.elf_flags);
-        let anchors: Vec<_> = inputs.kept_libraries().filter_map(Library::anchor_symbol).collect();
-        let mut made = vec![(dir.join("anchors.o"), elf_objects::anchors(cpu, flags, &anchors))];
-        let mut real = Vec::new();
-        for (index, library) in inputs.kept_libraries().enumerate() {
-            let recorded = stub_name(library, inputs.deployment.is_pinned())?;
-            if let Some((name, symbol)) = recorded.zip(library.anchor_symbol()) {
-                made.push((dir.join(format!("stub-{index}.so")), elf_objects::stub(cpu, flags, &name, &[symbol])));
-            }
-            // One without a SONAME would be recorded by this path, and one that borrows has nothing to give.
-            if library.own_name.is_some() && !matches!(library.anchor, Some(Anchor::Borrowed(_))) {
-                real.push(library.link.clone());
-            }
+        let mut carrier = Carrier::default();
+        let is_wheel = inputs.deployment.is_wheel();
+        // The loader takes a name for a library that it has by its path only if that is the library's SONAME.
+        let has_program_pin = |library: &Library| {
+            inputs.deployment.pins_only_programs(inputs.has_libtorch())
+                && (is_wheel || (!library.in_system && is_kept_by_itself(library)))
+        };
+        let mut pinned = Vec::new();
+        for library in inputs.kept_libraries().filter(|library| has_program_pin(library)) {
+            pinned.push((library.name.as_str(), loader_text(&library.shared)?));
         }
-        Ok(Carrier { made, real })
+        if !pinned.is_empty() {
+            let pins = ProgramPins::new(inputs, dir, &pinned);
+            (carrier.made, carrier.members) = (pins.made, pins.members);
+        }
+        // An extension needs only what it calls, and `import torch` loads whichever backend that torch has.
+        if !is_wheel {
+            carrier.add_anchors(inputs, dir, |library| inputs.deployment.is_pinned() && !has_program_pin(library))?;
+        }
+        // One without a SONAME would be recorded by this path, and one that borrows has nothing to give.
+        let gives_symbols = |own: &&Library| own.own_name.is_some() && !matches!(own.anchor, Some(Anchor::Borrowed(_)));
+        let mut real = Vec::from_iter(inputs.kept_libraries().filter(gives_symbols));
+        // A symbol that the backend has as well must not be the reason for an extension to need it.
+        real.sort_by_key(|library| is_wheel && library.role == Role::Kept);
+        carrier.members.extend(real.iter().map(|library| library.link.clone()));
+        // zig reads a script from its end.
+        if inputs.linker == Linker::Zig {
+            let stubs =
+                carrier.made.iter().map(|(path, _)| path).filter(|path| path.extension() == Some("so".as_ref()));
+            carrier.members.extend(stubs.cloned());
+        }
+        Ok(carrier)
     }
 
-    /// In the order that the linker has to read them: the first file to define an anchor is the one recorded.
-    pub fn members(&self) -> Vec<&Path> {
-        self.made.iter().map(|(path, _)| path).chain(&self.real).map(PathBuf::as_path).collect()
+    /// An object that uses each anchor, then the stubs that say under which name a library is recorded.
+    fn add_anchors(&mut self, inputs: &Inputs, dir: &Path, is_pinned: impl Fn(&Library) -> bool) -> Result<()> {
+        let (cpu, flags) = (inputs.target.cpu, inputs.elf_flags);
+        let anchors: Vec<_> = inputs.kept_libraries().filter_map(Library::anchor_symbol).collect();
+        self.add(dir.join("anchors.o"), elf_objects::anchors(cpu, flags, &anchors));
+        for (index, library) in inputs.kept_libraries().enumerate() {
+            if let Some((name, symbol)) = stub_name(library, is_pinned(library))?.zip(library.anchor_symbol()) {
+                self.add(dir.join(format!("stub-{index}.so")), elf_objects::stub(cpu, flags, &name, &[symbol]));
+            }
+        }
+        Ok(())
     }
+
+    fn add(&mut self, path: PathBuf, contents: Vec<u8>) {
+        self.members.push(path.clone());
+        self.made.push((path, contents));
+    }
+
+    pub fn members(&self) -> Vec<&Path> {
+        self.members.iter().map(PathBuf::as_path).collect()
+    }
+}
+
+fn is_kept_by_itself(library: &Library) -> bool {
+    library.own_name.is_some() && matches!(library.anchor, Some(Anchor::Own(_)))
 }
 
 /// The name that a stub makes the program record, or nothing where the real file does that by itself.
@@ -52,51 +92,6 @@ fn stub_name(library: &Library, is_pinned: bool) -> Result<Option<String>> {
         (Some(name), _) => Some(name.clone()),
         (None, _) => Some(files::name(&library.shared)),
     })
-}
-
-/// A folder of linker scripts, each of which answers to `-l` and a library's plain name.
-pub(crate) struct Scripts {
-    pub dir: PathBuf,
-    files: Vec<(PathBuf, Vec<u8>)>,
-}
-
-impl Scripts {
-    pub fn new(dir: PathBuf) -> Scripts {
-        Scripts { dir, files: Vec::new() }
-    }
-
-    /// Makes the linker read `members` in place of the library `name`. The first script for a name stays.
-    pub fn add(&mut self, name: &str, members: &[&Path]) -> Result<()> {
-        // Cargo puts this folder on LD_LIBRARY_PATH, where the loader must not meet a script under a library's name.
-        // A compiler's runtime is only ever loaded by a versioned name, and its archive may really be wanted.
-        let extension = if provider::is_compiler_runtime(name) { "so" } else { "a" };
-        let path = self.dir.join(format!("lib{name}.{extension}"));
-        if self.files.iter().all(|(known, _)| *known != path) {
-            self.files.push((path, linker_script(members)?.into_bytes()));
-        }
-        Ok(())
-    }
-
-    pub fn into_plan(self) -> Plan {
-        let mut plan = Plan { files: self.files, ..Plan::default() };
-        if !plan.files.is_empty() {
-            plan.search(self.dir);
-        }
-        plan
-    }
-}
-
-fn linker_script(members: &[&Path]) -> Result<String> {
-    let mut script = String::from("/* Written by cuda-link. */\n");
-    for member in members {
-        let path = path_text(member)?;
-        if path.contains('"') {
-            return Err(refuse(path, "it has a double quote in it, which a linker script cannot spell"));
-        }
-        script += &format!("INPUT(\"{path}\")\n");
-    }
-    // gold and mold reject a script that has no command.
-    Ok(if members.is_empty() { script + "INPUT(-lc)\n" } else { script })
 }
 
 /// A path that the loader will read as it stands.

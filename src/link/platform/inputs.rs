@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::base::{Target, files};
 use crate::link::deployment::Deployment;
+use crate::package::Linker;
 use crate::plan::Plan;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,14 +65,22 @@ pub(crate) struct Inputs {
     pub deployment: Deployment,
     /// The folders that the libraries are installed in.
     pub run_dirs: Vec<PathBuf>,
-    /// rustc runs the linker itself, with no C compiler in between.
-    pub bare_linker: bool,
+    /// In a wheel, the ways from an extension's folder to them.
+    pub wheel_dirs: Vec<String>,
+    /// The names of all that is installed beside the libraries, if only programs are pinned.
+    pub neighbours: Vec<String>,
+    pub has_cdylib: bool,
+    pub linker: Linker,
     pub elf_flags: u32,
     /// Where the plan's files go.
     pub work_dir: PathBuf,
 }
 
 impl Inputs {
+    pub(super) fn has_libtorch(&self) -> bool {
+        self.libraries.iter().any(|library| library.role == Role::Core)
+    }
+
     /// All but the driver, which each machine has its own of.
     pub(super) fn kept_libraries(&self) -> impl Iterator<Item = &Library> {
         self.libraries.iter().filter(|library| library.role != Role::Driver)

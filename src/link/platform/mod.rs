@@ -5,11 +5,14 @@ mod carrier;
 mod elf;
 mod inputs;
 mod msvc;
+mod program_pins;
+mod scripts;
 
-pub(super) use carrier::Scripts;
 pub(crate) use inputs::{Anchor, Inputs, Library, Role};
+pub(super) use scripts::Scripts;
 
 use crate::base::{Os, Result, Target};
+use crate::package::Linker;
 use crate::plan::{Directive, Plan};
 
 pub(crate) fn plan(inputs: &Inputs) -> Result<Plan> {
@@ -22,14 +25,11 @@ pub(crate) fn plan(inputs: &Inputs) -> Result<Plan> {
 }
 
 /// For a libtorch that torch-sys has yet to download: flags that need no path.
-pub(crate) fn plan_without_paths(target: &Target, bare_linker: bool, anchor: Option<&str>) -> Plan {
+pub(crate) fn plan_without_paths(target: &Target, linker: Linker, anchor: Option<&str>) -> Plan {
     let mut plan = Plan::default();
     match (target.os, anchor) {
         (Os::Windows, Some(anchor)) => plan.directives.push(Directive::Arg(format!("/INCLUDE:{anchor}"))),
-        (Os::Linux, Some(anchor)) => {
-            plan.linker_args(bare_linker, &["--push-state", "--no-as-needed", "-ltorch_cuda", "--pop-state"]);
-            plan.linker_args(bare_linker, &[&format!("--undefined={anchor}")]);
-        }
+        (Os::Linux, Some(_)) => plan.keep_inputs(linker, &["-ltorch_cuda"], anchor),
         _ => {}
     }
     plan

@@ -10,6 +10,10 @@ pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
     let mut plan = Plan::default();
     let mut includes = Vec::new();
     for library in &inputs.libraries {
+        // `import torch` loads whichever backend that torch has.
+        if library.role == Role::Kept && inputs.deployment.is_wheel() {
+            continue;
+        }
         library.link_by_name(&mut plan);
         let Some(symbol) = library.anchor_symbol().filter(|_| library.role == Role::Kept) else {
             continue;
