@@ -6,7 +6,7 @@ cache=${CUDA_LINK_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cuda-link}
 unset LIBTORCH LIBTORCH_USE_PYTORCH
 cargo run --locked --manifest-path ../Cargo.toml --features cli -- init -p tch-program --install --nvcc --venv "$cache/torch"
 
-# The tests build with the same settings in the same folder, so torch-sys is compiled only once.
+# The tests build with the same settings in the same folder.
 export CARGO_TARGET_DIR=$cache/target CARGO_PROFILE_DEV_DEBUG=0 CARGO_INCREMENTAL=0
 for example in tch-program kernel; do
     cargo build --locked -p "$example"

@@ -48,7 +48,7 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<ExitCode> {
     let context = context(selector)?;
     let variables = variables(&context, options);
     show::trail(&context);
-    show::warnings(&context.journal.warnings());
+    show::findings(&context.journal.warnings());
     let Some(form) = options.print else { return Ok(start(&options.command, variables?)) };
     show::result(&printed(&context, variables?, form)?);
     Ok(ExitCode::SUCCESS)

@@ -52,7 +52,10 @@ fn run(action: Action, selector: Selector) -> Result<ExitCode> {
             return Ok(if report.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
         Action::Init(options) => {
-            show::result(&show::changes(&init::run(&selector, &options, &show::progress)?, options.dry_run))
+            let outcome = init::run(&selector, &options, &show::progress)?;
+            show::result(&show::changes(&outcome, options.dry_run));
+            show::findings(&outcome.faults);
+            return Ok(if outcome.faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
         Action::Exec(options) => return exec::run(&selector, &options),
         Action::Cache(options) => show::result(&show::cache(cache::run(&selector, &options)?, options.clear)),

@@ -41,8 +41,8 @@ pub(super) fn trail(context: &Context) {
     }
 }
 
-pub(super) fn warnings(warnings: &[Finding]) {
-    let _ = write!(anstream::stderr(), "{}", warnings.iter().map(finding).collect::<String>());
+pub(super) fn findings(findings: &[Finding]) {
+    let _ = write!(anstream::stderr(), "{}", findings.iter().map(finding).collect::<String>());
 }
 
 pub(super) fn error(error: &anyhow::Error) {

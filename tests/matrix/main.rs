@@ -11,12 +11,14 @@ mod exec;
 mod kernel_crates;
 mod linkers;
 mod packaging;
+mod teams;
+mod wheels;
 mod windows;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use support::installs::installed;
-use support::{Project, REPOSITORY, read, tool};
+use support::installs::{WHEEL, installed};
+use support::{Project, REPOSITORY, Run, read, tool};
 
 fn debian(program: &str, package: &str) -> PathBuf {
     tool(program, &format!("apt-get install {package}"))
@@ -34,6 +36,12 @@ fn kernel_example(project: Project) -> Project {
         project.file(name, &read(format!("{REPOSITORY}/test-crates/kernel/{name}")));
     }
     project
+}
+
+/// A copy of the real venv, made of hard links, that is an environment of its own.
+fn copy_of_venv(to: &Path) -> PathBuf {
+    Run::new("cp").arg("-al").arg(&WHEEL.venv).arg(to).ok();
+    to.join(WHEEL.site.strip_prefix(&WHEEL.venv).unwrap())
 }
 
 /// PATH with maturin, uv, auditwheel and cargo-zigbuild on it.

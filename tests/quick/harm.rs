@@ -76,7 +76,7 @@ fn what_is_edited_during_an_install_stays() {
 fn init_adds_no_second_table_and_moves_no_comment() {
     let dir = dir();
     let root = CUDA.zip(dir.join("libtorch"));
-    let ours = "cuda-link = { git = \"u\" }\n";
+    let ours = "cuda-link = { git = \"file:///u\" }\n";
     for (before, added) in [
         ("[build_dependencies]\ncc = \"1\"\n", ours.to_owned()),
         ("# serde = \"1\"\n", format!("\n[build-dependencies]\n{ours}")),
@@ -86,7 +86,7 @@ fn init_adds_no_second_table_and_moves_no_comment() {
     ] {
         let app = Project::new(&dir, "app", TCH).main("fn main() {}");
         let manifest = read(app.dir.join("Cargo.toml")).replace("2024", "2021") + before;
-        app.file("Cargo.toml", &manifest).cli(&["init", "--git", "u"]).env("LIBTORCH", &root).ok();
+        app.file("Cargo.toml", &manifest).cli(&["init", "--git", "file:///u"]).env("LIBTORCH", &root).ok();
         assert_eq!(read(app.dir.join("Cargo.toml")), manifest + &added);
     }
 }

@@ -45,7 +45,7 @@ fn the_user_s_script_values_and_line_ends_stay() {
         .env("LIBTORCH", &root)
         .ok()
         .has("    cuda_link::configure();")
-        .has(format!("    LIBTORCH = {root:?}"));
+        .has("init --convert");
     let [edited, script, config] = files(&app).map(Option::unwrap);
     assert_eq!(
         edited,
@@ -73,6 +73,7 @@ fn an_empty_project_gets_the_tch_that_goes_with_the_libtorch() {
 pub fn stand_in_uv(dir: &Path, venv: &Path) -> String {
     CUDA.wheel(dir.join("ready"));
     write(dir.join("ready").join(SITE).join("cuda_toolkit-13.2.2.dist-info/METADATA"), "");
+    nvcc(&dir.join("ready").join(SITE).join("nvidia/cu13"), "13.2");
     let (dir, venv) = (dir.display(), venv.display());
     shell_script(
         format!("{dir}/bin/uv"),
@@ -107,7 +108,14 @@ fn an_interrupted_install_is_never_taken_for_a_whole_one() {
     );
     install().ok().has("Nothing to change");
     assert_eq!(read(dir.join("log")), log);
-    install().arg("--venv").arg(dir.join("ready")).fails().has("cuda-link did not make it");
+
+    // The installer knows no such build, and has changed nothing.
+    write(dir.join("interrupt"), "");
+    install().arg("--cuda=13.9").fails().lacks("resumes");
+    assert!(
+        read(dir.join("log")).ends_with("torch==2.15.0+cu139 --index-url=https://download.pytorch.org/whl/cu139\n")
+    );
+    install().ok().has("Nothing to change");
 }
 
 #[test]
@@ -116,7 +124,7 @@ fn a_package_that_asks_for_libtorch_without_tch_gets_it_recorded() {
     let app = Project::new(&dir, "app", "[package.metadata.cuda-link]\nlibtorch = true").main("fn main() {}");
     let torch = CUDA.wheel(dir.join("venv"));
     app.file("build.rs", "fn main() {}").cli(&["init"]).env("VIRTUAL_ENV", dir.join("venv")).ok().has("watch-package");
-    assert!(read(app.dir.join(".cargo/config.toml")).contains(&text(torch)));
+    assert_eq!(app.dir.join(".cuda-link/libtorch").canonicalize().unwrap(), torch);
 }
 
 #[test]
@@ -138,21 +146,66 @@ fn a_toolkit_is_installed_alone_and_found_without_activation() {
     assert!(read(dir.join("log")).ends_with("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm,nvrtc,cublas,curand]==13.2.*\n"));
     let [manifest, _, config] = files(&app).map(Option::unwrap);
     assert!(!manifest.contains("tch") && !read(dir.join("log")).contains("torch"));
-    assert_eq!(config, "[env]\nCUDA_LINK_TOOLKIT = { value = \".venv\", relative = true }\n");
+    let recorded = "CUDA_LINK_TOOLKIT = { value = \".venv\", relative = true }\nCUDA_LINK_INSTALL_CUDA = \"13.2\"";
+    assert_eq!(config, format!("[env]\n{recorded}\n"));
     app.cli(&["exec", "sh", "-c", "realpath $NVCC"]).env("XDG_CACHE_HOME", &*dir).ok().has(app.dir.join(".venv/lib"));
 
     for same in ["13.2", "cu132", "v13.2", "CUDA 13.2", "13.2.x", "13.2.*"] {
         install(same).ok().has("Nothing to change");
     }
-    install("13.2").env("CUDA_HOME", "/opt/cuda").ok().has("CUDA_HOME is set, and wins");
-    install("12.9").fails().has("another installer");
+    install("13.2").env("CUDA_HOME", toolkit(dir.join("cuda"), "13.0")).ok().has("CUDA_HOME is set, and wins");
+    install("12.9").fails().has("comes from conda-forge");
     install("11.8").fails().has("no nvcc before CUDA 12");
     install("latest").fails().has("such as 13.2");
+
+    // As in a fresh clone.
+    let before = files(&app);
+    std::fs::remove_dir_all(app.dir.join(".venv")).unwrap();
+    app.cli(&["init"]).fails().has("init --install");
+    app.cli(&["init", "--install"]).env("PATH", &path).ok().has("install CUDA 13.2");
+    assert_eq!(files(&app), before);
 }
 
 #[test]
-fn a_project_with_tch_gets_no_second_cuda() {
+fn the_user_s_environment_gets_packages_only_on_request_and_keeps_its_torch() {
     let dir = dir();
-    let app = Project::new(&dir, "app", "[dependencies]\ntch = \"0.27\"").main("fn main() {}");
-    app.cli(&["init", "--install", "--cuda=13.2"]).fails().has("pass --nvcc in place of --cuda");
+    let (app, own) =
+        (Project::new(&dir, "app", "[dependencies]\ntch = \"0.27\"").main("fn main() {}"), dir.join("own"));
+    let path = stand_in_uv(&dir, &own);
+    let install = || app.cli(&["init", "--install", "--venv"]).arg(&own).env("PATH", &path);
+    write(own.join("notes.txt"), "");
+    install().arg("--existing").fails().has("is no Python environment");
+    Torch { version: "2.13.0", ..CPU }.wheel(&own);
+    install().arg("--existing").fails().has("has torch 2.13.0+cpu");
+    std::fs::remove_dir_all(own.join(SITE).join("torch")).unwrap();
+    install().fails().has("pass --existing");
+    assert!(!dir.join("log").exists());
+
+    app.cli(&["init", "--install", "--existing"]).env("PATH", &path).env("VIRTUAL_ENV", &own).ok();
+    assert_eq!(read(dir.join("log")), format!("pip install --python {} torch==2.15.0\n", own.display()));
+    assert!(!own.join("cuda-link.installed").exists() && !own.join(".gitignore").exists());
+    install().ok().has("Nothing to change");
+}
+
+#[test]
+fn another_build_of_torch_replaces_ours_and_what_was_built_for_it() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", &format!("[dependencies]\n{}", stand_in_tch(&dir))).probing();
+    let (app, site) = (app.in_target(dir.join("target")), dir.join("ready").join(SITE));
+    let path = stand_in_uv(&dir, &app.dir.join(".venv"));
+    let install = |words: &[&str]| app.cli(&["init", "--install"]).args(words).env("PATH", &path);
+    install(&["--cuda", "13"]).fails().has("write 13.0");
+    install(&["--cuda", "13.2"]).ok();
+    app.build().ok();
+
+    std::fs::remove_dir_all(site.join("torch")).unwrap();
+    CPU.wheel(dir.join("ready"));
+    std::fs::remove_file(app.dir.join(".venv").join(SITE).join("torch/lib/libtorch_cuda.so")).unwrap();
+    install(&["--cpu", "--dry-run"]).ok().has("torch==2.15.0+cpu").has("about 0.2 GB");
+    write(app.dir.join(".venv/cuda-link.installing"), "");
+    install(&["--cpu"]).ok();
+    assert!(read(dir.join("log")).contains("torch==2.15.0+cpu --index-url=https://download.pytorch.org/whl/cpu\n"));
+    app.build().ok();
+    start(&app.program()).lacks("libtorch_cuda.so");
+    install(&[]).ok().has("Nothing to change");
 }

@@ -136,7 +136,7 @@ fn unknown_names_and_values_say_what_was_expected() {
         .env("CUDA_LINK_RPATH", "relative")
         .fails()
         .has("CUDA_LINK_RPATH is \"relative\"")
-        .has("absolute, origin or none");
+        .has("absolute, origin, wheel or none");
     script
         .run(&["configure", "keep=torchaudio", "cuda_lib=cublaz"])
         .env("LIBTORCH", &root)

@@ -148,7 +148,7 @@ fn the_manifest_s_keys_are_read_and_a_wrong_one_gets_a_suggestion() {
         .fails()
         .has("did you mean `require-gpu`?")
         .has("`rpath` is 3")
-        .has("absolute, origin or none");
+        .has("absolute, origin, wheel or none");
 }
 
 #[test]

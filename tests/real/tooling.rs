@@ -11,7 +11,7 @@ use crate::support::*;
 fn cargo_new_add_tch_init_install_and_run() {
     let dir = dir();
     project::cargo(&real_target()).args(["new", "fresh"]).cwd(&dir).ok();
-    let app = Project { dir: dir.join("fresh"), name: "fresh".into(), target_dir: real_target() };
+    let app = Project { dir: dir.join("fresh"), name: "fresh".into(), target_dir: dir.join("target") };
     app.file("Cargo.lock", &read(format!("{REPOSITORY}/test-crates/Cargo.lock")));
     app.cargo(&["add", "tch@0.27"]).ok();
     app.file("src/main.rs", &format!("{TCH_REPORT} fn main() {{ println!(\"{{}}\", report()); }}"));

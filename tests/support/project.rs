@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{REPOSITORY, Run, read, text, write};
+use super::{Outcome, REPOSITORY, Run, read, text, tool, write};
 
 pub const CONFIGURE: &str = "cuda_link::configure();";
 
@@ -114,6 +114,21 @@ impl Project {
 
     pub fn cli(&self, arguments: &[&str]) -> Run {
         super::cli(arguments, &self.dir).envs(cargo_variables(&self.target_dir))
+    }
+
+    pub fn git(&self, arguments: &[&str]) -> Outcome {
+        let git = Run::new(tool("git", "apt-get install git")).args(["-c", "user.name=test", "-c", "user.email=test"]);
+        git.args(arguments).cwd(&self.dir).ok()
+    }
+
+    /// A clone beside it, of all that git does not ignore.
+    pub fn committed_and_cloned(&self, name: &str) -> Project {
+        let dir = self.dir.with_file_name(name);
+        for words in [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "All"], &["clone", "-q", ".", &text(&dir)]]
+        {
+            self.git(words);
+        }
+        Project { dir, name: self.name.clone(), target_dir: self.target_dir.clone() }
     }
 
     pub fn program(&self) -> PathBuf {

@@ -50,6 +50,7 @@ impl Script {
             "[[package]]\nname = \"app\"\ndependencies = [\n \"tch\",\n]\n\n[[package]]\nname = \"torch-sys\"\nversion = \"{version}\"\n"
         );
         write(self.package.join("Cargo.lock"), lock);
+        write(self.profile.join("build/torch-sys-0/output"), "");
         self
     }
 

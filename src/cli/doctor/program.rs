@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::examination::Examination;
 use super::needs::Needs;
-use super::{build_script, copies, gpus};
+use super::{build_script, copies, extension, gpus};
 use crate::base::{Code, Cpu, Finding, Os, Result, Severity, Target, files, text};
 use crate::binary::{self, Symbols, short_name};
 use crate::context::{Machine, Variables};
+use crate::discover::python;
 use crate::discover::torch::{self, BACKENDS, Libtorch};
 use crate::link::{Request, locate};
 use crate::loader::{Closure, Loader, Missing, Route, System, provider};
@@ -47,7 +48,13 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path) -> Result<Program
     let mut loader = Loader::new(&system);
     loader.search.variable = variable_folders(&context.env, &context.machine, &target);
     loader.search.program_folder = Some(files::parent(&path).to_owned());
-    let closure = loader.resolve(&[binary]);
+    let is_extension = extension::uses_libtorch(&binary) && extension::is_extension(&binary);
+    if is_extension && target.os == Os::Windows {
+        // `import torch` adds its folder to those that Windows searches.
+        loader.search.variable.extend(python::site_of(&path).map(|site| site.join("torch/lib")));
+    }
+    let mut closure = loader.resolve(&[binary]);
+    closure.missing.retain(|own| !(is_extension && short_name(&own.name).starts_with("python3")));
     exam.record_tree(&closure);
 
     let libtorch = torch::search::hint(context).or_else(|| torch::search::installed(context).into_iter().next());
@@ -58,7 +65,11 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path) -> Result<Program
     exam.report_all(symbols(&closure, &system));
     exam.report_all(copies::check(&closure, &system, &loader.search.variable, &installed));
     exam.report_all(executable_stacks(&closure));
-    backend(exam, &closure, &target, libtorch.as_ref());
+    match is_extension {
+        // `import torch` loads the backend.
+        true => installed_extension(exam, &closure),
+        false => backend(exam, &closure, &target, libtorch.as_ref()),
+    }
 
     let tried = loader.search.candidates(&system, &closure, 0, "libcuda.so.1").into_iter();
     let ahead = tried.filter(|(_, route)| *route != Route::System).map(|(path, _)| files::parent(&path).to_owned());
@@ -73,6 +84,20 @@ pub(super) fn on_this_machine(exam: &mut Examination<'_>, program: &Program) {
         let package = package::read(exam.context);
         exam.report_all(build_script::check(project, &package).into_iter().chain(package.faults));
     }
+}
+
+fn installed_extension(exam: &mut Examination<'_>, closure: &Closure) {
+    let binary = &closure.loaded[0].binary;
+    let site = python::site_of(&binary.path);
+    let core = closure.loaded.iter().find(|library| extension::is_libtorch(&library.name));
+    exam.so_far.facts.extend(core.map(|library| ("libtorch", files::real(library.folder()).display().to_string())));
+    let is_copy = |dir: &Path| site.is_some_and(|site| dir.starts_with(site) && !dir.starts_with(site.join("torch")));
+    let copy = core.filter(|library| is_copy(&files::real(library.folder())));
+    let owner = files::name(&binary.path);
+    exam.report_all(copy.map(|own| extension::vendored(&owner, &files::real(&own.binary.path).to_string_lossy())));
+    // Outside an environment it is a developer's own build.
+    let severity = if site.is_some() { Severity::Fault } else { Severity::Note };
+    exam.report_all(extension::build_path(binary, severity, site));
 }
 
 fn symbols(closure: &Closure, system: &System) -> Vec<Finding> {

@@ -14,6 +14,14 @@ use crate::loader::System;
 use crate::package::Choices;
 
 pub(super) fn examine(exam: &mut Examination<'_>) -> Result<()> {
+    let (needs, machine) = (for_building(exam)?, &exam.context.machine);
+    let ahead = exam.context.env.folders(machine.target.library_path_variable());
+    gpus::check(exam, &System::new(machine, &machine.target), &needs, &ahead);
+    Ok(())
+}
+
+/// Checks all but the driver and the GPUs, and returns what is asked of those.
+pub(super) fn for_building(exam: &mut Examination<'_>) -> Result<Needs> {
     let (context, target) = (exam.context, &exam.context.machine.target);
     let request = Request::new(context, &Choices::default());
     let package = &request.package;
@@ -30,14 +38,14 @@ pub(super) fn examine(exam: &mut Examination<'_>) -> Result<()> {
     if exam.project.is_none() && exam.so_far.is_healthy() {
         libtorch = libtorch.or(installed.first().cloned());
     }
-    let (libtorch, system) = (libtorch.as_ref(), System::new(&context.machine, target));
+    let libtorch = libtorch.as_ref();
     let mut needs = libtorch.map(|own| with_libtorch(exam, &request, own, &installed)).unwrap_or_default();
     for other in installed.iter().filter(|other| libtorch.is_none_or(|own| !files::same(&own.lib_dir, &other.lib_dir)))
     {
         exam.fact("not chosen", format!("{}, in {}", other.summary(), other.source.name()));
     }
     match libtorch.map(|libtorch| libtorch.backend) {
-        _ if target.os == Os::Apple => return Ok(()),
+        _ if target.os == Os::Apple => return Ok(Needs::default()),
         Some(Backend::Hip) => {
             if let Some(rocm) = rocm::search(context, false, libtorch)? {
                 exam.fact("ROCm", format!("{}, through {}", rocm.root.display(), rocm.found_via));
@@ -50,8 +58,7 @@ pub(super) fn examine(exam: &mut Examination<'_>) -> Result<()> {
     if libtorch.is_none() && needs.backend.is_none() && !package.torch_sys.may_be_linked() {
         needs.backend = Some(Backend::Cuda);
     }
-    gpus::check(exam, &system, &needs, &context.env.folders(target.library_path_variable()));
-    Ok(())
+    Ok(needs)
 }
 
 fn with_libtorch(exam: &mut Examination<'_>, request: &Request, libtorch: &Libtorch, installed: &[Libtorch]) -> Needs {
@@ -85,7 +92,8 @@ fn toolkit(exam: &mut Examination<'_>, libtorch: Option<&Libtorch>, needs: &mut 
         true => cuda::search::find(context, Need::Compiler, libtorch).map(Some),
         false => cuda::search::search(context, Need::Anything, libtorch),
     };
-    let severity = if compiles { Severity::Fault } else { Severity::Warning };
+    let is_recorded = context.env.folder(cuda::named::OWN_VARIABLE).is_some();
+    let severity = if compiles || is_recorded { Severity::Fault } else { Severity::Warning };
     let Some(toolkit) = exam.keep_fault(found.map_err(|fault| Finding { severity, ..fault })).flatten() else { return };
     exam.fact("toolkit", format!("{}, through {}", toolkit.summary(), toolkit.found_via));
     for other in cuda::search::guesses(context, Need::Anything, libtorch) {

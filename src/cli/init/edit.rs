@@ -1,21 +1,23 @@
-//! Adds keys to a user's TOML file, and leaves the rest of it as it was.
+//! Changes keys in a user's TOML file, and leaves the rest of it as it was.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
-use toml_edit::{DocumentMut, Item, Value};
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use crate::base::{Finding, files};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
+/// A position after that of any table in a file.
+const END: isize = isize::MAX / 2;
 
 pub(crate) struct Document {
     pub path: PathBuf,
     original: String,
     toml: DocumentMut,
-    is_changed: bool,
+    changes: isize,
 }
 
 /// A file that is not there yet is empty.
@@ -33,54 +35,114 @@ impl Document {
         }
         let original = read(path)?;
         let toml = original.parse().with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Document { path: path.to_owned(), original, toml, is_changed: false })
+        Ok(Document { path: path.to_owned(), original, toml, changes: 0 })
     }
 
+    /// `table` is a dotted path of plain names, and empty for the top level.
     pub fn get(&self, table: &str, key: &str) -> Option<&Item> {
-        self.toml.get(table)?.get(key)
+        self.path_of(table).iter().try_fold(self.toml.as_item(), |item, name| item.get(name))?.get(key)
+    }
+
+    pub fn strings(&self, table: &str, key: &str) -> Vec<String> {
+        let items = self.get(table, key).and_then(Item::as_array).into_iter().flatten();
+        items.filter_map(Value::as_str).map(String::from).collect()
+    }
+
+    /// The names as this file spells them. Cargo also reads `[build_dependencies]`, and drops it beside the other.
+    fn path_of(&self, table: &str) -> Vec<String> {
+        let (mut path, mut item) = (Vec::new(), Some(self.toml.as_item()));
+        for name in table.split_terminator('.') {
+            let spellings = [name.to_owned(), name.replace('-', "_")];
+            let used = spellings.iter().find(|own| item.is_some_and(|item| item.get(own).is_some()));
+            let name = used.unwrap_or(&spellings[0]);
+            item = item.and_then(|item| item.get(name));
+            path.push(name.clone());
+        }
+        path
     }
 
     /// Adds a key that is not there yet, and describes the change.
     pub fn insert(&mut self, table: &str, key: &str, value: Value) -> Result<String> {
-        // Before edition 2024 cargo also reads `[build_dependencies]`, and drops it if the other spelling is there.
-        let older = table.replace('-', "_");
-        let table = if self.toml.contains_key(&older) && !self.toml.contains_key(table) { &older } else { table };
-        let description = format!("add `{key} = {value}` to [{table}] in {}", self.path.display());
-        // Root could open a read-only file. Nothing is written until every file has passed this.
+        let description = format!("add `{key} = {value}` to {}", self.place(table));
+        let entries = self.edit(table, &description)?;
+        ensure!(!entries.contains_key(key), "cannot {description}: something else is there");
+        entries.insert(key, value.into());
+        Ok(description)
+    }
+
+    /// Gives a key another value. The comments around it stay.
+    pub fn replace(&mut self, table: &str, key: &str, mut value: Value) -> Result<String> {
+        let description = format!("set `{key} = {value}` in {}", self.place(table));
+        self.begin_change(&description)?;
+        let path = self.path_of(table);
+        match descend(self.toml.as_item_mut(), &path).and_then(|table| table.get_mut(key)) {
+            Some(Item::Value(old)) => {
+                *value.decor_mut() = old.decor().clone();
+                *old = value;
+            }
+            Some(Item::Table(old)) => {
+                for (name, mut part) in value.as_inline_table().into_iter().flatten().map(|(a, b)| (a, b.clone())) {
+                    *part.decor_mut() =
+                        old.get(name).and_then(Item::as_value).map(Value::decor).cloned().unwrap_or_default();
+                    old[name] = part.into();
+                }
+            }
+            _ => anyhow::bail!("cannot {description}: something else is there"),
+        }
+        Ok(description)
+    }
+
+    /// Adds to a list, at its start: the comments on its items and its last comma then stay as they are.
+    pub fn push(&mut self, table: &str, key: &str, item: &str) -> Result<String> {
+        let description = format!("add {item:?} to `{key}` in {}", self.place(table));
+        let list =
+            self.edit(table, &description)?.entry(key).or_insert(Value::from(Array::new()).into()).as_array_mut();
+        let list = list.with_context(|| format!("cannot {description}: that is not a list"))?;
+        let mut lead = String::new();
+        if let Some(first) = list.get_mut(0) {
+            lead = first.decor().prefix().and_then(|own| own.as_str()).unwrap_or_default().to_owned();
+            // What is on the bracket's own line stays there, and the rest stays with the item.
+            let (own_line, rest) = lead.split_at(lead.find('\n').unwrap_or(lead.len()));
+            first.decor_mut().set_prefix(if rest.is_empty() { " " } else { rest });
+            lead = format!("{own_line}{}", &rest[rest.rfind('\n').unwrap_or(0)..]);
+        }
+        list.insert_formatted(0, Value::from(item).decorated(lead, ""));
+        Ok(description)
+    }
+
+    fn place(&self, table: &str) -> String {
+        format!("[{}] in {}", self.path_of(table).join("."), self.path.display())
+    }
+
+    /// Nothing is written until every file has passed this.
+    fn begin_change(&mut self, description: &str) -> Result<()> {
+        // Root could open a read-only file.
         let is_read_only = fs::metadata(&self.path).is_ok_and(|file| file.permissions().readonly());
         let is_denied =
             File::options().write(true).open(&self.path).is_err_and(|own| own.kind() != ErrorKind::NotFound);
         ensure!(
             !is_read_only && !is_denied,
-            "cannot {description}: the file is read-only. Make it writable, or add that line"
+            "cannot {description}: the file is read-only. Make it writable, or make that change"
         );
-
-        self.give_header(table);
-        let entries = self.toml[table].as_table_like_mut().filter(|entries| !entries.contains_key(key));
-        entries.with_context(|| format!("cannot {description}: something else is there"))?.insert(key, value.into());
-        self.is_changed = true;
-        Ok(description)
+        self.changes += 1;
+        Ok(())
     }
 
-    /// A new header goes at the very end, where it comes between no comment and the table that has it.
-    fn give_header(&mut self, name: &str) {
-        let mut closing_lines = self.toml.trailing().as_str().unwrap_or_default().to_owned();
-        let is_new = !self.toml.contains_key(name);
-        let Some(table) = self.toml.entry(name).or_insert_with(toml_edit::table).as_table_mut() else { return };
-        if !is_new && (!table.is_implicit() || table.is_dotted()) {
-            return;
-        }
-        table.set_implicit(false);
-        table.set_position(Some(isize::MAX));
-        if !closing_lines.trim().is_empty() {
-            closing_lines += if closing_lines.ends_with('\n') { "\n" } else { "\n\n" };
-            table.decor_mut().set_prefix(closing_lines);
+    /// A table to add to, which is made if need be.
+    fn edit(&mut self, table: &str, description: &str) -> Result<&mut dyn TableLike> {
+        self.begin_change(description)?;
+        let (path, position) = (self.path_of(table), END + self.changes);
+        let closing_lines = self.toml.trailing().as_str().unwrap_or_default().to_owned();
+        let occupied = || format!("cannot {description}: something else is there");
+        let table = descend(self.toml.as_item_mut(), &path).with_context(occupied)?.as_table_mut();
+        if table.is_some_and(|table| give_header(table, position, closing_lines)) {
             self.toml.set_trailing("");
         }
+        descend(self.toml.as_item_mut(), &path).and_then(Item::as_table_like_mut).with_context(occupied)
     }
 
     pub fn save(&self) -> Result<()> {
-        if !self.is_changed {
+        if self.changes == 0 {
             return Ok(());
         }
         let mut text = self.toml.to_string().trim_start_matches(BYTE_ORDER_MARK).to_owned();
@@ -93,6 +155,33 @@ impl Document {
         ensure!(read(&self.path)? == self.original, "{} was changed just now: run this again", self.path.display());
         Ok(overwrite(&self.path, text.as_bytes()).map_err(|error| Finding::unwritable(&self.path, &error))?)
     }
+}
+
+/// The item at `path`, with a table that has no header yet for each name that is missing.
+fn descend<'a>(mut item: &'a mut Item, path: &[String]) -> Option<&'a mut Item> {
+    for name in path {
+        let mut table = Table::new();
+        table.set_implicit(true);
+        let new = if item.is_inline_table() { Item::Value(table.into_inline_table().into()) } else { table.into() };
+        item = item.as_table_like_mut()?.entry(name).or_insert(new);
+    }
+    Some(item)
+}
+
+/// A new header goes at the very end, where it comes between no comment and the table that has it.
+/// Returns whether it now stands below the file's `closing_lines`.
+fn give_header(table: &mut Table, position: isize, mut closing_lines: String) -> bool {
+    if !table.is_implicit() || table.is_dotted() {
+        return false;
+    }
+    table.set_implicit(false);
+    table.set_position(Some(position));
+    if closing_lines.trim().is_empty() {
+        return false;
+    }
+    closing_lines += if closing_lines.ends_with('\n') { "\n" } else { "\n\n" };
+    table.decor_mut().set_prefix(closing_lines);
+    true
 }
 
 /// Writes into the file itself, so that its owner, its mode and every link to it stay.

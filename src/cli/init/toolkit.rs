@@ -2,72 +2,127 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 
-use super::environment::Environment;
-use super::torch::torch_in;
+use super::environment::{Environment, torch_in};
+use super::installer::{Installer, Purpose};
+use super::state::State;
+use super::{options, setting};
 use crate::base::Os;
 use crate::context::Context;
-use crate::discover::cuda::parts::{self, Release};
+use crate::discover::cuda::named;
+use crate::discover::cuda::parts::{self, Part, Release};
 
 /// What candle links. Any other library is one `pip install` away, which the linker's error names.
 const LIBRARIES: [&str; 3] = ["nvrtc", "cublas", "curand"];
 /// conda-forge has nvcc from this major version on.
 const OLDEST: u64 = 12;
+/// Tells `init` in another checkout which release to install.
+const RELEASE_VARIABLE: &str = "CUDA_LINK_INSTALL_CUDA";
 
-/// `13.2` or `13`, from any usual spelling of it.
-pub(super) fn parse_release(value: &str) -> Result<String, String> {
-    let value = value.trim().to_ascii_lowercase();
-    let number = value.trim_start_matches("cuda").trim_start_matches("cu").trim_start_matches(['v', '-', ' ']);
-    let numbers = number.trim_end_matches(['x', '*']).trim_end_matches('.').split('.').map(str::parse::<u64>);
-    let (major, minor) = match numbers.collect::<Result<Vec<_>, _>>().unwrap_or_default()[..] {
-        [joined @ 100..1000] => (joined / 10, Some(joined % 10)),
-        [major @ ..100] => (major, None),
-        [major @ ..100, minor] => (major, Some(minor)),
-        _ => return Err("write a release such as 13.2, or 13 for the newest of those".to_owned()),
-    };
-    if major < OLDEST {
-        return Err(format!("pip and conda-forge have no nvcc before CUDA {OLDEST}: use NVIDIA's installer"));
+const USING_TOOLKIT: &str = "Build crates such as cudarc and candle with:
+    cargo cuda-link exec -- cargo build
+For the program to start outside cargo, name the libraries that it uses in Cargo.toml:
+    [package.metadata.cuda-link]
+    cuda-libs = [\"cudart\", \"nvrtc\", \"cublas\", \"curand\"]";
+
+/// The release of the toolkit, if this project is to have one in place of libtorch.
+pub(super) fn wanted(state: &State<'_>) -> Result<Option<String>> {
+    if state.needs_libtorch() || state.options.cpu {
+        return Ok(None);
     }
-    Ok(minor.map_or(major.to_string(), |minor| format!("{major}.{minor}")))
+    let Some(recorded) = state.context.env.setting(RELEASE_VARIABLE)?.filter(|_| state.options.cuda.is_none()) else {
+        return Ok(state.options.cuda.clone());
+    };
+    options::parse_release(&recorded.value).map(Some).map_err(|advice| anyhow!("{recorded}: {advice}"))
 }
 
-pub(super) struct ToolkitInstall<'a> {
-    pub environment: Environment<'a>,
-    release: String,
+pub(super) fn set_up(state: &mut State<'_>, release: &str) -> Result<()> {
+    if !state.options.install {
+        return Ok(());
+    }
+    let environment = Environment::choose(state, setting::recorded(state, named::OWN_VARIABLE))?;
+    let install = ToolkitInstall::new(state, environment, release)?;
+    if !install.is_whole() {
+        install.environment.require_open()?;
+        state.outcome.changes.push(format!("install {}", install.summary()));
+        if !state.options.dry_run {
+            (state.progress)("Installing", &install.summary());
+            install.install(&state.context)?;
+            state.read_again()?;
+        }
+    }
+    let dir = &install.environment.dir;
+    let value = setting::folder_value(&state.project.workspace_root, dir)?;
+    setting::record(state, named::OWN_VARIABLE, value, dir, &format!("CUDA {release}"))?;
+    match setting::recorded(state, RELEASE_VARIABLE) {
+        None => state.outcome.changes.push(state.config.insert("env", RELEASE_VARIABLE, release.into())?),
+        Some(own) if own.as_os_str() == release || state.options.cuda.is_none() => {}
+        Some(_) => state.outcome.changes.push(state.config.replace("env", RELEASE_VARIABLE, release.into())?),
+    }
+
+    let mut stronger = named::COMPILER_VARIABLES.iter().chain(named::ROOT_VARIABLES);
+    if let Some(name) = stronger.find(|name| state.context.env.folder(name).is_some()) {
+        state.outcome.advice.push(format!("{name} is set, and wins over the recorded toolkit. Unset it to use that."));
+    }
+    if !state.outcome.changes.is_empty() {
+        state.outcome.advice.push(USING_TOOLKIT.to_owned());
+    }
+    Ok(())
+}
+
+struct ToolkitInstall {
+    environment: Environment,
+    name: String,
     /// The program to install with, if pip will not do.
     conda: Option<PathBuf>,
-    arguments: Vec<String>,
+    index: Option<String>,
 }
 
-impl<'a> ToolkitInstall<'a> {
-    pub fn new(context: &Context, environment: Environment<'a>, name: &str, index: Option<&str>) -> Result<Self> {
+fn usual_parts() -> Vec<&'static Part> {
+    [&parts::COMPILER].into_iter().chain(LIBRARIES.into_iter().filter_map(parts::with_library)).collect()
+}
+
+impl ToolkitInstall {
+    fn new(state: &State<'_>, environment: Environment, name: &str) -> Result<Self> {
+        let (context, index) = (&state.context, state.options.index_url.clone());
         ensure!(context.machine.host.os != Os::Apple, "there is no CUDA toolkit for macOS");
-        let release = Release::named(name);
-        let wanted =
-            Vec::from_iter([&parts::COMPILER].into_iter().chain(LIBRARIES.into_iter().filter_map(parts::with_library)));
-        let needs_conda = release.major() < parts::FIRST_WHEELS_WITH_NVCC;
+        let major = Release::named(name).major();
+        ensure!(major >= OLDEST, "pip and conda-forge have no nvcc before CUDA {OLDEST}: use NVIDIA's installer");
+        let needs_conda = major < parts::FIRST_WHEELS_WITH_NVCC;
 
-        let (dir, way_out) = (environment.dir.display(), "delete it, or name another folder with --venv");
-        ensure!(torch_in(&environment).is_none(), "{dir} holds torch, which needs its own CUDA: {way_out}");
-        let is_other_kind =
-            if needs_conda { environment.dir.join("pyvenv.cfg").exists() } else { environment.is_conda() };
-        ensure!(!is_other_kind, "{dir} holds a toolkit from another installer than CUDA {name} takes: {way_out}");
-
-        let (conda, arguments) = if needs_conda {
+        let (dir, way_out) = (environment.dir.display(), "name another folder with --venv");
+        ensure!(torch_in(&environment.dir).is_none(), "{dir} holds torch, which needs its own CUDA: {way_out}");
+        let conda = if needs_conda {
+            let is_venv = environment.dir.join("pyvenv.cfg").exists() || environment.uv().is_some();
+            ensure!(!is_venv, "CUDA {name} comes from conda-forge, and {dir} is a venv: {way_out}");
             ensure!(index.is_none(), "CUDA {name} comes from conda-forge: leave --index-url out");
             let program = ["micromamba", "mamba", "conda"].iter().find_map(|name| context.tools.program(name));
-            let advice =
-                format!("pip has no nvcc for CUDA {name}: put micromamba, mamba or conda on PATH, or choose CUDA 13");
-            (Some(program.context(advice)?), release.for_conda(&wanted))
+            let advice = "put micromamba, mamba or conda on PATH, or choose CUDA 13";
+            Some(program.with_context(|| format!("pip has no nvcc for CUDA {name}: {advice}"))?)
         } else {
-            (None, release.for_pip(&wanted).into_iter().chain(index.map(|url| format!("--index-url={url}"))).collect())
+            ensure!(!environment.is_conda(), "CUDA {name} comes from pip, and {dir} is conda's: {way_out}");
+            ensure!(index.is_none() || environment.uv().is_none(), "in a uv project, pyproject.toml chooses the index");
+            None
         };
-        Ok(ToolkitInstall { environment, release: name.to_owned(), conda, arguments })
+        Ok(ToolkitInstall { environment, name: name.to_owned(), conda, index })
     }
 
-    pub fn is_whole(&self) -> bool {
-        self.environment.has(&self.arguments.join(" "))
+    fn requirements(&self, parts: &[&Part]) -> Vec<String> {
+        let release = Release::named(&self.name);
+        if self.conda.is_some() { release.for_conda(parts) } else { release.for_pip(parts) }
+    }
+
+    fn is_whole(&self) -> bool {
+        let usual = self.requirements(&usual_parts()).join(" ");
+        let has = |pattern: &str| !self.environment.packages(pattern).is_empty();
+        let has_wheels = || {
+            has(&format!("cuda_toolkit-{}.*dist-info", self.name))
+                && ["cuda_nvcc", "cuda_nvrtc", "cublas", "curand"].iter().all(|name| has(&format!("nvidia_{name}-*")))
+        };
+        !self.environment.was_interrupted()
+            && self.environment.uv().is_none_or(|uv| uv.lists_exactly(&usual))
+            && (self.environment.lists(&usual) || has_wheels())
     }
 
     /// Gigabytes to download, and on disk with the installer's cache.
@@ -75,18 +130,27 @@ impl<'a> ToolkitInstall<'a> {
         if self.conda.is_some() { (1.0, 4.0) } else { (0.7, 2.5) }
     }
 
-    pub fn summary(&self) -> String {
-        let (release, dir, download) = (&self.release, self.environment.dir.display(), self.size().0);
+    fn summary(&self) -> String {
+        let (release, dir, download) = (&self.name, self.environment.dir.display(), self.size().0);
         format!("CUDA {release} with nvcc, NVRTC, cuBLAS and cuRAND in {dir} (a download of about {download} GB)")
     }
 
-    pub fn install(&self) -> Result<()> {
-        self.environment.install(self.size().1, |installer| {
-            match &self.conda {
-                Some(program) => installer.conda(program, &self.arguments)?,
-                None => installer.make_venv().and_then(|()| installer.pip(&self.arguments))?,
+    fn install(&self, context: &Context) -> Result<()> {
+        let (installer, mut wanted) = (Installer::new(&context.tools, &self.environment), usual_parts());
+        let usual = self.requirements(&wanted);
+        self.environment.install(self.size().1, &usual.join(" "), || {
+            if let Some(program) = &self.conda {
+                return installer.conda(program, &usual);
             }
-            Ok(vec![self.arguments.join(" ")])
+            // pip would leave the libraries that the user added at the release before.
+            let is_there = |part: &&Part| {
+                !self.environment.packages(&format!("nvidia/cu*/include/{}*.h", part.libraries[0])).is_empty()
+            };
+            let is_usual = |part: &Part| part.libraries[0] == "cudart" || LIBRARIES.contains(&part.libraries[0]);
+            if self.environment.uv().is_none() {
+                wanted.extend(parts::LIBRARIES.iter().filter(is_there).filter(|part| !is_usual(part)));
+            }
+            installer.wheels(&self.requirements(&wanted), self.index.as_deref(), Purpose::Building)
         })
     }
 }

@@ -121,9 +121,8 @@ fn chosen(target: &Target, journal: &Journal, libtorch: Libtorch) -> Libtorch {
     [folder, marker].into_iter().chain(versions).filter(|path| path.exists()).for_each(|path| journal.watch(path));
     if libtorch.root.ends_with(PROJECT_LINK) {
         journal.watch(libtorch.root.with_file_name(PROJECT_LINK_RECEIPT));
-    }
-    // Cargo sees that a link was pointed elsewhere only when it watches the link itself.
-    if libtorch.root.is_symlink() && libtorch.sites.is_empty() {
+    } else if libtorch.root.is_symlink() && libtorch.sites.is_empty() {
+        // Cargo sees that a link was pointed elsewhere only when it watches the link itself.
         journal.watch(&libtorch.root);
     }
     libtorch

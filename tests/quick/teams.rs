@@ -1,0 +1,190 @@
+//! What `init` writes, in other checkouts, workspaces and manifests than the plainest.
+
+use std::fs;
+use std::path::Path;
+
+use crate::support::fixtures::*;
+use crate::support::project::{CONFIGURE, stand_in_tch};
+use crate::support::*;
+
+const SETTING: &str = "LIBTORCH = { value = \".cuda-link/libtorch\", relative = true }";
+
+fn with_tch(dir: &Path, manifest: &str) -> Project {
+    Project::new(dir, "app", &format!("[dependencies]\n{}\n{manifest}", stand_in_tch(dir))).probing()
+}
+
+/// A venv of Python 3.13, where the fixtures have 3.12.
+fn newer_python(prefix: &Path) {
+    Torch { threads: 99, ..CPU }.wheel(prefix);
+    fs::rename(prefix.join("lib/python3.12"), prefix.join("lib/python3.13")).unwrap();
+    write(prefix.join("pyvenv.cfg"), "version = 3.13.0\n");
+    write(prefix.join(".gitignore"), "*");
+}
+
+#[test]
+fn a_clone_with_another_python_builds_and_stays_clean() {
+    let dir = dir();
+    let app = with_tch(&dir, "");
+    app.cli(&["init"]).env("LIBTORCH", CUDA.wheel(dir.join("venv"))).ok().has("LIBTORCH is set, and wins");
+    app.build().ok();
+    assert_eq!(read(app.dir.join(".cargo/config.toml")), format!("[env]\n{SETTING}\n"));
+
+    let clone = app.committed_and_cloned("clone");
+    clone.build().fails().has("run `cargo cuda-link init`");
+    clone.cli(&["init"]).env("CUDA_LINK_SYSROOT", &*dir).fails().has("init --install");
+    newer_python(&clone.dir.join(".venv"));
+    clone.cli(&["init"]).ok();
+    clone.build().ok().lacks("warning");
+    start(&clone.program()).has("threads 99");
+    assert_eq!(clone.git(&["status", "--porcelain"]).stdout, "");
+
+    let moved = dir.join("moved");
+    fs::rename(&clone.dir, &moved).unwrap();
+    assert!(moved.join(".cuda-link/libtorch/lib").is_dir());
+}
+
+#[test]
+fn the_released_form_works_and_is_converted_on_request() {
+    let dir = dir();
+    let app = with_tch(&dir, "").script(CONFIGURE);
+    let config = |line: &str| format!("[env]\n# ours\n{line} # keep\nOTHER = \"1\"\n");
+    let released = config(&format!("LIBTORCH = {{ value = \".venv/{SITE}/torch\", relative = true }}"));
+    CUDA.wheel(app.dir.join(".venv"));
+    app.file(".cargo/config.toml", &released).cli(&["init"]).ok().has("init --convert");
+    app.build().ok();
+
+    fs::remove_dir_all(app.dir.join(".venv")).unwrap();
+    newer_python(&app.dir.join(".venv"));
+    app.cli(&["init"]).fails().has("which does not exist").has("init --convert");
+    assert_eq!(read(app.dir.join(".cargo/config.toml")), released);
+    app.cli(&["init", "--convert"]).ok();
+    assert_eq!(read(app.dir.join(".cargo/config.toml")), config(SETTING));
+    app.build().ok();
+    start(&app.program()).has("threads 99");
+
+    let as_table = |value| format!("[env.LIBTORCH]\nvalue = {value} # keep\nforce = true\n");
+    app.file(".cargo/config.toml", &as_table("'/gone'")).cli(&["init", "--convert"]).ok();
+    assert_eq!(read(app.dir.join(".cargo/config.toml")), as_table("\".cuda-link/libtorch\"") + "relative = true\n");
+}
+
+#[test]
+fn a_workspace_s_environment_is_found_without_activation() {
+    for environment in [".venv", ".pixi/envs/default", ".pixi/envs/gpu"] {
+        let dir = dir();
+        let app = with_tch(&dir, "");
+        write(dir.join("Cargo.toml"), "[workspace]\nmembers = [\"app\"]");
+        let torch = CUDA.wheel(dir.join(environment));
+        cli(&["init", "-p", &app.name], &dir).ok();
+        assert_eq!(dir.join(".cuda-link/libtorch").canonicalize().unwrap(), torch);
+        cli(&["init", "--install", "-p", &app.name], &dir).ok().has("Nothing to change");
+    }
+}
+
+#[test]
+fn a_libtorch_that_is_part_of_the_workspace_needs_no_link() {
+    let dir = dir();
+    let app = with_tch(&dir, "");
+    app.cli(&["init"]).env("LIBTORCH", CUDA.zip(app.dir.join("vendor/libtorch"))).ok();
+    app.cli(&["init"]).ok().has("Nothing to change").lacks("--convert");
+    assert!(
+        read(app.dir.join(".cargo/config.toml")).contains("vendor/libtorch") && !app.dir.join(".cuda-link").exists()
+    );
+}
+
+#[test]
+fn cuda_link_may_be_renamed_inherited_optional_or_for_one_target() {
+    let path = format!("path = {REPOSITORY:?}");
+    for manifest in [
+        format!("[build-dependencies]\ngpu-link = {{ package = \"cuda-link\", {path} }}"),
+        format!("[target.'cfg(windows)'.build-dependencies.cuda-link]\n{path}"),
+        format!("cuda-link.{path}"),
+        format!("[workspace.dependencies]\ngpu = {{ package = \"cuda-link\", {path} }}"),
+        format!(
+            "[features]\ndefault = [\"gpu\"]\ngpu = [\"dep:cuda-link\"]\n[build-dependencies]\ncuda-link = {{ optional = true, {path} }}"
+        ),
+    ] {
+        let dir = dir();
+        let app = with_tch(&dir, &manifest);
+        app.cli(&["init"]).env("LIBTORCH", CUDA.zip(dir.join("libtorch"))).ok().lacks("Before you commit");
+        app.cli(&["init"]).ok().has("Nothing to change").lacks("Add this line");
+        app.build().ok();
+        start(&app.program()).has("libtorch_cuda.so");
+        if manifest.contains("optional") {
+            app.cargo(&["check", "--no-default-features"]).ok();
+        }
+    }
+}
+
+#[test]
+fn the_dependency_names_where_the_command_came_from_and_a_version() {
+    let dir = dir();
+    let (root, version) = (CUDA.zip(dir.join("libtorch")), env!("CARGO_PKG_VERSION"));
+    let installed = dir.join("home/bin/cargo-cuda-link");
+    fs::create_dir_all(dir.join("home/bin")).unwrap();
+    Run::new("cp").arg(CLI).arg(&installed).ok();
+    let source = "git+https://example.com/link?branch=fix%2Fone#0123abc";
+    write(dir.join("home/.crates.toml"), format!("[v1]\n\"cuda-link {version} ({source})\" = [\"cargo-cuda-link\"]"));
+    let init = Run::new(installed).arg("init").cwd(&with_tch(&dir, "").dir).env("LIBTORCH", &root);
+    init.ok().has(format!("{{ version = \"{version}\", git = \"https://example.com/link\", branch = \"fix/one\" }}"));
+
+    let app = with_tch(&dir, "");
+    let init = |words: &[&str]| app.cli(&["init", "--dry-run"]).args(words).env("LIBTORCH", &root);
+    init(&[]).ok().has(format!("version = \"{version}\", path = {REPOSITORY:?}")).has("Before you commit");
+    init(&["--path", "../tools/link"]).fails().has("is no checkout of cuda-link");
+    write(dir.join("tools/link/Cargo.toml"), "[package]\nname = \"cuda-link\"\nversion = \"0.9.0\"");
+    fs::create_dir(dir.join(".git")).unwrap();
+    init(&["--path", "../tools/link"])
+        .ok()
+        .has("{ version = \"0.9.0\", path = \"../tools/link\" }")
+        .lacks("Before you");
+}
+
+#[test]
+fn init_fails_on_a_project_that_still_cannot_build() {
+    let dir = dir();
+    let app = with_tch(&dir, "").script("cuda_link::Kernels::new().file(\"a.cu\").compile(\"a\");");
+    let torch = CUDA.wheel(app.dir.join(".venv"));
+    let init = || app.cli(&["init"]).env("CUDA_LINK_SYSROOT", &*dir);
+    init().fails().has("error[toolkit-not-found]").has("done: link");
+    app.file("build.rs", &format!("fn main() {{ {CONFIGURE} }}"));
+    init().ok();
+    fs::remove_dir_all(torch.with_file_name("nvidia/nccl")).unwrap();
+    init().fails().has("libnccl.so.2 was not found");
+}
+
+#[test]
+fn one_rebuild_of_torch_sys_serves_every_member() {
+    let dir = dir();
+    let tch = format!("[dependencies]\n{}", stand_in_tch(&dir));
+    let members = ["a", "b"].map(|name| Project::new(&dir, name, &tch).script(CONFIGURE).probing());
+    write(dir.join("Cargo.toml"), "[workspace]\nmembers = [\"a\", \"b\"]\nresolver = \"3\"");
+    fs::copy(members[0].dir.join("Cargo.lock"), dir.join("Cargo.lock")).unwrap();
+    let root = CUDA.zip(dir.join("libtorch"));
+    let cargo = |words: &[&str]| project::cargo(&dir.join("target")).args(words).cwd(&dir).env("LIBTORCH", &root);
+    cargo(&["build"]).ok();
+    fs::remove_dir_all(&root).unwrap();
+    CPU.zip(&root);
+    cargo(&["build", "-p", &members[0].name]).fails().has("torch-sys-stale");
+    cargo(&["clean", "-p", "torch-sys", "-p", &members[0].name]).ok();
+    cargo(&["build"]).ok();
+}
+
+#[test]
+fn a_download_feature_that_is_off_counts_as_off() {
+    let dir = dir();
+    let app = with_tch(&dir, "[features]\ndownload = [\"tch/download-libtorch\"]").script(CONFIGURE);
+    // The real torch-sys has this dependency in the lock file for any feature that could turn its download on.
+    let lock =
+        format!("[[package]]\nname = \"{}\"\n[[package]]\nname = \"torch-sys\"\ndependencies = [\"ureq\"]", app.name);
+    let doctor = || app.file("Cargo.lock", &lock).cli(&["doctor"]).env("CUDA_LINK_SYSROOT", &*dir);
+    doctor().fails().has("libtorch-not-found");
+    doctor().args(["--features", "download"]).ok();
+}
+
+#[test]
+fn without_an_rpath_torch_s_own_folder_is_enough() {
+    let dir = dir();
+    let (app, torch) = (with_tch(&dir, "").script(CONFIGURE), CUDA.wheel(dir.join("venv")));
+    app.build().env("LIBTORCH", &torch).env("CUDA_LINK_RPATH", "none").ok();
+    Run::bare(app.program()).env("LD_LIBRARY_PATH", torch.join("lib")).ok().has("libtorch_cuda.so").has("cublasLt");
+}

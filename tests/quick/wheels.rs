@@ -1,0 +1,117 @@
+//! `init`, the build's warnings and doctor, for a Python extension. The matrix tier has the real maturin.
+
+use std::path::{Path, PathBuf};
+
+use crate::support::fixtures::*;
+use crate::support::project::{CONFIGURE, PROBE, stand_in_tch};
+use crate::support::*;
+
+const MATURIN: &str = "[build-system]\nbuild-backend = \"maturin\"\n\n[project]\nname = \"a\"\n";
+
+fn extension(dir: &Path, pyproject: &str) -> Project {
+    let manifest = format!("[lib]\ncrate-type = [\"cdylib\"]\n[dependencies]\n{}", stand_in_tch(dir));
+    let code = format!("use tch as _;{PROBE}#[unsafe(no_mangle)] extern \"C\" fn PyInit_a() {{ report(); }}");
+    let project = Project::new(dir, "extension", &manifest).library(&code);
+    project.file("pyproject.toml", pyproject);
+    project
+}
+
+fn built(project: &Project) -> Vec<u8> {
+    std::fs::read(project.target_dir.join(format!("debug/lib{}.so", project.name))).unwrap()
+}
+
+#[test]
+fn init_sets_a_maturin_project_up_and_keeps_its_text() {
+    let dir = dir();
+    let torch = CUDA.wheel(dir.join("venv"));
+    for (before, after) in [
+        ("", "dependencies = [\"torch==2.15.0\"]\n"),
+        ("dependencies = ['a'] # ours\n", "dependencies = [\"torch==2.15.0\", 'a'] # ours\n"),
+        (
+            "dependencies = [ # ours\n  # on a\n  'a', # why\n]\n",
+            "dependencies = [ # ours\n  \"torch==2.15.0\",\n  # on a\n  'a', # why\n]\n",
+        ),
+        ("dependencies = ['Torch == 2.15']\n", "dependencies = ['Torch == 2.15']\n"),
+    ] {
+        let project = extension(&dir, &format!("{MATURIN}{before}"));
+        let init = || project.cli(&["init"]).env("LIBTORCH", &torch).ok();
+        init().has("`rpath = \"wheel\"` to [package.metadata.cuda-link]");
+        let expected = format!("{MATURIN}{after}\n[tool.maturin]\nauditwheel = \"skip\"\n");
+        assert_eq!(read(project.dir.join("pyproject.toml")), expected);
+        init().has("Nothing to change");
+    }
+
+    let own = format!("{MATURIN}dependencies = ['torch>=2']\n[tool.maturin]\nauditwheel = 'repair'\n");
+    let project = extension(&dir, &own);
+    project.cli(&["init"]).env("LIBTORCH", &torch).ok().has("works only with torch==2.15.0").has("a copy of libtorch");
+    assert_eq!(read(project.dir.join("pyproject.toml")), own);
+    project.file("pyproject.toml", &own.replace(">=2", "==2.13.0"));
+    project.cli(&["init"]).env("LIBTORCH", &torch).fails().has("requires torch==2.13.0, but");
+}
+
+#[test]
+fn setuptools_rust_is_recognised_with_the_module_s_depth() {
+    let dir = dir();
+    let torch = CUDA.wheel(dir.join("venv"));
+    let declared = "[project]\nname = \"a\"\n[[tool.setuptools-rust.ext-modules]]\ntarget = \"a.b._c\"\n";
+    for (pyproject, setup) in [(declared, ""), ("[project]\nname = \"a\"\n", "RustExtension('a.b._c')")] {
+        let project = extension(&dir, pyproject);
+        project
+            .file("setup.py", setup)
+            .cli(&["init"])
+            .env("LIBTORCH", &torch)
+            .ok()
+            .has("torch==2.15.0")
+            .lacks("auditwheel");
+        project.build().ok().lacks("warning");
+        dynamic_section(&write(dir.join("a.so"), built(&project))).has("[$ORIGIN/../../torch/lib]");
+    }
+}
+
+#[test]
+fn a_build_that_will_vendor_libtorch_warns() {
+    let dir = dir();
+    let project = extension(&dir, MATURIN).script(CONFIGURE);
+    let torch = CUDA.wheel(dir.join("venv"));
+    project.build().env("LIBTORCH", &torch).ok().lacks("warning");
+    let by_maturin = project.build().env("LIBTORCH", &torch).env("PYO3_BUILD_EXTENSION_MODULE", "1");
+    by_maturin.ok().has("[vendored-libtorch]").has("does not require torch");
+}
+
+fn wheel(dir: &Path, entries: &[(&str, &[u8])]) -> PathBuf {
+    let path = dir.join("a-1-py3-none-any.whl");
+    let mut archive = zip::ZipWriter::new(std::fs::File::create(&path).unwrap());
+    for (name, contents) in entries {
+        archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        std::io::Write::write_all(&mut archive, contents).unwrap();
+    }
+    archive.finish().unwrap();
+    path
+}
+
+#[test]
+fn doctor_finds_a_vendored_libtorch_and_a_build_path() {
+    let dir = dir();
+    let (project, torch) = (extension(&dir, MATURIN).script(CONFIGURE), CUDA.wheel(dir.join("venv")));
+    let [good, absolute] = ["wheel", "absolute"].map(|rpath| {
+        project.build().env("LIBTORCH", &torch).env("CUDA_LINK_RPATH", rpath).ok();
+        built(&project)
+    });
+    let doctor = |path: PathBuf| cli(&["doctor"], &dir).arg(path);
+    let exact = ("a-1.dist-info/METADATA", &b"Name: a\nRequires-Dist: torch==2.15.0\n"[..]);
+    doctor(wheel(&dir, &[("a/a.so", &good), exact])).ok().lacks("warning");
+    doctor(wheel(&dir, &[("a/b/a.so", &good), exact])).ok().has("has no way to the torch beside it");
+    doctor(wheel(&dir, &[("a/a.so", &good), (exact.0, b"Requires-Dist: torch >=2\n")])).ok().has("[wheel-torch]");
+    doctor(wheel(&dir, &[("a/a.so", &absolute), exact])).fails().has("[build-path]").has(&torch);
+    let with_copy = wheel(&dir, &[("a/a.so", &good), ("a.libs/libtorch_cpu-1a2b3c4d.so", b""), exact]);
+    doctor(with_copy).fails().has("[vendored-libtorch]");
+    doctor(wheel(&dir, &[("a/a.so", b"text"), exact])).fails().has("a/a.so: it is not a program");
+    doctor(write(dir.join("cut.whl"), "PK")).fails().has("[damaged-file]");
+
+    let site = CUDA.wheel(dir.join("other")).with_file_name("");
+    doctor(write(site.join("a/a.so"), &good)).ok().lacks("warning").has(site.join("torch/lib"));
+    doctor(write(site.join("a/a.so"), &absolute)).fails().has("[build-path]");
+    let copy = shared(site.join("a.libs/libtorch_cpu-1a2b3c4d.so"), "", &[], &[]);
+    let repaired = shared(site.join("a/a.so"), &function("PyInit_a", 0), &[&copy], &["-Wl,-rpath,$ORIGIN/../a.libs"]);
+    doctor(repaired).fails().has("[vendored-libtorch]");
+}
