@@ -7,7 +7,7 @@ use crate::support::*;
 use crate::with_python_tools;
 
 fn with_zig(project: &Project) -> Run {
-    let zig = installed("python", 1).join("tools/bin/python");
+    let zig = installed("python", 2).join("tools/bin/python");
     let run = project.cargo(&["zigbuild", "--target", &host()]).env("PATH", with_python_tools());
     run.env("CARGO_ZIGBUILD_PYTHON_PATH", zig).env("XDG_CACHE_HOME", cache().join("zig"))
 }

@@ -46,5 +46,5 @@ fn copy_of_venv(to: &Path) -> PathBuf {
 
 /// PATH with maturin, uv, auditwheel and cargo-zigbuild on it.
 fn with_python_tools() -> String {
-    format!("{}:{}/tools/bin", support::variable("PATH").unwrap(), installed("python", 1).display())
+    format!("{}:{}/tools/bin", support::variable("PATH").unwrap(), from_conda_forge("python", 2).display())
 }

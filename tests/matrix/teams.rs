@@ -36,7 +36,7 @@ fn torch_survives_uv_sync_and_a_clone_changes_no_file() {
     );
     let with_uv = |run: Run| run.env("PATH", with_python_tools()).env("UV_CACHE_DIR", dir.join("cache"));
     let uv_sync =
-        |app: &Project| with_uv(Run::new(installed("python", 1).join("tools/bin/uv"))).arg("sync").cwd(&app.dir);
+        |app: &Project| with_uv(Run::new(installed("python", 2).join("tools/bin/uv"))).arg("sync").cwd(&app.dir);
     uv_sync(&app).ok();
 
     with_uv(app.cli(&["init", "--install", "--cpu"])).fails().has("pyproject.toml chooses torch's index");
@@ -47,9 +47,10 @@ fn torch_survives_uv_sync_and_a_clone_changes_no_file() {
     start(&app.program()).has("threads 7");
 
     let clone = app.committed_and_cloned("clone");
-    with_uv(clone.cli(&["init", "--install"])).ok();
+    let other_python = installed("python", 2).join("other/bin/python");
+    with_uv(clone.cli(&["init", "--install"])).env("UV_PYTHON", other_python).ok();
     clone.build().ok();
-    start(&clone.program()).has(clone.dir.join(".venv"));
+    start(&clone.program()).has(clone.dir.join(".venv/lib/python3.14"));
     assert_eq!(clone.git(&["status", "--porcelain"]).stdout, "");
 }
 

@@ -41,7 +41,7 @@ fn unprepared(dir: &Path) -> Project {
 }
 
 fn python_tool(words: &[&str], project: &Project) -> Run {
-    let run = Run::new(installed("python", 1).join("tools/bin").join(words[0])).args(&words[1..]).cwd(&project.dir);
+    let run = Run::new(installed("python", 2).join("tools/bin").join(words[0])).args(&words[1..]).cwd(&project.dir);
     let run = run.env("PATH", with_python_tools()).env("TORCH_CUDA_ARCH_LIST", "9.0");
     run.envs(project::cargo_variables(&project.target_dir)).env("UV_CACHE_DIR", cache().join("uv"))
 }
