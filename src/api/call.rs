@@ -10,12 +10,7 @@ use crate::plan::{Plan, Record, writer};
 pub(super) fn attempt<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> Result<T, Error> {
     let (context, outcome) = run(name, work);
     outcome.inspect_err(|error| {
-        let mut record = Record::default();
-        record.set("call", name);
-        record.set("error", error.code());
-        if writer::add_record(&context.machine, record).is_err() {
-            writer::remove_record(&context.machine);
-        }
+        record_error(&context, name, error);
         writer::print(&context, &[]);
     })
 }
@@ -24,12 +19,21 @@ pub(super) fn attempt<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, P
 pub(super) fn require<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> T {
     let (context, outcome) = run(name, work);
     outcome.unwrap_or_else(|error| {
-        writer::remove_record(&context.machine);
+        record_error(&context, name, &error);
         // Cargo shows all of a failed script's output, where rerun lines would bury the advice.
         writer::messages(&context.env, &context.journal, &[]).iter().for_each(|line| eprintln!("{line}"));
         eprintln!("{error}");
         std::process::exit(1)
     })
+}
+
+fn record_error(context: &Context, name: &str, error: &Error) {
+    let mut record = Record::default();
+    record.set("call", name);
+    record.set("error", error.code());
+    if writer::add_record(&context.machine, record).is_err() {
+        writer::remove_record(&context.machine);
+    }
 }
 
 /// What a call that only looks gives in a build that seeks nothing.

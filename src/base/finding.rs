@@ -98,6 +98,7 @@ codes! {
     DriverTooOld = "driver-too-old",
     GpuUnsupported = "gpu-unsupported",
     NoGpu = "no-gpu",
+    Unchecked = "unchecked",
     Licence = "licence",
     Io = "io",
 }

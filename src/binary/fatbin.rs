@@ -1,6 +1,6 @@
 //! The GPU architectures that a binary holds device code for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 
 use object::{LittleEndian as LE, U16, U32, U64};
@@ -10,24 +10,28 @@ use super::source::Source;
 use super::{elf_symbols, pe};
 use crate::base::Os;
 
-const MAGIC: u32 = 0xba55_ed50;
+pub(crate) const MAGIC: u32 = 0xba55_ed50;
 /// A library has one fatbin for each source file. This many show what it was built for.
 const SAMPLE: usize = 64;
 
-/// Compute capabilities as nvcc numbers them.
-#[derive(Debug, Default)]
-pub(crate) struct DeviceCode {
-    pub machine: BTreeSet<u32>,
-    pub ptx: BTreeSet<u32>,
+const PTX: u16 = 1;
+const MACHINE_CODE: u16 = 2;
+const FOR_ONE_CHIP: u32 = 1 << 20;
+const FOR_ONE_FAMILY: u32 = 1 << 21;
+
+/// One compiled form of a source file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Image {
+    /// The version of its language, if it is PTX.
+    pub ptx: Option<(u16, u16)>,
+    /// As nvcc numbers it: 86 for 8.6.
+    pub capability: u32,
+    /// `a` for one chip, `f` for one family, or nothing.
+    pub suffix: Option<char>,
 }
 
-impl DeviceCode {
-    /// Machine code runs on later minors of its major, and PTX on anything newer.
-    pub fn runs_on(&self, capability: u32) -> bool {
-        self.machine.range(capability / 10 * 10..=capability).next().is_some()
-            || self.ptx.range(..=capability).next().is_some()
-    }
-}
+/// The forms of one source file, of which the driver takes the one that suits.
+pub(crate) type Module = Vec<Image>;
 
 fn section(source: &Source, os: Os, name: &str) -> io::Result<Option<(u64, u64)>> {
     match os {
@@ -36,15 +40,8 @@ fn section(source: &Source, os: Os, name: &str) -> io::Result<Option<(u64, u64)>
     }
 }
 
-/// One entry of a fatbin.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Image {
-    is_ptx: bool,
-    capability: u32,
-}
-
 /// The images of the fatbin at `start`, and where it ends.
-fn images(source: &Source, start: u64, section_end: u64) -> io::Result<(Vec<Image>, u64)> {
+fn images(source: &Source, start: u64, section_end: u64) -> io::Result<(Module, u64)> {
     let half = |at| source.value::<U16<LE>>(at).map(|own| own.get(LE));
     let word = |at| source.value::<U32<LE>>(at).map(|own| own.get(LE));
     let size = |at| source.value::<U64<LE>>(at).map(|own| own.get(LE));
@@ -52,33 +49,48 @@ fn images(source: &Source, start: u64, section_end: u64) -> io::Result<(Vec<Imag
     let mut entry = start + u64::from(half(start + 6)?).max(16);
     let end = entry.saturating_add(size(start + 8)?).min(section_end);
     let mut images = Vec::new();
-    while images.len() < 256 && entry.saturating_add(32) <= end {
-        images.push(Image { is_ptx: half(entry)? == 1, capability: word(entry + 28)? });
+    for _ in 0..256 {
+        if entry.saturating_add(44) > end {
+            break;
+        }
+        let (kind, flags) = (half(entry)?, word(entry + 40)?);
+        let suffixes = [(FOR_ONE_CHIP, 'a'), (FOR_ONE_FAMILY, 'f')];
+        let suffix = suffixes.into_iter().find(|(bit, _)| flags & bit != 0).map(|(_, suffix)| suffix);
+        let ptx = (kind == PTX).then_some((half(entry + 26)?, half(entry + 24)?));
+        if [PTX, MACHINE_CODE].contains(&kind) {
+            images.push(Image { ptx, capability: word(entry + 28)?, suffix });
+        }
         entry = (entry + u64::from(word(entry + 4)?).max(32)).saturating_add(size(entry + 8)?);
     }
     Ok((images, end))
 }
 
-/// The architectures that most of the sampled files have: a few files are built for one chip alone.
-pub(crate) fn nvidia(binary: &Binary) -> io::Result<DeviceCode> {
+/// The first modules that the CUDA runtime will register.
+pub(crate) fn nvidia(binary: &Binary) -> io::Result<Vec<Module>> {
     let source = Source::open(&binary.path)?;
     let (mut at, size) = section(&source, binary.os, ".nv_fatbin")?.unwrap_or_default();
     source.require((at, size))?;
-    let (end, mut counts) = (at + size, BTreeMap::new());
+    let (end, mut modules) = (at + size, Vec::new());
     for _ in 0..SAMPLE {
         if at.saturating_add(16) > end || source.value::<U32<LE>>(at)?.get(LE) != MAGIC {
             break;
         }
-        let (images, fatbin_end) = images(&source, at, end)?;
-        images.into_iter().for_each(|image| *counts.entry(image).or_insert(0) += 1);
-        at = fatbin_end.next_multiple_of(8);
+        let (module, module_end) = images(&source, at, end)?;
+        modules.extend((!module.is_empty()).then_some(module));
+        at = module_end.next_multiple_of(8);
     }
-    let most = counts.values().max().copied().unwrap_or(0);
-    let mut code = DeviceCode::default();
-    for (image, _) in counts.into_iter().filter(|(_, count)| 2 * count >= most) {
-        if image.is_ptx { &mut code.ptx } else { &mut code.machine }.insert(image.capability);
-    }
-    Ok(code)
+    Ok(modules)
+}
+
+/// The fatbin that a program holds as plain data at this offset.
+pub(crate) fn at(binary: &Binary, offset: u64) -> io::Result<Module> {
+    let source = Source::open(&binary.path)?;
+    Ok(images(&source, offset, source.size)?.0)
+}
+
+/// Where a section lies in the file, and its size.
+pub(crate) fn section_of(binary: &Binary, name: &str) -> io::Result<Option<(u64, u64)>> {
+    section(&Source::open(&binary.path)?, binary.os, name)
 }
 
 /// The `gfx` names in `text`.

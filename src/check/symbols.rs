@@ -2,9 +2,12 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+
+use semver::Version;
 
 use super::closure::REDISTRIBUTABLE;
-use crate::base::{Code, Finding, Os, Result, Severity};
+use crate::base::{Code, Finding, Os, Result, Severity, text};
 use crate::binary::{self, Binary, NeededVersions, Symbols};
 use crate::loader::{Closure, Route, provider};
 
@@ -15,28 +18,39 @@ fn some_of(names: &[String]) -> String {
     }
 }
 
-fn lacking(provider: &Binary, user: &Binary, names: &[String], severity: Severity) -> Finding {
-    let lacks = format!("{} lacks {}", provider.path.display(), some_of(names));
-    if provider::is_vc_runtime(&provider.name()) {
-        return Finding::new(severity, Code::VcRuntime, "the Microsoft Visual C++ Redistributable is too old")
-            .why(lacks)
-            .fix(REDISTRIBUTABLE);
-    }
-    Finding::new(severity, Code::MissingSymbol, lacks)
-        .why(format!("{} was built against a newer or another {}", user.path.display(), provider.name()))
-        .fix(format!("let the program load the {} that was installed with it", provider.name()))
+/// Names that one binary of a closure asks for in vain. Both are given by their positions.
+pub(crate) struct Lack {
+    /// An ELF binary does not say which library has a symbol.
+    pub provider: Option<usize>,
+    pub user: usize,
+    pub names: Vec<String>,
 }
 
-fn undefined(user: &Binary, names: &[String], severity: Severity) -> Finding {
-    Finding::new(severity, Code::MissingSymbol, format!("no loaded library defines {}", some_of(names)))
-        .why(format!("{} was built against other versions of its libraries than these", user.path.display()))
-        .fix("rebuild it, or let it load the libraries that it was built against")
+impl Lack {
+    pub fn finding(&self, closure: &Closure, severity: Severity) -> Finding {
+        let (user, names) = (closure.loaded[self.user].binary.path.display(), some_of(&self.names));
+        let Some(provider) = self.provider.map(|index| &closure.loaded[index].binary) else {
+            return Finding::new(severity, Code::MissingSymbol, format!("no loaded library defines {names}"))
+                .why(format!("{user} was built against other versions of its libraries than these"))
+                .fix("rebuild it, or let it load the libraries that it was built against");
+        };
+        let lacks = format!("{} lacks {names}", provider.path.display());
+        if provider::is_vc_runtime(&provider.name()) {
+            return Finding::new(severity, Code::VcRuntime, "the Microsoft Visual C++ Redistributable is too old")
+                .why(lacks)
+                .fix(REDISTRIBUTABLE);
+        }
+        Finding::new(severity, Code::MissingSymbol, lacks)
+            .why(format!("{user} was built against a newer or another {}", provider.name()))
+            .fix(format!("let the program load the {} that was installed with it", provider.name()))
+    }
 }
 
 /// ELF symbol versions, such as `GLIBCXX_3.4.32`, that the chosen copy of a library does not define.
-pub(crate) fn versions(closure: &Closure, severity: Severity) -> Result<Vec<Finding>> {
-    let (mut findings, mut defined, mut reported) = (Vec::new(), HashMap::new(), HashSet::new());
-    for user in closure.loaded.iter().filter(|library| library.route != Route::System).map(|own| &own.binary) {
+pub(crate) fn versions(closure: &Closure) -> Result<Vec<Lack>> {
+    let (mut lacks, mut defined, mut reported) = (Vec::new(), HashMap::new(), HashSet::new());
+    for (position, library) in closure.loaded.iter().enumerate().filter(|(_, own)| own.route != Route::System) {
+        let user = &library.binary;
         let needed = Symbols::open(&user.path).and_then(|symbols| symbols.versions_needed());
         for NeededVersions { library, mut versions } in needed.map_err(Finding::reading(&user.path))? {
             let Some(index) = closure.position(&library) else { continue };
@@ -48,11 +62,11 @@ pub(crate) fn versions(closure: &Closure, severity: Severity) -> Result<Vec<Find
             // The loader accepts a library that has no versions at all.
             versions.retain(|version| !defined[&index].is_empty() && !defined[&index].contains(version));
             if !versions.is_empty() && reported.insert(index) {
-                findings.push(lacking(provider, user, &versions, severity));
+                lacks.push(Lack { provider: Some(index), user: position, names: versions });
             }
         }
     }
-    Ok(findings)
+    Ok(lacks)
 }
 
 /// Where in a closure a name has to be defined.
@@ -67,23 +81,20 @@ enum Scope {
 type Demand = HashMap<String, usize>;
 
 /// Imported names that nothing defines, among those asked of the libraries that `concerns` picks.
-pub(crate) fn imports(closure: &Closure, severity: Severity, concerns: fn(&Binary) -> bool) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
+pub(crate) fn imports(closure: &Closure, concerns: fn(&Binary) -> bool) -> Result<Vec<Lack>> {
+    let mut lacks = Vec::new();
     for (scope, demand) in demands(closure, concerns)? {
         let mut by_user: BTreeMap<usize, Vec<String>> = BTreeMap::new();
         for (name, user) in unmet(closure, scope, demand)? {
             by_user.entry(user).or_default().push(name);
         }
         for (user, mut names) in by_user {
-            let user = &closure.loaded[user].binary;
             names.sort();
-            findings.push(match scope {
-                Scope::Library(provider) => lacking(&closure.loaded[provider].binary, user, &names, severity),
-                Scope::Anywhere => undefined(user, &names, severity),
-            });
+            let provider = if let Scope::Library(index) = scope { Some(index) } else { None };
+            lacks.push(Lack { provider, user, names });
         }
     }
-    Ok(findings)
+    Ok(lacks)
 }
 
 fn demands(closure: &Closure, concerns: fn(&Binary) -> bool) -> Result<BTreeMap<Scope, Demand>> {
@@ -123,4 +134,14 @@ fn unmet(closure: &Closure, scope: Scope, mut demand: Demand) -> Result<Demand> 
         }
     }
     Ok(demand)
+}
+
+/// The glibc that an ELF file needs at least.
+pub(crate) fn newest_glibc(file: &Path) -> Option<Version> {
+    let needed = Symbols::open(file).and_then(|symbols| symbols.versions_needed()).ok()?;
+    let version = |name: &String| match name.strip_prefix("GLIBC_")? {
+        "ABI_DT_RELR" => Some(Version::new(2, 36, 0)),
+        number => text::version(number),
+    };
+    needed.iter().flat_map(|library| &library.versions).filter_map(version).max()
 }

@@ -120,8 +120,14 @@ pub(crate) fn stale(env: &Variables, machine: &Machine, before: &str, now: &str)
 const CUDA_DOWNLOADS: [((u64, u64), &str); 5] =
     [((2, 12), "cu126"), ((2, 7), "cu128"), ((2, 6), "cu126"), ((2, 4), "cu124"), ((2, 1), "cu121")];
 
+pub(crate) fn cpu_download(host: &Target, package: &Package) -> Finding {
+    Finding::fault(Code::CpuBuild, "tch's download-libtorch feature fetches a libtorch with no GPU backend")
+        .why("TORCH_CUDA_VERSION is not set")
+        .fix(host.set_command("TORCH_CUDA_VERSION", cuda_download(package)))
+}
+
 /// A value of `TORCH_CUDA_VERSION` that works with this package's tch.
-pub(crate) fn cuda_download(package: &Package) -> &'static str {
+fn cuda_download(package: &Package) -> &'static str {
     let torch = package.tch_version.as_ref().and_then(torch_for).map_or((u64::MAX, 0), |own| (own.major, own.minor));
     CUDA_DOWNLOADS.iter().find(|(first, _)| torch >= *first).map_or("cu117", |(_, build)| build)
 }

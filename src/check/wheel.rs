@@ -2,20 +2,26 @@
 
 use semver::Version;
 
+use super::tch::BYPASS;
 use crate::base::{Code, Finding, Severity, text};
+use crate::context::Variables;
 use crate::discover::Libtorch;
-use crate::package::pyproject::{self, Builder, ExtensionProject};
+use crate::package::pyproject::{self, Audit, ExtensionProject};
 
 pub(crate) const TWO_COPIES: &str = "Python aborts when its own torch is loaded beside that copy";
 
-pub(crate) fn vendoring(project: &ExtensionProject, libtorch: &Libtorch) -> Option<Finding> {
-    let what = format!("`maturin build` will copy {} into the wheel", libtorch.summary());
-    (project.builder == Builder::Maturin { copies_libraries: true }).then(|| {
-        Finding::warning(Code::VendoredLibtorch, what).why(TWO_COPIES).fix(format!(
-            "run `cargo cuda-link init`, or add `auditwheel = \"skip\"` to [tool.maturin] in {}",
-            project.path.display()
-        ))
-    })
+/// With no project at all, the builder is maturin with its defaults.
+pub(crate) fn vendoring(project: Option<&ExtensionProject>, libtorch: &Libtorch) -> Option<Finding> {
+    let (verb, fix) = match project.map(|project| (project.audit, project.path.display())) {
+        None => ("copy", "pass `--auditwheel skip`".to_owned()),
+        Some((Audit::Ignores, _)) => return None,
+        Some((Audit::Refuses, file)) => ("ask to copy", format!("set `auditwheel = \"skip\"` in {file}")),
+        Some((Audit::Copies, file)) => {
+            ("copy", format!("run `cargo cuda-link init`, or add `auditwheel = \"skip\"` to [tool.maturin] in {file}"))
+        }
+    };
+    let what = format!("`maturin build` will {verb} {} into the wheel", libtorch.summary());
+    Some(Finding::warning(Code::VendoredLibtorch, what).why(TWO_COPIES).fix(fix))
 }
 
 /// What a list of requirements says of torch.
@@ -23,24 +29,31 @@ pub(crate) enum TorchRequirement {
     Absent,
     /// It admits other releases, whose C++ interface differs.
     Loose(String),
-    Exact(Version),
+    /// There are several where markers choose among them.
+    Exact(Vec<Version>),
 }
 
 impl TorchRequirement {
     pub fn among(requirements: &[String]) -> TorchRequirement {
-        let Some(asked) = requirements.iter().find_map(|own| pyproject::specifier(own, "torch")) else {
-            return TorchRequirement::Absent;
-        };
-        let exact = asked.strip_prefix("==").filter(|version| !version.contains(['*', ','])).and_then(text::version);
-        exact.map_or(TorchRequirement::Loose(format!("torch{asked}")), TorchRequirement::Exact)
+        let mut versions = Vec::new();
+        for asked in requirements.iter().filter_map(|own| pyproject::specifier(own, "torch")) {
+            match asked.strip_prefix("==").filter(|version| !version.contains(['*', ','])).and_then(text::version) {
+                Some(version) => versions.push(version),
+                None => return TorchRequirement::Loose(format!("torch{asked}")),
+            }
+        }
+        if versions.is_empty() { TorchRequirement::Absent } else { TorchRequirement::Exact(versions) }
     }
 }
 
-pub(crate) fn requirement(project: &ExtensionProject, libtorch: &Libtorch) -> Option<Finding> {
+pub(crate) fn requirement(env: &Variables, project: &ExtensionProject, libtorch: &Libtorch) -> Option<Finding> {
     let (built_for, file) = (libtorch.version.as_ref()?, project.path.display());
     let (severity, state) = match TorchRequirement::among(project.dependencies.as_ref()?) {
-        TorchRequirement::Exact(required) if required == *built_for => return None,
-        TorchRequirement::Exact(required) => (Severity::Fault, format!("requires torch=={required}")),
+        TorchRequirement::Exact(required) if required.contains(built_for) => return None,
+        TorchRequirement::Exact(required) => {
+            let severity = if env.raw(BYPASS).is_some() { Severity::Warning } else { Severity::Fault };
+            (severity, format!("requires torch=={}", required[0]))
+        }
         TorchRequirement::Loose(asked) => (Severity::Warning, format!("requires {asked}")),
         TorchRequirement::Absent => (Severity::Warning, "does not require torch".to_owned()),
     };

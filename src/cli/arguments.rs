@@ -15,9 +15,6 @@ pub(super) struct Arguments {
     pub action: Action,
     #[command(flatten, next_help_heading = "Cargo's options")]
     pub selector: Selector,
-    /// Build with the release profile
-    #[arg(long, short, global = true)]
-    pub release: bool,
     /// When to use colour
     #[arg(long, global = true, value_enum, default_value_t, value_name = "WHEN")]
     pub color: ColorChoice,
@@ -27,7 +24,7 @@ pub(super) struct Arguments {
 pub(super) enum Action {
     /// Say why a program does not start or sees no GPU
     Doctor {
-        /// A program or library to examine, in place of the project
+        /// A program, library or wheel to examine, in place of the project
         binary: Option<PathBuf>,
         /// Print the report as JSON
         #[arg(long)]
@@ -35,7 +32,7 @@ pub(super) enum Action {
         /// Show the dependency tree
         #[arg(long)]
         tree: bool,
-        /// Count a missing GPU, driver or GPU backend as a fault
+        /// Count a missing GPU, driver or GPU backend as a fault, and so a check that could not be made
         #[arg(long)]
         require_gpu: bool,
         /// Look for the system's files under this folder, such as a wine prefix's drive_c
@@ -46,7 +43,7 @@ pub(super) enum Action {
     Init(init::Options),
     /// Run a command with the CUDA toolkit laid out as other tools expect it
     Exec(exec::Options),
-    /// Build a program, and make a folder that runs on another machine
+    /// Build programs, and make a folder that runs on another machine
     Bundle(bundle::Options),
     /// Show or clear the cache of compiled kernels
     Cache(cache::Options),

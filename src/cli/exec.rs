@@ -43,7 +43,7 @@ enum Form {
 
 /// Returns only if it prints, or the command cannot be started.
 pub(crate) fn run(selector: &Selector, options: &Options) -> Result<ExitCode> {
-    let has_cargo_flag = selector.package.is_some() || !selector.features.is_empty();
+    let has_cargo_flag = !selector.package.is_empty() || !selector.features.is_empty();
     ensure!(!has_cargo_flag, "-p and --features mean nothing to exec: give them to the command, after `--`");
     let context = context(selector)?;
     let variables = variables(&context, options);

@@ -1,11 +1,14 @@
 //! The `cargo cuda-link` command. Results go to stdout, and progress to stderr.
 
 mod arguments;
+mod built;
 mod bundle;
 mod cache;
+mod cargo_config;
 mod doctor;
 mod exec;
 pub(crate) mod init;
+mod owner;
 mod project;
 mod script_context;
 mod show;
@@ -15,10 +18,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{ColorChoice, Parser};
 
-use crate::context::Context;
 use arguments::{Action, Arguments};
-use doctor::Examination;
-use project::{Project, Selector};
+use project::Selector;
 
 /// The command's entry point. It is public only so that the program can call it, and is no part of the API.
 pub fn main() -> ExitCode {
@@ -39,15 +40,9 @@ pub fn main() -> ExitCode {
 fn run(action: Action, selector: Selector) -> Result<ExitCode> {
     match action {
         Action::Doctor { binary, json, tree, require_gpu, sysroot } => {
-            // A binary can be examined wherever it lies, even in a workspace that is broken or has many packages.
-            let is_optional = binary.is_some() && selector.manifest_path.is_none() && selector.package.is_none();
-            let project = Project::find(&selector).or_else(|error| if is_optional { Ok(None) } else { Err(error) })?;
-            let variables = script_context::variables(project.as_ref(), &selector, sysroot.as_deref())?;
-            let (context, bad_settings) = Context::new(variables);
-            let mut exam = Examination::new(&context, project.as_ref(), require_gpu);
-            exam.report_all(bad_settings);
-            let report = doctor::examine(exam, binary.as_deref());
-            show::trail(&context);
+            let question = doctor::Question { binary: binary.as_deref(), sysroot: sysroot.as_deref(), require_gpu };
+            let report = doctor::run(&selector, &question)?;
+            report.trail.iter().for_each(|line| show::progress("Looked", line));
             show::result(&if json { show::json(&report) } else { show::report(&report, tree) });
             return Ok(if report.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::bundle::{self, Bundle};
 use super::doctor::{Node, Report};
 use super::init::Outcome;
-use crate::base::{Finding, Severity};
+use crate::base::{Code, Finding, Severity};
 use crate::context::Context;
 use crate::kernels::cache::ledger::Totals;
 use crate::kernels::cache::location::Location;
@@ -81,6 +81,9 @@ pub(super) fn report(report: &Report, with_tree: bool) -> String {
     sections.push(report.facts.iter().map(|(label, value)| format!("{label:width$}  {value}\n")).collect());
     sections.extend(with_tree.then(|| tree(&report.libraries)));
     sections.push(match report.findings.iter().filter(|finding| finding.is_fault()).count() {
+        0 if report.findings.iter().any(|finding| finding.code == Code::Unchecked) => {
+            "No faults in what could be checked.".to_owned()
+        }
         0 => format!("{GOOD}No faults found.{GOOD:#}"),
         1 => "1 fault found.".to_owned(),
         count => format!("{count} faults found."),
@@ -116,8 +119,12 @@ pub(super) fn changes(outcome: &Outcome, dry_run: bool) -> String {
 }
 
 pub(super) fn bundle(made: &Bundle) -> String {
-    let findings: String = made.report.findings.iter().map(finding).collect();
-    format!("{findings}{} ({} in all)", made.program.display(), bundle::megabytes(made.size))
+    let mut text: String = made.findings.iter().map(finding).collect();
+    if !made.floors.is_empty() {
+        text += &format!("The other machine needs:\n  {}\n", made.floors.join("\n  "));
+    }
+    let programs = Vec::from_iter(made.programs.iter().map(|path| path.to_string_lossy()));
+    format!("{text}{} ({} in all)", programs.join("\n"), bundle::megabytes(made.size))
 }
 
 pub(super) fn cache(found: Option<(Location, Totals)>, was_cleared: bool) -> String {

@@ -19,12 +19,14 @@ pub(crate) fn ask_nvidia_smi(context: &Context, args: &[&str]) -> Result<String,
 pub(crate) fn nvidia_capabilities(context: &Context) -> Vec<u32> {
     let answer = ask_nvidia_smi(context, &["--query-gpu=compute_cap", "--format=csv,noheader"]);
     let answer = answer.inspect_err(|reason| context.journal.note(format!("gpu: none found: {reason}")));
-    let capability = |line: &str| {
-        let (major, minor) = line.trim().split_once('.')?;
-        let (major, minor) = (major.parse::<u8>().ok()?, minor.parse::<u8>().ok().filter(|&minor| minor < 10)?);
-        Some(u32::from(major) * 10 + u32::from(minor))
-    };
     answer.unwrap_or_default().lines().filter_map(capability).collect()
+}
+
+/// 86 for nvidia-smi's `8.6`.
+pub(crate) fn capability(text: &str) -> Option<u32> {
+    let (major, minor) = text.trim().split_once('.')?;
+    let (major, minor) = (major.parse::<u8>().ok()?, minor.parse::<u8>().ok().filter(|&minor| minor < 10)?);
+    Some(u32::from(major) * 10 + u32::from(minor))
 }
 
 /// Names such as `gfx90a`, from the kernel driver's list of devices.

@@ -50,6 +50,7 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
     if let Some(selection) = selection {
         plan.append(shared::plan(context, &system, &request, &selection)?);
     }
+    plan.record.set_known("choices.libtorch", choices.libtorch);
     plan.record.set("choices.gpu", choices.keeps_gpu());
     plan.record.set("choices.require-gpu", choices.requires_gpu());
     plan.record.set_paths("choices.keep", &choices.keep);

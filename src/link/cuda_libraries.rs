@@ -20,7 +20,7 @@ pub(crate) const COMPANIONS: [(&str, &[&str]); 3] =
     [("cudnn", &["CUDNN_PATH", "CUDNN_HOME"]), ("nccl", &["NCCL_HOME"]), ("cutensor", &["CUTENSOR_PATH"])];
 
 /// A CUDA library from where libtorch has its own, or else from the toolkit.
-pub(super) fn find(
+pub(crate) fn find(
     context: &Context,
     libtorch: Option<&Libtorch>,
     beside: &[PathBuf],

@@ -47,10 +47,7 @@ pub(super) fn download_plan(context: &Context, package: &Package, choices: &Choi
         );
     }
     if choices.requires_gpu() && !is_cuda {
-        let what = "tch's download-libtorch feature fetches a libtorch with no GPU backend";
-        return Err(Finding::fault(Code::CpuBuild, what)
-            .why("TORCH_CUDA_VERSION is not set")
-            .fix(context.machine.host.set_command("TORCH_CUDA_VERSION", check::tch::cuda_download(package))));
+        return Err(check::tch::cpu_download(&context.machine.host, package));
     }
     let fix = match target.os {
         Os::Windows => "set LIBTORCH to an unpacked libtorch: on Windows torch-sys never says where its download is",

@@ -71,12 +71,8 @@ impl Request {
             findings.extend(check::tch::abi(&context.env, &context.machine.host, libtorch));
         }
         findings.extend(check::tch::zig_compiler(&context.env, package));
-        if let Some(project) = package.has_cdylib.then(|| pyproject::find(&context.machine.package_dir)).flatten() {
-            context.journal.watch(&project.path);
-            findings.extend(check::wheel::vendoring(&project, libtorch).filter(|_| self.is_for_python));
-            if self.deployment(Some(libtorch)).is_wheel() {
-                findings.extend(check::wheel::requirement(&project, libtorch));
-            }
+        if package.has_cdylib {
+            findings.extend(self.check_wheel(context, libtorch));
         }
         // Apple's GPU support is inside the CPU library.
         if choices.requires_gpu() && libtorch.backend == Backend::Cpu && context.machine.target.os != Os::Apple {
@@ -86,6 +82,21 @@ impl Request {
             let finding = Finding::fault(Code::BadValue, "`require_gpu` is on, but `gpu` is off")
                 .fix("remove one of the two from build.rs or [package.metadata.cuda-link]");
             findings.push(finding);
+        }
+        findings
+    }
+
+    fn check_wheel(&self, context: &Context, libtorch: &Libtorch) -> Vec<Finding> {
+        let (project, mut findings) = (pyproject::find(&context.machine.package_dir), Vec::new());
+        // Whoever asks for another rpath means to bring libtorch along.
+        if self.is_for_python && self.choices.rpath.is_none_or(|rpath| rpath == Rpath::Wheel) {
+            findings.extend(check::wheel::vendoring(project.as_ref(), libtorch));
+        }
+        if let Some(project) = &project {
+            context.journal.watch(&project.path);
+            if self.deployment(Some(libtorch)).is_wheel() {
+                findings.extend(check::wheel::requirement(&context.env, project, libtorch));
+            }
         }
         findings
     }

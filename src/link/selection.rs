@@ -234,10 +234,13 @@ fn check_closure(closure: &Closure, system: &System, deployment: Deployment) -> 
     let fix = format!("install the package that has it beside torch, or put its folder on {variable} for the build");
     let mut findings = check::closure::loadable(closure, system, severity, &|_| fix.clone());
     let lacking = match system.target.os {
-        Os::Windows => check::symbols::imports(closure, severity, |library| provider::is_vc_runtime(&library.name())),
-        Os::Linux if system.visible => check::symbols::versions(closure, severity),
+        Os::Windows => check::symbols::imports(closure, |library| provider::is_vc_runtime(&library.name())),
+        Os::Linux if system.visible => check::symbols::versions(closure),
         _ => Ok(Vec::new()),
     };
-    findings.extend(lacking.unwrap_or_else(|fault| vec![fault]));
+    match lacking {
+        Ok(lacks) => findings.extend(lacks.iter().map(|lack| lack.finding(closure, severity))),
+        Err(fault) => findings.push(fault),
+    }
     findings
 }

@@ -60,6 +60,12 @@ impl Lockfile {
         false
     }
 
+    /// The packages that depend on this one themselves.
+    pub fn dependents(&self, package: &str) -> impl Iterator<Item = &str> {
+        let depends = move |entry: &Entry| entry.dependencies.iter().any(|name| name == package);
+        self.0.iter().filter(move |(_, entry)| depends(entry)).map(|(name, _)| name.as_str())
+    }
+
     /// tch and torch-sys are released together, under one version.
     pub fn torch_sys_version(&self) -> Option<Version> {
         text::version(&self.0.get(TORCH_SYS)?.version)

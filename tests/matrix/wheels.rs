@@ -9,9 +9,9 @@ use crate::{copy_of_venv, with_python_tools};
 
 /// Imports the two in the order given, and counts the files of libtorch that are then mapped.
 const USE: &str = r#"
-import glob, importlib.util, site, sys
+import glob, importlib.util, sys
 def native():
-    [path] = glob.glob(site.getsitepackages()[0] + "/extension/native/_rust*.so")
+    [path] = glob.glob(importlib.util.find_spec("extension").submodule_search_locations[0] + "/native/_rust*.so")
     return importlib.util.module_from_spec(importlib.util.spec_from_file_location("_rust", path))
 if sys.argv[1] == "native-first": native()
 import torch, extension
@@ -70,7 +70,7 @@ fn a_wheel_uses_the_torch_of_another_venv() {
     maturin(&["develop", "--uv", "--skip-install"]).env("VIRTUAL_ENV", &first).ok();
     python_tool(&["uv", "pip", "install", "--no-deps", "--python"], &project).args([&first, &plain]).ok();
     let in_tree = Run::bare(first.join("bin/python")).cwd(&project.dir.join("python"));
-    in_tree.args(["-c", USE, "torch-first"]).ok().has("sum [2, 3]");
+    in_tree.args(["-c", USE, "native-first"]).ok().has("sum [2, 3]");
     fs::remove_dir_all(&first).unwrap();
 
     let python = || Run::bare(second.join("bin/python")).arg("-c");

@@ -1,9 +1,10 @@
 //! `cargo cuda-link bundle`.
 
 use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use crate::support::fixtures::*;
-use crate::support::project::{CONFIGURE, PROBE};
+use crate::support::project::{CONFIGURE, PROBE, stand_in_tch};
 use crate::support::*;
 
 #[test]
@@ -59,4 +60,109 @@ fn a_bundle_that_would_not_run_leaves_nothing_behind() {
         .has("the bundle would not run")
         .has("defines gone");
     assert_eq!(fs::read_dir(dir.join("ship")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_bundle_without_its_gpu_is_never_made_in_silence() {
+    let dir = dir();
+    let code = format!("use tch as _;{PROBE}fn main() {{ report(); }}");
+    let app = Project::new(&dir, "app", &format!("[dependencies]\n{}", stand_in_tch(&dir))).main(&code);
+    let (cuda, cpu) = (CUDA.zip(dir.join("cuda")), CPU.zip(dir.join("cpu")));
+    let bundle = |root| app.cli(&["bundle", "--out", "../out"]).env("LIBTORCH", root);
+    bundle(&cuda).fails().has("[backend-dropped]");
+    assert!(!dir.join("out").exists());
+    bundle(&cuda).arg("--no-gpu").ok().lacks("warning[");
+    bundle(&cpu).ok().has("will run only on the CPU");
+    app.add_to_manifest("[package.metadata.cuda-link]\nrequire-gpu = true");
+    bundle(&cpu).fails().has("error[cpu-build]");
+}
+
+#[test]
+fn a_release_job_s_flags_work_and_the_user_s_build_stays() {
+    let dir = dir();
+    let torch = CUDA.wheel(dir.join("venv"));
+    let features = "[features]\ndefault = [\"broken\"]\nbroken = []\nextra = []";
+    let [a, b] =
+        [("a", features), ("b", "")].map(|(name, own)| Project::new(&dir, name, own).script(CONFIGURE).probing());
+    let checked = "#[cfg(any(feature = \"broken\", not(feature = \"extra\")))] compile_error!(\"features\");";
+    for name in ["src/main.rs", "src/bin/second.rs", "examples/demo.rs"] {
+        a.file(name, &format!("{checked}{}", read(b.dir.join("src/main.rs"))));
+    }
+    write(
+        dir.join("Cargo.toml"),
+        "[workspace]\nmembers = [\"a\", \"b\"]\nresolver = \"3\"\n[profile.ship]\ninherits = \"dev\"",
+    );
+    fs::copy(a.dir.join("Cargo.lock"), dir.join("Cargo.lock")).unwrap();
+    write(dir.join("models/small/weights.pt"), "weights");
+    let bundle = |words: &[&str]| {
+        let run =
+            a.cli(&["bundle", "--out", "out", "--no-default-features", "-F", "extra", "--profile=ship", "--locked"]);
+        run.args(words).cwd(&dir).env("LIBTORCH", &torch)
+    };
+    bundle(&["--workspace"]).fails().has("--locked");
+    b.build().env("LIBTORCH", &torch).ok();
+    bundle(&[]).fails().has("choose programs with --bin");
+    bundle(&["--bin", "third"]).fails().has("there is no bin `third`");
+    bundle(&["-p", &b.name]).fails().has("the feature `extra`");
+    bundle(&["--bins", "--include", "."]).fails().has("one in the other");
+    bundle(&["--bins", "--include", "absent.pt"]).fails().has("absent.pt is no file");
+
+    let made = bundle(&["-p", &a.name, "-p", &b.name, "--bins", "--example=demo", "--include", "models/"]).ok();
+    made.has("glibc 2.").has("NVIDIA's driver 580 or later (CUDA 13.0), for libcudart.so.13");
+    for name in [&a.name, &b.name, "second", "demo"] {
+        start(&dir.join("out").join(name)).has("out/lib/libtorch_cuda.so");
+    }
+    assert_eq!(read(dir.join("out/models/small/weights.pt")), "weights");
+    start(&b.program()).has(torch.join("lib/libtorch_cuda.so"));
+}
+
+#[test]
+fn the_folder_itself_stays_and_only_what_changed_is_copied() {
+    let dir = dir();
+    let (torch, out) = (CUDA.wheel(dir.join("venv")), dir.join("out"));
+    let app = Project::new(&dir, "app", "").script(CONFIGURE).probing();
+    fs::create_dir_all(out.join("lost+found")).unwrap();
+    fs::set_permissions(&out, fs::Permissions::from_mode(0o2750)).unwrap();
+    let identity = |name: &str| out.join(name).metadata().map(|own| (own.ino(), own.mode())).unwrap();
+    let bundle = || {
+        let run = app.cli(&["bundle", "--out", ".", "--manifest-path"]).arg(app.dir.join("Cargo.toml"));
+        run.cwd(&out).env("LIBTORCH", &torch)
+    };
+    let folder = identity(".");
+    bundle().arg("--include").arg(write(dir.join("data/model.pt"), "one").parent().unwrap()).ok();
+    let library = identity("lib/libtorch_cpu.so");
+    bundle().ok().lacks("Copied");
+    assert!(!out.join("data").exists());
+
+    let mut damaged = fs::read(out.join("lib/libc10.so")).unwrap();
+    damaged[0] = 0;
+    write(out.join("lib/libc10.so"), damaged);
+    write(out.join(".cuda-link-partial/lib/left.so"), "by an interrupted run");
+    assert_eq!(bundle().ok().has("lib/libc10.so").stderr.matches("Copied").count(), 1);
+    assert_eq!((identity("."), identity("lib/libtorch_cpu.so")), (folder, library));
+    assert!(!out.join(".cuda-link-partial").exists());
+    start(&out.join(&app.name)).has("threads 7");
+}
+
+#[test]
+fn what_libraries_open_by_name_or_by_path_is_taken() {
+    let dir = dir();
+    let cuda = toolkit(dir.join("cuda"), "13.2");
+    for name in ["cudnn.so.9", "cublasLt.so.13", "nvrtc.so.13", "nvrtc-builtins.so.13.2"] {
+        shared(cuda.join(format!("lib64/lib{name}")), &function("cudnnCreate", 0), &[], &[]);
+    }
+    let code = "unsafe extern \"C\" { safe fn cudnnCreate() -> i32; } fn main() { cudnnCreate(); }";
+    let app =
+        Project::new(&dir, "app", "").script("cuda_link::Config::new().cuda_lib(\"cudnn\").configure();").main(code);
+    app.cli(&["bundle", "--out", "../out"]).env("CUDA_HOME", &cuda).ok().has("libcublasLt.so.13").has("nvrtc-builtins");
+
+    let root = dir.join("torch");
+    let needs = ["libnvshmem_host.so.3", "librocblas.so", "libMIOpen.so"]
+        .map(|own| shared(root.join("lib").join(own), "", &[], &[]));
+    ROCM.libraries(&root.join("lib"), &[&needs[0], &needs[1], &needs[2]]);
+    let data = ["lib/nvshmem_bootstrap_uid.so.3", "lib/rocblas/library/gfx90a.dat", "share/miopen/db/gfx90a.db"];
+    data.iter().for_each(|name| drop(write(root.join(name), "data")));
+    let app = Project::new(&dir, "amd", "").script(CONFIGURE).probing();
+    app.cli(&["bundle", "--out", "../out"]).env("LIBTORCH", &root).ok().has("amdgpu");
+    assert!(data.iter().all(|name| dir.join("out").join(name).is_file()));
 }

@@ -79,7 +79,7 @@ fn a_healthy_project_passes_and_a_missing_gpu_is_a_fault_only_on_request() {
     machine.doctor().args(["--color", "always"]).ok().has("\x1b[");
     machine.doctor().env("CLICOLOR_FORCE", "1").env("NO_COLOR", "1").ok().lacks("\x1b[");
     machine.driver("580.65.06", "13.0", "9.0");
-    machine.doctor().arg("--require-gpu").ok().has("compute capability 9.0").lacks("note[");
+    machine.doctor().arg("--require-gpu").fails().has("compute capability 9.0").has("error[unchecked]: app");
 
     let report: serde_json::Value = serde_json::from_str(&machine.doctor().arg("--json").ok().stdout).unwrap();
     assert_eq!((&report["version"], &report["ok"]), (&1.into(), &true.into()));
@@ -121,6 +121,8 @@ fn a_dropped_backend_and_the_build_script_that_caused_it() {
     std::fs::remove_file(machine.app.dir.join("src/build.rs")).unwrap();
     machine.doctor().env("LIBTORCH", &root).fails().has("has no build script");
     machine.app.file("build.rs", "fn main() { println!(\"cargo:rustc-link-arg=-Wl,--copy-dt-needed-entries\"); }");
+    machine.app.build().env("LIBTORCH", &root).outcome();
+    let _ = std::fs::remove_file(machine.app.program());
     machine.expect("recipe", 1, machine.doctor().env("LIBTORCH", &root));
 }
 
@@ -237,20 +239,7 @@ fn wsl_s_driver_is_found_through_the_loader_s_configuration() {
     doctor().ok().has("install the driver in Windows");
     shared(machine.at("root/usr/lib/wsl/lib/libcuda.so.1"), "", &[], &[]);
     write(machine.at("root/etc/ld.so.conf.d/ld.wsl.conf"), "/usr/lib/wsl/lib\n");
-    machine.expect("wsl", 0, doctor().arg("--require-gpu"));
-}
-
-#[test]
-fn ptx_from_a_newer_toolkit_than_the_driver() {
-    let machine = Machine::new();
-    let script = "cuda_link::Kernels::new().file(\"k.cu\").output(cuda_link::Output::Ptx).compile(\"k\");";
-    let app = Project::new(&machine.script.dir, "kernels", "").script(script).main("fn main() {}");
-    let machine = Machine { app, ..machine };
-    toolkit(machine.at("root/usr/local/cuda"), "13.2");
-    machine.driver("580.65.06", "13.0", "9.0");
-    std::fs::remove_file(machine.script.bin.join("c++")).unwrap();
-    shell_script(machine.script.bin.join("c++"), "[ \"$1\" = -dumpversion ] && echo 12 && exit\nexec cc \"$@\"");
-    machine.expect("ptx", 1, machine.doctor());
+    machine.expect("wsl", 0, doctor());
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn what_is_edited_during_an_install_stays() {
 fn init_adds_no_second_table_and_moves_no_comment() {
     let dir = dir();
     let root = CUDA.zip(dir.join("libtorch"));
-    let ours = "cuda-link = { git = \"file:///u\" }\n";
+    let ours = "cuda-link = { version = \"0.1.0\", git = \"file:///u\" }\n";
     for (before, added) in [
         ("[build_dependencies]\ncc = \"1\"\n", ours.to_owned()),
         ("# serde = \"1\"\n", format!("\n[build-dependencies]\n{ours}")),

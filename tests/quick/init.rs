@@ -43,13 +43,15 @@ fn the_user_s_script_values_and_line_ends_stay() {
     let root = CUDA.zip(dir.join("libtorch"));
     app.cli(&["init", "--git", "https://example.com/a\"b"])
         .env("LIBTORCH", &root)
-        .ok()
+        .fails()
         .has("    cuda_link::configure();")
         .has("init --convert");
     let [edited, script, config] = files(&app).map(Option::unwrap);
     assert_eq!(
         edited,
-        format!("{manifest}\r\n[build-dependencies]\r\ncuda-link = {{ git = 'https://example.com/a\"b' }}\r\n")
+        format!(
+            "{manifest}\r\n[build-dependencies]\r\ncuda-link = {{ version = \"0.1.0\", git = 'https://example.com/a\"b' }}\r\n"
+        )
     );
     assert_eq!((&*script, &*config), ("fn main() {}", "env.LIBTORCH = '/mine' # keep"));
 }

@@ -81,14 +81,32 @@ fn a_workspace_s_environment_is_found_without_activation() {
 }
 
 #[test]
-fn a_libtorch_that_is_part_of_the_workspace_needs_no_link() {
+fn the_link_follows_the_active_environment_or_the_shell() {
     let dir = dir();
     let app = with_tch(&dir, "");
-    app.cli(&["init"]).env("LIBTORCH", CUDA.zip(app.dir.join("vendor/libtorch"))).ok();
-    app.cli(&["init"]).ok().has("Nothing to change").lacks("--convert");
-    assert!(
-        read(app.dir.join(".cargo/config.toml")).contains("vendor/libtorch") && !app.dir.join(".cuda-link").exists()
-    );
+    let leads_to = || app.dir.join(".cuda-link/libtorch").canonicalize().unwrap();
+    let unpacked = CUDA.zip(app.dir.join("libtorch"));
+    app.cli(&["init"]).env("LIBTORCH", &unpacked).ok().has(SETTING);
+    app.cli(&["init"]).ok().has("Nothing to change");
+    assert_eq!(leads_to(), unpacked);
+    let torch = CPU.wheel(dir.join("venv"));
+    app.cli(&["init"]).env("VIRTUAL_ENV", dir.join("venv")).ok();
+    assert_eq!(leads_to(), torch);
+}
+
+#[test]
+fn only_uv_s_own_files_make_a_uv_project_and_its_torch_is_not_replaced() {
+    let dir = dir();
+    let app = with_tch(&dir, "");
+    let install = || app.cli(&["init", "--install", "--dry-run"]);
+    write(dir.join("pyproject.toml"), "[tool.uv.workspace]\nmembers = [\"other\"]");
+    write(dir.join("uv.lock"), "");
+    app.file("pyproject.toml", "[project]\nname = \"a\"").file(".python-version", "3.12");
+    install().ok().lacks("uv's project");
+    write(dir.join("pyproject.toml"), "[tool.uv.workspace]\nmembers = [\"a*\"]");
+    install().ok().has(format!("in {}/.venv, as uv's project", dir.display()));
+    Torch { version: "2.13.0", ..CPU }.wheel(dir.join(".venv"));
+    install().fails().has("has torch 2.13.0+cpu");
 }
 
 #[test]

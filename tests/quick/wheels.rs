@@ -41,12 +41,43 @@ fn init_sets_a_maturin_project_up_and_keeps_its_text() {
         init().has("Nothing to change");
     }
 
-    let own = format!("{MATURIN}dependencies = ['torch>=2']\n[tool.maturin]\nauditwheel = 'repair'\n");
-    let project = extension(&dir, &own);
-    project.cli(&["init"]).env("LIBTORCH", &torch).ok().has("works only with torch==2.15.0").has("a copy of libtorch");
-    assert_eq!(read(project.dir.join("pyproject.toml")), own);
-    project.file("pyproject.toml", &own.replace(">=2", "==2.13.0"));
-    project.cli(&["init"]).env("LIBTORCH", &torch).fails().has("requires torch==2.13.0, but");
+    let init = |project: &Project| project.cli(&["init"]).env("LIBTORCH", &torch);
+    let with = |lines: &str| extension(&dir, &format!("{MATURIN}{lines}"));
+    init(&with("dependencies = ['torch>=2']")).ok().has("works only with torch==2.15.0");
+    init(&with("dependencies = ['torch==2.13.0']")).fails().has("requires torch==2.13.0, but");
+    init(&with("dependencies = ['torch==2.2.2; os_name==\"nt\"', 'torch==2.15.0; os_name!=\"nt\"']")).ok();
+    init(&with("[broken")).fails().has("pyproject.toml");
+    for own in ["auditwheel = 'repair'", "auditwheel = 'check'", "compatibility = 'manylinux2014'"] {
+        let project = with(&format!("[tool.maturin]\n{own}"));
+        init(&project).fails().has("a copy of libtorch");
+        assert!(!read(project.dir.join("pyproject.toml")).contains("skip"));
+    }
+    let project = with("");
+    init(project.add_to_manifest("[package.metadata.cuda-link]\nrpath = \"absolute\"")).ok();
+    assert_eq!(read(project.dir.join("pyproject.toml")), MATURIN);
+}
+
+#[test]
+fn a_module_among_its_python_sources_finds_the_checkout_s_torch() {
+    let dir = dir();
+    let project =
+        extension(&dir, &format!("{MATURIN}[tool.maturin]\npython-source = 'python'\nmodule-name = 'a.b._c'"));
+    project.file("python/a/b/__init__.py", "").cli(&["init"]).env("LIBTORCH", CUDA.wheel(dir.join("venv"))).ok();
+    project.build().ok();
+    let module = write(project.dir.join("python/a/b/_c.so"), built(&project));
+    dynamic_section(&module).lacks(&*dir);
+    Run::new("ldd").arg(module).ok().has(".cuda-link/libtorch/lib/libtorch_cpu.so");
+}
+
+#[test]
+fn setup_py_counts_only_for_the_package_that_it_names() {
+    let dir = dir();
+    let (project, torch) = (extension(&dir, ""), CUDA.wheel(dir.join("venv")));
+    for (path, is_meant) in [("extension/Cargo.toml", true), ("other/Cargo.toml", false)] {
+        write(dir.join("setup.py"), format!("RustExtension(\"a.b\", path=\"{path}\")"));
+        let outcome = project.cli(&["init", "--dry-run"]).env("LIBTORCH", &torch).ok();
+        assert_eq!(outcome.contains("rpath = \"wheel\""), is_meant, "{outcome}");
+    }
 }
 
 #[test]
@@ -76,6 +107,8 @@ fn a_build_that_will_vendor_libtorch_warns() {
     project.build().env("LIBTORCH", &torch).ok().lacks("warning");
     let by_maturin = project.build().env("LIBTORCH", &torch).env("PYO3_BUILD_EXTENSION_MODULE", "1");
     by_maturin.ok().has("[vendored-libtorch]").has("does not require torch");
+    std::fs::remove_file(project.dir.join("pyproject.toml")).unwrap();
+    project.build().env("LIBTORCH", &torch).env("PYO3_BUILD_EXTENSION_MODULE", "1").ok().has("--auditwheel skip");
 }
 
 fn wheel(dir: &Path, entries: &[(&str, &[u8])]) -> PathBuf {
@@ -106,6 +139,10 @@ fn doctor_finds_a_vendored_libtorch_and_a_build_path() {
     let with_copy = wheel(&dir, &[("a/a.so", &good), ("a.libs/libtorch_cpu-1a2b3c4d.so", b""), exact]);
     doctor(with_copy).fails().has("[vendored-libtorch]");
     doctor(wheel(&dir, &[("a/a.so", b"text"), exact])).fails().has("a/a.so: it is not a program");
+    let usual = wheel(&dir, &[("a-1.data/platlib/a/a.so", &good), ("a/liba.so.LICENSE.txt", b""), exact]);
+    doctor(usual.clone()).ok().lacks("warning");
+    let tagged = write(dir.join("a-1-py3-none-manylinux_2_5_x86_64.whl"), std::fs::read(usual).unwrap());
+    doctor(tagged).fails().has("promises glibc 2.5");
     doctor(write(dir.join("cut.whl"), "PK")).fails().has("[damaged-file]");
 
     let site = CUDA.wheel(dir.join("other")).with_file_name("");

@@ -53,7 +53,7 @@ impl Torch {
             let anchor = if index == 0 { "_ZN2at4cuda9warp_sizeEv" } else { "_ZN2at6native4sortEv" };
             shared(
                 lib.join(format!("lib{name}.so")),
-                &function(anchor, 32),
+                &(function(anchor, 32) + &fatbin("sm_80 sm_90 compute_90")),
                 &[&[cpu.as_path()], needs].concat(),
                 &rpath,
             );
@@ -199,4 +199,28 @@ pub fn windows_toolkit(root: impl AsRef<Path>, release: &str, bin: &str) -> Path
         write(root.join(format!("lib/x64/{name}.lib")), images::import_library(&[name]));
     }
     root.to_owned()
+}
+
+/// C code for one source file's fatbin. Each target is as `-gencode` names it; PTX is that of CUDA 13.2.
+pub fn fatbin(targets: &str) -> String {
+    let mut words: Vec<u32> = vec![0xba55_ed50, 0x0010_0001, 48 * targets.split(' ').count() as u32, 0];
+    for target in targets.split(' ') {
+        let (kind, name) = target.split_once('_').unwrap();
+        let flags = u32::from(name.ends_with('a')) << 20 | u32::from(name.ends_with('f')) << 21;
+        let capability = name.trim_end_matches(['a', 'f']).parse().unwrap();
+        words.extend([if kind == "sm" { 2 } else { 1 }, 48, 0, 0, 0, 0, 9 << 16 | 2, capability, 0, 0, flags, 0]);
+    }
+    let (name, words) = (targets.replace(' ', "_"), format!("{words:?}").replace(['[', ']'], ""));
+    format!(
+        "__attribute__((used, aligned(8), section(\".nv_fatbin\"))) static const unsigned {name}[] = {{{words}}};\n"
+    )
+}
+
+/// A driver in `lib`, and in `bin` an nvidia-smi that prints `summary` and lists GPUs of these capabilities.
+pub fn driver(lib: &Path, bin: &Path, summary: &str, capabilities: &[&str]) {
+    shared(lib.join("libcuda.so.1"), "", &[], &[]);
+    let gpus = capabilities.iter().enumerate().map(|(index, own)| format!("echo {own}, GPU-{index}abc; "));
+    let instances = "echo 'GPU 1: A (UUID: GPU-1abc)'; echo '  MIG 1g Device 0: (UUID: MIG-77)'";
+    let body = format!("case $1 in '') echo '{summary}';; -L) {instances};; *) {};; esac", String::from_iter(gpus));
+    shell_script(bin.join("nvidia-smi"), &body);
 }

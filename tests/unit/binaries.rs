@@ -58,8 +58,9 @@ fn fatbin_of(machine: &[u32], ptx: &[u32]) -> Vec<u8> {
     let mut entries = Vec::new();
     for (kind, capabilities) in [(2, machine), (1, ptx)] {
         for &capability in capabilities {
-            // A header of 40 bytes, then 12 of code.
-            let words = [0x0101_0000 | kind, 40, 12, 0, 0, 0, 0, capability, 0, 0, !0, !0, !0];
+            // A header of 48 bytes, then 12 of code.
+            let flags = if capability == 100 { 1 << 20 } else { 0 };
+            let words = [0x0101_0000 | kind, 48, 12, 0, 0, 0, 9 << 16 | 2, capability, 0, 0, flags, 0, !0, !0, !0];
             entries.extend(words.map(u32::to_le_bytes).concat());
         }
     }
@@ -207,19 +208,18 @@ fn a_universal_file_is_read_at_the_slice_for_the_cpu() {
 }
 
 #[test]
-fn device_code_is_what_most_of_the_fatbins_hold() {
+fn each_fatbin_gives_its_images() {
     let root = Root::new();
     for bytes in with_fatbins() {
-        let code = fatbin::nvidia(&read(&root, &bytes, Cpu::X86_64)).unwrap();
-        assert_eq!((&code.machine, &code.ptx), (&[75, 86].into(), &[90].into()));
-        let runs: Vec<_> = [70, 75, 80, 86, 89, 90, 120].into_iter().filter(|&own| code.runs_on(own)).collect();
-        assert_eq!(runs, [75, 86, 89, 90, 120]);
+        let modules = fatbin::nvidia(&read(&root, &bytes, Cpu::X86_64)).unwrap();
+        let image = |ptx, capability, suffix| fatbin::Image { ptx, capability, suffix };
+        assert_eq!((modules.len(), &modules[0][..]), (4, &[image(None, 100, Some('a'))][..]));
+        assert_eq!(modules[3], [image(None, 75, None), image(None, 86, None), image(Some((9, 2)), 90, None)]);
     }
     for bytes in with_bundle() {
         let library = read(&root, &bytes, Cpu::X86_64);
         assert_eq!(Vec::from_iter(fatbin::amd(&library).unwrap()), ["gfx1100", "gfx90a"]);
-        let code = fatbin::nvidia(&library).unwrap();
-        assert_eq!((code.machine.len(), code.ptx.len()), (0, 0));
+        assert!(fatbin::nvidia(&library).unwrap().is_empty());
     }
 }
 

@@ -29,6 +29,10 @@ fn elf<'a>(soname: &'a str, needed: &'a [&'a str]) -> Elf<'a> {
 }
 
 /// The first line of each.
+fn told(closure: &Closure, lacks: Result<Vec<symbols::Lack>, Finding>, severity: Severity) -> Vec<Finding> {
+    lacks.unwrap().iter().map(|lack| lack.finding(closure, severity)).collect()
+}
+
 fn headlines(root: &Root, findings: &[Finding]) -> Vec<String> {
     findings.iter().map(|finding| root.inside(finding).lines().next().unwrap().to_owned()).collect()
 }
@@ -111,7 +115,8 @@ fn versions_that_a_library_lacks_are_named_once_for_it() {
         // What the system's own libraries need is not examined.
         install(&root, "lib", Elf { versions_needed: &[("libx.so", &["V9"])], ..elf("libsystem.so", &["libx.so"]) });
         let app = Elf { versions_needed, ..elf("app", &["libx.so", "libsecond.so", "libsystem.so"]) };
-        let findings = symbols::versions(&resolve(&root, LINUX, &app.bytes()).0, Severity::Warning).unwrap();
+        let loaded = resolve(&root, LINUX, &app.bytes()).0;
+        let findings = told(&loaded, symbols::versions(&loaded), Severity::Warning);
         let expected = lacks.map(|names| {
             format!(
                 "warning[missing-symbol]: /opt/libx.so lacks {names}
@@ -131,7 +136,7 @@ fn an_elf_import_may_be_defined_by_any_loaded_library() {
     let imports = ["x", "malloc", "lost", "gone", "PyList_New", "_Py_NoneStruct"].map(|name| ('U', name));
     let symbols = &[&imports[..], &[('w', "optional")]].concat();
     let (loaded, _) = resolve(&root, LINUX, &Elf { symbols, ..elf("app", &["libx.so", "libc.so.6"]) }.bytes());
-    let findings = symbols::imports(&loaded, Severity::Fault, |_| false).unwrap();
+    let findings = told(&loaded, symbols::imports(&loaded, |_| false), Severity::Fault);
     let expected =
         ["gone and lost", "own"].map(|own| format!("error[missing-symbol]: no loaded library defines {own}"));
     assert_eq!(headlines(&root, &findings), expected);
@@ -146,7 +151,7 @@ fn a_dll_s_import_must_be_in_the_library_that_it_names() {
     root.write("opt/msvcp140.dll", &images::dll(&[], &["lock"]));
     let imports = ["C10.dll!init", "C10.dll!lock", "msvcp140.dll!lock", "msvcp140.dll!wait", "absent.dll!any"];
     let (loaded, _) = resolve(&root, WINDOWS, &images::dll(&imports, &[]));
-    let check = |concerns: fn(&Binary) -> bool| symbols::imports(&loaded, Severity::Warning, concerns).unwrap();
+    let check = |concerns: fn(&Binary) -> bool| told(&loaded, symbols::imports(&loaded, concerns), Severity::Warning);
 
     let c10 = "warning[missing-symbol]: /opt/c10.dll lacks lock";
     let runtime = "warning[vc-runtime]: the Microsoft Visual C++ Redistributable is too old";
@@ -158,7 +163,7 @@ fn a_dll_s_import_must_be_in_the_library_that_it_names() {
     // A file that imports from none of the libraries concerned is not opened again.
     root.write("app", b"MZ");
     assert_eq!(check(|_| false), []);
-    let unread = symbols::imports(&loaded, Severity::Warning, |_| true).unwrap_err();
+    let unread = symbols::imports(&loaded, |_| true).err().unwrap();
     assert_eq!(headlines(&root, &[unread]), ["error[damaged-file]: cannot read /app"]);
 }
 
@@ -171,7 +176,8 @@ fn a_dylib_that_re_exports_another_is_not_blamed_for_a_name() {
         root.write("opt/libx.dylib", &x.bytes());
         let symbols = &[('U', "_x", 1), ('U', "_gone", 1)];
         let app = Dylib { own_name: "app", needed: &[x.own_name], symbols, ..Dylib::default() };
-        let findings = symbols::imports(&resolve(&root, MACOS, &app.bytes()).0, Severity::Fault, |_| true).unwrap();
+        let loaded = resolve(&root, MACOS, &app.bytes()).0;
+        let findings = told(&loaded, symbols::imports(&loaded, |_| true), Severity::Fault);
         assert_eq!(headlines(&root, &findings), expected);
     }
 }

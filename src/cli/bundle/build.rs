@@ -1,32 +1,61 @@
-//! Builds the program so that it looks for its libraries beside itself.
+//! Builds programs so that they look for their libraries beside themselves, apart from the user's own build.
 
+use std::fs::{self, File};
 use std::io::BufReader;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use cargo_metadata::Message;
-use clap::{Args, ColorChoice};
 
-use crate::base::Os;
+use super::options::Options;
+use crate::base::{Os, files};
+use crate::cli::built::ScriptRun;
 use crate::cli::project::{self, Project, Selector};
 use crate::link::shared::LINKED_FROM;
 
-#[derive(Args)]
-pub(crate) struct Options {
-    /// The folder to make
-    #[arg(long, value_name = "DIR")]
-    pub out: PathBuf,
-    /// The program to bundle, if the package has several
-    #[arg(long, value_name = "NAME")]
-    pub bin: Option<String>,
-    /// Leave the GPU backend out, for a far smaller folder
-    #[arg(long)]
-    pub no_gpu: bool,
-    #[arg(from_global)]
-    release: bool,
-    #[arg(from_global)]
-    color: ColorChoice,
+/// A program to build.
+pub(super) struct Wanted<'a> {
+    pub project: &'a Project,
+    /// `bin` or `example`.
+    kind: &'static str,
+    name: &'a str,
+}
+
+pub(super) fn wanted<'a>(projects: &'a [Project], selector: &Selector, options: &Options) -> Result<Vec<Wanted<'a>>> {
+    let all = |kind: &'static str| {
+        let targets = projects.iter().flat_map(|project| project.package.targets.iter().map(move |own| (project, own)));
+        let of_kind = targets.filter(|(_, own)| if kind == "bin" { own.is_bin() } else { own.is_example() });
+        Vec::from_iter(of_kind.map(|(project, own)| Wanted { project, kind, name: &own.name }))
+    };
+    let names = |list: &[Wanted<'_>]| Vec::from_iter(list.iter().map(|own| own.name)).join(", ");
+    let mut chosen = if options.bins { all("bin") } else { Vec::new() };
+    for (kind, asked) in [("bin", &options.bin), ("example", &options.example)] {
+        if let Some(unknown) = asked.iter().find(|name| all(kind).iter().all(|own| own.name != *name)) {
+            bail!("there is no {kind} `{unknown}`: the chosen packages have [{}]", names(&all(kind)));
+        }
+        let is_new = |own: &Wanted<'_>| asked.iter().any(|name| name == own.name) && !(kind == "bin" && options.bins);
+        chosen.extend(all(kind).into_iter().filter(is_new));
+    }
+    if chosen.is_empty() {
+        chosen = all("bin");
+        chosen.retain(|own| own.project.package.default_run.as_ref().is_none_or(|name| name == own.name));
+        ensure!(!chosen.is_empty(), "there is no program to bundle");
+        let is_one_each = chosen.windows(2).all(|pair| !std::ptr::eq(pair[0].project, pair[1].project));
+        let is_clear = options.workspace || chosen.len() == 1 || (is_one_each && !selector.package.is_empty());
+        ensure!(is_clear, "choose programs with --bin, or pass --bins for all of {}", names(&chosen));
+    }
+    for (index, own) in chosen.iter().enumerate() {
+        ensure!(chosen[..index].iter().all(|other| other.name != own.name), "two programs are called {}", own.name);
+    }
+    let is_known = |name: &&str| {
+        let is_meant = |own: &&str| name.rsplit('/').next() == own.rsplit('/').next();
+        chosen.iter().any(|own| own.project.own_features(selector).iter().any(is_meant))
+    };
+    if let Some(unknown) = selector.feature_names().find(|name| !is_known(name)) {
+        bail!("none of the chosen packages has the feature `{unknown}`");
+    }
+    Ok(chosen)
 }
 
 #[derive(Default)]
@@ -36,48 +65,67 @@ pub(super) struct Built {
     pub linked_from: Vec<PathBuf>,
     /// The folders that any build script gave the linker.
     pub search_dirs: Vec<PathBuf>,
+    /// A build script chose to leave the GPU backend out.
+    pub leaves_backend_out: bool,
 }
 
-fn bin_name<'a>(project: &'a Project, options: &'a Options) -> Result<&'a str> {
-    let names: Vec<_> = project.package.targets.iter().filter(|own| own.is_bin()).map(|own| &*own.name).collect();
-    match (options.bin.as_deref().or(project.package.default_run.as_deref()), names.as_slice()) {
-        (Some(name), _) | (None, &[name]) => Ok(name),
-        (None, []) => bail!("{} has no program to bundle", project.package.name),
-        (None, _) => bail!("choose a program with --bin: {} has {}", project.package.name, names.join(", ")),
-    }
+/// A target folder for bundles alone. It is held until the programs have been copied out of it.
+pub(super) struct Workshop {
+    dir: PathBuf,
+    _lock: File,
 }
 
-pub(super) fn program(os: Os, project: &Project, selector: &Selector, options: &Options) -> Result<Built> {
-    let name = bin_name(project, options)?;
-    let mut command = Command::new(project::cargo());
-    command
-        .args(["rustc", "--message-format=json-render-diagnostics", "--bin", name])
-        .arg(format!("--color={}", options.color));
-    command.arg("--manifest-path").arg(&project.package.manifest_path).args(options.release.then_some("--release"));
-    command.args(selector.target.iter().flat_map(|triple| ["--target", triple]));
-    command.args(selector.features.iter().flat_map(|list| ["--features", list]));
-    command.env("CUDA_LINK_RPATH", "origin").env("CUDA_LINK_RUNPATH", "0");
-    command.envs(options.no_gpu.then_some(("CUDA_LINK_GPU", "0")));
-    if os == Os::Linux {
-        // When only a library calls configure(), no rpath reaches the program from there.
-        command.args(["--", "-Clink-arg=-Wl,-rpath,$ORIGIN/lib,--disable-new-dtags"]);
-    }
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
-    let mut built = Built::default();
-    for message in Message::parse_stream(BufReader::new(child.stdout.take().context("cargo has no output")?)) {
-        match message? {
-            Message::CompilerArtifact(artifact) if artifact.target.name == name => {
-                built.program = artifact.executable.map_or(built.program, PathBuf::from);
-            }
-            Message::BuildScriptExecuted(script) => {
-                let named = script.env.iter().filter(|(name, _)| name == LINKED_FROM);
-                built.linked_from.extend(named.map(|(_, dir)| PathBuf::from(dir)));
-                let dirs = script.linked_paths.iter().map(|dir| dir.as_str().trim_start_matches("native="));
-                built.search_dirs.extend(dirs.map(PathBuf::from));
-            }
-            _ => {}
+impl Workshop {
+    pub fn enter(target_dir: &Path, progress: &dyn Fn(&str, &str)) -> Result<Workshop> {
+        let dir = target_dir.join("cuda-link").join("bundle");
+        let open = || fs::create_dir_all(files::parent(&dir)).and_then(|()| File::create(dir.with_extension("lock")));
+        let lock = open().with_context(|| format!("cannot create {}", dir.display()))?;
+        if lock.try_lock().is_err() {
+            progress("Waiting", "for another `cargo cuda-link bundle`");
+            lock.lock()?;
         }
+        Ok(Workshop { dir, _lock: lock })
     }
-    ensure!(child.wait()?.success() && built.program.is_file(), "the build failed");
-    Ok(built)
+
+    fn command(&self, os: Os, wanted: &Wanted<'_>, selector: &Selector, options: &Options) -> Command {
+        let mut command = Command::new(project::cargo());
+        command.args(["rustc", "--message-format=json-render-diagnostics", &format!("--color={}", options.color)]);
+        command.arg(format!("--{}={}", wanted.kind, wanted.name)).args(wanted.project.cargo_flags(selector));
+        command.args(selector.profile().map(|name| format!("--profile={name}")));
+        command.args(options.jobs.as_ref().map(|count| format!("--jobs={count}")));
+        let switches = [("--locked", options.locked), ("--offline", options.offline), ("--frozen", options.frozen)];
+        command.args(switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag));
+        command.arg("--target-dir").arg(&self.dir).env("CARGO_BUILD_BUILD_DIR", &self.dir);
+        command.env("CUDA_LINK_RPATH", "origin").env("CUDA_LINK_RUNPATH", "0");
+        command.envs(options.no_gpu.then_some(("CUDA_LINK_GPU", "0")));
+        if os == Os::Linux {
+            // When only a library calls configure(), no rpath reaches the program from there.
+            command.args(["--", "-Clink-arg=-Wl,-rpath,$ORIGIN/lib,--disable-new-dtags"]);
+        }
+        command
+    }
+
+    pub fn build(&self, os: Os, wanted: &Wanted<'_>, selector: &Selector, options: &Options) -> Result<Built> {
+        let mut command = self.command(os, wanted, selector, options);
+        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
+        let mut built = Built::default();
+        for message in Message::parse_stream(BufReader::new(child.stdout.take().context("cargo has no output")?)) {
+            match message? {
+                Message::CompilerArtifact(artifact) if artifact.target.name == wanted.name => {
+                    built.program = artifact.executable.map_or(built.program, PathBuf::from);
+                }
+                Message::BuildScriptExecuted(script) => {
+                    let named = script.env.iter().filter(|(name, _)| name == LINKED_FROM);
+                    built.linked_from.extend(named.map(|(_, dir)| PathBuf::from(dir)));
+                    let dirs = script.linked_paths.iter().map(|dir| dir.as_str().trim_start_matches("native="));
+                    built.search_dirs.extend(dirs.map(PathBuf::from));
+                    let run = ScriptRun::read(script.out_dir.as_std_path());
+                    built.leaves_backend_out |= run.is_some_and(|run| !run.choices().keeps_gpu());
+                }
+                _ => {}
+            }
+        }
+        ensure!(child.wait()?.success() && built.program.is_file(), "the build failed");
+        Ok(built)
+    }
 }

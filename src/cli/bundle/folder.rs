@@ -1,88 +1,105 @@
-//! The bundle's folder. It is filled under another name, so the final name never holds half of one.
+//! The bundle's folder. The new bundle is made and checked within it, and then only the changed files are moved.
+//!
+//! The folder itself is never replaced: it may be a mount point or a shell's own, and it has its owner and its mode.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 
+use super::contents::{Contents, files_under};
 use crate::base::files;
 
 /// Lists the files that a bundle was made with, one on a line.
 const CONTENTS: &str = ".cuda-link-bundle";
+const PARTIAL: &str = ".cuda-link-partial";
+/// A new file system has this.
+const RECOVERED: &str = "lost+found";
 
 pub(crate) fn megabytes(size: u64) -> String {
     format!("{:.1} MB", size as f64 / 1e6)
 }
 
-/// What goes into a bundle, by its path there.
-#[derive(Default)]
-pub(super) struct Contents {
-    /// The file to copy.
-    pub files: BTreeMap<PathBuf, PathBuf>,
-    /// The name of the file beside it that it is another name for.
-    pub aliases: BTreeMap<PathBuf, String>,
-}
-
-/// `path` itself, or every file under it if it is a folder. Links are not followed.
-pub(super) fn files_under(path: &Path) -> Vec<PathBuf> {
-    if path.is_dir() && !path.is_symlink() {
-        files::list(path).iter().flat_map(|entry| files_under(entry)).collect()
-    } else {
-        vec![path.to_owned()]
-    }
-}
-
-/// Refuses a folder that has anything in it but an earlier bundle's own files.
-pub(super) fn check_replaceable(dir: &Path) -> Result<()> {
+/// The files of the earlier bundle that are there. Any other file is refused.
+pub(super) fn earlier_files(dir: &Path) -> Result<Vec<PathBuf>> {
     ensure!(!dir.exists() || fs::read_dir(dir).is_ok(), "{} is not a folder that can be read", dir.display());
     let listed = files::read_text(&dir.join(CONTENTS)).ok();
-    let ours: Vec<_> = listed.iter().flat_map(|list| list.lines().chain([CONTENTS])).map(|own| dir.join(own)).collect();
-    let entries = if listed.is_some() { files_under(dir) } else { files::list(dir) };
-    if let Some(foreign) = entries.iter().find(|path| !ours.contains(path)) {
+    let ours = BTreeSet::from_iter(listed.iter().flat_map(|list| list.lines()).map(|own| dir.join(own)));
+    let mut entries = files::list(dir);
+    entries.retain(|entry| ![CONTENTS, PARTIAL, RECOVERED].iter().any(|name| entry.ends_with(name)));
+    if listed.is_some() {
+        entries = entries.iter().flat_map(|entry| files_under(entry)).collect();
+    }
+    if let Some(foreign) = entries.iter().find(|path| !ours.contains(*path)) {
         let (dir, name) = (dir.display(), files::name(foreign));
         bail!("{dir} holds {name}, which bundle did not put there: move that away, or name another folder with --out");
     }
-    Ok(())
+    Ok(entries)
 }
 
-pub(super) struct Folder {
-    out: PathBuf,
+fn is_same_file(source: &Path, copy: &Path) -> io::Result<bool> {
+    let (own, other) = (source.metadata()?, copy.symlink_metadata()?);
+    if !other.is_file() || own.len() != other.len() || own.permissions() != other.permissions() {
+        return Ok(false);
+    }
+    let open = |path| File::open(path).map(|file| BufReader::with_capacity(1 << 20, file));
+    let (mut source, mut copy) = (open(source)?, open(copy)?);
+    loop {
+        let (a, b) = (source.fill_buf()?, copy.fill_buf()?);
+        let length = a.len().min(b.len());
+        if length == 0 || a[..length] != b[..length] {
+            return Ok(a.is_empty() && b.is_empty());
+        }
+        source.consume(length);
+        copy.consume(length);
+    }
+}
+
+pub(super) struct Folder<'a> {
+    out: &'a Path,
+    was_there: bool,
+    contents: &'a Contents,
     pub partial: PathBuf,
-    /// Held while the folder is being filled, which tells a live run's folder from an interrupted one's.
+    /// The files that the earlier bundle has just so.
+    pub unchanged: BTreeSet<&'a PathBuf>,
+    /// Tells a live run's folder from an interrupted one's.
     lock: Option<File>,
 }
 
-impl Folder {
-    pub fn begin(out: &Path, contents: &Contents) -> Result<Folder> {
-        let partial = out.with_file_name(format!(".{}.partial", files::name(out)));
-        check_replaceable(&partial)?;
+impl<'a> Folder<'a> {
+    pub fn begin(out: &'a Path, contents: &'a Contents) -> Result<Folder<'a>> {
+        let (partial, was_there) = (out.join(PARTIAL), out.exists());
         fs::create_dir_all(&partial).with_context(|| format!("cannot create {}", partial.display()))?;
-        let lock = File::options().create(true).truncate(false).write(true).open(partial.join(CONTENTS))?;
+        let lock = File::create(partial.join(CONTENTS))?;
         ensure!(lock.try_lock().is_ok(), "another `cargo cuda-link bundle` is making {}", out.display());
-        let folder = Folder { out: out.to_owned(), partial, lock: Some(lock) };
-        files_under(&folder.partial).iter().filter(|left| !left.ends_with(CONTENTS)).try_for_each(fs::remove_file)?;
-        if let Some(mut list) = folder.lock.as_ref() {
-            list.set_len(0)?;
-            let names = contents.files.keys().chain(contents.aliases.keys());
-            list.write_all(names.map(|name| format!("{}\n", name.display())).collect::<String>().as_bytes())?;
+        let mut folder = Folder { out, was_there, contents, partial, unchanged: BTreeSet::new(), lock: Some(lock) };
+        for left in files::list(&folder.partial).iter().filter(|left| !left.ends_with(CONTENTS)) {
+            fs::remove_file(left).or_else(|_| fs::remove_dir_all(left))?;
         }
-        let needed: u64 = contents.files.values().filter_map(|own| fs::metadata(own).ok()).map(|file| file.len()).sum();
-        let (free, place) = (fs4::available_space(&folder.partial)?, files::parent(out).display());
+        let mut needed = 0;
+        for (name, source) in &contents.files {
+            let (old, new) = (out.join(name), folder.partial.join(name));
+            fs::create_dir_all(files::parent(&new)).with_context(|| format!("cannot create {}", new.display()))?;
+            if is_same_file(source, &old).unwrap_or(false) && fs::hard_link(&old, &new).is_ok() {
+                folder.unchanged.insert(name);
+            } else {
+                needed += source.metadata().map_or(0, |file| file.len());
+            }
+        }
+        let (free, place) = (fs4::available_space(out)?, out.display());
         ensure!(needed <= free, "the bundle needs {}, and {place} has {} free", megabytes(needed), megabytes(free));
         Ok(folder)
     }
 
     /// Copies and never links, so that nothing done to the bundle can reach the install. Returns the size.
-    pub fn copy(&mut self, source: &Path, name: &Path) -> Result<u64> {
-        let copy = self.partial.join(name);
-        let copied = fs::create_dir_all(files::parent(&copy)).and_then(|()| fs::copy(source, &copy));
-        copied.with_context(|| format!("cannot copy {}", source.display()))
+    pub fn copy(&self, source: &Path, name: &Path) -> Result<u64> {
+        fs::copy(source, self.partial.join(name)).with_context(|| format!("cannot copy {}", source.display()))
     }
 
     /// Gives the file `name` a second name beside it, so that the loader still loads it only once.
-    pub fn link(&mut self, alias: &Path, name: &str) -> Result<()> {
+    pub fn link(&self, alias: &Path, name: &str) -> Result<()> {
         let alias = self.partial.join(alias);
         #[cfg(unix)]
         let linked = std::os::unix::fs::symlink(name, &alias);
@@ -91,25 +108,44 @@ impl Folder {
         linked.with_context(|| format!("cannot create {}", alias.display()))
     }
 
-    pub fn finish(mut self) -> Result<()> {
-        // Windows cannot move a folder that has an open file in it.
-        self.lock = None;
-        check_replaceable(&self.out)?;
-        let replaced = files::temporary(&self.out);
-        let failed = || format!("cannot move the bundle to {}", self.out.display());
-        if self.out.exists() {
-            fs::rename(&self.out, &replaced).with_context(failed)?;
+    pub fn finish(self) -> Result<()> {
+        let earlier = earlier_files(self.out)?;
+        self.move_in(&earlier).with_context(|| format!("cannot update {}; run this again", self.out.display()))
+    }
+
+    fn move_in(&self, earlier: &[PathBuf]) -> io::Result<()> {
+        let now = BTreeSet::from_iter(self.contents.names().map(PathBuf::as_path));
+        let stale = earlier.iter().filter_map(|path| path.strip_prefix(self.out).ok());
+        let stale = Vec::from_iter(stale.filter(|name| !now.contains(name)));
+        // Until the end the list has the names of both, so that the next run can take up an interrupted one.
+        self.write_list(now.iter().chain(&stale).copied())?;
+        for name in stale {
+            fs::remove_file(self.out.join(name))?;
+            let folders = name.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty());
+            let _ = folders.map(|dir| self.out.join(dir)).try_for_each(fs::remove_dir);
         }
-        let put_back = |_: &_| drop(fs::rename(&replaced, &self.out));
-        fs::rename(&self.partial, &self.out).inspect_err(put_back).with_context(failed)?;
-        let _ = fs::remove_dir_all(&replaced);
-        Ok(())
+        for name in self.contents.names().filter(|name| !self.unchanged.contains(name)) {
+            let place = self.out.join(name);
+            fs::create_dir_all(files::parent(&place))?;
+            fs::rename(self.partial.join(name), place)?;
+        }
+        self.write_list(now.into_iter())
+    }
+
+    fn write_list<'n>(&self, names: impl Iterator<Item = &'n Path>) -> io::Result<()> {
+        let list = self.partial.join(format!("{CONTENTS}.new"));
+        fs::write(&list, String::from_iter(names.map(|name| format!("{}\n", name.display()))))?;
+        fs::rename(list, self.out.join(CONTENTS))
     }
 }
 
-impl Drop for Folder {
+impl Drop for Folder<'_> {
     fn drop(&mut self) {
+        // Windows cannot remove a file that is open.
         self.lock = None;
         let _ = fs::remove_dir_all(&self.partial);
+        if !self.was_there {
+            let _ = fs::remove_dir(self.out);
+        }
     }
 }

@@ -1,11 +1,11 @@
 //! The licence files of the package that a library came in. Nothing outside that package is ever taken.
 
-use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
-use super::folder::files_under;
-use crate::base::{files, process};
-use crate::context::{Machine, PROBE_TIMEOUT, Tools};
+use super::contents::files_under;
+use crate::base::files;
+use crate::cli::owner::{Owner, Owners};
+use crate::context::{Machine, Tools};
 
 const WORDS: [&str; 6] = ["license", "licence", "copying", "copyright", "notice", "eula"];
 /// One of these marks the top of an unpacked archive that no package manager knows.
@@ -22,9 +22,7 @@ pub(super) struct Licence {
 
 pub(super) struct Finder<'a> {
     machine: &'a Machine,
-    tools: &'a Tools,
-    /// The file lists of installed packages, read once.
-    lists: HashMap<PathBuf, String>,
+    owners: Owners<'a>,
 }
 
 /// The licence files and folders in `dir`, which a package manager made for `package` alone.
@@ -49,64 +47,43 @@ fn has_plain_licence_name(path: &Path) -> bool {
     ["txt", "md", "rst"].contains(&extension) && WORDS.contains(&stem.split('-').next().unwrap_or(stem))
 }
 
+fn in_wheel(info: &Path) -> Vec<Licence> {
+    let (site, package) = (files::parent(info), files::name(&info.with_extension("")));
+    let mut licences = in_metadata(&package, info);
+    if licences.is_empty() {
+        // Some wheels keep theirs among their files.
+        let record = files::read_text(&info.join("RECORD")).unwrap_or_default();
+        for entry in record.lines().filter_map(|line| line.split(',').next()).map(Path::new) {
+            let source = site.join(entry);
+            let is_below = entry.components().all(|part| matches!(part, Component::Normal(_)));
+            if is_below && has_plain_licence_name(entry) && source.is_file() && !source.is_symlink() {
+                licences.push(Licence { name: Path::new(&package).join(entry), source });
+            }
+        }
+    }
+    licences
+}
+
+fn in_conda(record: &Path) -> Option<Vec<Licence>> {
+    let package: serde_json::Value = serde_json::from_str(&files::read_text(record).ok()?).ok()?;
+    let unpacked = package["extracted_package_dir"].as_str().or(package["link"]["source"].as_str())?;
+    Some(in_metadata(&files::name(&record.with_extension("")), &Path::new(unpacked).join("info")))
+}
+
 impl<'a> Finder<'a> {
     pub fn new(machine: &'a Machine, tools: &'a Tools) -> Finder<'a> {
-        Finder { machine, tools, lists: HashMap::new() }
+        Finder { machine, owners: Owners::new(tools) }
     }
 
     pub fn for_library(&mut self, library: &Path) -> Vec<Licence> {
-        let real = files::real(library);
-        let in_wheel = self.in_wheel(library).or_else(|| self.in_wheel(&real));
-        let managed = in_wheel.or_else(|| self.in_conda(&real)).or_else(|| self.in_debian(&real));
-        managed.or_else(|| self.in_archive(&real)).unwrap_or_default()
-    }
-
-    /// The list under `root` that matches `pattern` and has `library` as one of its entries, and its text.
-    fn owner(&mut self, root: &Path, pattern: &str, library: &Path) -> Option<(PathBuf, &str)> {
-        let relative = library.strip_prefix(root).ok()?.to_string_lossy().replace('\\', "/");
-        let list = files::matching(root, pattern).into_iter().find(|list| {
-            let text = self.lists.entry(list.clone()).or_insert_with(|| files::read_text(list).unwrap_or_default());
-            text.contains(&relative) && text.split(['\n', ',', '"']).any(|entry| entry == relative)
-        })?;
-        self.lists.get(&list).map(|text| (list.clone(), text.as_str()))
-    }
-
-    fn in_wheel(&mut self, library: &Path) -> Option<Vec<Licence>> {
-        // `pip install --target` makes a folder of any name.
-        let record_in = |site| self.owner(site, "*.dist-info/RECORD", library).map(|(record, _)| record);
-        let record = library.ancestors().skip(1).take(5).find_map(record_in)?;
-        let info = files::parent(&record);
-        let (site, package) = (files::parent(info), files::name(&info.with_extension("")));
-        let mut licences = in_metadata(&package, info);
-        if licences.is_empty() {
-            // Some wheels keep theirs among their files.
-            for entry in self.lists[&record].lines().filter_map(|line| line.split(',').next()).map(Path::new) {
-                let source = site.join(entry);
-                let is_below = entry.components().all(|part| matches!(part, Component::Normal(_)));
-                if is_below && has_plain_licence_name(entry) && source.is_file() && !source.is_symlink() {
-                    licences.push(Licence { name: Path::new(&package).join(entry), source });
-                }
+        let managed = self.owners.of(library).and_then(|owner| match owner {
+            Owner::Wheel(info) => Some(in_wheel(&info)),
+            Owner::Conda(record) => in_conda(&record),
+            Owner::Debian(name) => {
+                Some(in_metadata(&name, &Path::new("/usr/share/doc").join(&name))).filter(|found| !found.is_empty())
             }
-        }
-        Some(licences)
-    }
-
-    fn in_conda(&mut self, library: &Path) -> Option<Vec<Licence>> {
-        let prefix = library.ancestors().find(|dir| dir.join("conda-meta").is_dir())?;
-        let (record, text) = self.owner(prefix, "conda-meta/*.json", library)?;
-        let package: serde_json::Value = serde_json::from_str(text).ok()?;
-        let unpacked = package["extracted_package_dir"].as_str().or(package["link"]["source"].as_str())?;
-        Some(in_metadata(&files::name(&record.with_extension("")), &Path::new(unpacked).join("info")))
-    }
-
-    fn in_debian(&self, library: &Path) -> Option<Vec<Licence>> {
-        let dpkg = self.tools.program("dpkg-query")?;
-        let ask =
-            |path: &Path| process::run_ok(self.tools.command(&dpkg).arg("--search").arg(path), PROBE_TIMEOUT).ok();
-        // Packages list a file under /lib or /usr/lib, which are one folder.
-        let answer = ask(library).or_else(|| ask(&Path::new("/").join(library.strip_prefix("/usr").ok()?)))?;
-        let package = answer.stdout.split(':').next()?;
-        Some(in_metadata(package, &Path::new("/usr/share/doc").join(package))).filter(|found| !found.is_empty())
+        });
+        managed.or_else(|| self.in_archive(&files::real(library))).unwrap_or_default()
     }
 
     fn in_archive(&self, library: &Path) -> Option<Vec<Licence>> {

@@ -1,135 +1,134 @@
-//! Makes a folder that runs on another machine: the program, the libraries that it needs, and their licences.
+//! Makes a folder that runs on another machine: programs, the libraries that they need, and their licences.
 
 mod build;
+mod contents;
+mod floors;
 mod folder;
+mod libraries;
 mod licences;
+mod options;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, ensure};
 
-pub(crate) use build::Options;
 pub(crate) use folder::megabytes;
+pub(crate) use options::Options;
 
-use super::doctor::{self, Examination, Report};
-use super::project::{Project, Selector};
+use super::doctor::{self, Needs};
+use super::project::{NO_MANIFEST, Project, Selector, Unnamed};
 use super::script_context;
-use crate::base::{Code, Finding, Os, Severity, files, text};
-use crate::context::{Context, Machine, Variables};
-use crate::loader::{Closure, Loader, Provider, System, provider};
-use crate::{binary, check};
-use folder::{Contents, Folder};
+use crate::base::{Code, Finding, Os, Severity, files};
+use crate::context::{Context, Variables};
+use crate::link::Request;
+use crate::loader::System;
+use crate::package::Choices;
+use build::Workshop;
+use contents::Contents;
+use folder::Folder;
 
-const LICENCES: &str = "licenses";
-
+#[derive(Default)]
 pub(crate) struct Bundle {
-    pub program: PathBuf,
+    pub programs: Vec<PathBuf>,
     pub size: u64,
-    pub report: Report,
+    /// What the other machine needs.
+    pub floors: Vec<String>,
+    pub findings: Vec<Finding>,
 }
 
 pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str, &str)) -> Result<Bundle> {
-    let project = Project::require(selector)?;
-    let context = script_context::require(&project, selector)?;
-    let target = &context.machine.target;
-    if !matches!(target.os, Os::Linux | Os::Windows) {
-        bail!("bundle works for Linux and Windows targets, not for {}", target.triple);
-    }
+    let projects = Project::several(selector, if options.workspace { Unnamed::All } else { Unnamed::Nearest })?;
+    let first = projects.first().context(NO_MANIFEST)?;
+    let context = script_context::require(first, selector)?;
+    let (target, system) = (&context.machine.target, System::new(&context.machine, &context.machine.target));
+    let is_supported = matches!(target.os, Os::Linux | Os::Windows);
+    ensure!(is_supported, "bundle works for Linux and Windows targets, not for {}", target.triple);
     let out = files::real(&std::path::absolute(&options.out)?);
-    folder::check_replaceable(&out)?;
-    let built = build::program(target.os, &project, selector, options)?;
-    let system = System::new(&context.machine, target);
-    let (mut contents, notes) = libraries(&context, &system, &resolve(&system, &built)?);
-    let program = PathBuf::from(files::name(&built.program));
-    contents.files.insert(program.clone(), built.program);
+    folder::earlier_files(&out)?;
+    let wanted = build::wanted(&projects, selector, options)?;
+    let mut contents = extra_files(&options.include, &out)?;
 
-    let mut folder = Folder::begin(&out, &contents)?;
-    let size = fill(&mut folder, &contents, progress)?;
-    progress("Checking", "the bundle with doctor");
-    let mut report = examine(&context.env, &context.machine, &folder.partial.join(&program));
-    if let Some(fault) = report.findings.iter().find(|finding| finding.is_fault()) {
-        return Err(fault.clone()).context("the bundle would not run, so it was not kept");
-    }
-    folder.finish()?;
-    report.findings.extend(notes);
-    Ok(Bundle { program: out.join(program), size, report })
-}
-
-/// The libraries that another machine may lack, with their licences, and notes on what is left to the user.
-fn libraries(context: &Context, system: &System, closure: &Closure) -> (Contents, Vec<Finding>) {
-    let os = system.target.os;
-    let lib = Path::new(if os == Os::Windows { "" } else { "lib" });
-    let (mut contents, mut unlicensed) = (Contents::default(), Vec::new());
+    let workshop = Workshop::enter(&first.target_dir, progress)?;
     let mut finder = licences::Finder::new(&context.machine, &context.tools);
-    for library in closure.loaded.iter().skip(1) {
-        if matches!(library.provider, Provider::Os | Provider::Driver) {
-            continue;
+    let (mut bundle, mut names, mut unlicensed) = (Bundle::default(), Vec::new(), Vec::new());
+    for program in &wanted {
+        let built = workshop.build(target.os, program, selector, options)?;
+        let own = script_context::require(program.project, selector)?;
+        let closure = libraries::resolve(&own, &system, &built, &mut bundle.findings)?;
+        let choices = Request::new(&own, &Choices::default()).choices;
+        if !options.no_gpu && !built.leaves_backend_out && choices.keeps_gpu() {
+            bundle.findings.extend(libraries::without_backend(&closure, &system, choices.requires_gpu()));
         }
-        let name = files::name(library.name.as_ref());
-        contents.files.insert(lib.join(&name), library.binary.path.clone());
-        for alias in library.aliases.iter().filter(|alias| os == Os::Linux && **alias != name && !alias.contains('/')) {
-            contents.aliases.insert(lib.join(alias), name.clone());
-        }
-        let licences = finder.for_library(&library.binary.path);
-        unlicensed.extend(licences.is_empty().then_some(name));
-        contents.files.extend(licences.into_iter().map(|own| (Path::new(LICENCES).join(own.name), own.source)));
+        require_no_fault(&bundle.findings, "the bundle could not use a GPU, so it was not made")?;
+        unlicensed.extend(libraries::add(&mut contents, &mut finder, &closure)?);
+        names.push(PathBuf::from(files::name(&built.program)));
+        contents.add(files::name(&built.program).into(), &built.program)?;
     }
-    let mut notes = Vec::new();
+
+    let folder = Folder::begin(&out, &contents)?;
+    bundle.size = fill(&folder, &contents, progress)?;
+    progress("Checking", "the bundle with doctor");
+    let programs = names.iter().map(|name| folder.partial.join(name));
+    let needs = Vec::from_iter(programs.filter_map(|path| examine(&context, &path, &mut bundle.findings)));
+    require_no_fault(&bundle.findings, "the bundle would not run, so it was not kept")?;
+    folder.finish()?;
+
     if !unlicensed.is_empty() {
-        let what = format!("no licence file was found for {}", unlicensed.join(", "));
-        let finding =
-            Finding::new(Severity::Note, Code::Licence, what).fix("check their terms before you ship the bundle");
-        notes.push(finding);
+        let what = format!("no licence file was found for {}", files::unique(unlicensed).join(", "));
+        let finding = Finding::new(Severity::Note, Code::Licence, what);
+        bundle.findings.push(finding.fix("check their terms before you ship the bundle"));
     }
-    if os == Os::Windows && !contents.files.keys().any(|name| provider::is_vc_runtime(&files::name(name))) {
-        let what = "the other machine needs the Microsoft Visual C++ Redistributable";
-        notes.push(Finding::new(Severity::Note, Code::VcRuntime, what));
-    }
-    (contents, notes)
+    let (programs, findings) = (names.iter().map(|name| out.join(name)).collect(), files::unique(bundle.findings));
+    Ok(Bundle { programs, findings, floors: floors::describe(target.os, &contents, &needs), ..bundle })
 }
 
-/// Returns the size of all that was copied.
-fn fill(folder: &mut Folder, contents: &Contents, progress: &dyn Fn(&str, &str)) -> Result<u64> {
-    let (mut size, mut licence_size, mut licence_count) = (0, 0, 0);
-    for (name, source) in &contents.files {
-        let copied = folder.copy(source, name)?;
-        size += copied;
-        if name.starts_with(LICENCES) {
-            (licence_size, licence_count) = (licence_size + copied, licence_count + 1);
-        } else {
-            progress("Copied", &format!("{:>10}  {}", megabytes(copied), name.display()));
+fn require_no_fault(findings: &[Finding], otherwise: &'static str) -> Result<()> {
+    findings.iter().find(|finding| finding.is_fault()).map_or(Ok(()), |fault| Err(fault.clone()).context(otherwise))
+}
+
+fn extra_files(paths: &[PathBuf], out: &Path) -> Result<Contents> {
+    let mut contents = Contents::default();
+    for path in paths {
+        let (source, real) = (files::tidy(&std::path::absolute(path)?), files::real(path));
+        let overlaps = out.starts_with(&real) || real.starts_with(out);
+        ensure!(!overlaps, "--include {} and --out must not lie one in the other", path.display());
+        contents.add_tree(files::name(&source).as_ref(), &source).context("cannot take what --include names")?;
+    }
+    Ok(contents)
+}
+
+/// Returns the size of the whole bundle.
+fn fill(folder: &Folder<'_>, contents: &Contents, progress: &dyn Fn(&str, &str)) -> Result<u64> {
+    let count = |number: usize| format!("{number} file{}", if number == 1 { "" } else { "s" });
+    // Licences, data and the user's folders have many files, and get one line each.
+    let mut groups: Vec<(PathBuf, u64, usize)> = Vec::new();
+    for (name, source) in contents.files.iter().filter(|(name, _)| !folder.unchanged.contains(name)) {
+        let size = folder.copy(source, name)?;
+        let group = PathBuf::from_iter(name.iter().take(if name.starts_with("lib") { 2 } else { 1 }));
+        match groups.last_mut() {
+            _ if group == *name => {
+                progress("Copied", &format!("{:>10}  {}", megabytes(size), name.display()));
+            }
+            Some((last, total, number)) if *last == group => (*total, *number) = (*total + size, *number + 1),
+            _ => groups.push((group, size, 1)),
         }
     }
-    let plural = if licence_count == 1 { "" } else { "s" };
-    progress("Copied", &format!("{:>10}  {LICENCES} ({licence_count} file{plural})", megabytes(licence_size)));
-    contents.aliases.iter().try_for_each(|(alias, name)| folder.link(alias, name))?;
-    Ok(size)
-}
-
-/// Everything that the program loads, at its start or later, from the folders that it was linked from.
-fn resolve(system: &System, built: &build::Built) -> Result<Closure> {
-    let mut program = binary::read(&built.program, system.target.cpu).map_err(Finding::reading(&built.program))?;
-    if let Some(pinned) = program.needed.iter().find(|name| name.contains('/')) {
-        bail!("the program needs {pinned} by its full path, which another machine will not have");
+    for (group, size, number) in groups {
+        progress("Copied", &format!("{:>10}  {} ({})", megabytes(size), group.display(), count(number)));
     }
-    // Its own rpath leads into the target folder, where anything may lie.
-    (program.rpath, program.runpath) = (Vec::new(), None);
-    let mut loader = Loader::new(system);
-    loader.search.preferred = system.usable(built.linked_from.clone());
-    loader.search.last_resort = system.usable(built.search_dirs.clone());
-    let closure = loader.resolve_with_parts(&[program]);
-    let named = text::join_paths(&built.linked_from);
-    let fix = |_: &_| format!("call cuda_link::configure() in build.rs; the build named only {named}");
-    let faults = check::closure::loadable(&closure, system, Severity::Fault, &fix);
-    faults.into_iter().next().map_or(Ok(closure), |fault| Err(fault.into()))
+    if !folder.unchanged.is_empty() {
+        progress("Unchanged", &count(folder.unchanged.len()));
+    }
+    contents.aliases.iter().try_for_each(|(alias, name)| folder.link(alias, name))?;
+    Ok(contents.files.values().filter_map(|source| source.metadata().ok()).map(|file| file.len()).sum())
 }
 
 /// Checks the program as another machine would see it: with none of this one's variables, and whatever its GPU.
-fn examine(env: &Variables, machine: &Machine, program: &Path) -> Report {
+fn examine(Context { env, machine, .. }: &Context, program: &Path, findings: &mut Vec<Finding>) -> Option<Needs> {
     let mut variables = env.all.clone();
     variables.retain(|name, _| ["SYSTEMROOT", "CUDA_LINK_SYSROOT"].contains(&name.as_str()));
     let (bare, _) = Context::new(Variables::new(variables, machine.host.clone(), machine.target.clone()));
-    let mut report = doctor::examine_for_any_machine(Examination::new(&bare, None, false), program);
-    report.findings.retain(|finding| finding.severity != Severity::Note);
-    report
+    let (report, needs) = doctor::examine_for_any_machine(&bare, program);
+    findings.extend(report.findings.into_iter().filter(|finding| finding.severity != Severity::Note));
+    needs
 }

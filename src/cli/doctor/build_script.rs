@@ -1,47 +1,42 @@
-//! A build.rs that is missing, misplaced, or holds the recipe that people copy.
+//! A build.rs that is missing or misplaced, that never configures, or that holds the recipe which people copy.
 
-use cargo_metadata::DependencyKind;
-
+use super::member::{Member, Service};
 use crate::base::{Code, Finding, Severity, files};
-use crate::cli::project::Project;
-use crate::package::lockfile::Lockfile;
-use crate::package::{Package, TorchSys};
+use crate::package::TorchSys;
 
-const RECIPE: [&str; 3] = ["copy-dt-needed-entries", "no-as-needed", "rustc-link-arg=-ltorch"];
+const RECIPE: [&str; 2] = ["copy-dt-needed-entries", "rustc-link-arg=-ltorch"];
 const RECIPE_FAULTS: &str =
     "it sets no rpath in a package that depends on tch alone, and lld rejects --copy-dt-needed-entries";
-const INIT: &str = "run `cargo cuda-link init`";
+const WITHOUT_IT: &str = "without it the linker drops the GPU backend, and the program has no rpath";
 
-pub(super) fn check(project: &Project, package: &Package) -> Option<Finding> {
-    let code = project.build_script_code();
-    let calls_us = code.contains("cuda_link") && ["configure", "torch(true)"].iter().any(|call| code.contains(call));
-    let lockfile = Lockfile::find(&project.dir, &project.package.name);
-    let mut libraries = project.package.dependencies.iter().filter(|own| own.kind == DependencyKind::Normal);
-    let is_served = calls_us || libraries.any(|library| lockfile.reaches(&library.name, &["cuda-link"], &|_, _| true));
-    let is_needed = package.torch_sys == TorchSys::Certain && !package.doc_only;
+/// `may_be_broken` is false once the package's programs have been examined and found whole.
+pub(super) fn check(member: &Member<'_>, may_be_broken: bool) -> Option<Finding> {
+    let (project, package, name) = (member.project, &member.request.package, &member.project.package.name);
+    let is_needed = package.torch_sys >= TorchSys::Possible && !package.doc_only;
+    let is_unserved = member.service == Service::Absent;
     // A library may leave the linking to the programs that use it.
-    let severity = if is_served || !package.has_program { Severity::Warning } else { Severity::Fault };
+    let severity =
+        if is_unserved && package.has_program && may_be_broken { Severity::Fault } else { Severity::Warning };
     let finding = |what: String| Finding::new(severity, Code::BuildScript, what);
+    let has_recipe = member.run.as_ref().is_some_and(|run| RECIPE.iter().any(|flag| run.has_printed(flag)));
     let misplaced = project.dir.join("src").join("build.rs");
     let is_module = || files::read_text(&misplaced).is_ok_and(|text| !text.contains("fn main"));
+    let init = format!("`cargo cuda-link init -p {name}`");
 
     Some(match project.build_script() {
-        Some(script) if RECIPE.iter().any(|flag| code.contains(flag)) => {
-            finding(format!("{} holds the copied linker recipe", script.display()))
-                .why(RECIPE_FAULTS)
-                .fix("replace those lines with `cuda_link::configure();`")
-        }
-        None if misplaced.is_file() && !is_module() && !is_served => {
-            finding(format!("cargo never runs {}", misplaced.display()))
-                .why("a build script belongs beside Cargo.toml, not in src")
-                .fix(format!("move it to {}", project.dir.join("build.rs").display()))
-        }
-        _ if is_served || !is_needed => return None,
+        Some(script) if has_recipe => finding(format!("{} holds the copied linker recipe", script.display()))
+            .why(RECIPE_FAULTS)
+            .fix("replace those lines with `cuda_link::configure();`"),
+        _ if !is_unserved => return None,
+        None if misplaced.is_file() && !is_module() => finding(format!("cargo never runs {}", misplaced.display()))
+            .why("a build script belongs beside Cargo.toml, not in src")
+            .fix(format!("move it to {}", project.dir.join("build.rs").display())),
+        _ if !is_needed => return None,
         Some(script) => finding(format!("{} does not call cuda_link::configure()", script.display()))
-            .why("without it the linker drops the GPU backend, and the program has no rpath")
-            .fix("add `cuda_link::configure();` to its `main`; `cargo cuda-link init` adds the dependency"),
-        None => finding(format!("{} has no build script", project.package.name))
-            .why("without one the linker drops the GPU backend, and the program has no rpath")
-            .fix(INIT),
+            .why(WITHOUT_IT)
+            .fix(format!("add `cuda_link::configure();` to its `main`; {init} adds the dependency")),
+        None => finding(format!("{name} uses libtorch, and has no build script to call cuda_link::configure()"))
+            .why(WITHOUT_IT)
+            .fix(format!("run {init}")),
     })
 }

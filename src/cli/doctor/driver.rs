@@ -6,23 +6,19 @@ use semver::Version;
 
 use super::examination::Examination;
 use super::needs::Needs;
+use super::{embedded, releases};
 use crate::base::{Code, Finding, Os, Severity, files, text};
+use crate::binary::{self, Binary, fatbin};
 use crate::discover::gpu;
 use crate::loader::{System, provider};
 
-/// The first driver branch of each CUDA release, for when nvidia-smi does not say what the driver supports.
-const BRANCHES: [(u64, &str); 10] = [
-    (450, "11.0"),
-    (525, "12.0"),
-    (550, "12.4"),
-    (555, "12.5"),
-    (560, "12.6"),
-    (570, "12.8"),
-    (575, "12.9"),
-    (580, "13.0"),
-    (590, "13.1"),
-    (595, "13.2"),
-];
+/// A stub has each of the driver's hundreds of functions, and needs nothing to run them.
+const STUB_FUNCTIONS: usize = 100;
+
+pub(super) struct WorkingDriver {
+    /// The newest CUDA that it supports, if that is known.
+    pub supports: Option<Version>,
+}
 
 /// `580.65.06` from `libcuda.so.580.65.06`, where the name has it.
 fn version_in_name(path: &Path) -> Option<String> {
@@ -31,12 +27,12 @@ fn version_in_name(path: &Path) -> Option<String> {
         .filter(|version| text::version(version).is_some_and(|own| own.major > 100))
 }
 
-/// Returns whether there is a working driver. `ahead` are the folders that come before the system's.
-pub(super) fn check(exam: &mut Examination<'_>, system: &System, needs: &Needs, ahead: &[PathBuf]) -> bool {
+pub(super) fn check(exam: &mut Examination<'_>, system: &System, needs: &Needs) -> Option<WorkingDriver> {
+    let (ahead, cpu) = (&needs.ahead, system.target.cpu);
     let name = if system.target.os == Os::Windows { "nvcuda.dll" } else { "libcuda.so.1" };
     let mut copies: Vec<_> = ahead.iter().map(|dir| dir.join(name)).chain(system.candidates(name)).collect();
-    copies.retain(|path| path.exists());
-    let summary = gpu::ask_nvidia_smi(exam.context, &[]);
+    // The loader passes over a copy for another CPU, as the 32-bit one is.
+    copies.retain(|path| path.exists() && binary::read(path, cpu).map_or(true, |own| own.cpu == cpu));
     let Some(picked) = copies.first() else {
         let severity = if needs.needs_driver { Severity::Fault } else { exam.without_gpu() };
         let fix = match exam.context.machine.system_path("/usr/lib/wsl").exists() {
@@ -45,18 +41,24 @@ pub(super) fn check(exam: &mut Examination<'_>, system: &System, needs: &Needs, 
         };
         let what = format!("this machine has no NVIDIA driver ({name})");
         exam.report(Finding::new(severity, Code::NoGpu, what).fix(fix));
-        return false;
+        return None;
     };
-    let driver = Driver::new(picked, &copies, summary, ahead);
+    let file = binary::read(picked, cpu).map_err(|error| Finding::unreadable(picked, &error));
+    let file = exam.keep_fault(file.map_err(|fault| fault.fix("install the driver again, or delete that file")))?;
+    let driver = Driver::new(&file, &copies, gpu::ask_nvidia_smi(exam.context, &[]), ahead);
     if !driver.is_stub {
         exam.fact("driver", format!("{} at {}", driver.version.as_deref().unwrap_or("found"), picked.display()));
     }
     if let Some(fault) = driver.fault() {
         exam.report(fault);
-        return false;
+        return None;
     }
-    exam.report_all(driver.supported_cuda().and_then(|supports| too_old(needs, &supports)));
-    true
+    let supports = driver.supported_cuda();
+    match &supports {
+        Some(supports) => exam.report_all(too_old(needs, supports)),
+        None => exam.unchecked("nothing says which CUDA the driver supports", "run nvidia-smi to see why"),
+    }
+    Some(WorkingDriver { supports })
 }
 
 /// The file that the loader takes for the driver.
@@ -72,23 +74,38 @@ struct Driver<'a> {
     is_ahead_of_system: bool,
 }
 
-fn stated(summary: &Result<String, String>, label: &str) -> Option<String> {
-    Some(summary.as_ref().ok()?.split_once(label)?.1.split_whitespace().next()?.to_owned())
+/// From driver 610 on, nvidia-smi has the second of the `labels`.
+fn stated(summary: &Result<String, String>, labels: [&str; 2]) -> Option<String> {
+    let after = |label| summary.as_ref().ok()?.split_once(label)?.1.split_whitespace().next();
+    labels.into_iter().filter_map(after).find(|value| text::version(value).is_some()).map(String::from)
+}
+
+fn is_stub(file: &Binary) -> bool {
+    let mut count = 0;
+    let is_counted = file.needed.is_empty() && binary::visit_exports(file, &mut |_| count += 1).is_ok();
+    (is_counted && count > STUB_FUNCTIONS) || files::parent(&files::real(&file.path)).ends_with("stubs")
+}
+
+fn is_compat(file: &Binary) -> bool {
+    fatbin::section_of(file, ".note.cuda.fwd_compatibility").is_ok_and(|note| note.is_some())
+        || files::real(&file.path).ancestors().skip(1).take(2).any(|dir| dir.ends_with("compat"))
 }
 
 impl<'a> Driver<'a> {
-    fn new(path: &'a Path, copies: &[PathBuf], summary: Result<String, String>, ahead: &[PathBuf]) -> Driver<'a> {
+    fn new(file: &'a Binary, copies: &[PathBuf], summary: Result<String, String>, ahead: &[PathBuf]) -> Driver<'a> {
         let mut plain_copies = copies.iter().filter(|copy| !provider::is_driver_folder(files::parent(copy)));
-        let installed =
-            stated(&summary, "Driver Version:").or_else(|| plain_copies.find_map(|own| version_in_name(own)));
-        let real = files::real(path);
+        let installed = stated(&summary, ["Driver Version:", "KMD Version:"])
+            .or_else(|| plain_copies.find_map(|own| version_in_name(own)));
+        let (path, is_compat) = (&*file.path, is_compat(file));
+        // Reading the file takes a while, so it is done only where nvidia-smi cannot speak for it.
+        let in_file = (is_compat || summary.is_err()).then(|| embedded::driver_version(file)).flatten();
         Driver {
             path,
-            version: version_in_name(path).or(installed.clone()),
+            version: in_file.or(version_in_name(path)).or(installed.clone()),
             installed,
             summary,
-            is_stub: files::parent(&real).ends_with("stubs"),
-            is_compat: real.ancestors().skip(1).take(2).any(|dir| dir.ends_with("compat")),
+            is_stub: is_stub(file),
+            is_compat,
             is_ahead_of_system: ahead.iter().any(|dir| dir == files::parent(path)),
         }
     }
@@ -118,25 +135,16 @@ impl<'a> Driver<'a> {
     }
 
     fn supported_cuda(&self) -> Option<Version> {
-        let from_table = || {
-            let branch = Some(text::version(self.version.as_ref()?)?.major).filter(|&branch| branch < 600)?;
-            BRANCHES.iter().rev().find(|(first, _)| branch >= *first).map(|(_, release)| (*release).to_owned())
-        };
-        text::version(&stated(&self.summary, "CUDA Version:").filter(|_| !self.is_compat).or_else(from_table)?)
+        let told = stated(&self.summary, ["CUDA Version:", "CUDA UMD Version:"]).filter(|_| !self.is_compat);
+        let from_table = || releases::cuda_of_branch(text::version(self.version.as_ref()?)?.major);
+        told.as_deref().and_then(text::version).or_else(from_table)
     }
 }
 
 fn too_old(needs: &Needs, supports: &Version) -> Option<Finding> {
-    let has = format!("the driver supports CUDA {}", text::release(supports));
-    if let Some(major) = needs.cuda.as_ref().map(|version| version.major).filter(|&major| major > supports.major) {
-        let first = BRANCHES.iter().find(|(_, release)| *release == format!("{major}.0"));
-        let driver = first.map_or("a newer driver".to_owned(), |(branch, _)| format!("driver {branch} or later"));
-        let fault = Finding::fault(Code::DriverTooOld, format!("{has}, but the program uses CUDA {major}"));
-        return Some(fault.fix(format!("install {driver}, or use a torch and toolkit for CUDA {}", supports.major)));
-    }
-    let release = needs.ptx_from.as_ref().filter(|release| text::version(release).as_ref() > Some(supports))?;
-    let fix = "build cubins for this GPU too (Output::Fatbin, or a plain item in the architecture list), \
-        or install a newer driver";
-    let fault = Finding::fault(Code::DriverTooOld, format!("{has}, and cannot load PTX from nvcc {release}"));
-    Some(fault.why("the kernels are built as PTX alone, which the driver has to compile").fix(fix))
+    let runtime = needs.runtime.as_ref().filter(|runtime| runtime.cuda.major > supports.major)?;
+    let (has, driver) = (text::release(supports), releases::driver_for(&runtime.cuda));
+    let what = format!("the driver supports CUDA {has}, but the program uses CUDA {}", runtime.cuda.major);
+    let fault = Finding::fault(Code::DriverTooOld, what).why(format!("that is the runtime of {}", runtime.owner));
+    Some(fault.fix(format!("install {driver}, or use a torch and toolkit for CUDA {}", supports.major)))
 }

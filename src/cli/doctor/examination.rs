@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use crate::base::{Code, Finding, Result, Severity, files};
-use crate::cli::project::Project;
 use crate::context::Context;
 use crate::loader::{Closure, Loaded, Missing};
 
@@ -22,6 +21,8 @@ pub(crate) struct Report {
     /// Faults first, and causes before their effects.
     pub findings: Vec<Finding>,
     pub libraries: Vec<Node>,
+    /// The places that were looked at, if the user asked for them.
+    pub trail: Vec<String>,
 }
 
 impl Report {
@@ -30,16 +31,42 @@ impl Report {
     }
 }
 
-pub(crate) struct Examination<'a> {
-    pub(super) context: &'a Context,
-    pub(super) project: Option<&'a Project>,
-    require_gpu: bool,
-    pub(super) so_far: Report,
+pub(super) struct Examination<'a> {
+    pub context: &'a Context,
+    pub require_gpu: bool,
+    pub so_far: Report,
 }
 
 impl<'a> Examination<'a> {
-    pub fn new(context: &'a Context, project: Option<&'a Project>, require_gpu: bool) -> Examination<'a> {
-        Examination { context, project, require_gpu, so_far: Report::default() }
+    pub fn new(context: &'a Context, require_gpu: bool) -> Examination<'a> {
+        Examination { context, require_gpu, so_far: Report::default() }
+    }
+
+    /// Goes on in the surroundings of another package.
+    pub fn turn_to(&mut self, context: &'a Context) {
+        if !std::ptr::eq(self.context, context) {
+            self.take_journal();
+            self.context = context;
+        }
+    }
+
+    fn take_journal(&mut self) {
+        let Context { env, journal, .. } = self.context;
+        self.so_far.findings.extend(journal.warnings());
+        self.so_far.trail.extend(journal.trail().into_iter().filter(|_| env.shows_trail()));
+    }
+
+    pub fn has_examined_program(&self) -> bool {
+        self.so_far.facts.iter().any(|(label, _)| *label == "program")
+    }
+
+    pub fn fault_count(&self) -> usize {
+        self.so_far.findings.iter().filter(|finding| finding.is_fault()).count()
+    }
+
+    /// Says that a check could not be made.
+    pub fn unchecked(&mut self, what: impl Into<String>, fix: impl Into<String>) {
+        self.report(Finding::new(self.without_gpu(), Code::Unchecked, what).fix(fix));
     }
 
     pub fn report(&mut self, finding: Finding) {
@@ -51,32 +78,33 @@ impl<'a> Examination<'a> {
     }
 
     /// Reports a fault that would stop a build. Doctor goes on.
-    pub(super) fn keep_fault<T>(&mut self, outcome: Result<T>) -> Option<T> {
+    pub fn keep_fault<T>(&mut self, outcome: Result<T>) -> Option<T> {
         outcome.map_err(|fault| self.report(fault)).ok()
     }
 
-    pub(super) fn fact(&mut self, label: &'static str, value: String) {
+    pub fn fact(&mut self, label: &'static str, value: String) {
         self.so_far.facts.push((label, value));
     }
 
     /// How much it matters that no GPU will be used.
-    pub(super) fn without_gpu(&self) -> Severity {
+    pub fn without_gpu(&self) -> Severity {
         if self.require_gpu { Severity::Fault } else { Severity::Note }
     }
 
-    pub(super) fn record_tree(&mut self, closure: &Closure) {
+    pub fn record_tree(&mut self, closure: &Closure) {
         let found =
             |own: &Loaded| Node { name: own.name.clone(), path: Some(own.binary.path.clone()), parent: own.parent };
         let missing = |own: &Missing| Node { name: own.name.clone(), path: None, parent: Some(own.needed_by) };
         self.so_far.libraries = closure.loaded.iter().map(found).chain(closure.missing.iter().map(missing)).collect();
     }
 
-    pub(super) fn into_report(mut self, outcome: Result<()>) -> Report {
+    pub fn into_report(mut self, outcome: Result<()>) -> Report {
         self.keep_fault(outcome);
-        let mut findings = files::unique([self.context.journal.warnings(), self.so_far.findings].concat());
+        self.take_journal();
+        let mut findings = files::unique(self.so_far.findings);
         // A CPU build that hides a GPU one is the cause of whatever else is said about the GPU.
         findings
             .sort_by_key(|own| (own.severity == Severity::Note, own.code != Code::CpuBuild, own.severity, own.code));
-        Report { findings, ..self.so_far }
+        Report { findings, facts: files::unique(self.so_far.facts), ..self.so_far }
     }
 }

@@ -1,59 +1,85 @@
 //! This machine's GPUs, against what the program was built for.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
-use super::driver;
+use super::device_code::{self, Compiler};
 use super::examination::Examination;
 use super::needs::Needs;
-use crate::base::{Code, Finding, files};
-use crate::binary::fatbin;
-use crate::discover::{Backend, cuda, gpu};
+use super::{driver, visible_gpus};
+use crate::base::{Code, Finding, Os, files};
+use crate::binary::{Binary, fatbin};
+use crate::discover::{Backend, gpu};
 use crate::kernels::toolchain::arch::dotted;
 use crate::loader::System;
 
-/// `ahead` are the folders that the loader searches before the system's.
-pub(super) fn check(exam: &mut Examination<'_>, system: &System, needs: &Needs, ahead: &[PathBuf]) {
-    if !exam.context.machine.host.runs(&system.target) {
-        return;
-    }
-    let uses_nvidia = needs.backend == Some(Backend::Cuda) || needs.needs_driver;
-    if needs.backend == Some(Backend::Hip) {
-        amd(exam, needs);
-    } else if uses_nvidia && driver::check(exam, system, needs, ahead) {
-        nvidia(exam, needs);
+pub(super) fn check(exam: &mut Examination<'_>, needs: &Needs) {
+    let machine = &exam.context.machine;
+    let uses_gpu = needs.backend.is_some() || needs.needs_driver;
+    match needs.backend {
+        _ if !uses_gpu && !exam.require_gpu => {}
+        _ if !machine.host.runs(&needs.target) => {
+            exam.unchecked(format!("no GPU was checked: {} does not run here", needs.target.triple), "run doctor there")
+        }
+        _ if needs.target.os == Os::Apple => exam.unchecked("Apple's GPUs are not checked", ""),
+        Some(Backend::Xpu) => exam.unchecked("Intel's GPUs are not checked", ""),
+        Some(Backend::Hip) => amd(exam, needs),
+        _ => {
+            if let Some(driver) = driver::check(exam, &System::new(machine, &needs.target), needs) {
+                nvidia(exam, needs, &Compiler::new(&exam.context.env, driver.supports));
+            }
+        }
     }
 }
 
-/// `built` is what the file `name` has code for.
-fn unsupported(name: &str, gpu: &str, built: &[String], fix: String) -> Finding {
-    Finding::fault(Code::GpuUnsupported, format!("{name} has no code for this GPU ({gpu})"))
-        .why(format!("it was built for {}", built.join(" ")))
-        .fix(fix)
-}
-
-fn nvidia(exam: &mut Examination<'_>, needs: &Needs) {
+fn nvidia(exam: &mut Examination<'_>, needs: &Needs, compiler: &Compiler) {
     let context = exam.context;
-    if let Some(hidden) = context.env.raw("CUDA_VISIBLE_DEVICES").filter(|value| value.is_empty() || *value == "-1") {
-        let what = format!("CUDA_VISIBLE_DEVICES is {hidden:?}, which hides every GPU");
-        exam.report(Finding::new(exam.without_gpu(), Code::NoGpu, what).fix("unset CUDA_VISIBLE_DEVICES"));
-    }
-    let capabilities: BTreeSet<_> = gpu::nvidia_capabilities(context).into_iter().collect();
-    // A Jetson has a GPU but may have no nvidia-smi.
-    if capabilities.is_empty() && !cuda::layout::is_tegra(&context.machine) {
+    let installed = match visible_gpus::installed(context) {
+        Ok(installed) => installed,
+        Err(reason) => {
+            return exam.unchecked(format!("the GPUs were not checked: {reason}"), "run nvidia-smi to see why");
+        }
+    };
+    let visible = visible_gpus::visible(context, &installed);
+    if installed.is_empty() {
         let finding = Finding::new(exam.without_gpu(), Code::NoGpu, "there is a driver, but nvidia-smi lists no GPU");
-        exam.report(finding.fix("run nvidia-smi to see why"));
+        return exam.report(finding.fix("run nvidia-smi to see why"));
+    } else if visible.certain.is_empty() && visible.possible.is_empty() {
+        let list = context.env.raw("CUDA_VISIBLE_DEVICES").unwrap_or_default();
+        let finding =
+            Finding::fault(Code::NoGpu, format!("CUDA_VISIBLE_DEVICES is {list:?}, which leaves no GPU visible"))
+                .why(format!("this machine has {}, and they are counted from 0", installed.len()))
+                .fix("unset CUDA_VISIBLE_DEVICES, or name one of them once");
+        // These two are how people hide every GPU on purpose.
+        let severity = if list.is_empty() || list == "-1" { exam.without_gpu() } else { finding.severity };
+        return exam.report(Finding { severity, ..finding });
     }
-    let built = needs.device_code.as_ref().and_then(|binary| Some((binary, fatbin::nvidia(binary).ok()?)));
-    for capability in capabilities {
-        let gpu = dotted(capability);
-        exam.fact("GPU", format!("compute capability {gpu}"));
-        let unfit = built.as_ref().filter(|(_, code)| !code.machine.is_empty() && !code.runs_on(capability));
-        let Some((binary, code)) = unfit else { continue };
-        let listed: Vec<_> = code.machine.iter().map(|&number| dotted(number)).collect();
-        let age = if code.machine.first() > Some(&capability) { "an older" } else { "a newer" };
-        let fix = format!("use a torch built with {age} CUDA; for your own kernels, add {gpu} to TORCH_CUDA_ARCH_LIST");
-        exam.report(unsupported(&files::name(&binary.path), &gpu, &listed, fix));
+    say_what_is_unread(exam, needs);
+    let findings =
+        |gpu: u32| Vec::from_iter(needs.code.iter().filter_map(|code| device_code::check(code, gpu, compiler)));
+    let is_unfit = |gpu: &u32| findings(*gpu).iter().any(Finding::is_fault);
+    let is_settled = visible.possible.iter().all(is_unfit) || !visible.possible.iter().any(is_unfit);
+    for &gpu in visible.certain.iter().chain(visible.possible.iter().filter(|_| is_settled)) {
+        exam.fact("GPU", format!("compute capability {}", dotted(gpu)));
+        exam.report_all(findings(gpu));
+    }
+    if !is_settled {
+        let what = "CUDA_VISIBLE_DEVICES may select a GPU that the kernels do not run on: CUDA counts from the fastest";
+        exam.unchecked(
+            what,
+            "set CUDA_DEVICE_ORDER=PCI_BUS_ID to count as nvidia-smi does, or name the GPU by its UUID",
+        );
+    }
+}
+
+fn say_what_is_unread(exam: &mut Examination<'_>, needs: &Needs) {
+    for fault in &needs.unread {
+        exam.unchecked(format!("kernels were not checked: {}: {}", fault.what, fault.why), &fault.fix);
+    }
+    for code in needs.code.iter().filter(|code| code.modules.is_empty()) {
+        exam.unchecked(format!("{} shows no kernels, so they were not checked against the GPU", code.owner), "");
+    }
+    if needs.code.is_empty() && exam.has_examined_program() {
+        exam.unchecked("no kernels were found to check against the GPU", "if they are compiled at run time, run it");
     }
 }
 
@@ -65,15 +91,24 @@ fn amd(exam: &mut Examination<'_>, needs: &Needs) {
         let finding = Finding::new(exam.without_gpu(), Code::NoGpu, what);
         exam.report(finding.fix("to use a GPU here, install amdgpu; in a container, pass /dev/kfd and /dev/dri"));
     }
-    let Some(binary) = &needs.device_code else { return };
+    exam.so_far.facts.extend(present.iter().map(|name| ("GPU", name.clone())));
+    for binary in needs.for_amd.iter().filter(|_| !present.is_empty()) {
+        amd_code(exam, binary, &present);
+    }
+}
+
+fn amd_code(exam: &mut Examination<'_>, binary: &Binary, present: &BTreeSet<String>) {
+    let (context, name) = (exam.context, files::name(&binary.path));
     let mut built = fatbin::amd(binary).unwrap_or_default();
     if built.is_empty() {
         let kernels = files::matching(files::parent(&binary.path), "rocblas/library/*gfx*");
         built.extend(kernels.iter().flat_map(|path| fatbin::gfx_names(&files::name(path)).collect::<Vec<_>>()));
     }
-    exam.so_far.facts.extend(present.iter().map(|name| ("GPU", name.clone())));
+    if built.is_empty() {
+        return exam.unchecked(format!("{name} does not show which GPUs it was built for"), "");
+    }
     // Built-in graphics beside a supported card is no fault.
-    let is_served = present.is_empty() || built.is_empty() || !present.is_disjoint(&built);
+    let is_served = !present.is_disjoint(&built);
     let is_overridden = context.env.raw("HSA_OVERRIDE_GFX_VERSION").is_some();
     let Some(card) = present.last().filter(|_| !is_served && !is_overridden) else { return };
     // gfx1031 is version 10.3.1, and runs the code of another card of its generation.
@@ -88,5 +123,6 @@ fn amd(exam: &mut Examination<'_>, needs: &Needs) {
         }
         None => "use a torch built for it: HSA_OVERRIDE_GFX_VERSION helps only within one generation".to_owned(),
     };
-    exam.report(unsupported(&files::name(&binary.path), card, &Vec::from_iter(built), fix));
+    let finding = Finding::fault(Code::GpuUnsupported, format!("{name} has no code for this GPU ({card})"));
+    exam.report(finding.why(format!("it was built for {}", Vec::from_iter(built).join(" "))).fix(fix));
 }

@@ -4,23 +4,26 @@ use std::path::{Path, PathBuf};
 
 use super::examination::Examination;
 use super::needs::Needs;
-use super::{build_script, copies, extension, gpus};
+use super::{copies, extension, repair};
 use crate::base::{Code, Cpu, Finding, Os, Result, Severity, Target, files, text};
 use crate::binary::{self, Symbols, short_name};
+use crate::check;
 use crate::context::{Machine, Variables};
 use crate::discover::python;
 use crate::discover::torch::{self, BACKENDS, Libtorch};
-use crate::link::{Request, locate};
-use crate::loader::{Closure, Loader, Missing, Route, System, provider};
-use crate::package::Choices;
-use crate::{check, package};
+use crate::link::locate;
+use crate::loader::{Closure, Loader, Missing, Route, System};
 
-/// A binary with all that it loads.
-pub(super) struct Program {
-    system: System,
-    closure: Closure,
-    /// The folders where its loader seeks the driver before the system's.
-    ahead: Vec<PathBuf>,
+const CONFIGURE: &str = "call cuda_link::configure() in build.rs; `cargo cuda-link init` sets that up";
+
+/// What a binary's project tells of it.
+#[derive(Default)]
+pub(super) struct Origin {
+    /// The cure for a bad link, where the project does call `configure()`.
+    pub fix: Option<String>,
+    pub leaves_backend_out: bool,
+    /// Folders that whoever ships it has to supply.
+    pub folders: Vec<PathBuf>,
 }
 
 fn variable_folders(env: &Variables, machine: &Machine, target: &Target) -> Vec<PathBuf> {
@@ -32,7 +35,7 @@ fn variable_folders(env: &Variables, machine: &Machine, target: &Target) -> Vec<
     }
 }
 
-pub(super) fn examine(exam: &mut Examination<'_>, path: &Path) -> Result<Program> {
+pub(super) fn examine(exam: &mut Examination<'_>, path: &Path, origin: &Origin) -> Result<Needs> {
     let context = exam.context;
     // $ORIGIN is the folder of the real file, not of a link to it.
     let path = files::real(path);
@@ -48,6 +51,7 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path) -> Result<Program
     let mut loader = Loader::new(&system);
     loader.search.variable = variable_folders(&context.env, &context.machine, &target);
     loader.search.program_folder = Some(files::parent(&path).to_owned());
+    loader.search.last_resort = origin.folders.clone();
     let is_extension = extension::uses_libtorch(&binary) && extension::is_extension(&binary);
     if is_extension && target.os == Os::Windows {
         // `import torch` adds its folder to those that Windows searches.
@@ -59,31 +63,21 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path) -> Result<Program
 
     let libtorch = torch::search::hint(context).or_else(|| torch::search::installed(context).into_iter().next());
     let installed = libtorch.as_ref().map(|own| locate::installed_with(&context.machine, own)).unwrap_or_default();
-    let fix = |missing: &Missing| advice(&loader, missing, &installed);
+    let fix = |missing: &Missing| advice(&loader, missing, &installed, origin);
     exam.report_all(check::closure::loadable(&closure, &system, Severity::Fault, &fix));
     exam.report_all(closure.loaded.iter().find_map(|library| check::libtorch::release_runtime(&library.binary).err()));
-    exam.report_all(symbols(&closure, &system));
+    repair::check_symbols(exam, &closure, &system);
     exam.report_all(copies::check(&closure, &system, &loader.search.variable, &installed));
     exam.report_all(executable_stacks(&closure));
     match is_extension {
         // `import torch` loads the backend.
         true => installed_extension(exam, &closure),
-        false => backend(exam, &closure, &target, libtorch.as_ref()),
+        false => backend(exam, &closure, &target, libtorch.as_ref(), origin),
     }
 
     let tried = loader.search.candidates(&system, &closure, 0, "libcuda.so.1").into_iter();
     let ahead = tried.filter(|(_, route)| *route != Route::System).map(|(path, _)| files::parent(&path).to_owned());
-    Ok(Program { ahead: ahead.collect(), system, closure })
-}
-
-/// The driver and the GPUs, and then, if anything is wrong, the project as its possible cause.
-pub(super) fn on_this_machine(exam: &mut Examination<'_>, program: &Program) {
-    let needs_driver = program.closure.missing.iter().any(|missing| provider::is_driver(&missing.name));
-    gpus::check(exam, &program.system, &Needs { needs_driver, ..Needs::of(&program.closure, None) }, &program.ahead);
-    if let Some(project) = exam.project.filter(|_| !exam.so_far.is_healthy()) {
-        let package = package::read(exam.context);
-        exam.report_all(build_script::check(project, &package).into_iter().chain(package.faults));
-    }
+    Ok(Needs { ahead: ahead.collect(), ..Needs::of_program(&closure, &target) })
 }
 
 fn installed_extension(exam: &mut Examination<'_>, closure: &Closure) {
@@ -95,25 +89,17 @@ fn installed_extension(exam: &mut Examination<'_>, closure: &Closure) {
     let copy = core.filter(|library| is_copy(&files::real(library.folder())));
     let owner = files::name(&binary.path);
     exam.report_all(copy.map(|own| extension::vendored(&owner, &files::real(&own.binary.path).to_string_lossy())));
+    // `maturin develop` adds the build's folders, after the way to the environment's own torch.
+    let has_way = extension::search_path(binary)
+        .next()
+        .is_some_and(|first| first.ends_with("/torch/lib") && !first.starts_with('/'));
     // Outside an environment it is a developer's own build.
-    let severity = if site.is_some() { Severity::Fault } else { Severity::Note };
+    let severity = if site.is_some() && !has_way { Severity::Fault } else { Severity::Note };
     exam.report_all(extension::build_path(binary, severity, site));
 }
 
-fn symbols(closure: &Closure, system: &System) -> Vec<Finding> {
-    let mut checks = Vec::new();
-    if system.target.os == Os::Linux {
-        checks.push(check::symbols::versions(closure, Severity::Fault));
-    }
-    // In ELF a name may be in any library, so with one of them absent nothing can be said.
-    if system.target.os != Os::Linux || (closure.missing.is_empty() && closure.damaged.is_empty() && system.visible) {
-        checks.push(check::symbols::imports(closure, Severity::Fault, |_| true));
-    }
-    checks.into_iter().flat_map(|found| found.unwrap_or_else(|fault| vec![fault])).collect()
-}
-
 /// Says where a missing library really is, if it is anywhere near.
-fn advice(loader: &Loader<'_>, missing: &Missing, installed: &[PathBuf]) -> String {
+fn advice(loader: &Loader<'_>, missing: &Missing, installed: &[PathBuf], origin: &Origin) -> String {
     let (target, file) = (&loader.system.target, files::name(missing.name.as_ref()));
     let inside = |dir| ["lib", "bin", "bin/x64", "lib64"].into_iter().flat_map(move |name| files::matching(dir, name));
     let below = loader.search.variable.iter().flat_map(|dir| inside(dir));
@@ -121,7 +107,7 @@ fn advice(loader: &Loader<'_>, missing: &Missing, installed: &[PathBuf]) -> Stri
     if missing.name.starts_with('/') {
         return "it has moved since the program was built: build again, or put it back".to_owned();
     }
-    let rebuild = "build with cuda_link::configure() in build.rs";
+    let rebuild = origin.fix.as_deref().unwrap_or("build with cuda_link::configure() in build.rs");
     match found.as_deref().map(Path::display) {
         Some(dir) if target.os == Os::Apple => format!("it is in {dir}: {rebuild}, which sets the rpath"),
         Some(dir) => format!("{rebuild}, or add {dir} to {}", target.library_path_variable()),
@@ -130,7 +116,13 @@ fn advice(loader: &Loader<'_>, missing: &Missing, installed: &[PathBuf]) -> Stri
 }
 
 /// The backend registers itself, so a program links and runs without it and then sees no GPU.
-fn backend(exam: &mut Examination<'_>, closure: &Closure, target: &Target, selected: Option<&Libtorch>) {
+fn backend(
+    exam: &mut Examination<'_>,
+    closure: &Closure,
+    target: &Target,
+    selected: Option<&Libtorch>,
+    origin: &Origin,
+) {
     let is_named = |name: &&str| {
         closure.by_short_name(name).is_some()
             || closure.missing.iter().any(|missing| short_name(&missing.name) == *name)
@@ -145,25 +137,20 @@ fn backend(exam: &mut Examination<'_>, closure: &Closure, target: &Target, selec
     }
     // A staged DLL is a link to the file in the libtorch that it came from.
     let stamp = |own: &Libtorch| files::stamp(&own.shared_library(target, "torch_cpu"));
-    let origin = selected.filter(|own| core.is_none_or(|path| files::stamp(path) == stamp(own)));
-    let dirs = core.map(|path| files::parent(path)).into_iter().chain(origin.map(|own| own.runtime_dir.as_path()));
+    let source = selected.filter(|own| core.is_none_or(|path| files::stamp(path) == stamp(own)));
+    let dirs = core.map(|path| files::parent(path)).into_iter().chain(source.map(|own| own.runtime_dir.as_path()));
     let mut candidates =
         dirs.flat_map(|dir| BACKENDS.iter().map(move |(_, names)| dir.join(target.shared_library(names[0]))));
-    let is_chosen = || {
-        !Request::new(exam.context, &Choices::default()).choices.keeps_gpu()
-            || exam.project.is_some_and(|project| project.build_script_code().contains("gpu(false)"))
-    };
+    let is_chosen = origin.leaves_backend_out || exam.context.env.flag("CUDA_LINK_GPU") == Ok(Some(false));
     let severity = exam.without_gpu();
     let finding = match candidates.find(|path| path.exists()) {
-        Some(_) if is_chosen() => {
-            Finding::new(severity, Code::BackendDropped, "the GPU backend was left out by choice")
-        }
+        Some(_) if is_chosen => Finding::new(severity, Code::BackendDropped, "the GPU backend was left out by choice"),
         Some(backend) => Finding::fault(
             Code::BackendDropped,
             format!("the program does not load {}, so it sees no GPU", files::name(&backend)),
         )
         .why(format!("nothing calls into {}, so the linker dropped it", backend.display()))
-        .fix("call cuda_link::configure() in build.rs; `cargo cuda-link init` sets that up"),
+        .fix(origin.fix.as_deref().unwrap_or(CONFIGURE)),
         None if core.is_none() => return,
         None => Finding::new(severity, Code::CpuBuild, "the program's libtorch has no GPU backend")
             .fix("for a GPU, build against a GPU build of torch"),

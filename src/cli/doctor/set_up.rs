@@ -1,61 +1,73 @@
-//! The project and the machine: what a build would choose, and what it would run into.
+//! The libtorch and the toolkit that a build would choose, and what it would run into.
 
 use super::examination::Examination;
 use super::needs::Needs;
-use super::{build_script, copies, gpus, program, stale_kernels};
-use crate::base::{Code, Finding, Os, Result, Severity, files, text};
+use super::{copies, program, repair};
+use crate::base::{Code, Finding, Os, Result, Severity, files};
 use crate::check;
-use crate::cli::project::Project;
 use crate::discover::{Backend, Libtorch, Need, Toolkit, cuda, rocm, torch};
-use crate::kernels::toolchain::arch::Item;
 use crate::kernels::toolchain::{arch_list, host_limit};
 use crate::link::{Request, Selection, locate, selection};
 use crate::loader::System;
 use crate::package::Choices;
 
-pub(super) fn examine(exam: &mut Examination<'_>) -> Result<()> {
-    let (needs, machine) = (for_building(exam)?, &exam.context.machine);
-    let ahead = exam.context.env.folders(machine.target.library_path_variable());
-    gpus::check(exam, &System::new(machine, &machine.target), &needs, &ahead);
-    Ok(())
+/// What is known of a package's kernels.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Kernels {
+    pub compiles: bool,
+    pub uses_libtorch: bool,
 }
 
-/// Checks all but the driver and the GPUs, and returns what is asked of those.
-pub(super) fn for_building(exam: &mut Examination<'_>) -> Result<Needs> {
-    let (context, target) = (exam.context, &exam.context.machine.target);
-    let request = Request::new(context, &Choices::default());
-    let package = &request.package;
+/// Outside a project, the question is about whatever is installed.
+pub(super) fn of_machine(exam: &mut Examination<'_>) -> Result<Needs> {
+    let request = Request::new(exam.context, &Choices::default());
     exam.report_all(request.faults.clone());
-    if let Some(project) = exam.project {
-        let tch = package.tch_version.as_ref().filter(|_| package.torch_sys.may_be_linked());
-        let tch = tch.map(|version| format!(", with tch {version}")).unwrap_or_default();
-        exam.fact("package", format!("{} for {}{tch}", project.package.name, target.triple));
-        exam.report_all(build_script::check(project, package));
-        exam.report_all(stale_kernels::check(project));
+    let selected = exam.keep_fault(request.libtorch(exam.context)).flatten();
+    let first = || torch::search::installed(exam.context).into_iter().next().filter(|_| exam.so_far.is_healthy());
+    let libtorch = selected.or_else(first);
+    with_choice(exam, &request, libtorch.as_ref(), Kernels::default())
+}
+
+pub(super) fn of_package(exam: &mut Examination<'_>, request: &Request, kernels: Kernels) -> Result<Needs> {
+    let (context, package) = (exam.context, &request.package);
+    exam.report_all(request.faults.clone());
+    let libtorch = exam.keep_fault(request.libtorch(context)).flatten();
+    let downloads = libtorch.is_none() && package.downloads && package.links_torch_sys();
+    if downloads && context.env.raw("TORCH_CUDA_VERSION").is_none() && context.machine.target.os != Os::Apple {
+        exam.report(Finding {
+            severity: exam.without_gpu(),
+            ..check::tch::cpu_download(&context.machine.host, package)
+        });
     }
-    let mut libtorch = exam.keep_fault(request.libtorch(context)).flatten();
+    with_choice(exam, request, libtorch.as_ref(), kernels)
+}
+
+fn with_choice(
+    exam: &mut Examination<'_>,
+    request: &Request,
+    libtorch: Option<&Libtorch>,
+    kernels: Kernels,
+) -> Result<Needs> {
+    let (context, target) = (exam.context, &exam.context.machine.target);
     let installed = torch::search::installed(context);
-    if exam.project.is_none() && exam.so_far.is_healthy() {
-        libtorch = libtorch.or(installed.first().cloned());
-    }
-    let libtorch = libtorch.as_ref();
-    let mut needs = libtorch.map(|own| with_libtorch(exam, &request, own, &installed)).unwrap_or_default();
+    let mut needs = libtorch.map_or(Needs::new(target), |own| with_libtorch(exam, request, own, &installed));
+    needs.ahead = context.env.folders(target.library_path_variable());
     for other in installed.iter().filter(|other| libtorch.is_none_or(|own| !files::same(&own.lib_dir, &other.lib_dir)))
     {
         exam.fact("not chosen", format!("{}, in {}", other.summary(), other.source.name()));
     }
     match libtorch.map(|libtorch| libtorch.backend) {
-        _ if target.os == Os::Apple => return Ok(Needs::default()),
+        _ if target.os == Os::Apple => return Ok(needs),
         Some(Backend::Hip) => {
             if let Some(rocm) = rocm::search(context, false, libtorch)? {
                 exam.fact("ROCm", format!("{}, through {}", rocm.root.display(), rocm.found_via));
             }
         }
         Some(Backend::Xpu) => {}
-        _ => toolkit(exam, libtorch, &mut needs),
+        _ => toolkit(exam, libtorch, kernels),
     }
     // With nothing chosen, the question is about the machine alone.
-    if libtorch.is_none() && needs.backend.is_none() && !package.torch_sys.may_be_linked() {
+    if libtorch.is_none() && !request.package.torch_sys.may_be_linked() {
         needs.backend = Some(Backend::Cuda);
     }
     Ok(needs)
@@ -74,26 +86,29 @@ fn with_libtorch(exam: &mut Examination<'_>, request: &Request, libtorch: &Libto
     }
     exam.keep_fault(check::libtorch::supported_target(&system.target));
     let wanted = selection::Wishes::of(&request.choices, Some(libtorch));
-    let Selection { closure, findings, .. } =
+    let Selection { closure, mut findings, .. } =
         selection::select(context, system, wanted, request.deployment(Some(libtorch)));
+    // Doctor can say more about these than a build script can.
+    findings.retain(|finding| finding.code != Code::MissingSymbol);
     exam.report_all(findings);
+    repair::check_symbols(exam, &closure, system);
     let variable = context.env.folders(system.target.library_path_variable());
     exam.report_all(copies::check(&closure, system, &variable, &locate::installed_with(&context.machine, libtorch)));
     exam.report_all(program::executable_stacks(&closure));
     exam.record_tree(&closure);
-    Needs::of(&closure, libtorch.cuda_version())
+    let mut needs = Needs::of_libraries(&closure, &system.target);
+    needs.require_runtime(libtorch.cuda_version().map(|version| version.major), "libtorch");
+    needs
 }
 
-fn toolkit(exam: &mut Examination<'_>, libtorch: Option<&Libtorch>, needs: &mut Needs) {
+fn toolkit(exam: &mut Examination<'_>, libtorch: Option<&Libtorch>, kernels: Kernels) {
     let context = exam.context;
-    let script = exam.project.map(Project::build_script_code).unwrap_or_default();
-    let compiles = ["Kernels", "cc_build"].iter().any(|call| script.contains(call)) && !script.contains("hip(true)");
-    let found = match compiles && !script.contains("try_compile") {
+    let found = match kernels.compiles {
         true => cuda::search::find(context, Need::Compiler, libtorch).map(Some),
         false => cuda::search::search(context, Need::Anything, libtorch),
     };
     let is_recorded = context.env.folder(cuda::named::OWN_VARIABLE).is_some();
-    let severity = if compiles || is_recorded { Severity::Fault } else { Severity::Warning };
+    let severity = if kernels.compiles || is_recorded { Severity::Fault } else { Severity::Warning };
     let Some(toolkit) = exam.keep_fault(found.map_err(|fault| Finding { severity, ..fault })).flatten() else { return };
     exam.fact("toolkit", format!("{}, through {}", toolkit.summary(), toolkit.found_via));
     for other in cuda::search::guesses(context, Need::Anything, libtorch) {
@@ -101,25 +116,18 @@ fn toolkit(exam: &mut Examination<'_>, libtorch: Option<&Libtorch>, needs: &mut 
             exam.fact("not chosen", format!("{}, in {}", other.summary(), other.found_via));
         }
     }
-    if compiles && toolkit.nvcc.is_some() {
-        let libtorch = libtorch.filter(|_| script.contains("torch(true)"));
+    if kernels.compiles {
+        let libtorch = libtorch.filter(|_| kernels.uses_libtorch);
         exam.report_all(libtorch.and_then(|libtorch| check::toolkit::same_major(&toolkit, libtorch).err()));
-        kernels(exam, &script, &toolkit, needs);
+        compiler(exam, &toolkit);
     }
 }
 
-fn kernels(exam: &mut Examination<'_>, script: &str, toolkit: &Toolkit, needs: &mut Needs) {
+fn compiler(exam: &mut Examination<'_>, toolkit: &Toolkit) {
     let context = exam.context;
     if let Some(host) = exam.keep_fault(host_limit::accepted_host(context, toolkit, &[])) {
         let version = host.version.map_or("unknown".into(), |own| own.to_string());
         exam.fact("host compiler", format!("{}, version {version}", host.path.display()));
     }
-    let requested = exam.keep_fault(arch_list::Stated::read(&context.env, &Default::default()));
-    let entries = requested.map(|stated| stated.entries).unwrap_or_default();
-    let is_ptx =
-        |entry: &arch_list::Entry| matches!(&entry.item, Item::Exact(archs) if archs.iter().all(|arch| arch.is_ptx));
-    let only_ptx = script.contains("Output::Ptx") || (!entries.is_empty() && entries.iter().all(is_ptx));
-    needs.backend = Some(Backend::Cuda);
-    needs.cuda = needs.cuda.take().max(Some(toolkit.version.clone()));
-    needs.ptx_from = only_ptx.then(|| text::release(&toolkit.version));
+    exam.keep_fault(arch_list::Stated::read(&context.env, &Default::default()));
 }

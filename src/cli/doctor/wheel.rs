@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use semver::Version;
 use zip::ZipArchive;
 
 use super::examination::Examination;
 use super::extension;
-use crate::base::{Code, Finding, Os, Result, Severity, files};
+use crate::base::{Code, Finding, Os, Result, Severity, files, text};
 use crate::binary::{self, Binary};
-use crate::check::wheel::TorchRequirement;
+use crate::check::{self, wheel::TorchRequirement};
 
 const MAX_LIBRARY: u64 = 4 << 30;
 const MAX_METADATA: u64 = 16 << 20;
@@ -22,14 +23,15 @@ pub(super) fn is_wheel(path: &Path) -> bool {
 }
 
 fn is_library(entry: &str) -> bool {
-    [".so", ".pyd", ".dll", ".dylib"].iter().any(|end| entry.ends_with(end)) || entry.contains(".so.")
+    let unversioned = entry.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    [".so", ".pyd", ".dll", ".dylib"].iter().any(|end| unversioned.ends_with(end))
 }
 
 pub(super) fn examine(exam: &mut Examination<'_>, path: &Path) -> Result<()> {
-    check(exam, path).map_err(|error| Finding::unreadable(path, &error).fix("name a wheel that has been built"))
+    read(exam, path).map_err(|error| Finding::unreadable(path, &error).fix("name a wheel that has been built"))
 }
 
-fn check(exam: &mut Examination<'_>, path: &Path) -> io::Result<()> {
+fn read(exam: &mut Examination<'_>, path: &Path) -> io::Result<()> {
     let mut archive = ZipArchive::new(files::open(path)?)?;
     let entries = archive.file_names().map(|name| Ok(name?.into_owned())).collect::<io::Result<Vec<_>>>()?;
     exam.fact("wheel", path.display().to_string());
@@ -41,7 +43,8 @@ fn check(exam: &mut Examination<'_>, path: &Path) -> io::Result<()> {
     }
     let mut needs_torch = false;
     for entry in libraries {
-        let binary = unpack(&mut archive, entry, exam)?;
+        let (binary, glibc) = unpack(&mut archive, entry, exam)?;
+        exam.report_all(glibc.and_then(|glibc| false_tag(&files::name(path), entry, &glibc)));
         exam.report_all(extension::build_path(&binary, Severity::Fault, None));
         if extension::uses_libtorch(&binary) {
             exam.fact("extension", format!("{entry}, which uses libtorch"));
@@ -51,21 +54,36 @@ fn check(exam: &mut Examination<'_>, path: &Path) -> io::Result<()> {
     }
     if needs_torch {
         let metadata = entries.iter().find(|entry| entry.ends_with(".dist-info/METADATA"));
-        let mut text = String::new();
+        let mut fields = String::new();
         let entry = metadata.ok_or_else(|| io::Error::other("it has no METADATA"))?;
-        archive.by_name(entry)?.take(MAX_METADATA).read_to_string(&mut text)?;
-        requirement(exam, &text);
+        archive.by_name(entry)?.take(MAX_METADATA).read_to_string(&mut fields)?;
+        requirement(exam, &fields);
     }
     Ok(())
 }
 
-/// The result's path is the one within the wheel.
-fn unpack(archive: &mut Archive, entry: &str, exam: &Examination<'_>) -> io::Result<Binary> {
+/// The binary, with its path below `site-packages`, and the glibc that it needs.
+fn unpack(archive: &mut Archive, entry: &str, exam: &Examination<'_>) -> io::Result<(Binary, Option<Version>)> {
     let mut copy = tempfile::NamedTempFile::new()?;
     io::copy(&mut archive.by_name(entry)?.take(MAX_LIBRARY), &mut copy)?;
     let binary = binary::read(copy.path(), exam.context.machine.target.cpu);
     let binary = binary.map_err(|error| io::Error::other(format!("{entry}: {error}")))?;
-    Ok(Binary { path: PathBuf::from(entry), ..binary })
+    let installed = entry.split_once(".data/platlib/").map_or(entry, |(_, rest)| rest);
+    Ok((Binary { path: PathBuf::from(installed), ..binary }, check::symbols::newest_glibc(copy.path())))
+}
+
+/// maturin gives a wheel the tag that it is told to, once its audit is off.
+fn false_tag(wheel: &str, entry: &str, needed: &Version) -> Option<Finding> {
+    let promised = |rest: &str| match text::numbers(rest)[..] {
+        [2, minor, ..] => Some(minor),
+        [2014, ..] => Some(17),
+        _ => None,
+    };
+    let minor = wheel.split("manylinux").skip(1).filter_map(promised).min().filter(|&minor| minor < needed.minor)?;
+    let what = format!("the wheel's tag promises glibc 2.{minor}, but {entry} needs {}", text::release(needed));
+    Some(
+        Finding::fault(Code::MissingSymbol, what).fix("build it in that manylinux container, or let auditwheel tag it"),
+    )
 }
 
 fn way_to_torch(binary: &Binary) -> Option<Finding> {
@@ -87,7 +105,9 @@ fn requirement(exam: &mut Examination<'_>, metadata: &str) {
     let fields = metadata.lines().take_while(|line| !line.is_empty());
     let listed = fields.filter_map(|line| line.strip_prefix("Requires-Dist:")).filter(|own| !own.contains("extra =="));
     let state = match TorchRequirement::among(&Vec::from_iter(listed.map(String::from))) {
-        TorchRequirement::Exact(version) => return exam.fact("requires", format!("torch=={version}")),
+        TorchRequirement::Exact(versions) => {
+            return versions.iter().for_each(|version| exam.fact("requires", format!("torch=={version}")));
+        }
         TorchRequirement::Loose(asked) => format!("requires {asked}"),
         TorchRequirement::Absent => "does not require torch".to_owned(),
     };

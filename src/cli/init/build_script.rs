@@ -2,6 +2,7 @@
 
 use super::dependency::Dependency;
 use super::state::State;
+use crate::cli::project::Project;
 
 pub(super) fn set_up(state: &mut State<'_>, dependency: &Dependency) {
     let features = Vec::from_iter(dependency.features.iter().map(|name| format!("feature = {name:?}")));
@@ -30,4 +31,11 @@ pub(super) fn set_up(state: &mut State<'_>, dependency: &Dependency) {
             state.new_script = Some((path, format!("fn main() {{\n{call}}}\n")));
         }
     }
+}
+
+/// A fresh clone has no record of a build, so the script's text has to tell. Any condition in it leaves that open.
+pub(super) fn always_needs_nvcc(project: &Project) -> bool {
+    let code = project.build_script_code();
+    let has_any = |words: &[&str]| words.iter().any(|word| code.contains(word));
+    has_any(&["Kernels", "cc_build"]) && !has_any(&["if ", "match ", "cfg", "try_", "hip(true)"])
 }

@@ -61,7 +61,7 @@ pub(super) fn source(state: &State<'_>) -> Result<Option<Source>> {
         return Ok(Some(Source::new(key, value)));
     }
     let source = match (&state.options.git, &state.options.path) {
-        (Some(url), _) => Source::new(NAME, InlineTable::from_iter([("git", url.as_str())])),
+        (Some(url), _) => Source::new(NAME, InlineTable::from_iter([("version", VERSION), ("git", url)])),
         (_, Some(dir)) => folder(&state.project.dir, &std::path::absolute(dir)?)?,
         _ => inherited(&state.project.workspace_root)?.map_or_else(|| own_origin(&state.project.dir), Ok)?,
     };
@@ -110,6 +110,12 @@ fn installed_from_git() -> Option<InlineTable> {
     Some(table)
 }
 
+fn relative(from: &Path, to: &Path) -> Option<PathBuf> {
+    let steps_up = from.ancestors().position(|common| to.starts_with(common))?;
+    let down = to.strip_prefix(from.ancestors().nth(steps_up)?).ok()?;
+    Some(Path::new(&"../".repeat(steps_up)).join(down))
+}
+
 fn folder(package: &Path, dir: &Path) -> Result<Source> {
     let dir = files::tidy(dir);
     let manifest = Document::open(&dir.join("Cargo.toml"))?;
@@ -120,17 +126,18 @@ fn folder(package: &Path, dir: &Path) -> Result<Source> {
 
     let repository = package.ancestors().find(|folder| folder.join(".git").exists());
     let is_in_repository = repository.is_some_and(|root| dir.starts_with(root));
-    let path = match package.ancestors().enumerate().find_map(|(up, from)| Some((up, dir.strip_prefix(from).ok()?))) {
-        Some((up, down)) if is_in_repository => {
-            "../".repeat(up) + &path_text(down)?.replace(std::path::MAIN_SEPARATOR, "/")
-        }
-        _ => path_text(&dir)?.to_owned(),
+    let path = match relative(package, &dir).filter(|_| is_in_repository) {
+        Some(way) => path_text(&way)?.replace(std::path::MAIN_SEPARATOR, "/"),
+        None => path_text(&dir)?.to_owned(),
     };
     let source = Source::new(NAME, InlineTable::from_iter([("version", version), ("path", &path)]));
     Ok(Source { local: (!is_in_repository).then_some(dir), ..source })
 }
 
 pub(super) fn set_up(state: &mut State<'_>, source: Option<Source>) -> Result<Dependency> {
+    if declared(state).next().is_some() && (state.options.git.is_some() || state.options.path.is_some()) {
+        state.outcome.advice.push("Cargo.toml already says where cuda-link comes from, and that stays.".to_owned());
+    }
     let (key, features) = match (for_every_build(state), source) {
         (Some(own), _) => {
             let key = own.rename.as_deref().unwrap_or(NAME);

@@ -16,7 +16,7 @@ use crate::check::tch;
 use crate::context::{Context, Variables};
 use crate::discover::torch::layout::{self, Location};
 use crate::discover::torch::search::{self, PROJECT_LINK};
-use crate::discover::{Libtorch, Source};
+use crate::discover::{Libtorch, Source, python};
 use crate::package::{Package, TorchSys};
 
 const VARIABLE: &str = "LIBTORCH";
@@ -28,7 +28,8 @@ pub(super) fn set_up(state: &mut State<'_>) -> Result<()> {
         false => find(state)?,
     };
     let tch = if state.is_new() { Some(add_tch(state, libtorch.as_ref())?.clone()) } else { state.tch().cloned() };
-    let mut version = tch.as_ref().and_then(tch::torch_for).filter(|_| state.options.install).cloned();
+    let mut version =
+        tch.as_ref().and_then(tch::torch_for).filter(|_| state.options.install || state.package.downloads).cloned();
     if let Some(libtorch) = &libtorch {
         let expected = Package { tch_version: tch, torch_sys: TorchSys::Certain, ..Package::default() };
         tch::version(&state.context.env, &expected, libtorch).map_or(Ok(()), Err)?;
@@ -61,7 +62,7 @@ fn install(state: &mut State<'_>) -> Result<Option<Libtorch>> {
     Ok(Some(layout::read(&state.context.machine.target, &state.context.journal, location)?))
 }
 
-/// The libtorch that the shell names. Else the recorded one or an installed one, preferring the version that tch needs.
+/// The libtorch that the shell names. Else an active, the recorded or an installed one, preferring the version that tch needs.
 fn find(state: &State<'_>) -> Result<Option<Libtorch>> {
     let env = &state.context.env;
     let mut variables = env.all.clone();
@@ -78,7 +79,9 @@ fn find(state: &State<'_>) -> Result<Option<Libtorch>> {
     if !is_recorded && !state.is_new() && !state.needs_libtorch() {
         return Ok(None);
     }
-    let candidates = Vec::from_iter(search::hint(&state.context).into_iter().chain(search::installed(&unrecorded)));
+    let is_active = |own: &Libtorch| python::active_environments(env).iter().any(|(_, dir)| own.root.starts_with(dir));
+    let (active, others): (Vec<_>, Vec<_>) = search::installed(&unrecorded).into_iter().partition(is_active);
+    let candidates = [active, Vec::from_iter(search::hint(&state.context)), others].concat();
     let wanted = state.tch().and_then(tch::torch_for);
     match candidates.iter().find(|own| wanted.is_none() || own.version.as_ref() == wanted).or(candidates.first()) {
         Some(libtorch) => Ok(Some(libtorch.clone())),
@@ -108,14 +111,11 @@ fn add_tch(state: &mut State<'_>, libtorch: Option<&Libtorch>) -> Result<&'stati
 fn record(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
     let workspace = state.project.workspace_root.clone();
     let (link, recorded) = (workspace.join(PROJECT_LINK), setting::recorded(state, VARIABLE));
-    // A libtorch that is unpacked in the workspace has the same place in every checkout.
-    let is_vendored = libtorch.root.starts_with(&workspace) && libtorch.environment().is_none();
-    let meant = if is_vendored && recorded.as_ref() != Some(&link) { libtorch.root.clone() } else { link.clone() };
-    let value = setting::folder_value(&workspace, &meant)?;
+    let value = setting::folder_value(&workspace, &link)?;
 
     let change = match state.config.get("env", VARIABLE) {
         None => Some(state.config.insert("env", VARIABLE, value)?),
-        Some(_) if recorded.as_ref() == Some(&meant) => None,
+        Some(_) if recorded.as_ref() == Some(&link) => None,
         Some(own) if state.options.convert => {
             let is_forced = own.get("force").and_then(|force| force.as_bool()) == Some(true);
             Some(state.config.replace("env", VARIABLE, if is_forced { forced(value) } else { value })?)
@@ -123,11 +123,9 @@ fn record(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
         Some(_) => return offer_conversion(state, libtorch, recorded),
     };
     state.outcome.changes.extend(change);
-    if meant == link {
-        let link = state.link.insert(Link::new(&state.project, libtorch)?);
-        state.outcome.changes.extend(link.change());
-    }
-    record_the_rest(state, libtorch, meant)
+    let change = state.link.insert(Link::new(&state.project, libtorch)?).change();
+    state.outcome.changes.extend(change);
+    record_the_rest(state, libtorch, link)
 }
 
 fn forced(mut value: Value) -> Value {
@@ -143,11 +141,12 @@ fn offer_conversion(state: &mut State<'_>, libtorch: &Libtorch, recorded: Option
     let fix = "`cargo cuda-link init --convert` replaces that line with one that serves every checkout";
     if files::same(&recorded, &libtorch.root) {
         state.outcome.advice.push(format!("{setting}, which another Python or machine will not have.\n{fix}."));
-    } else if recorded.exists() || Variables::current().folder(VARIABLE).is_some() {
+    } else if recorded.exists() {
         state.outcome.advice.push(format!("{setting}, not to {summary}.\n{fix}."));
     } else {
         let fault = Finding::fault(Code::LibtorchNotFound, format!("{setting}, which does not exist"));
-        return Err(fault.why(format!("this checkout has {summary}")).fix(fix).into());
+        state.outcome.faults.push(fault.why(format!("this checkout has {summary}")).fix(fix));
+        return Ok(());
     }
     record_the_rest(state, libtorch, recorded)
 }

@@ -38,7 +38,16 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: Progress<'_>
         return Ok(state.outcome);
     }
     let mut outcome = state.save()?;
+    if !outcome.faults.is_empty() {
+        return Ok(outcome);
+    }
     let project = Project::require(selector)?;
-    outcome.faults.extend(doctor::build_faults(&script_context::require(&project, selector)?, &project));
+    let context = script_context::require(&project, selector)?;
+    outcome.faults.extend(doctor::build_faults(
+        &context,
+        &project,
+        selector,
+        build_script::always_needs_nvcc(&project),
+    ));
     Ok(outcome)
 }

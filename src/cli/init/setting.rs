@@ -7,7 +7,7 @@ use toml_edit::{InlineTable, Value};
 
 use super::state::State;
 use crate::base::files;
-use crate::cli::script_context::EnvEntry;
+use crate::cli::cargo_config::EnvEntry;
 use crate::plan::path_text;
 
 /// A folder as `[env]` names it: from the workspace's root, if it is below that.

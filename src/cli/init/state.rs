@@ -12,7 +12,7 @@ use super::link::Link;
 use super::options::Options;
 use crate::base::Finding;
 use crate::cli::project::{Project, Selector};
-use crate::cli::script_context;
+use crate::cli::{cargo_config, script_context};
 use crate::context::Context;
 use crate::package::{self, Package, TorchSys};
 
@@ -54,7 +54,7 @@ impl<'a> State<'a> {
             return Err(fault.clone().into());
         }
         let manifest = Document::open(project.package.manifest_path.as_std_path())?;
-        let config = Document::open(&script_context::config_file(&project.workspace_root.join(".cargo")))?;
+        let config = Document::open(&cargo_config::config_file(&project.workspace_root.join(".cargo")))?;
         let (pyproject, link, new_script, outcome) = Default::default();
         Ok(State {
             selector,

@@ -92,7 +92,7 @@ impl TorchInstall {
             (Owner::Us, _) => {
                 ensure!(!self.environment.is_conda(), "{dir} holds conda's toolkit: delete it, {elsewhere}")
             }
-            (Owner::User { .. }, Some(own)) if !self.has_torch() => {
+            (_, Some(own)) if !self.fits(&own) && !self.is_locked() => {
                 bail!("{dir} has torch {}+{}: install {wanted} there yourself, {elsewhere}", own.version, own.build())
             }
             (Owner::User { .. }, _) => {}
@@ -117,14 +117,23 @@ impl TorchInstall {
         format!("torch=={}{}", self.version, self.build.as_ref().map(|build| format!("+{build}")).unwrap_or_default())
     }
 
+    /// uv would bring the environment to this version anyway.
+    fn is_locked(&self) -> bool {
+        self.environment.uv().is_some_and(|uv| uv.locked_versions("torch").contains(self.version))
+    }
+
+    fn fits(&self, own: &Installed) -> bool {
+        own.version == *self.version && self.build.as_ref().is_none_or(|build| *build == own.build())
+    }
+
     fn is_listed(&self) -> bool {
         self.environment.uv().is_none_or(|uv| uv.lists("torch") || !uv.locked_versions("torch").is_empty())
     }
 
     fn has_torch(&self) -> bool {
-        let fits =
-            |own: Installed| own.version == *self.version && self.build.as_ref().is_none_or(|it| *it == own.build());
-        !self.environment.was_interrupted() && self.is_listed() && Installed::read(&self.environment).is_some_and(fits)
+        !self.environment.was_interrupted()
+            && self.is_listed()
+            && Installed::read(&self.environment).is_some_and(|own| self.fits(&own))
     }
 
     fn has_nvcc(&self) -> bool {

@@ -21,6 +21,13 @@ pub(super) struct UvProject {
     lock: Document,
 }
 
+fn has_member(pyproject: &Document, dir: &Path) -> bool {
+    let matches =
+        |pattern: &String| files::matching(files::parent(&pyproject.path), pattern).iter().any(|own| own == dir);
+    let lists = |key| pyproject.strings("tool.uv.workspace", key).iter().any(matches);
+    lists("members") && !lists("exclude")
+}
+
 impl UvProject {
     pub fn find(context: &Context) -> Result<Option<UvProject>> {
         let mut folders = pyproject::project_folders(&context.machine.package_dir);
@@ -29,15 +36,10 @@ impl UvProject {
             folders.iter().map(|dir| Document::open(&dir.join("pyproject.toml"))).collect::<Result<Vec<_>>>()?;
         let (Some(dir), Some(nearest)) = (folders.first(), files.first()) else { return Ok(None) };
 
-        let with = |table, key| files.iter().find(|file| file.get(table, key).is_some()).map(|file| &*file.path);
-        let locked = folders.iter().copied().find(|dir| dir.join("uv.lock").is_file());
-        // `uv init` leaves no more than this.
-        let is_begun = dir.join(".python-version").is_file() && context.tools.program("uv").is_some();
-        let unlocked = with("tool.uv", "workspace").or(with("tool", "uv")).map(files::parent);
         let is_unmanaged = nearest.get("tool.uv", "managed").and_then(|own| own.as_bool()) == Some(false);
-        let Some(root) = locked.or(unlocked).or(is_begun.then_some(*dir)).filter(|_| !is_unmanaged) else {
-            return Ok(None);
-        };
+        let workspace = files.iter().find(|file| has_member(file, dir)).map(|file| files::parent(&file.path));
+        let is_own_root = dir.join("uv.lock").is_file() || nearest.get("tool", "uv").is_some();
+        let Some(root) = workspace.or(is_own_root.then_some(*dir)).filter(|_| !is_unmanaged) else { return Ok(None) };
         let moved = context.env.folder("UV_PROJECT_ENVIRONMENT");
         Ok(Some(UvProject {
             dir: dir.to_path_buf(),

@@ -4,13 +4,21 @@ use anyhow::Result;
 use semver::Version;
 
 use super::edit::Document;
-use super::state::State;
-use crate::base::files;
+use super::state::{Outcome, State};
+use crate::base::{Code, Finding, files};
 use crate::check::wheel::{TWO_COPIES, TorchRequirement};
-use crate::package::pyproject::{self, Builder};
+use crate::package::Rpath;
+use crate::package::pyproject::{self, Audit, ExtensionProject};
 
 pub(super) fn set_up(state: &mut State<'_>, torch: &Version) -> Result<()> {
-    let Some(project) = pyproject::find(&state.project.dir).filter(|_| state.package.has_cdylib) else { return Ok(()) };
+    if !state.package.has_cdylib || state.package.choices.rpath.is_some_and(|rpath| rpath != Rpath::Wheel) {
+        return Ok(());
+    }
+    // A build passes over a file that it cannot read. Here that would leave the wheel unprepared.
+    for dir in pyproject::project_folders(&state.project.dir) {
+        Document::open(&dir.join("pyproject.toml"))?;
+    }
+    let Some(project) = pyproject::find(&state.project.dir) else { return Ok(()) };
     let State { manifest, outcome, package, .. } = state;
     if package.choices.rpath.is_none() {
         outcome.changes.push(manifest.insert("package.metadata.cuda-link", "rpath", "wheel".into())?);
@@ -23,14 +31,7 @@ pub(super) fn set_up(state: &mut State<'_>, torch: &Version) -> Result<()> {
         return Ok(());
     }
     let document = state.pyproject.insert(Document::open(&project.path)?);
-    if project.builder == (Builder::Maturin { copies_libraries: true }) {
-        match document.get("tool.maturin", "auditwheel") {
-            None => outcome.changes.push(document.insert("tool.maturin", "auditwheel", "skip".into())?),
-            Some(_) => outcome.advice.push(format!(
-                "Set `auditwheel = \"skip\"` in {file}, or the wheel gets a copy of libtorch.\n{TWO_COPIES}."
-            )),
-        }
-    }
+    skip_audit(&project, document, outcome)?;
     match project.dependencies.as_deref().map(TorchRequirement::among) {
         Some(TorchRequirement::Absent) => {
             outcome.changes.push(document.push("project", "dependencies", &requirement)?)
@@ -38,5 +39,22 @@ pub(super) fn set_up(state: &mut State<'_>, torch: &Version) -> Result<()> {
         Some(TorchRequirement::Exact(_)) => {}
         Some(TorchRequirement::Loose(_)) | None => outcome.advice.push(to_require),
     }
+    Ok(())
+}
+
+fn skip_audit(project: &ExtensionProject, document: &mut Document, outcome: &mut Outcome) -> Result<()> {
+    if project.audit == Audit::Ignores {
+        return Ok(());
+    }
+    let own_mode = document.get("tool.maturin", "auditwheel").map(|_| "auditwheel");
+    // Without its audit maturin would give the wheel that tag unchecked, or refuse to.
+    let Some(key) = own_mode.or(project.compatibility.as_ref().map(|_| "compatibility")) else {
+        outcome.changes.push(document.insert("tool.maturin", "auditwheel", "skip".into())?);
+        return Ok(());
+    };
+    let what = format!("`{key}` in {} makes maturin want a copy of libtorch in the wheel", project.path.display());
+    let fix =
+        "remove that line, and run this again. `auditwheel repair --exclude` then gives the wheel its manylinux tag";
+    outcome.faults.push(Finding::fault(Code::VendoredLibtorch, what).why(TWO_COPIES).fix(fix));
     Ok(())
 }

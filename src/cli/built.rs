@@ -1,0 +1,167 @@
+//! What cargo's folders hold of earlier builds: the build scripts' runs, with our record, and the programs.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use semver::Version;
+use toml_edit::{DocumentMut, Item, Table};
+
+use super::project::{Project, Selector};
+use crate::base::{Os, Target, files, text};
+use crate::context::Machine;
+use crate::package::{Choices, Rpath};
+
+/// One `[[call]]` of a record.
+pub(crate) struct Call(Table);
+
+impl Call {
+    fn get(&self, key: &str) -> Option<&Item> {
+        let (first, rest) = key.split_once('.').map_or((key, None), |(first, rest)| (first, Some(rest)));
+        rest.map_or(self.0.get(first), |rest| self.0.get(first)?.get(rest))
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_str()
+    }
+
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        self.get(key)?.as_bool()
+    }
+
+    pub fn version(&self, key: &str) -> Option<Version> {
+        text::version(self.text(key)?)
+    }
+
+    pub fn list(&self, key: &str) -> Vec<&str> {
+        self.get(key).and_then(Item::as_array).into_iter().flatten().filter_map(|item| item.as_str()).collect()
+    }
+
+    pub fn is(&self, name: &str) -> bool {
+        self.text("call") == Some(name)
+    }
+
+    /// What the script chose, from all sources together.
+    pub fn choices(&self) -> Choices {
+        let rpath = |place: &str| match place {
+            "bundle" => Some(Rpath::Origin),
+            "system" => Some(Rpath::None),
+            other => Rpath::parse(other),
+        };
+        Choices {
+            libtorch: self.flag("choices.libtorch"),
+            gpu: self.flag("choices.gpu"),
+            require_gpu: self.flag("choices.require-gpu"),
+            keep: self.list("choices.keep").into_iter().map(PathBuf::from).collect(),
+            cuda_libs: self.list("choices.cuda-libs").into_iter().map(String::from).collect(),
+            rpath: self.text("deployment.place").and_then(rpath),
+            ..Choices::default()
+        }
+    }
+}
+
+pub(crate) fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|file| file.modified()).ok()
+}
+
+/// The last run of a build script in one `OUT_DIR`.
+pub(crate) struct ScriptRun {
+    pub started: SystemTime,
+    /// What it told cargo. A run that failed has nothing.
+    pub output: Option<String>,
+    pub calls: Vec<Call>,
+}
+
+impl ScriptRun {
+    pub fn read(out_dir: &Path) -> Option<ScriptRun> {
+        let beside =
+            |names: [&str; 2]| names.map(|own| out_dir.with_file_name(own)).into_iter().find(|own| own.exists());
+        let started = modified(&beside(["invoked.timestamp", "run/invoked.timestamp"])?)?;
+        // Whatever is older than the run was left by an earlier one.
+        let read = |path: PathBuf| files::read_text(&path).ok().filter(|_| modified(&path) >= Some(started));
+        let record = read(out_dir.join("cuda-link/record.toml")).and_then(|text| text.parse::<DocumentMut>().ok());
+        let known = record.filter(|own| own.get("version").and_then(Item::as_integer) == Some(1));
+        let calls = known.iter().filter_map(|own| own.get("call")?.as_array_of_tables()).flatten();
+        let output = beside(["output", "run/stdout"]).and_then(read);
+        Some(ScriptRun { started, output, calls: calls.cloned().map(Call).collect() })
+    }
+
+    /// The calls that gave their result.
+    pub fn successes(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter().filter(|call| call.text("error").is_none())
+    }
+
+    pub fn choices(&self) -> Choices {
+        let stated = self.successes().filter(|call| call.is("configure")).map(Call::choices);
+        stated.reduce(|all, next| all.or(&next)).unwrap_or_default()
+    }
+
+    pub fn has_printed(&self, text: &str) -> bool {
+        self.output.as_ref().is_some_and(|output| output.contains(text))
+    }
+
+    /// Whether it has seen to the link with libtorch. Version 0.1.0 left no record, but set this variable.
+    pub fn has_configured(&self) -> bool {
+        let links = |call: &Call| call.is("configure") || (call.is("compile") && call.text("libtorch.root").is_some());
+        self.successes().any(links) || self.has_printed("rustc-env=CUDA_LINK_TORCH_VERSION=")
+    }
+
+    fn was_skipped(&self) -> bool {
+        self.calls.iter().any(|call| call.flag("skipped") == Some(true))
+    }
+}
+
+/// The builds of a workspace for one target: in the profile that was asked for, or else in any.
+pub(crate) struct Builds<'a> {
+    project: &'a Project,
+    target: &'a Target,
+    /// The profiles' folders, as patterns.
+    profiles: Vec<String>,
+}
+
+impl<'a> Builds<'a> {
+    pub fn new(project: &'a Project, selector: &Selector, machine: &'a Machine) -> Builds<'a> {
+        let profile = match selector.profile() {
+            None => "*".to_owned(),
+            Some("dev" | "test") => "debug".to_owned(),
+            Some("bench") => "release".to_owned(),
+            Some(name) => glob::Pattern::escape(name),
+        };
+        let mut profiles = vec![format!("{}/{profile}", glob::Pattern::escape(&machine.target.triple))];
+        profiles.extend((machine.host.triple == machine.target.triple).then_some(profile));
+        Builds { project, target: &machine.target, profiles }
+    }
+
+    fn folders(&self, root: &Path) -> Vec<PathBuf> {
+        self.profiles.iter().flat_map(|pattern| files::matching(root, pattern)).collect()
+    }
+
+    /// In both of cargo's layouts.
+    pub fn out_dirs(&self, package: &str) -> Vec<PathBuf> {
+        let (name, hash) = (glob::Pattern::escape(package), "[0-9a-f]".repeat(16));
+        let patterns = [format!("build/{name}-{hash}/out"), format!("build/{name}/{hash}/out")];
+        let folders = self.folders(&self.project.build_dir);
+        folders.iter().flat_map(|dir| patterns.iter().flat_map(|pattern| files::matching(dir, pattern))).collect()
+    }
+
+    /// A lint build says nothing of the programs.
+    pub fn last_run(&self, package: &str) -> Option<ScriptRun> {
+        let runs = self.out_dirs(package).into_iter().filter_map(|dir| ScriptRun::read(&dir));
+        runs.filter(|run| !run.was_skipped()).max_by_key(|run| run.started)
+    }
+
+    /// The newest build of each of the package's programs and examples, and of its cdylib.
+    pub fn programs(&self) -> Vec<PathBuf> {
+        let (folders, mut found) = (self.folders(&self.project.target_dir), Vec::new());
+        for own in &self.project.package.targets {
+            let file = match own {
+                _ if own.is_bin() => self.target.program(&own.name),
+                _ if own.is_example() => format!("examples/{}", self.target.program(&own.name)),
+                _ if own.is_cdylib() && self.target.os != Os::Other => self.target.shared_library(&own.name),
+                _ => continue,
+            };
+            let built = folders.iter().map(|dir| dir.join(&file)).filter(|path| path.is_file());
+            found.extend(built.max_by_key(|path| modified(path)));
+        }
+        found
+    }
+}

@@ -1,0 +1,57 @@
+//! What goes into a bundle.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::base::files;
+
+/// By their paths in the bundle.
+#[derive(Default)]
+pub(super) struct Contents {
+    /// The file to copy.
+    pub files: BTreeMap<PathBuf, PathBuf>,
+    /// The name of the file beside it that it is another name for.
+    pub aliases: BTreeMap<PathBuf, String>,
+}
+
+impl Contents {
+    pub fn add(&mut self, name: PathBuf, source: &Path) -> Result<()> {
+        ensure!(
+            name.to_str().is_some_and(|own| !own.contains(['\n', '\r'])),
+            "{name:?} is no name for a bundle's file"
+        );
+        match self.files.get(&name) {
+            Some(other) if !files::same(other, source) => {
+                bail!("{} would be both {} and {}", name.display(), other.display(), source.display())
+            }
+            _ => self.files.insert(name, source.to_owned()),
+        };
+        Ok(())
+    }
+
+    /// A file, or all that is in a folder. A link counts as what it leads to.
+    pub fn add_tree(&mut self, name: &Path, source: &Path) -> Result<()> {
+        if !source.is_dir() {
+            ensure!(source.is_file(), "{} is no file or folder", source.display());
+            return self.add(name.to_owned(), source);
+        }
+        let is_circle = source.is_symlink() && files::real(files::parent(source)).starts_with(files::real(source));
+        ensure!(!is_circle, "{} is a link to a folder that it is in", source.display());
+        files::list(source).iter().try_for_each(|entry| self.add_tree(&name.join(files::name(entry)), entry))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.keys().chain(self.aliases.keys())
+    }
+}
+
+/// `path` itself, or every file under it if it is a folder. Links are not followed.
+pub(super) fn files_under(path: &Path) -> Vec<PathBuf> {
+    if path.is_dir() && !path.is_symlink() {
+        files::list(path).iter().flat_map(|entry| files_under(entry)).collect()
+    } else {
+        vec![path.to_owned()]
+    }
+}

@@ -1,0 +1,105 @@
+//! Judges one package by what its build scripts did, and by the programs that were built.
+
+use std::path::PathBuf;
+
+use super::examination::Examination;
+use super::member::{Member, Service};
+use super::needs::Needs;
+use super::program::{self, Origin};
+use super::set_up::{self, Kernels};
+use super::{build_script, device_code, stale_kernels};
+use crate::base::{Code, Finding, Result, Severity, files};
+use crate::cli::built::Call;
+use crate::discover::Source;
+use crate::discover::torch::layout::{self, Location};
+use crate::package::Rpath;
+
+/// `is_alone` says that the workspace's other packages, which may link this one, are not examined.
+pub(super) fn examine(member: &Member<'_>, exam: &mut Examination<'_>, is_alone: bool) -> Result<Needs> {
+    let package = &member.request.package;
+    let tch = package.tch_version.as_ref().filter(|_| package.torch_sys.may_be_linked());
+    let tch = tch.map(|version| format!(", with tch {version}")).unwrap_or_default();
+    exam.fact("package", format!("{} for {}{tch}", member.name(), member.context.machine.target.triple));
+    let mut needs = set_up::of_package(exam, &member.request, kernels(member))?;
+    exam.report_all(stale_kernels::check(member.project, &member.builds));
+    exam.report_all(member.calls().filter_map(|call| replaced_libtorch(member, call)));
+    fallbacks(member, exam);
+
+    let (programs, faults_before) = (member.builds.programs(), exam.fault_count());
+    for path in &programs {
+        let origin = Origin { folders: folders_left_to_user(member), ..member.origin_of(path) };
+        let outcome = program::examine(exam, path, &origin);
+        exam.keep_fault(outcome).into_iter().for_each(|own| needs.add(own));
+    }
+    // A program shows its cubins only as data, so those are taken from the record.
+    let is_unseen = |call: &&Call| programs.is_empty() || call.text("kernels.output") == Some("cubin");
+    member.calls().filter(is_unseen).for_each(|call| device_code::add_recorded(&mut needs, call));
+
+    if package.has_program || is_alone {
+        exam.report_all(build_script::check(member, programs.is_empty() || exam.fault_count() > faults_before));
+    }
+    say_what_is_unbuilt(member, exam, &programs);
+    Ok(needs)
+}
+
+fn kernels(member: &Member<'_>) -> Kernels {
+    let Some(run) = &member.run else { return Kernels::default() };
+    let compiling = || run.calls.iter().filter(|call| call.is("compile") || call.is("cc-build"));
+    let has_failed = |call: &Call| run.output.is_none() && call.text("error").is_some();
+    Kernels {
+        compiles: compiling().any(|call| call.text("toolkit.nvcc").is_some() || has_failed(call)),
+        uses_libtorch: compiling().any(|call| call.text("libtorch.root").is_some()),
+    }
+}
+
+/// Where the libraries are for a program that was built to be shipped without its way to them.
+fn folders_left_to_user(member: &Member<'_>) -> Vec<PathBuf> {
+    let is_shipped = |call: &&Call| matches!(call.choices().rpath, Some(Rpath::Origin | Rpath::None | Rpath::Wheel));
+    let libraries = member.calls().filter(is_shipped).flat_map(|call| call.list("libraries"));
+    files::unique(libraries.map(|path| files::parent(path.as_ref()).to_owned()).collect())
+}
+
+/// Another libtorch at the same path, which cargo may not see: unpacking keeps the files' old times.
+fn replaced_libtorch(member: &Member<'_>, call: &Call) -> Option<Finding> {
+    let location = Location::new(call.text("libtorch.root")?.as_ref(), Source::Variable);
+    let now = layout::read(&member.context.machine.target, &member.context.journal, location).ok()?;
+    let (backend, version) = (call.text("libtorch.backend")?, call.version("libtorch.version"));
+    let is_same = backend.eq_ignore_ascii_case(&format!("{:?}", now.backend)) && version == now.version;
+    let version = version.map(|version| format!(" {version}")).unwrap_or_default();
+    (!is_same && call.flag("libtorch.static") != Some(true)).then(|| {
+        Finding::fault(Code::TorchSysStale, format!("{} was built against another libtorch", member.name()))
+            .why(format!("that was the {backend} build{version}, and now there is {}", now.summary()))
+            .fix(member.clean_command())
+    })
+}
+
+/// Calls whose error the script has caught, and gone on without.
+fn fallbacks(member: &Member<'_>, exam: &mut Examination<'_>) {
+    for call in member.runs().filter(|run| run.output.is_some()).flat_map(|run| &run.calls) {
+        if let Some(code) = call.text("error").filter(|_| call.is("compile") || call.is("configure")) {
+            let lost = if call.is("compile") { "its kernels" } else { "its libraries" };
+            let what = format!("a build script of {} went on without {lost}, after the error {code}", member.name());
+            let finding = Finding::new(exam.without_gpu().min(Severity::Warning), Code::BuildScript, what);
+            exam.report(finding.fix("build with CUDA_LINK_DEBUG=1 to see what it sought"));
+        }
+    }
+}
+
+fn say_what_is_unbuilt(member: &Member<'_>, exam: &mut Examination<'_>, programs: &[PathBuf]) {
+    let (name, has_script) = (member.name(), member.project.build_script().is_some());
+    let what = match &member.run {
+        Some(run) if run.output.is_none() => {
+            let code = run.calls.last().and_then(|call| call.text("error"));
+            let code = code.map(|code| format!(" with the error {code}")).unwrap_or_default();
+            format!("the last build of {name} failed{code}, so what it would make was not checked")
+        }
+        None if has_script || member.service == Service::Unknown => {
+            format!("{name} has not been built as it now is, so its link and its kernels were not checked")
+        }
+        _ if programs.is_empty() && member.request.package.has_program => {
+            format!("no program of {name} has been built, so none was checked")
+        }
+        _ => return,
+    };
+    exam.unchecked(what, "build it, and run doctor again");
+}
