@@ -11,8 +11,6 @@ use super::{elf_symbols, pe};
 use crate::base::Os;
 
 pub(crate) const MAGIC: u32 = 0xba55_ed50;
-/// A library has one fatbin for each source file. This many show what it was built for.
-const SAMPLE: usize = 64;
 
 const PTX: u16 = 1;
 const MACHINE_CODE: u16 = 2;
@@ -66,12 +64,12 @@ fn images(source: &Source, start: u64, section_end: u64) -> io::Result<(Module, 
 }
 
 /// The first modules that the CUDA runtime will register.
-pub(crate) fn nvidia(binary: &Binary) -> io::Result<Vec<Module>> {
+pub(crate) fn nvidia(binary: &Binary, limit: usize) -> io::Result<Vec<Module>> {
     let source = Source::open(&binary.path)?;
     let (mut at, size) = section(&source, binary.os, ".nv_fatbin")?.unwrap_or_default();
     source.require((at, size))?;
     let (end, mut modules) = (at + size, Vec::new());
-    for _ in 0..SAMPLE {
+    for _ in 0..limit {
         if at.saturating_add(16) > end || source.value::<U32<LE>>(at)?.get(LE) != MAGIC {
             break;
         }

@@ -9,6 +9,7 @@ use crate::discover::Libtorch;
 use crate::package::pyproject::{self, Audit, ExtensionProject};
 
 pub(crate) const TWO_COPIES: &str = "Python aborts when its own torch is loaded beside that copy";
+pub(crate) const ONE_RELEASE: &str = "an extension works only with the release of torch that it was built for";
 
 /// With no project at all, the builder is maturin with its defaults.
 pub(crate) fn vendoring(project: Option<&ExtensionProject>, libtorch: &Libtorch) -> Option<Finding> {
@@ -59,7 +60,7 @@ pub(crate) fn requirement(env: &Variables, project: &ExtensionProject, libtorch:
     };
     let finding =
         Finding::new(severity, Code::WheelTorch, format!("{file} {state}, but the extension is built for {built_for}"))
-            .why("an extension works only with the release of torch that it was built for")
+            .why(ONE_RELEASE)
             .fix(format!("list \"torch=={built_for}\" in its [project] dependencies"));
     Some(finding)
 }

@@ -40,20 +40,24 @@ impl Call {
         self.text("call") == Some(name)
     }
 
-    /// What the script chose, from all sources together.
-    pub fn choices(&self) -> Choices {
-        let rpath = |place: &str| match place {
+    /// How the program was meant to find its libraries.
+    pub fn rpath(&self) -> Option<Rpath> {
+        match self.text("deployment.place")? {
             "bundle" => Some(Rpath::Origin),
             "system" => Some(Rpath::None),
             other => Rpath::parse(other),
-        };
+        }
+    }
+
+    /// The manifest's choices are left out, since it may have changed.
+    fn stated(&self) -> Choices {
         Choices {
-            libtorch: self.flag("choices.libtorch"),
-            gpu: self.flag("choices.gpu"),
-            require_gpu: self.flag("choices.require-gpu"),
-            keep: self.list("choices.keep").into_iter().map(PathBuf::from).collect(),
-            cuda_libs: self.list("choices.cuda-libs").into_iter().map(String::from).collect(),
-            rpath: self.text("deployment.place").and_then(rpath),
+            libtorch: self.flag("stated.libtorch"),
+            gpu: self.flag("stated.gpu"),
+            require_gpu: self.flag("stated.require-gpu"),
+            keep: self.list("stated.keep").into_iter().map(PathBuf::from).collect(),
+            cuda_libs: self.list("stated.cuda-libs").into_iter().map(String::from).collect(),
+            rpath: self.rpath(),
             ..Choices::default()
         }
     }
@@ -65,6 +69,7 @@ pub(crate) fn modified(path: &Path) -> Option<SystemTime> {
 
 /// The last run of a build script in one `OUT_DIR`.
 pub(crate) struct ScriptRun {
+    pub out_dir: PathBuf,
     pub started: SystemTime,
     /// What it told cargo. A run that failed has nothing.
     pub output: Option<String>,
@@ -82,7 +87,7 @@ impl ScriptRun {
         let known = record.filter(|own| own.get("version").and_then(Item::as_integer) == Some(1));
         let calls = known.iter().filter_map(|own| own.get("call")?.as_array_of_tables()).flatten();
         let output = beside(["output", "run/stdout"]).and_then(read);
-        Some(ScriptRun { started, output, calls: calls.cloned().map(Call).collect() })
+        Some(ScriptRun { out_dir: out_dir.to_owned(), started, output, calls: calls.cloned().map(Call).collect() })
     }
 
     /// The calls that gave their result.
@@ -90,9 +95,15 @@ impl ScriptRun {
         self.calls.iter().filter(|call| call.text("error").is_none())
     }
 
-    pub fn choices(&self) -> Choices {
-        let stated = self.successes().filter(|call| call.is("configure")).map(Call::choices);
+    /// What the script's own code chose.
+    pub fn stated(&self) -> Choices {
+        let stated = self.successes().filter(|call| call.is("configure")).map(Call::stated);
         stated.reduce(|all, next| all.or(&next)).unwrap_or_default()
+    }
+
+    /// For each call of `configure()` that linked a libtorch, whether it was to keep the GPU backend.
+    pub fn gpu_choices(&self) -> impl Iterator<Item = bool> {
+        self.successes().filter(|call| call.text("libtorch.root").is_some()).filter_map(|call| call.flag("choices.gpu"))
     }
 
     pub fn has_printed(&self, text: &str) -> bool {
@@ -143,6 +154,22 @@ impl<'a> Builds<'a> {
         folders.iter().flat_map(|dir| patterns.iter().flat_map(|pattern| files::matching(dir, pattern))).collect()
     }
 
+    /// The flags that lead cargo to the build which has this file. `cargo clean -p` touches no other.
+    pub fn flags_for(&self, file: &Path) -> String {
+        let folders = [self.folders(&self.project.target_dir), self.folders(&self.project.build_dir)].concat();
+        let own = folders.iter().filter(|dir| files::real(file).starts_with(files::real(dir)));
+        let Some(folder) = own.max() else { return String::new() };
+        let mut flags = match files::name(folder).as_str() {
+            "debug" => String::new(),
+            "release" => " --release".to_owned(),
+            profile => format!(" --profile {profile}"),
+        };
+        if files::parent(folder).ends_with(&self.target.triple) {
+            flags += &format!(" --target {}", self.target.triple);
+        }
+        flags
+    }
+
     /// A lint build says nothing of the programs.
     pub fn last_run(&self, package: &str) -> Option<ScriptRun> {
         let runs = self.out_dirs(package).into_iter().filter_map(|dir| ScriptRun::read(&dir));
@@ -164,4 +191,9 @@ impl<'a> Builds<'a> {
         }
         found
     }
+}
+
+/// Whether each script that linked libtorch chose to.
+pub(crate) fn leave_backend_out<'a>(runs: impl Iterator<Item = &'a ScriptRun>) -> bool {
+    runs.flat_map(ScriptRun::gpu_choices).max() == Some(false)
 }

@@ -12,6 +12,7 @@ mod owner;
 mod project;
 mod script_context;
 mod show;
+mod wheel_metadata;
 
 use std::process::ExitCode;
 

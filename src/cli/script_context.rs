@@ -16,7 +16,10 @@ use crate::view;
 
 /// The shell's variables, cargo's `[env]` and cargo's own.
 pub(super) fn variables(project: Option<&Project>, selector: &Selector, sysroot: Option<&Path>) -> Result<Variables> {
-    let start = project.map_or_else(std::env::current_dir, |project| Ok(project.dir.clone()))?;
+    // Cargo reads its settings from where it is run. Whoever names a workspace from outside will build within it.
+    let here = files::real(&std::env::current_dir()?);
+    let elsewhere = project.filter(|project| !here.starts_with(files::real(&project.workspace_root)));
+    let start = elsewhere.map_or(here, |project| project.dir.clone());
     merge(Variables::of_process(), CargoConfig::read(&start, &Variables::current())?, project, selector, sysroot)
 }
 

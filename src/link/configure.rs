@@ -50,6 +50,11 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
     if let Some(selection) = selection {
         plan.append(shared::plan(context, &system, &request, &selection)?);
     }
+    plan.record.set_known("stated.libtorch", stated.libtorch);
+    plan.record.set_known("stated.gpu", stated.gpu);
+    plan.record.set_known("stated.require-gpu", stated.require_gpu);
+    plan.record.set_paths("stated.keep", &stated.keep);
+    plan.record.set("stated.cuda-libs", &stated.cuda_libs);
     plan.record.set_known("choices.libtorch", choices.libtorch);
     plan.record.set("choices.gpu", choices.keeps_gpu());
     plan.record.set("choices.require-gpu", choices.requires_gpu());

@@ -53,7 +53,11 @@ pub(crate) fn specifier(requirement: &str, package: &str) -> Option<String> {
 }
 
 pub(crate) fn find(package_dir: &Path) -> Option<ExtensionProject> {
-    project_folders(package_dir).into_iter().find_map(|dir| read(dir, package_dir))
+    let above = project_folders(package_dir);
+    // A project in a folder of its own, such as `python`, names the package by a path.
+    let beside = above.iter().flat_map(|dir| files::matching(dir, "*/pyproject.toml"));
+    let beside = beside.map(|file| files::parent(&file).to_owned());
+    above.iter().map(PathBuf::from).chain(beside).find_map(|dir| read(&dir, package_dir))
 }
 
 fn get<'a>(table: &'a DeValue<'a>, keys: &[&str]) -> Option<&'a DeValue<'a>> {

@@ -53,6 +53,8 @@ pub(crate) fn add_record(machine: &Machine, record: Record) -> Result<()> {
     let Some(path) = record_file(machine) else { return Ok(()) };
     let mut records = RECORDS.lock().unwrap_or_else(PoisonError::into_inner);
     records.push(record);
+    // Its time tells which run it is from, so even the same text is written again.
+    remove_record(machine);
     files::write(&path, record::document(&records).as_bytes()).map_err(|error| {
         records.pop();
         Finding::unwritable(&path, &error)

@@ -154,7 +154,9 @@ fn a_full_disk_leaves_nothing_half_written() {
     let failed = limited(&script, "-f 1", &["configure", "pin"]).env("LIBTORCH", &root).fails();
     failed.has("cannot write").lacks("rustc-link");
     let left = glob::glob(&format!("{}/**/*", script.out_dir().display())).unwrap().flatten();
-    assert_eq!(left.filter(|path| Path::is_file(path)).count(), 0);
+    let record = script.out_dir().join("cuda-link/record.toml");
+    assert_eq!(Vec::from_iter(left.filter(|path| Path::is_file(path))), [&*record]);
+    assert!(read(record).contains("\nerror = "));
     script.run(&["configure", "pin"]).env("LIBTORCH", &root).ok();
 }
 

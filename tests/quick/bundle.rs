@@ -81,7 +81,8 @@ fn a_bundle_without_its_gpu_is_never_made_in_silence() {
 fn a_release_job_s_flags_work_and_the_user_s_build_stays() {
     let dir = dir();
     let torch = CUDA.wheel(dir.join("venv"));
-    let features = "[features]\ndefault = [\"broken\"]\nbroken = []\nextra = []";
+    let features = "[features]\ndefault = [\"broken\"]\nbroken = []\nextra = []\n\
+        [[bin]]\nname = \"gated\"\npath = \"examples/demo.rs\"\nrequired-features = [\"broken\"]";
     let [a, b] =
         [("a", features), ("b", "")].map(|(name, own)| Project::new(&dir, name, own).script(CONFIGURE).probing());
     let checked = "#[cfg(any(feature = \"broken\", not(feature = \"extra\")))] compile_error!(\"features\");";
@@ -131,7 +132,7 @@ fn the_folder_itself_stays_and_only_what_changed_is_copied() {
     let folder = identity(".");
     bundle().arg("--include").arg(write(dir.join("data/model.pt"), "one").parent().unwrap()).ok();
     let library = identity("lib/libtorch_cpu.so");
-    bundle().ok().lacks("Copied");
+    bundle().ok().lacks("Copied").has("Removed data/model.pt");
     assert!(!out.join("data").exists());
 
     let mut damaged = fs::read(out.join("lib/libc10.so")).unwrap();

@@ -22,10 +22,11 @@ fn doctor(dir: &Path, summary: &str, gpus: &[&str]) -> Run {
 #[test]
 fn each_kind_of_target_runs_where_nvidia_says() {
     let dir = dir();
-    let gpus = ["7.5", "8.0", "8.6", "9.0", "10.0", "10.1", "10.3", "12.0", "12.1"];
+    let gpus = ["7.5", "8.0", "8.6", "8.7", "9.0", "10.0", "10.1", "10.3", "12.0", "12.1"];
     for (targets, expected) in [
         ("sm_80", "8.0 8.6"),
         ("sm_86 compute_100", "8.6 10.0 10.1 10.3 12.0 12.1"),
+        ("sm_87", "8.7"),
         ("sm_90a compute_90a", "9.0"),
         ("sm_100a", "10.0"),
         ("sm_100f", "10.0 10.3"),
@@ -36,7 +37,9 @@ fn each_kind_of_target_runs_where_nvidia_says() {
         assert_eq!(Vec::from_iter(gpus.into_iter().filter(runs)).join(" "), expected, "{targets}");
     }
     program(&dir, &["sm_80", "sm_80 sm_90", "sm_90a"].map(fatbin).concat());
-    doctor(&dir, CUDA_13_2, &["8.0"]).ok().has("warning[gpu-unsupported]").has("in 1 of its 3 files");
+    doctor(&dir, CUDA_13_2, &["8.0"]).fails().has("in 1 of its 3 files");
+    let plain = cli(&["doctor", "program"], &dir).env("PATH", dir.join("bin")).env("LD_LIBRARY_PATH", dir.join("lib"));
+    plain.ok().has("warning[gpu-unsupported]");
 }
 
 #[test]
@@ -82,6 +85,8 @@ fn cuda_visible_devices_counts_in_all_its_forms() {
     }
     with("GPU-1").ok();
     with("1").fails().has("error[unchecked]").has("CUDA_DEVICE_ORDER").lacks("gpu-unsupported");
+    doctor(&dir, CUDA_13_2, &["9.0", "8.0"]).env("CUDA_VISIBLE_DEVICES", "0").fails().has("error[unchecked]");
+    doctor(&dir, CUDA_13_2, &["9.0", "9.0"]).env("CUDA_VISIBLE_DEVICES", "0").ok();
 }
 
 #[test]
@@ -107,4 +112,28 @@ fn a_stub_or_an_empty_file_is_no_driver_wherever_it_lies() {
     let run = doctor(&dir, CUDA_13_2, &["9.0"]);
     write(dir.join("lib/libcuda.so.1"), "");
     run.fails().has("[damaged-file]").has("it is empty");
+}
+
+#[test]
+fn the_user_s_libraries_are_read_whatever_their_names_and_depth() {
+    let dir = dir();
+    let kernels = shared(dir.join("lib/libcustom_ops.so"), &fatbin("sm_80"), &[], &[]);
+    let wrapper = shared(dir.join("lib/libtorchvision.so"), "", &[&kernels], &[]);
+    shared(dir.join("program"), &fatbin("sm_90"), &[&wrapper], &[]);
+    doctor(&dir, CUDA_13_2, &["9.0"]).fails().has("libcustom_ops.so has no code for this GPU");
+}
+
+#[test]
+fn a_driver_library_has_to_suit_the_kernel_module_and_the_card() {
+    let dir = dir();
+    program(&dir, &fatbin("sm_90"));
+    let with = |file: &str, card: &str| {
+        let library = shared(dir.join(file), "", &[], &[]);
+        link(&library, library.with_file_name("libcuda.so.1"));
+        doctor(&dir, &format!("{CUDA_13_0} {card}"), &["9.0"]).env("LD_LIBRARY_PATH", library.parent().unwrap())
+    };
+    with("same/libcuda.so.580.65.06", "").ok();
+    with("stray/libcuda.so.535.1.2", "").fails().has("[driver-mismatch]");
+    with("a/compat/libcuda.so.595.45.04", "NVIDIA H100").ok();
+    with("b/compat/libcuda.so.595.45.04", "NVIDIA GeForce RTX").fails().has("[driver-compat]");
 }

@@ -49,6 +49,12 @@ fn only_what_the_script_did_counts() {
     let falls_back =
         "fn main() { let _ = cuda_link::Kernels::new().file(\"no.cu\").try_compile(\"k\"); cuda_link::configure(); }";
     doctor(falls_back).ok().has("went on without its kernels");
+    for comment in ["once", "again, with the same result"] {
+        let script = format!("fn main() {{ cuda_link::Config::new().gpu(false).configure(); }} // {comment}");
+        doctor(&script).ok().has("left out by choice");
+    }
+    let foreign = write(dir.join("foreign"), fs::read(app.program()).unwrap());
+    app.cli(&["doctor"]).arg(foreign).fails().has("foreign does not load");
 }
 
 #[test]
@@ -126,4 +132,35 @@ fn a_missing_symbol_names_its_library_its_package_and_the_repair() {
     write(dir.join("conda/conda-meta/nccl-2.1.0-h0_1.json"), r#"{"files": ["lib/libnccl.so.2"]}"#);
     let program = shared(dir.join("program"), code, &[&library], &["-Wl,-rpath,$ORIGIN/conda/lib"]);
     cli(&["doctor"], &dir).arg(program).fails().has("the package nccl 2.1.0").has("conda update -p");
+}
+
+#[test]
+fn a_built_project_is_held_to_its_present_manifest_and_its_own_profile() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", &tch(&dir)).script(CONFIGURE).probing();
+    let root = ROCM.zip(dir.join("libtorch"));
+    let doctor = || app.cli(&["doctor"]).env("LIBTORCH", &root);
+    app.build().env("LIBTORCH", &root).env("CUDA_LINK_RPATH", "none").ok();
+    doctor().ok().has("so its start was not checked").lacks("torch-sys-stale");
+    fs::remove_dir_all(&root).unwrap();
+    CPU.zip(&root);
+    app.add_to_manifest("[package.metadata.cuda-link]\nrequire-gpu = true");
+    doctor().fails().has("error[cpu-build]");
+
+    let built = app.target_dir.join("debug/build");
+    let script = glob::glob(&format!("{}/{}-*/out", built.display(), app.name)).unwrap().flatten().next().unwrap();
+    fs::create_dir_all(dir.join("target/dist/build")).unwrap();
+    Run::new("cp").arg("-a").arg(script.parent().unwrap()).arg(dir.join("target/dist/build")).ok();
+    doctor().arg("--target-dir").arg(dir.join("target")).fails().has(format!("-p {} --profile dist", app.name));
+}
+
+#[test]
+fn a_dependency_that_is_switched_off_serves_nobody() {
+    let dir = dir();
+    let library = Project::new(&dir, "library", "").script(CONFIGURE).library("");
+    let optional = format!("{} = {{ path = \"../library\", optional = true }}", library.name);
+    let app = Project::new(&dir, "app", &format!("{}\n{optional}", tch(&dir))).probing();
+    app.cargo(&["metadata"]).ok();
+    let doctor = app.cli(&["doctor"]).env("LIBTORCH", CUDA.zip(dir.join("libtorch")));
+    doctor.fails().has(format!("init -p {}", app.name));
 }

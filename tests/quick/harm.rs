@@ -38,7 +38,7 @@ fn a_bundle_takes_only_the_licences_of_a_library_s_own_package() {
     bundle(&root).has("no licence file was found for");
     assert_eq!(own(), [""; 0]);
     write(root.join("LICENSE.txt"), "terms");
-    bundle(&root).has(format!("licenses ({} file", licences(&out).len()));
+    bundle(&root).has("licenses (1 file)");
     assert_eq!(own(), ["libtorch/LICENSE.txt"]);
 
     let shared_prefix = CUDA.zip(dir.join("usr/local"));

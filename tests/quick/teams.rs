@@ -206,3 +206,29 @@ fn without_an_rpath_torch_s_own_folder_is_enough() {
     app.build().env("LIBTORCH", &torch).env("CUDA_LINK_RPATH", "none").ok();
     Run::bare(app.program()).env("LD_LIBRARY_PATH", torch.join("lib")).ok().has("libtorch_cuda.so").has("cublasLt");
 }
+
+#[test]
+fn a_uv_project_that_could_take_another_torch_installs_nothing() {
+    let dir = dir();
+    let app = with_tch(&dir, "");
+    let install = |listed: &str| {
+        app.file("pyproject.toml", &format!("[project]\nname = 'a'\ndependencies = ['{listed}']\n[tool.uv]"));
+        app.cli(&["init", "--install", "--dry-run"])
+    };
+    for other in ["torch>=2.0", "torch", "torch==2.13.0"] {
+        install(other).fails().has("uv add --no-sync torch==2.15.0");
+    }
+    install("torch == 2.15").ok();
+    app.file("uv.lock", "[[package]]\nname = 'torch'\nversion = '2.15.0'");
+    install("torch>=2.0").ok();
+}
+
+#[test]
+fn what_init_leaves_is_ready_to_commit() {
+    let dir = dir();
+    let app = with_tch(&dir, "");
+    app.cargo(&["update", "--workspace"]).ok();
+    app.file(".gitignore", ".cargo/").git(&["init"]);
+    app.cli(&["init"]).env("LIBTORCH", CUDA.zip(dir.join("libtorch"))).ok().has("git add -f");
+    app.cargo(&["build", "--locked"]).ok();
+}

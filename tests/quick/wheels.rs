@@ -152,3 +152,40 @@ fn doctor_finds_a_vendored_libtorch_and_a_build_path() {
     let repaired = shared(site.join("a/a.so"), &function("PyInit_a", 0), &[&copy], &["-Wl,-rpath,$ORIGIN/../a.libs"]);
     doctor(repaired).fails().has("[vendored-libtorch]");
 }
+
+#[test]
+fn the_setting_is_where_the_python_build_runs_cargo() {
+    let dir = dir();
+    let (project, torch) = (extension(&dir, ""), CUDA.wheel(dir.join("venv")));
+    write(dir.join("pyproject.toml"), format!("{MATURIN}[tool.maturin]\nmanifest-path = 'extension/Cargo.toml'"));
+    project.cli(&["init"]).env("LIBTORCH", &torch).ok();
+    project.cargo(&["build", "--manifest-path", "extension/Cargo.toml"]).cwd(&dir).ok();
+    project.cli(&["init"]).ok().has("Nothing to change");
+}
+
+#[test]
+fn a_python_project_may_lie_in_a_folder_of_its_own() {
+    let dir = dir();
+    let (project, torch) = (extension(&dir, ""), CUDA.wheel(dir.join("venv")));
+    write(torch.with_file_name("torch-2.15.0.dist-info/METADATA"), "Requires-Python: >=3.11\n");
+    let settings = "requires-python = '>= 3.8, <4'\n[tool.maturin]\nmanifest-path = '../Cargo.toml'";
+    project.file("py/pyproject.toml", &format!("{MATURIN}{settings}"));
+    project.cli(&["init"]).env("LIBTORCH", &torch).ok().has("Set `requires-python = \">=3.11\"`");
+    assert!(read(project.dir.join("py/pyproject.toml")).contains("auditwheel = \"skip\""));
+}
+
+#[test]
+fn doctor_compares_an_installed_extension_s_requirement_with_its_torch() {
+    let dir = dir();
+    let (project, torch) = (extension(&dir, MATURIN), CUDA.wheel(dir.join("venv")));
+    project.cli(&["init"]).env("LIBTORCH", &torch).ok();
+    project.build().ok();
+    let module = write(torch.with_file_name("a/a.so"), built(&project));
+    write(torch.with_file_name("a-1.dist-info/RECORD"), "a/a.so,,\n");
+    let doctor = |version: &str| {
+        write(torch.with_file_name("a-1.dist-info/METADATA"), format!("Requires-Dist: torch=={version}\n"));
+        cli(&["doctor"], &dir).arg(&module)
+    };
+    doctor("2.15.0").ok();
+    doctor("2.14.0").fails().has("requires torch==2.14.0, but 2.15.0 is installed");
+}

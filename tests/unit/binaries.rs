@@ -211,7 +211,7 @@ fn a_universal_file_is_read_at_the_slice_for_the_cpu() {
 fn each_fatbin_gives_its_images() {
     let root = Root::new();
     for bytes in with_fatbins() {
-        let modules = fatbin::nvidia(&read(&root, &bytes, Cpu::X86_64)).unwrap();
+        let modules = fatbin::nvidia(&read(&root, &bytes, Cpu::X86_64), usize::MAX).unwrap();
         let image = |ptx, capability, suffix| fatbin::Image { ptx, capability, suffix };
         assert_eq!((modules.len(), &modules[0][..]), (4, &[image(None, 100, Some('a'))][..]));
         assert_eq!(modules[3], [image(None, 75, None), image(None, 86, None), image(Some((9, 2)), 90, None)]);
@@ -219,7 +219,7 @@ fn each_fatbin_gives_its_images() {
     for bytes in with_bundle() {
         let library = read(&root, &bytes, Cpu::X86_64);
         assert_eq!(Vec::from_iter(fatbin::amd(&library).unwrap()), ["gfx1100", "gfx90a"]);
-        assert!(fatbin::nvidia(&library).unwrap().is_empty());
+        assert!(fatbin::nvidia(&library, usize::MAX).unwrap().is_empty());
     }
 }
 
@@ -243,7 +243,7 @@ fn a_mutated_binary_never_panics_or_stalls_a_reader() {
             let _ = (
                 binary::imports(&binary),
                 binary::visit_exports(&binary, &mut |_| ()),
-                fatbin::nvidia(&binary),
+                fatbin::nvidia(&binary, usize::MAX),
                 fatbin::amd(&binary),
             );
         }

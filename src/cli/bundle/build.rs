@@ -5,58 +5,15 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use cargo_metadata::Message;
 
 use super::options::Options;
+use super::programs::Wanted;
 use crate::base::{Os, files};
 use crate::cli::built::ScriptRun;
-use crate::cli::project::{self, Project, Selector};
+use crate::cli::project::{self, Selector};
 use crate::link::shared::LINKED_FROM;
-
-/// A program to build.
-pub(super) struct Wanted<'a> {
-    pub project: &'a Project,
-    /// `bin` or `example`.
-    kind: &'static str,
-    name: &'a str,
-}
-
-pub(super) fn wanted<'a>(projects: &'a [Project], selector: &Selector, options: &Options) -> Result<Vec<Wanted<'a>>> {
-    let all = |kind: &'static str| {
-        let targets = projects.iter().flat_map(|project| project.package.targets.iter().map(move |own| (project, own)));
-        let of_kind = targets.filter(|(_, own)| if kind == "bin" { own.is_bin() } else { own.is_example() });
-        Vec::from_iter(of_kind.map(|(project, own)| Wanted { project, kind, name: &own.name }))
-    };
-    let names = |list: &[Wanted<'_>]| Vec::from_iter(list.iter().map(|own| own.name)).join(", ");
-    let mut chosen = if options.bins { all("bin") } else { Vec::new() };
-    for (kind, asked) in [("bin", &options.bin), ("example", &options.example)] {
-        if let Some(unknown) = asked.iter().find(|name| all(kind).iter().all(|own| own.name != *name)) {
-            bail!("there is no {kind} `{unknown}`: the chosen packages have [{}]", names(&all(kind)));
-        }
-        let is_new = |own: &Wanted<'_>| asked.iter().any(|name| name == own.name) && !(kind == "bin" && options.bins);
-        chosen.extend(all(kind).into_iter().filter(is_new));
-    }
-    if chosen.is_empty() {
-        chosen = all("bin");
-        chosen.retain(|own| own.project.package.default_run.as_ref().is_none_or(|name| name == own.name));
-        ensure!(!chosen.is_empty(), "there is no program to bundle");
-        let is_one_each = chosen.windows(2).all(|pair| !std::ptr::eq(pair[0].project, pair[1].project));
-        let is_clear = options.workspace || chosen.len() == 1 || (is_one_each && !selector.package.is_empty());
-        ensure!(is_clear, "choose programs with --bin, or pass --bins for all of {}", names(&chosen));
-    }
-    for (index, own) in chosen.iter().enumerate() {
-        ensure!(chosen[..index].iter().all(|other| other.name != own.name), "two programs are called {}", own.name);
-    }
-    let is_known = |name: &&str| {
-        let is_meant = |own: &&str| name.rsplit('/').next() == own.rsplit('/').next();
-        chosen.iter().any(|own| own.project.own_features(selector).iter().any(is_meant))
-    };
-    if let Some(unknown) = selector.feature_names().find(|name| !is_known(name)) {
-        bail!("none of the chosen packages has the feature `{unknown}`");
-    }
-    Ok(chosen)
-}
 
 #[derive(Default)]
 pub(super) struct Built {
@@ -65,8 +22,7 @@ pub(super) struct Built {
     pub linked_from: Vec<PathBuf>,
     /// The folders that any build script gave the linker.
     pub search_dirs: Vec<PathBuf>,
-    /// A build script chose to leave the GPU backend out.
-    pub leaves_backend_out: bool,
+    pub runs: Vec<ScriptRun>,
 }
 
 /// A target folder for bundles alone. It is held until the programs have been copied out of it.
@@ -119,8 +75,7 @@ impl Workshop {
                     built.linked_from.extend(named.map(|(_, dir)| PathBuf::from(dir)));
                     let dirs = script.linked_paths.iter().map(|dir| dir.as_str().trim_start_matches("native="));
                     built.search_dirs.extend(dirs.map(PathBuf::from));
-                    let run = ScriptRun::read(script.out_dir.as_std_path());
-                    built.leaves_backend_out |= run.is_some_and(|run| !run.choices().keeps_gpu());
+                    built.runs.extend(ScriptRun::read(script.out_dir.as_std_path()));
                 }
                 _ => {}
             }

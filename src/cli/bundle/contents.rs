@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 
 use crate::base::files;
 
@@ -39,7 +39,11 @@ impl Contents {
         }
         let is_circle = source.is_symlink() && files::real(files::parent(source)).starts_with(files::real(source));
         ensure!(!is_circle, "{} is a link to a folder that it is in", source.display());
-        files::list(source).iter().try_for_each(|entry| self.add_tree(&name.join(files::name(entry)), entry))
+        for entry in source.read_dir().with_context(|| format!("cannot read {}", source.display()))? {
+            let entry = entry?;
+            self.add_tree(&name.join(entry.file_name()), &entry.path())?;
+        }
+        Ok(())
     }
 
     pub fn names(&self) -> impl Iterator<Item = &PathBuf> {

@@ -78,11 +78,15 @@ impl<'a> Folder<'a> {
         for left in files::list(&folder.partial).iter().filter(|left| !left.ends_with(CONTENTS)) {
             fs::remove_file(left).or_else(|_| fs::remove_dir_all(left))?;
         }
-        let mut needed = 0;
+        // Some file systems would open a file under another letter case.
+        let (earlier, mut needed) = (BTreeSet::from_iter(earlier_files(out)?), 0);
         for (name, source) in &contents.files {
             let (old, new) = (out.join(name), folder.partial.join(name));
             fs::create_dir_all(files::parent(&new)).with_context(|| format!("cannot create {}", new.display()))?;
-            if is_same_file(source, &old).unwrap_or(false) && fs::hard_link(&old, &new).is_ok() {
+            if earlier.contains(&old)
+                && is_same_file(source, &old).unwrap_or(false)
+                && fs::hard_link(&old, &new).is_ok()
+            {
                 folder.unchanged.insert(name);
             } else {
                 needed += source.metadata().map_or(0, |file| file.len());
@@ -108,28 +112,44 @@ impl<'a> Folder<'a> {
         linked.with_context(|| format!("cannot create {}", alias.display()))
     }
 
-    pub fn finish(self) -> Result<()> {
+    /// Returns the earlier bundle's files that it has removed.
+    pub fn finish(self, programs: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let now = BTreeSet::from_iter(self.contents.names());
         let earlier = earlier_files(self.out)?;
-        self.move_in(&earlier).with_context(|| format!("cannot update {}; run this again", self.out.display()))
+        let mut stale = Vec::from_iter(earlier.iter().filter_map(|own| Some(own.strip_prefix(self.out).ok()?.into())));
+        stale.retain(|name| !now.contains(name));
+        let moved = self.move_in(&stale, programs);
+        moved.with_context(|| format!("cannot update {}; run this again", self.out.display()))?;
+        Ok(stale)
     }
 
-    fn move_in(&self, earlier: &[PathBuf]) -> io::Result<()> {
-        let now = BTreeSet::from_iter(self.contents.names().map(PathBuf::as_path));
-        let stale = earlier.iter().filter_map(|path| path.strip_prefix(self.out).ok());
-        let stale = Vec::from_iter(stale.filter(|name| !now.contains(name)));
+    /// In an order that leaves a program its libraries for as long as can be.
+    fn move_in(&self, stale: &[PathBuf], programs: &[PathBuf]) -> io::Result<()> {
         // Until the end the list has the names of both, so that the next run can take up an interrupted one.
-        self.write_list(now.iter().chain(&stale).copied())?;
-        for name in stale {
-            fs::remove_file(self.out.join(name))?;
-            let folders = name.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty());
-            let _ = folders.map(|dir| self.out.join(dir)).try_for_each(fs::remove_dir);
-        }
-        for name in self.contents.names().filter(|name| !self.unchanged.contains(name)) {
+        self.write_list(self.contents.names().chain(stale).map(PathBuf::as_path))?;
+        let mut changed = Vec::from_iter(self.contents.names().filter(|name| !self.unchanged.contains(name)));
+        changed.sort_by_key(|name| programs.contains(name));
+        let folded = |name: &Path| PathBuf::from(name.as_os_str().to_ascii_lowercase());
+        let new = Vec::from_iter(changed.iter().map(|name| folded(name)));
+        let is_in_the_way = |old: PathBuf| new.iter().any(|own| own.starts_with(&old) || old.starts_with(own));
+        let (first, last): (Vec<_>, Vec<_>) = stale.iter().partition(|name| is_in_the_way(folded(name)));
+
+        first.into_iter().try_for_each(|name| self.remove(name))?;
+        for name in changed {
             let place = self.out.join(name);
             fs::create_dir_all(files::parent(&place))?;
             fs::rename(self.partial.join(name), place)?;
         }
-        self.write_list(now.into_iter())
+        last.into_iter().try_for_each(|name| self.remove(name))?;
+        self.write_list(self.contents.names().map(PathBuf::as_path))
+    }
+
+    /// With the folders that it leaves empty.
+    fn remove(&self, name: &Path) -> io::Result<()> {
+        fs::remove_file(self.out.join(name))?;
+        let folders = name.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty());
+        let _ = folders.map(|dir| self.out.join(dir)).try_for_each(fs::remove_dir);
+        Ok(())
     }
 
     fn write_list<'n>(&self, names: impl Iterator<Item = &'n Path>) -> io::Result<()> {

@@ -15,7 +15,7 @@ use crate::discover::torch::BACKENDS;
 use crate::link::cuda_libraries;
 use crate::loader::{Closure, Loaded, Loader, Provider, System};
 
-const LICENCES: &str = "licenses";
+pub(super) const LICENCES: &str = "licenses";
 
 /// A library, and what it finds by a path from its own folder. NVSHMEM's plug-ins need libraries that are the cluster's.
 const DATA: [(&str, &str); 7] = [
@@ -119,8 +119,7 @@ pub(super) fn add(
 
 fn add_data(contents: &mut Contents, lib: &Path, library: &Loaded) -> Result<()> {
     for (_, pattern) in DATA.iter().filter(|(owner, _)| *owner == short_name(&library.name)) {
-        let place = files::tidy(&Path::new("lib").join(files::parent(pattern.as_ref())));
-        let place = if place == Path::new("lib") { lib } else { &place };
+        let place = pattern.strip_prefix("../").map_or(lib, |from_root| files::parent(from_root.as_ref()));
         for source in files::matching(files::parent(&files::real(&library.binary.path)), pattern) {
             contents.add_tree(&place.join(files::name(&source)), &source)?;
         }

@@ -7,6 +7,7 @@ mod folder;
 mod libraries;
 mod licences;
 mod options;
+mod programs;
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +18,7 @@ pub(crate) use options::Options;
 
 use super::doctor::{self, Needs};
 use super::project::{NO_MANIFEST, Project, Selector, Unnamed};
-use super::script_context;
+use super::{built, script_context};
 use crate::base::{Code, Finding, Os, Severity, files};
 use crate::context::{Context, Variables};
 use crate::link::Request;
@@ -45,7 +46,7 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
     ensure!(is_supported, "bundle works for Linux and Windows targets, not for {}", target.triple);
     let out = files::real(&std::path::absolute(&options.out)?);
     folder::earlier_files(&out)?;
-    let wanted = build::wanted(&projects, selector, options)?;
+    let wanted = programs::wanted(&projects, selector, options)?;
     let mut contents = extra_files(&options.include, &out)?;
 
     let workshop = Workshop::enter(&first.target_dir, progress)?;
@@ -56,7 +57,7 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
         let own = script_context::require(program.project, selector)?;
         let closure = libraries::resolve(&own, &system, &built, &mut bundle.findings)?;
         let choices = Request::new(&own, &Choices::default()).choices;
-        if !options.no_gpu && !built.leaves_backend_out && choices.keeps_gpu() {
+        if !options.no_gpu && !built::leave_backend_out(built.runs.iter()) && choices.keeps_gpu() {
             bundle.findings.extend(libraries::without_backend(&closure, &system, choices.requires_gpu()));
         }
         require_no_fault(&bundle.findings, "the bundle could not use a GPU, so it was not made")?;
@@ -71,7 +72,9 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
     let programs = names.iter().map(|name| folder.partial.join(name));
     let needs = Vec::from_iter(programs.filter_map(|path| examine(&context, &path, &mut bundle.findings)));
     require_no_fault(&bundle.findings, "the bundle would not run, so it was not kept")?;
-    folder.finish()?;
+    for name in folder.finish(&names)? {
+        progress("Removed", &name.to_string_lossy());
+    }
 
     if !unlicensed.is_empty() {
         let what = format!("no licence file was found for {}", files::unique(unlicensed).join(", "));
@@ -92,6 +95,11 @@ fn extra_files(paths: &[PathBuf], out: &Path) -> Result<Contents> {
         let (source, real) = (files::tidy(&std::path::absolute(path)?), files::real(path));
         let overlaps = out.starts_with(&real) || real.starts_with(out);
         ensure!(!overlaps, "--include {} and --out must not lie one in the other", path.display());
+        ensure!(
+            !source.ends_with(libraries::LICENCES),
+            "bundle makes a folder of that name: rename {}",
+            path.display()
+        );
         contents.add_tree(files::name(&source).as_ref(), &source).context("cannot take what --include names")?;
     }
     Ok(contents)

@@ -37,14 +37,15 @@ enum Fit {
     NoCode,
 }
 
+/// Jetson's and Drive's chips share machine code with no other. CUDA 13 calls the last one 11.0.
+const TEGRA: [u32; 5] = [53, 62, 72, 87, 101];
+
 fn suits(image: &Image, gpu: u32) -> bool {
-    let is_later_minor = gpu >= image.capability && gpu / 10 == image.capability / 10;
+    let is_alone = TEGRA.contains(&gpu) || TEGRA.contains(&image.capability);
     match image.suffix {
-        Some('a') => gpu == image.capability,
-        // 10.1, which CUDA 13 calls 11.0, is a family of its own.
-        Some(_) => is_later_minor && (gpu == 101) == (image.capability == 101),
         None if image.ptx.is_some() => gpu >= image.capability,
-        None => is_later_minor,
+        _ if is_alone || image.suffix == Some('a') => gpu == image.capability,
+        _ => gpu >= image.capability && gpu / 10 == image.capability / 10,
     }
 }
 
@@ -58,39 +59,53 @@ fn fit(module: &Module, gpu: u32, compiler: &Compiler) -> Fit {
     module.iter().filter(|image| suits(image, gpu)).map(of_image).min().unwrap_or(Fit::NoCode)
 }
 
-/// A few files may be meant for other chips, so only most of them failing is a fault.
-pub(super) fn check(code: &DeviceCode, gpu: u32, compiler: &Compiler) -> Option<Finding> {
-    let fits = code.modules.iter().map(|module| (fit(module, gpu, compiler), module));
-    let failing = Vec::from_iter(fits.filter(|(fit, _)| *fit != Fit::Runs));
-    let (count, total, owner, name) = (failing.len(), code.modules.len(), &code.owner, dotted(gpu));
+/// A few files may be meant for other chips, and never be launched. That gets the severity `in_doubt`.
+pub(super) fn check(code: &DeviceCode, gpu: u32, compiler: &Compiler, in_doubt: Severity) -> Option<Finding> {
+    let mut failing = Vec::from_iter(&code.modules);
+    failing.retain(|module| fit(module, gpu, compiler) != Fit::Runs);
+    let (count, total) = (failing.len(), code.modules.len());
     let is_most = 2 * count > total;
-    let (best, _) = failing.iter().min().filter(|_| is_most || code.is_own)?;
-    let severity = if is_most { Severity::Fault } else { Severity::Warning };
-    let share = if is_most { String::new() } else { format!(", in {count} of its {total} files of kernels") };
-
-    if let (Fit::NeedsDriverFor(cuda), Some(supports)) = (best, &compiler.supports) {
-        let (has, needs) = (text::release(supports), text::release(cuda));
-        let what =
-            format!("the driver supports CUDA {has}, and cannot compile the PTX of CUDA {needs} in {owner}{share}");
-        let finding = Finding::new(severity, Code::DriverTooOld, what)
-            .why(format!("there is no machine code for this GPU ({name}), so the driver has to compile it"))
-            .fix(format!("install {}, or build machine code for {name}", releases::driver_for(cuda)));
-        return Some(finding);
+    if !is_most && !code.is_own {
+        return None;
     }
-    let images = failing.iter().flat_map(|(_, module)| module.iter().copied());
-    let is_usual = |image: &Image| 2 * failing.iter().filter(|(_, module)| module.contains(image)).count() >= count;
-    let images = BTreeSet::from_iter(images.filter(|image| code.is_own || is_usual(image)));
+    let mut finding = match (failing.iter().map(|module| fit(module, gpu, compiler)).min()?, &compiler.supports) {
+        (Fit::NeedsDriverFor(cuda), Some(supports)) => ptx_too_new(code, gpu, &cuda, supports),
+        _ => no_code(code, gpu, &failing, compiler),
+    };
+    if !is_most {
+        finding.what += &format!(", in {count} of its {total} files of kernels");
+        finding.severity = in_doubt;
+    }
+    Some(finding)
+}
+
+fn ptx_too_new(code: &DeviceCode, gpu: u32, cuda: &Version, supports: &Version) -> Finding {
+    let (has, needs, name) = (text::release(supports), text::release(cuda), dotted(gpu));
+    let what = format!("the driver supports CUDA {has}, and cannot compile the PTX of CUDA {needs} in {}", code.owner);
+    Finding::fault(Code::DriverTooOld, what)
+        .why(format!("there is no machine code for this GPU ({name}), so the driver has to compile it"))
+        .fix(format!("install {}, or build machine code for {name}", releases::driver_for(cuda)))
+}
+
+fn no_code(code: &DeviceCode, gpu: u32, failing: &[&Module], compiler: &Compiler) -> Finding {
+    let mut images = BTreeSet::from_iter(failing.iter().copied().flatten());
+    if !code.is_own {
+        // What most of libtorch's files have is what it was built for.
+        images.retain(|image| 2 * failing.iter().filter(|module| module.contains(image)).count() >= failing.len());
+    }
+    let name = dotted(gpu);
     let fix = match images.first() {
         _ if compiler.is_disabled || compiler.is_forced => {
             "unset CUDA_DISABLE_PTX_JIT and CUDA_FORCE_PTX_JIT".to_owned()
         }
         _ if code.is_own => format!("add {name} to its architectures, as in TORCH_CUDA_ARCH_LIST"),
+        _ if TEGRA.contains(&gpu) => "use NVIDIA's torch for Jetson".to_owned(),
         Some(oldest) if oldest.capability > gpu => "use a torch built with an older CUDA".to_owned(),
         _ => "use a torch built with a newer CUDA".to_owned(),
     };
-    let finding =
-        Finding::new(severity, Code::GpuUnsupported, format!("{owner} has no code for this GPU ({name}){share}"));
-    Some(finding.why(format!("it was built for {}", Vec::from_iter(images.iter().map(spelled)).join(" "))).fix(fix))
+    Finding::fault(Code::GpuUnsupported, format!("{} has no code for this GPU ({name})", code.owner))
+        .why(format!("it was built for {}", Vec::from_iter(images.into_iter().map(spelled)).join(" ")))
+        .fix(fix)
 }
 
 fn spelled(image: &Image) -> String {

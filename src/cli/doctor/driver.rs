@@ -1,5 +1,6 @@
 //! The NVIDIA driver: which file the loader takes for it, and what it supports.
 
+use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
 use semver::Version;
@@ -98,7 +99,9 @@ impl<'a> Driver<'a> {
             .or_else(|| plain_copies.find_map(|own| version_in_name(own)));
         let (path, is_compat) = (&*file.path, is_compat(file));
         // Reading the file takes a while, so it is done only where nvidia-smi cannot speak for it.
-        let in_file = (is_compat || summary.is_err()).then(|| embedded::driver_version(file)).flatten();
+        let is_named_otherwise = version_in_name(path).is_some_and(|own| Some(own) != installed);
+        let in_file =
+            (is_compat || is_named_otherwise || summary.is_err()).then(|| embedded::driver_version(file)).flatten();
         Driver {
             path,
             version: in_file.or(version_in_name(path)).or(installed.clone()),
@@ -127,11 +130,19 @@ impl<'a> Driver<'a> {
             return Some(Finding::fault(Code::DriverMismatch, what).why(error.replace('\n', " ")).fix(fix));
         }
         let (own, host) = (self.version.as_ref()?, self.installed.as_ref()?);
-        (self.is_compat && text::version(own) < text::version(host)).then(|| {
-            let what = format!("the compat driver {own} in {entry} hides this machine's driver {host}");
-            let why = "a compat driver works only with an older one, and nvidia-smi does not use it";
-            Finding::fault(Code::DriverCompat, what).why(why).fix(remove)
-        })
+        let is_geforce = self.summary.as_ref().is_ok_and(|text| text.contains("GeForce"));
+        let (code, why) = match (self.is_compat, text::version(own).cmp(&text::version(host))) {
+            (_, Ordering::Equal) => return None,
+            (true, Ordering::Less) => {
+                (Code::DriverCompat, "a compat driver works only with an older one, and nvidia-smi does not use it")
+            }
+            (true, Ordering::Greater) if is_geforce => (Code::DriverCompat, "a compat driver refuses GeForce cards"),
+            (true, Ordering::Greater) => return None,
+            (false, _) => (Code::DriverMismatch, "the driver's library works only with its own kernel module"),
+        };
+        let kind = if self.is_compat { "compat driver" } else { "driver" };
+        let what = format!("the {kind} {own} in {entry} hides this machine's driver {host}");
+        Some(Finding::fault(code, what).why(why).fix(remove))
     }
 
     fn supported_cuda(&self) -> Option<Version> {

@@ -92,10 +92,14 @@ impl<'a> Examination<'a> {
     }
 
     pub fn record_tree(&mut self, closure: &Closure) {
-        let found =
-            |own: &Loaded| Node { name: own.name.clone(), path: Some(own.binary.path.clone()), parent: own.parent };
-        let missing = |own: &Missing| Node { name: own.name.clone(), path: None, parent: Some(own.needed_by) };
-        self.so_far.libraries = closure.loaded.iter().map(found).chain(closure.missing.iter().map(missing)).collect();
+        let start = self.so_far.libraries.len();
+        let found = |own: &Loaded| Node {
+            name: own.name.clone(),
+            path: Some(own.binary.path.clone()),
+            parent: own.parent.map(|index| start + index),
+        };
+        let missing = |own: &Missing| Node { name: own.name.clone(), path: None, parent: Some(start + own.needed_by) };
+        self.so_far.libraries.extend(closure.loaded.iter().map(found).chain(closure.missing.iter().map(missing)));
     }
 
     pub fn into_report(mut self, outcome: Result<()>) -> Report {

@@ -2,10 +2,15 @@
 
 use std::path::Path;
 
-use crate::base::{Code, Finding, Severity, files};
+use super::examination::Examination;
+use crate::base::{Code, Finding, Severity, files, text};
 use crate::binary::{self, Binary, short_name};
-use crate::check::wheel::TWO_COPIES;
-use crate::loader::Provider;
+use crate::check::wheel::{ONE_RELEASE, TWO_COPIES, TorchRequirement};
+use crate::cli::owner::{Owner, Owners};
+use crate::cli::wheel_metadata::Metadata;
+use crate::context::Context;
+use crate::discover::python;
+use crate::loader::{Closure, Provider};
 
 const SET_UP: &str = "run `cargo cuda-link init` in its project, and build it again";
 
@@ -48,4 +53,35 @@ pub(super) fn build_path(binary: &Binary, severity: Severity, own_environment: O
         .why("it loads its libraries from there while they exist, whatever torch is installed beside it")
         .fix(format!("{SET_UP}, or set `rpath = \"wheel\"` in [package.metadata.cuda-link]"));
     Some(finding)
+}
+
+pub(super) fn examine_installed(exam: &mut Examination<'_>, closure: &Closure) {
+    let binary = &closure.loaded[0].binary;
+    let site = python::site_of(&binary.path);
+    let core = closure.loaded.iter().find(|library| is_libtorch(&library.name));
+    exam.so_far.facts.extend(core.map(|library| ("libtorch", files::real(library.folder()).display().to_string())));
+    let is_copy = |dir: &Path| site.is_some_and(|site| dir.starts_with(site) && !dir.starts_with(site.join("torch")));
+    let copy = core.filter(|library| is_copy(&files::real(library.folder())));
+    let owner = files::name(&binary.path);
+    exam.report_all(copy.map(|own| vendored(&owner, &files::real(&own.binary.path).to_string_lossy())));
+    // `maturin develop` adds the build's folders, after the way to the environment's own torch.
+    let has_way =
+        search_path(binary).next().is_some_and(|first| first.ends_with("/torch/lib") && !first.starts_with('/'));
+    // Outside an environment it is a developer's own build.
+    let severity = if site.is_some() && !has_way { Severity::Fault } else { Severity::Note };
+    let named = build_path(binary, severity, site);
+    exam.report_all(
+        named.map(|own| if has_way { own.fix("a wheel from `maturin build` has no such path") } else { own }),
+    );
+    exam.report_all(site.and_then(|site| other_torch(exam.context, &binary.path, site)));
+}
+
+/// Its symbols may all be found in another release, whose classes are laid out differently.
+fn other_torch(context: &Context, extension: &Path, site: &Path) -> Option<Finding> {
+    let Owner::Wheel(record) = Owners::new(&context.tools).of(extension)? else { return None };
+    let TorchRequirement::Exact(required) = Metadata::installed(&record).torch() else { return None };
+    let module = files::read_text(&site.join("torch/version.py")).ok()?;
+    let installed = text::version(text::assigned(&module, "__version__")?).filter(|own| !required.contains(own))?;
+    let what = format!("{} requires torch=={}, but {installed} is installed", files::name(extension), required[0]);
+    Some(Finding::fault(Code::WheelTorch, what).why(ONE_RELEASE).fix(format!("pip install torch=={}", required[0])))
 }

@@ -6,7 +6,7 @@ use super::device_code::{self, Compiler};
 use super::examination::Examination;
 use super::needs::Needs;
 use super::{driver, visible_gpus};
-use crate::base::{Code, Finding, Os, files};
+use crate::base::{Code, Finding, Os, Severity, files, text};
 use crate::binary::{Binary, fatbin};
 use crate::discover::{Backend, gpu};
 use crate::kernels::toolchain::arch::dotted;
@@ -54,8 +54,10 @@ fn nvidia(exam: &mut Examination<'_>, needs: &Needs, compiler: &Compiler) {
         return exam.report(Finding { severity, ..finding });
     }
     say_what_is_unread(exam, needs);
-    let findings =
-        |gpu: u32| Vec::from_iter(needs.code.iter().filter_map(|code| device_code::check(code, gpu, compiler)));
+    let in_doubt = exam.without_gpu().min(Severity::Warning);
+    let findings = |gpu: u32| {
+        Vec::from_iter(needs.code.iter().filter_map(|code| device_code::check(code, gpu, compiler, in_doubt)))
+    };
     let is_unfit = |gpu: &u32| findings(*gpu).iter().any(Finding::is_fault);
     let is_settled = visible.possible.iter().all(is_unfit) || !visible.possible.iter().any(is_unfit);
     for &gpu in visible.certain.iter().chain(visible.possible.iter().filter(|_| is_settled)) {
@@ -92,7 +94,17 @@ fn amd(exam: &mut Examination<'_>, needs: &Needs) {
         exam.report(finding.fix("to use a GPU here, install amdgpu; in a container, pass /dev/kfd and /dev/dri"));
     }
     exam.so_far.facts.extend(present.iter().map(|name| ("GPU", name.clone())));
-    for binary in needs.for_amd.iter().filter(|_| !present.is_empty()) {
+    if present.is_empty() {
+        return;
+    }
+    for name in ["HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"] {
+        if context.env.raw(name).is_some_and(|list| list != "0" || present.len() > 1) {
+            exam.unchecked(format!("which of AMD's GPUs {name} leaves was not checked"), format!("unset {name}"));
+        }
+    }
+    let posing_as = context.env.raw("HSA_OVERRIDE_GFX_VERSION").and_then(|own| text::version(own.to_str()?));
+    let present = posing_as.map_or(present, |own| [format!("gfx{}{}{:x}", own.major, own.minor, own.patch)].into());
+    for binary in &needs.for_amd {
         amd_code(exam, binary, &present);
     }
 }
@@ -109,8 +121,7 @@ fn amd_code(exam: &mut Examination<'_>, binary: &Binary, present: &BTreeSet<Stri
     }
     // Built-in graphics beside a supported card is no fault.
     let is_served = !present.is_disjoint(&built);
-    let is_overridden = context.env.raw("HSA_OVERRIDE_GFX_VERSION").is_some();
-    let Some(card) = present.last().filter(|_| !is_served && !is_overridden) else { return };
+    let Some(card) = present.last().filter(|_| !is_served) else { return };
     // gfx1031 is version 10.3.1, and runs the code of another card of its generation.
     let generation = |name: &str| name[3..name.len() - 2].to_owned();
     let relatives = built.iter().filter(|name| generation(name) == generation(card));

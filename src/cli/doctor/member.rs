@@ -1,12 +1,13 @@
 //! What is known of one package of a workspace, and of its builds.
 
+use std::cell::LazyCell;
 use std::path::Path;
 use std::process::Command;
 
 use cargo_metadata::DependencyKind;
 
 use super::program::Origin;
-use crate::base::{Os, process};
+use crate::base::{Os, files, process};
 use crate::cli::built::{self, Builds, Call, ScriptRun};
 use crate::cli::project::{self, Project, Selector};
 use crate::context::{Context, PROBE_TIMEOUT};
@@ -32,7 +33,8 @@ pub(super) struct Member<'a> {
     /// The last run of its own build script, unless that has changed since.
     pub run: Option<ScriptRun>,
     pub service: Service,
-    /// The runs of its dependencies' scripts that use cuda-link.
+    /// Its dependencies that use cuda-link, and their scripts' runs.
+    users_below: Vec<String>,
     runs_below: Vec<ScriptRun>,
     pub builds: Builds<'a>,
 }
@@ -43,7 +45,7 @@ pub(super) fn keep_concerned(projects: &mut Vec<Project>, binary: Option<&Path>)
     let lockfile = Lockfile::find(&first.dir, &first.package.name);
     let goals = [TCH, &[CUDA_LINK, "cudarc", "cust"]].concat();
     let is_concerned = |project: &Project| match binary {
-        Some(path) => project.package.targets.iter().any(|own| path.file_stem().is_some_and(|stem| *stem == *own.name)),
+        Some(path) => has_target_called(project, path),
         None => project.package.dependencies.iter().any(|own| lockfile.reaches(&own.name, &goals, &|_, _| true)),
     };
     if binary.is_some() || projects.iter().any(is_concerned) {
@@ -53,6 +55,13 @@ pub(super) fn keep_concerned(projects: &mut Vec<Project>, binary: Option<&Path>)
     }
 }
 
+fn has_target_called(project: &Project, binary: &Path) -> bool {
+    project.package.targets.iter().any(|own| binary.file_stem().is_some_and(|stem| *stem == *own.name))
+}
+
+/// Cargo is asked only if the lock file leaves something open.
+type Resolved<'a> = LazyCell<Option<String>, Box<dyn FnOnce() -> Option<String> + 'a>>;
+
 /// The packages that go into this one's programs, with their features, as cargo resolves them.
 fn resolved_dependencies(project: &Project, selector: &Selector) -> Option<String> {
     let mut command = Command::new(project::cargo());
@@ -60,41 +69,70 @@ fn resolved_dependencies(project: &Project, selector: &Selector) -> Option<Strin
     process::run_ok(command.args(project.cargo_flags(selector)), PROBE_TIMEOUT).ok().map(|output| output.stdout)
 }
 
+/// The packages below this one that use cuda-link. The lock file also has those that are switched off.
+fn users_below(project: &Project, resolved: &Resolved<'_>) -> Vec<String> {
+    let (name, mut users) = (project.package.name.as_str(), Vec::new());
+    let lockfile = Lockfile::find(&project.dir, name);
+    for user in lockfile.dependents(CUDA_LINK).filter(|user| *user != name) {
+        let leads_there =
+            declared(project, DependencyKind::Normal).any(|own| lockfile.reaches(own, &[user], &|_, _| true));
+        if leads_there && resolved.as_deref().is_none_or(|tree| line_of(tree, user).is_some()) {
+            users.push(user.to_owned());
+        }
+    }
+    users
+}
+
+fn declared(project: &Project, kind: DependencyKind) -> impl Iterator<Item = &str> {
+    project.package.dependencies.iter().filter(move |own| own.kind == kind).map(|own| own.name.as_str())
+}
+
+fn line_of<'t>(tree: &'t str, package: &str) -> Option<&'t str> {
+    tree.lines().find(|line| line.split(' ').next() == Some(package))
+}
+
+impl Service {
+    /// `scripts` has the last run, if any, of each script that could serve.
+    fn of(scripts: &[Option<&ScriptRun>]) -> Service {
+        if scripts.iter().flatten().any(|run| run.has_configured()) {
+            Service::Configured
+        } else if scripts.iter().all(|run| run.is_some_and(|run| run.output.is_some())) {
+            Service::Absent
+        } else {
+            Service::Unknown
+        }
+    }
+}
+
 impl<'a> Member<'a> {
     pub fn read(project: &'a Project, context: &'a Context, selector: &Selector) -> Member<'a> {
-        let builds = Builds::new(project, selector, &context.machine);
-        let (name, script) = (project.package.name.as_str(), project.build_script());
+        let (builds, script) = (Builds::new(project, selector, &context.machine), project.build_script());
         let edited = script.as_deref().and_then(built::modified);
-        let run = builds.last_run(name).filter(|run| script.is_some() && edited <= Some(run.started));
-        let mut request = Request::new(context, &run.as_ref().map(ScriptRun::choices).unwrap_or_default());
+        let run = builds.last_run(&project.package.name).filter(|run| script.is_some() && edited <= Some(run.started));
+        let mut request = Request::new(context, &run.as_ref().map(ScriptRun::stated).unwrap_or_default());
+        let resolved: Resolved<'_> = LazyCell::new(Box::new(|| resolved_dependencies(project, selector)));
         if request.package.torch_sys == TorchSys::Possible
-            && let Some(tree) = resolved_dependencies(project, selector)
+            && let Some(tree) = resolved.as_deref()
         {
-            let (package, line) = (&mut request.package, tree.lines().find(|line| line.starts_with("torch-sys ")));
+            let (package, line) = (&mut request.package, line_of(tree, "torch-sys"));
             package.torch_sys = if line.is_some() { TorchSys::Certain } else { TorchSys::SwitchedOff };
             package.downloads = line.is_some_and(|line| line.contains("download-libtorch"));
             package.doc_only = line.is_some_and(|line| line.contains("doc-only"));
         }
 
-        let lockfile = Lockfile::find(&project.dir, name);
-        let declared = |kind| project.package.dependencies.iter().filter(move |own| own.kind == kind);
-        let is_below = |user: &&str| {
-            *user != name
-                && declared(DependencyKind::Normal).any(|own| lockfile.reaches(&own.name, &[user], &|_, _| true))
-        };
-        let below = Vec::from_iter(lockfile.dependents(CUDA_LINK).filter(is_below).map(|user| builds.last_run(user)));
-        let can_call = script.is_some() && declared(DependencyKind::Build).any(|own| own.name == CUDA_LINK);
+        let users_below = users_below(project, &resolved);
+        let below = Vec::from_iter(users_below.iter().map(|user| builds.last_run(user)));
+        let mut scripts = Vec::new();
         // On macOS a library's rpath does not reach its dependents.
-        let serving = below.iter().filter(|_| context.machine.target.os != Os::Apple);
-        let serving = Vec::from_iter(serving.chain(can_call.then_some(&run)).map(Option::as_ref));
-        let service = if serving.iter().flatten().any(|run| run.has_configured()) {
-            Service::Configured
-        } else if serving.iter().all(|run| run.is_some_and(|run| run.output.is_some())) {
-            Service::Absent
-        } else {
-            Service::Unknown
-        };
-        Member { project, context, request, run, service, runs_below: below.into_iter().flatten().collect(), builds }
+        if context.machine.target.os != Os::Apple {
+            scripts.extend(below.iter().map(Option::as_ref));
+        }
+        if script.is_some() && declared(project, DependencyKind::Build).any(|own| own == CUDA_LINK) {
+            scripts.push(run.as_ref());
+        }
+        let service = Service::of(&scripts);
+        let runs_below = below.into_iter().flatten().collect();
+        Member { project, context, request, run, service, users_below, runs_below, builds }
     }
 
     pub fn name(&self) -> &str {
@@ -109,21 +147,29 @@ impl<'a> Member<'a> {
         self.runs().flat_map(|run| &run.calls)
     }
 
-    pub fn clean_command(&self) -> String {
-        let torch_sys = if self.request.package.links_torch_sys() { " -p torch-sys" } else { "" };
-        format!("cargo clean{torch_sys} -p {}", self.name())
+    /// For the build that has `file`.
+    pub fn clean_command(&self, file: &Path) -> String {
+        let torch_sys = self.request.package.links_torch_sys().then_some("torch-sys");
+        let packages = torch_sys.into_iter().chain(self.users_below.iter().map(String::as_str)).chain([self.name()]);
+        format!("cargo clean -p {}{}", Vec::from_iter(packages).join(" -p "), self.builds.flags_for(file))
     }
 
-    /// What the project tells of a binary that may have come from it.
+    pub fn may_have_built(&self, binary: &Path) -> bool {
+        has_target_called(self.project, binary)
+            || files::real(binary).starts_with(files::real(&self.project.target_dir))
+    }
+
+    /// What the project tells of a binary that has come from it.
     pub fn origin_of(&self, binary: &Path) -> Origin {
-        let (clean, package) = (self.clean_command(), &self.request.package);
-        let profile = if binary.iter().any(|part| part == "release") { " --release" } else { "" };
         let fix = match self.service {
             Service::Absent => None,
-            _ if package.downloads => Some("add torch-sys to [dependencies], or set LIBTORCH".to_owned()),
-            _ => Some(format!("run `{clean}{profile}`, and build it again with the project's present set-up")),
+            _ if self.request.package.downloads => Some("add torch-sys to [dependencies], or set LIBTORCH".to_owned()),
+            _ => Some(format!(
+                "run `{}`, and build it again with the project's present set-up",
+                self.clean_command(binary)
+            )),
         };
-        let leaves_backend_out = !self.request.choices.keeps_gpu() || self.runs().any(|run| !run.choices().keeps_gpu());
+        let leaves_backend_out = !self.request.choices.keeps_gpu() || built::leave_backend_out(self.runs());
         Origin { fix, leaves_backend_out, ..Origin::default() }
     }
 }

@@ -64,7 +64,7 @@ pub(crate) fn run(selector: &Selector, question: &Question<'_>) -> anyhow::Resul
 }
 
 fn binary<'a>(exam: &mut Examination<'a>, path: &Path, member: Option<&Member<'a>>) -> Result<()> {
-    let origin = member.map(|member| member.origin_of(path)).unwrap_or_default();
+    let origin = member.filter(|own| own.may_have_built(path)).map(|own| own.origin_of(path)).unwrap_or_default();
     let needs = program::examine(exam, path, &origin)?;
     gpus::check(exam, &needs);
     // If anything is wrong, the project may be its cause.

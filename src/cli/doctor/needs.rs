@@ -10,7 +10,23 @@ use crate::binary::fatbin::{self, Module};
 use crate::binary::names::cudart_version;
 use crate::binary::{Binary, short_name};
 use crate::discover::torch::{BACKENDS, Backend};
-use crate::loader::{Closure, Provider, provider};
+use crate::loader::{Closure, Loaded, Provider, provider};
+
+/// libtorch has one fatbin for each of hundreds of source files. This many show what it was built for.
+const SAMPLE: usize = 64;
+
+/// How the libraries of libtorch and of NVIDIA begin, which split their kernels among files by chip.
+const VENDORS: &str = "torch_cpu torch_cuda torch_hip torch_xpu torch_python torch_nvshmem torch_global c10 magma nccl \
+    cublas cudart cudnn cudss cufft cufile cupti curand cusolver cusparse cutensor npp nvjitlink nvjpeg nvrtc nvshmem";
+
+/// It is not a vendor's, nor loaded on behalf of one.
+fn is_the_user_s(closure: &Closure, library: &Loaded) -> bool {
+    let Some(parent) = library.parent else { return true };
+    let name = short_name(&library.binary.name());
+    let is_vendor_s = name == "torch" || VENDORS.split(' ').any(|start| name.starts_with(start));
+    let may_be_own = Provider::by_name(library.binary.os, &library.name) == Provider::Install;
+    may_be_own && !is_vendor_s && is_the_user_s(closure, &closure.loaded[parent])
+}
 
 /// The kernels of one file, or of one call of `compile()`.
 #[derive(PartialEq)]
@@ -63,7 +79,7 @@ impl Needs {
             needs.backend = Some(backend);
             needs.for_amd.extend((backend == Backend::Hip).then(|| binary.clone()));
             if backend == Backend::Cuda {
-                let modules = fatbin::nvidia(binary)
+                let modules = fatbin::nvidia(binary, SAMPLE)
                     .map_err(|error| needs.unread.push(Finding::unreadable(&binary.path, &error)));
                 needs.code.extend(modules.map(|modules| DeviceCode {
                     owner: files::name(&binary.path),
@@ -85,16 +101,7 @@ impl Needs {
         let mut needs = Needs::of_libraries(closure, target);
         let names = closure.missing.iter().map(|own| &own.name).chain(closure.loaded.iter().map(|own| &own.name));
         needs.needs_driver = names.into_iter().any(|name| provider::is_driver(name));
-        let program = &closure.loaded[0].binary;
-        // The rest of these are libtorch's and NVIDIA's, which split their kernels among files by chip.
-        let is_the_user_s = |binary: &&Binary| {
-            !["torch", "c10", "cu", "nv", "nccl", "magma"]
-                .iter()
-                .any(|start| short_name(&binary.name()).starts_with(start))
-        };
-        let named = program.needed.iter().filter_map(|name| closure.get(name));
-        let libraries = named.filter(|own| own.provider == Provider::Install).map(|own| &own.binary);
-        for binary in libraries.filter(is_the_user_s).chain([program]) {
+        for binary in closure.loaded.iter().filter(|own| is_the_user_s(closure, own)).map(|own| &own.binary) {
             if let Err(error) = needs.add_own_code(binary) {
                 needs.unread.push(Finding::unreadable(&binary.path, &error));
             }
@@ -108,7 +115,7 @@ impl Needs {
         }
         let (owner, embedded) = (files::name(&binary.path), embedded::read(binary)?);
         self.require_runtime(embedded.runtime, &owner);
-        let modules = [fatbin::nvidia(binary)?, embedded.modules].concat();
+        let modules = [fatbin::nvidia(binary, usize::MAX)?, embedded.modules].concat();
         if !modules.is_empty() {
             self.backend.get_or_insert(Backend::Cuda);
             self.code.push(DeviceCode { owner, is_own: true, modules });

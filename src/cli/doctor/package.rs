@@ -9,7 +9,7 @@ use super::program::{self, Origin};
 use super::set_up::{self, Kernels};
 use super::{build_script, device_code, stale_kernels};
 use crate::base::{Code, Finding, Result, Severity, files};
-use crate::cli::built::Call;
+use crate::cli::built::{Call, ScriptRun};
 use crate::discover::Source;
 use crate::discover::torch::layout::{self, Location};
 use crate::package::Rpath;
@@ -22,7 +22,9 @@ pub(super) fn examine(member: &Member<'_>, exam: &mut Examination<'_>, is_alone:
     exam.fact("package", format!("{} for {}{tch}", member.name(), member.context.machine.target.triple));
     let mut needs = set_up::of_package(exam, &member.request, kernels(member))?;
     exam.report_all(stale_kernels::check(member.project, &member.builds));
-    exam.report_all(member.calls().filter_map(|call| replaced_libtorch(member, call)));
+    for run in member.runs() {
+        exam.report_all(run.calls.iter().filter_map(|call| replaced_libtorch(member, run, call)));
+    }
     fallbacks(member, exam);
 
     let (programs, faults_before) = (member.builds.programs(), exam.fault_count());
@@ -54,22 +56,22 @@ fn kernels(member: &Member<'_>) -> Kernels {
 
 /// Where the libraries are for a program that was built to be shipped without its way to them.
 fn folders_left_to_user(member: &Member<'_>) -> Vec<PathBuf> {
-    let is_shipped = |call: &&Call| matches!(call.choices().rpath, Some(Rpath::Origin | Rpath::None | Rpath::Wheel));
+    let is_shipped = |call: &&Call| matches!(call.rpath(), Some(Rpath::Origin | Rpath::None | Rpath::Wheel));
     let libraries = member.calls().filter(is_shipped).flat_map(|call| call.list("libraries"));
     files::unique(libraries.map(|path| files::parent(path.as_ref()).to_owned()).collect())
 }
 
 /// Another libtorch at the same path, which cargo may not see: unpacking keeps the files' old times.
-fn replaced_libtorch(member: &Member<'_>, call: &Call) -> Option<Finding> {
+fn replaced_libtorch(member: &Member<'_>, run: &ScriptRun, call: &Call) -> Option<Finding> {
     let location = Location::new(call.text("libtorch.root")?.as_ref(), Source::Variable);
     let now = layout::read(&member.context.machine.target, &member.context.journal, location).ok()?;
     let (backend, version) = (call.text("libtorch.backend")?, call.version("libtorch.version"));
-    let is_same = backend.eq_ignore_ascii_case(&format!("{:?}", now.backend)) && version == now.version;
+    let is_same = backend == now.backend.to_string() && version == now.version;
     let version = version.map(|version| format!(" {version}")).unwrap_or_default();
     (!is_same && call.flag("libtorch.static") != Some(true)).then(|| {
         Finding::fault(Code::TorchSysStale, format!("{} was built against another libtorch", member.name()))
             .why(format!("that was the {backend} build{version}, and now there is {}", now.summary()))
-            .fix(member.clean_command())
+            .fix(member.clean_command(&run.out_dir))
     })
 }
 

@@ -60,10 +60,23 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path, origin: &Origin) 
     let mut closure = loader.resolve(&[binary]);
     closure.missing.retain(|own| !(is_extension && short_name(&own.name).starts_with("python3")));
     exam.record_tree(&closure);
+    if let Some(library) = closure.loaded.iter().find(|own| own.route == Route::Added && !is_extension) {
+        let what = format!(
+            "{} was built to be shipped with {}, so its start was not checked",
+            files::name(&path),
+            library.name
+        );
+        let fix = format!("to run it here, add {} to {}", library.folder().display(), target.library_path_variable());
+        exam.unchecked(what, fix);
+    }
 
     let libtorch = torch::search::hint(context).or_else(|| torch::search::installed(context).into_iter().next());
     let installed = libtorch.as_ref().map(|own| locate::installed_with(&context.machine, own)).unwrap_or_default();
-    let fix = |missing: &Missing| advice(&loader, missing, &installed, origin);
+    let is_among_sources = is_extension && python::site_of(&path).is_none();
+    let fix = |missing: &Missing| match is_among_sources && missing.name.contains("torch") {
+        true => "import torch before it, or run `cargo cuda-link init` and build it again".to_owned(),
+        false => advice(&loader, missing, &installed, origin),
+    };
     exam.report_all(check::closure::loadable(&closure, &system, Severity::Fault, &fix));
     exam.report_all(closure.loaded.iter().find_map(|library| check::libtorch::release_runtime(&library.binary).err()));
     repair::check_symbols(exam, &closure, &system);
@@ -71,31 +84,13 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path, origin: &Origin) 
     exam.report_all(executable_stacks(&closure));
     match is_extension {
         // `import torch` loads the backend.
-        true => installed_extension(exam, &closure),
+        true => extension::examine_installed(exam, &closure),
         false => backend(exam, &closure, &target, libtorch.as_ref(), origin),
     }
 
     let tried = loader.search.candidates(&system, &closure, 0, "libcuda.so.1").into_iter();
     let ahead = tried.filter(|(_, route)| *route != Route::System).map(|(path, _)| files::parent(&path).to_owned());
     Ok(Needs { ahead: ahead.collect(), ..Needs::of_program(&closure, &target) })
-}
-
-fn installed_extension(exam: &mut Examination<'_>, closure: &Closure) {
-    let binary = &closure.loaded[0].binary;
-    let site = python::site_of(&binary.path);
-    let core = closure.loaded.iter().find(|library| extension::is_libtorch(&library.name));
-    exam.so_far.facts.extend(core.map(|library| ("libtorch", files::real(library.folder()).display().to_string())));
-    let is_copy = |dir: &Path| site.is_some_and(|site| dir.starts_with(site) && !dir.starts_with(site.join("torch")));
-    let copy = core.filter(|library| is_copy(&files::real(library.folder())));
-    let owner = files::name(&binary.path);
-    exam.report_all(copy.map(|own| extension::vendored(&owner, &files::real(&own.binary.path).to_string_lossy())));
-    // `maturin develop` adds the build's folders, after the way to the environment's own torch.
-    let has_way = extension::search_path(binary)
-        .next()
-        .is_some_and(|first| first.ends_with("/torch/lib") && !first.starts_with('/'));
-    // Outside an environment it is a developer's own build.
-    let severity = if site.is_some() && !has_way { Severity::Fault } else { Severity::Note };
-    exam.report_all(extension::build_path(binary, severity, site));
 }
 
 /// Says where a missing library really is, if it is anywhere near.
@@ -147,7 +142,11 @@ fn backend(
         Some(_) if is_chosen => Finding::new(severity, Code::BackendDropped, "the GPU backend was left out by choice"),
         Some(backend) => Finding::fault(
             Code::BackendDropped,
-            format!("the program does not load {}, so it sees no GPU", files::name(&backend)),
+            format!(
+                "{} does not load {}, so it sees no GPU",
+                files::name(&closure.loaded[0].binary.path),
+                files::name(&backend)
+            ),
         )
         .why(format!("nothing calls into {}, so the linker dropped it", backend.display()))
         .fix(origin.fix.as_deref().unwrap_or(CONFIGURE)),

@@ -1,6 +1,5 @@
 //! The NVIDIA GPUs that `CUDA_VISIBLE_DEVICES` leaves to a program.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use crate::context::Context;
@@ -34,27 +33,33 @@ pub(super) struct Visible {
 }
 
 pub(super) fn visible(context: &Context, gpus: &[Gpu]) -> Visible {
+    let all = BTreeSet::from_iter(gpus.iter().map(|gpu| gpu.capability));
     let Some(list) = context.env.raw("CUDA_VISIBLE_DEVICES").map(|list| list.to_string_lossy()) else {
-        return Visible { certain: gpus.iter().map(|gpu| gpu.capability).collect(), possible: BTreeSet::new() };
+        return Visible { certain: all, possible: BTreeSet::new() };
     };
-    // By default CUDA counts from the fastest GPU, which is usually the newest, and nvidia-smi along the bus.
-    let mut fastest_first = gpus.to_vec();
-    if context.env.raw("CUDA_DEVICE_ORDER").is_none_or(|order| order != "PCI_BUS_ID") {
-        fastest_first.sort_by_key(|gpu| Reverse(gpu.capability));
-    }
     let instances =
         list.contains("MIG-").then(|| gpu::ask_nvidia_smi(context, &["-L"]).ok()).flatten().unwrap_or_default();
-    let [by_bus, by_speed] = [gpus, &fastest_first].map(|order| select(&list, order, &instances));
-    Visible { certain: &by_bus & &by_speed, possible: &by_bus ^ &by_speed }
+    let selected = select(&list, gpus, &instances);
+    // By default CUDA counts from the fastest GPU, and nvidia-smi along the bus.
+    let counts_along_bus = context.env.raw("CUDA_DEVICE_ORDER").is_some_and(|order| order == "PCI_BUS_ID");
+    let has_index = selected.iter().any(|(entry, _)| entry.starts_with(|c: char| c.is_ascii_digit()));
+    if has_index && !counts_along_bus && selected.len() < gpus.len() {
+        return Visible { certain: BTreeSet::new(), possible: all };
+    }
+    Visible { certain: selected.iter().map(|(_, index)| gpus[*index].capability).collect(), possible: BTreeSet::new() }
 }
 
-/// The list ends at the first entry that names no GPU. One that names a GPU twice makes CUDA fail.
-fn select(list: &str, gpus: &[Gpu], instances: &str) -> BTreeSet<u32> {
-    let entries = list.split(',').map(str::trim);
-    let named = Vec::from_iter(entries.map_while(|entry| Some((entry, position(entry, gpus, instances)?))));
-    let whole = Vec::from_iter(named.iter().filter(|(entry, _)| !entry.starts_with("MIG-")).map(|(_, index)| index));
-    let has_repeat = BTreeSet::from_iter(&whole).len() < whole.len();
-    named.iter().filter(|_| !has_repeat).map(|(_, index)| gpus[*index].capability).collect()
+/// Each entry with its GPU's position. The list ends at the first that names none, and a repeat makes CUDA fail.
+fn select<'a>(list: &'a str, gpus: &[Gpu], instances: &str) -> Vec<(&'a str, usize)> {
+    let mut selected: Vec<(&str, usize)> = Vec::new();
+    for entry in list.split(',').map(str::trim) {
+        let Some(index) = position(entry, gpus, instances) else { break };
+        if !entry.starts_with("MIG-") && selected.iter().any(|(_, earlier)| *earlier == index) {
+            return Vec::new();
+        }
+        selected.push((entry, index));
+    }
+    selected
 }
 
 fn position(entry: &str, gpus: &[Gpu], instances: &str) -> Option<usize> {

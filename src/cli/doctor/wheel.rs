@@ -12,6 +12,7 @@ use super::extension;
 use crate::base::{Code, Finding, Os, Result, Severity, files, text};
 use crate::binary::{self, Binary};
 use crate::check::{self, wheel::TorchRequirement};
+use crate::cli::wheel_metadata::Metadata;
 
 const MAX_LIBRARY: u64 = 4 << 30;
 const MAX_METADATA: u64 = 16 << 20;
@@ -57,7 +58,7 @@ fn read(exam: &mut Examination<'_>, path: &Path) -> io::Result<()> {
         let mut fields = String::new();
         let entry = metadata.ok_or_else(|| io::Error::other("it has no METADATA"))?;
         archive.by_name(entry)?.take(MAX_METADATA).read_to_string(&mut fields)?;
-        requirement(exam, &fields);
+        requirement(exam, &Metadata(fields));
     }
     Ok(())
 }
@@ -101,10 +102,8 @@ fn way_to_torch(binary: &Binary) -> Option<Finding> {
     })
 }
 
-fn requirement(exam: &mut Examination<'_>, metadata: &str) {
-    let fields = metadata.lines().take_while(|line| !line.is_empty());
-    let listed = fields.filter_map(|line| line.strip_prefix("Requires-Dist:")).filter(|own| !own.contains("extra =="));
-    let state = match TorchRequirement::among(&Vec::from_iter(listed.map(String::from))) {
+fn requirement(exam: &mut Examination<'_>, metadata: &Metadata) {
+    let state = match metadata.torch() {
         TorchRequirement::Exact(versions) => {
             return versions.iter().for_each(|version| exam.fact("requires", format!("torch=={version}")));
         }
@@ -112,7 +111,7 @@ fn requirement(exam: &mut Examination<'_>, metadata: &str) {
         TorchRequirement::Absent => "does not require torch".to_owned(),
     };
     let finding = Finding::warning(Code::WheelTorch, format!("the wheel {state}"))
-        .why("an extension works only with the release of torch that it was built for")
+        .why(check::wheel::ONE_RELEASE)
         .fix("list that release, as \"torch==VERSION\", in the [project] dependencies of pyproject.toml");
     exam.report(finding);
 }

@@ -141,8 +141,12 @@ impl Document {
         descend(self.toml.as_item_mut(), &path).and_then(Item::as_table_like_mut).with_context(occupied)
     }
 
+    pub fn is_changed(&self) -> bool {
+        self.changes > 0
+    }
+
     pub fn save(&self) -> Result<()> {
-        if self.changes == 0 {
+        if !self.is_changed() {
             return Ok(());
         }
         let mut text = self.toml.to_string().trim_start_matches(BYTE_ORDER_MARK).to_owned();

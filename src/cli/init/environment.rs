@@ -51,7 +51,7 @@ impl Environment {
         let dir = (named.or(active.map(|(_, dir)| dir).next()).or(recorded))
             .or(uv.as_ref().map(|uv| uv.environment.clone()))
             .or(nearby.next().map(|(_, dir)| dir))
-            .unwrap_or(project.workspace_root.join(".venv"));
+            .unwrap_or(state.home.join(".venv"));
         let dir = files::tidy(&dir);
         let owner = match uv.filter(|uv| files::tidy(&uv.environment) == dir) {
             Some(uv) => Owner::Uv(Box::new(uv)),

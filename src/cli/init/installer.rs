@@ -67,7 +67,9 @@ impl<'a> Installer<'a> {
         };
         if !requirements.is_empty() {
             let group = (purpose == Purpose::Building || !project.is_package).then_some("--dev");
-            run(uv(&["add", "--no-sync"]).args(group).args(requirements))?;
+            run(uv(&["add", "--no-sync"]).args(group).args(requirements)).context(
+                "uv cannot list it. Does `requires-python` in pyproject.toml admit a Python that torch has dropped?",
+            )?;
         }
         // The project's own packages may need the very libtorch that is on its way.
         run(uv(&["sync", "--inexact", "--no-install-workspace"]).args(self.repair))

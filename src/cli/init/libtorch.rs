@@ -34,6 +34,7 @@ pub(super) fn set_up(state: &mut State<'_>) -> Result<()> {
         let expected = Package { tch_version: tch, torch_sys: TorchSys::Certain, ..Package::default() };
         tch::version(&state.context.env, &expected, libtorch).map_or(Ok(()), Err)?;
         record(state, libtorch)?;
+        wheel::check_python(state, libtorch)?;
         version = libtorch.version.clone();
     }
     version.map_or(Ok(()), |version| wheel::set_up(state, &version))
@@ -109,9 +110,8 @@ fn add_tch(state: &mut State<'_>, libtorch: Option<&Libtorch>) -> Result<&'stati
 }
 
 fn record(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
-    let workspace = state.project.workspace_root.clone();
-    let (link, recorded) = (workspace.join(PROJECT_LINK), setting::recorded(state, VARIABLE));
-    let value = setting::folder_value(&workspace, &link)?;
+    let (link, recorded) = (state.home.join(PROJECT_LINK), setting::recorded(state, VARIABLE));
+    let value = setting::folder_value(&state.home, &link)?;
 
     let change = match state.config.get("env", VARIABLE) {
         None => Some(state.config.insert("env", VARIABLE, value)?),
@@ -123,7 +123,7 @@ fn record(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
         Some(_) => return offer_conversion(state, libtorch, recorded),
     };
     state.outcome.changes.extend(change);
-    let change = state.link.insert(Link::new(&state.project, libtorch)?).change();
+    let change = state.link.insert(Link::new(&state.project, &state.home, libtorch)?).change();
     state.outcome.changes.extend(change);
     record_the_rest(state, libtorch, link)
 }

@@ -25,8 +25,8 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(project: &Project, libtorch: &Libtorch) -> Result<Link> {
-        let path = project.workspace_root.join(PROJECT_LINK);
+    pub fn new(project: &Project, home: &Path, libtorch: &Libtorch) -> Result<Link> {
+        let path = home.join(PROJECT_LINK);
         let is_free = path.is_symlink() || !path.exists() || files::same(&path, &libtorch.root);
         ensure!(is_free, "{} is not a link: move it away, and run this again", path.display());
         Ok(Link {

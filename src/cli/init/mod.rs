@@ -1,6 +1,7 @@
 //! Takes a project to working: the build dependency, build.rs, and the libtorch or toolkit that every build will use.
 
 mod build_script;
+mod commit;
 mod dependency;
 pub(crate) mod edit;
 mod environment;
@@ -37,7 +38,10 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: Progress<'_>
     if options.dry_run {
         return Ok(state.outcome);
     }
-    let mut outcome = state.save()?;
+    state.save()?;
+    commit::update_lock(&mut state);
+    commit::check_tracked(&mut state);
+    let mut outcome = state.outcome;
     if !outcome.faults.is_empty() {
         return Ok(outcome);
     }

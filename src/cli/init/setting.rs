@@ -10,15 +10,15 @@ use crate::base::files;
 use crate::cli::cargo_config::EnvEntry;
 use crate::plan::path_text;
 
-/// A folder as `[env]` names it: from the workspace's root, if it is below that.
-pub(super) fn folder_value(workspace: &Path, dir: &Path) -> Result<Value> {
+/// A folder as `[env]` names it: from the folder that has `.cargo`, if it is below that.
+pub(super) fn folder_value(home: &Path, dir: &Path) -> Result<Value> {
     let text = |path: &Path| path_text(path).map(String::from);
-    let Ok(within) = dir.strip_prefix(workspace) else { return Ok(text(dir)?.into()) };
+    let Ok(within) = dir.strip_prefix(home) else { return Ok(text(dir)?.into()) };
     let within = within.iter().map(|part| text(part.as_ref())).collect::<Result<Vec<_>, _>>()?.join("/");
     Ok(InlineTable::from_iter([("value", Value::from(within)), ("relative", true.into())]).into())
 }
 
-/// What the workspace's own file sets a variable to.
+/// What the project's own file sets a variable to.
 pub(super) fn recorded(state: &State<'_>, name: &str) -> Option<PathBuf> {
     let entry = EnvEntry::read(&state.config.path, state.config.get("env", name)?)?;
     Some(files::tidy(entry.value.as_ref()))

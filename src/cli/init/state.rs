@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use semver::Version;
@@ -10,11 +10,11 @@ use semver::Version;
 use super::edit::Document;
 use super::link::Link;
 use super::options::Options;
-use crate::base::Finding;
+use crate::base::{Finding, files};
 use crate::cli::project::{Project, Selector};
 use crate::cli::{cargo_config, script_context};
 use crate::context::Context;
-use crate::package::{self, Package, TorchSys};
+use crate::package::{self, Package, TorchSys, pyproject};
 
 /// Shows a verb and its object.
 pub(super) type Progress<'a> = &'a dyn Fn(&str, &str);
@@ -36,6 +36,8 @@ pub(super) struct State<'a> {
     pub project: Project,
     pub context: Context,
     pub package: Package,
+    /// The folder that gets `.cargo`, the link and a new environment.
+    pub home: PathBuf,
     pub manifest: Document,
     pub config: Document,
     pub pyproject: Option<Document>,
@@ -43,6 +45,19 @@ pub(super) struct State<'a> {
     /// A file that is not there yet, and its text.
     pub new_script: Option<(PathBuf, String)>,
     pub outcome: Outcome,
+}
+
+fn config_in(dir: &Path) -> Result<Document> {
+    Document::open(&cargo_config::config_file(&dir.join(".cargo")))
+}
+
+/// Cargo reads its settings from where it is run, and a Python build runs it beside pyproject.toml.
+fn home(project: &Project, package: &Package) -> Result<PathBuf> {
+    let workspace = &project.workspace_root;
+    let python = pyproject::find(&project.dir).filter(|_| package.has_cdylib);
+    let above = python.as_ref().map(|own| files::parent(&own.path)).filter(|dir| workspace.starts_with(dir));
+    let is_set_up = config_in(workspace)?.get("env", "LIBTORCH").is_some();
+    Ok(above.filter(|_| !is_set_up).unwrap_or(workspace).to_owned())
 }
 
 impl<'a> State<'a> {
@@ -54,7 +69,8 @@ impl<'a> State<'a> {
             return Err(fault.clone().into());
         }
         let manifest = Document::open(project.package.manifest_path.as_std_path())?;
-        let config = Document::open(&cargo_config::config_file(&project.workspace_root.join(".cargo")))?;
+        let home = home(&project, &package)?;
+        let config = config_in(&home)?;
         let (pyproject, link, new_script, outcome) = Default::default();
         Ok(State {
             selector,
@@ -63,6 +79,7 @@ impl<'a> State<'a> {
             project,
             context,
             package,
+            home,
             manifest,
             config,
             pyproject,
@@ -92,7 +109,7 @@ impl<'a> State<'a> {
         self.project.package.dependencies.is_empty() && self.project.build_script().is_none()
     }
 
-    pub fn save(self) -> Result<Outcome> {
+    pub fn save(&self) -> Result<()> {
         if let Some(link) = &self.link {
             link.make()?;
         }
@@ -103,6 +120,6 @@ impl<'a> State<'a> {
             let written = File::create_new(path).and_then(|mut file| file.write_all(code.as_bytes()));
             written.map_err(|error| Finding::unwritable(path, &error))?;
         }
-        Ok(self.outcome)
+        Ok(())
     }
 }

@@ -53,7 +53,7 @@ pub(super) fn set_up(state: &mut State<'_>, release: &str) -> Result<()> {
         }
     }
     let dir = &install.environment.dir;
-    let value = setting::folder_value(&state.project.workspace_root, dir)?;
+    let value = setting::folder_value(&state.home, dir)?;
     setting::record(state, named::OWN_VARIABLE, value, dir, &format!("CUDA {release}"))?;
     match setting::recorded(state, RELEASE_VARIABLE) {
         None => state.outcome.changes.push(state.config.insert("env", RELEASE_VARIABLE, release.into())?),

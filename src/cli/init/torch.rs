@@ -9,6 +9,7 @@ use super::environment::{Environment, Owner, torch_in};
 use super::installer::{Installer, Purpose};
 use super::state::State;
 use crate::base::{Os, files, text};
+use crate::check::wheel::TorchRequirement;
 use crate::context::Context;
 use crate::discover::cuda::parts::{self, Release};
 
@@ -102,11 +103,16 @@ impl TorchInstall {
                     "in a uv project, pyproject.toml chooses torch's index: state it there, {elsewhere}"
                 );
                 let locked = project.locked_versions("torch");
+                let way_out = format!("run `uv add --no-sync {wanted}`, {elsewhere}");
                 if let Some(other) = locked.first().filter(|_| !locked.contains(self.version)) {
-                    bail!(
-                        "uv.lock has torch {other}, which this tch does not go with: run `uv add {wanted}`, {elsewhere}"
-                    );
+                    bail!("uv.lock has torch {other}, which this tch does not go with: {way_out}");
                 }
+                let is_settled = match TorchRequirement::among(&project.listed) {
+                    TorchRequirement::Absent => true,
+                    TorchRequirement::Exact(versions) => versions.contains(self.version),
+                    TorchRequirement::Loose(_) => !locked.is_empty(),
+                };
+                ensure!(is_settled, "pyproject.toml lets uv take a torch that this tch does not go with: {way_out}");
             }
         }
         self.environment.require_open()

@@ -17,7 +17,7 @@ pub(super) struct UvProject {
     /// A workspace's root may be no package itself, and then has only dependency groups.
     pub is_package: bool,
     /// The requirements that the nearest pyproject.toml lists, for its package or for development.
-    listed: Vec<String>,
+    pub listed: Vec<String>,
     lock: Document,
 }
 

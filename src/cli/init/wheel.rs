@@ -5,8 +5,10 @@ use semver::Version;
 
 use super::edit::Document;
 use super::state::{Outcome, State};
-use crate::base::{Code, Finding, files};
+use crate::base::{Code, Finding, files, text};
 use crate::check::wheel::{TWO_COPIES, TorchRequirement};
+use crate::cli::wheel_metadata::Metadata;
+use crate::discover::Libtorch;
 use crate::package::Rpath;
 use crate::package::pyproject::{self, Audit, ExtensionProject};
 
@@ -40,6 +42,28 @@ pub(super) fn set_up(state: &mut State<'_>, torch: &Version) -> Result<()> {
         Some(TorchRequirement::Loose(_)) | None => outcome.advice.push(to_require),
     }
     Ok(())
+}
+
+/// uv resolves a project for every Python that it admits, and fails if torch lacks one.
+pub(super) fn check_python(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
+    let Some(project) = pyproject::find(&state.project.dir).filter(|own| own.path.ends_with("pyproject.toml")) else {
+        return Ok(());
+    };
+    let document = Document::open(&project.path)?;
+    let admitted = document.get("project", "requires-python").and_then(|own| oldest_python(own.as_str()?));
+    let records = files::matching(files::parent(&files::real(&libtorch.root)), "torch-*.dist-info");
+    let needed = records.iter().find_map(|record| oldest_python(Metadata::installed(record).field("Requires-Python")?));
+    if let Some((admitted, needed)) = admitted.zip(needed).filter(|(admitted, needed)| admitted < needed) {
+        let (file, admitted, needed) = (project.path.display(), text::release(&admitted), text::release(&needed));
+        state.outcome.advice.push(format!(
+            "{file} admits Python {admitted}, which this torch does not. Set `requires-python = \">={needed}\"`."
+        ));
+    }
+    Ok(())
+}
+
+fn oldest_python(specifier: &str) -> Option<Version> {
+    specifier.split(',').find_map(|clause| text::version(clause.trim().strip_prefix(">=")?.trim()))
 }
 
 fn skip_audit(project: &ExtensionProject, document: &mut Document, outcome: &mut Outcome) -> Result<()> {
