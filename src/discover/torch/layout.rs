@@ -55,7 +55,7 @@ pub(crate) fn read(target: &Target, journal: &Journal, location: Location) -> Re
     let include = include_root.join("include");
     let mut libtorch = Libtorch {
         include_dirs: ["", "torch/csrc/api/include"].iter().flat_map(|dir| files::matching(&include, dir)).collect(),
-        sites: root.join("__init__.py").exists().then(|| files::parent(&package).to_owned()).into_iter().collect(),
+        sites: sites(&root, &package),
         version: None,
         cxx11_abi,
         backend_version: None,
@@ -142,4 +142,11 @@ fn read_abi(dir: &Path, target: &Target) -> Option<bool> {
     };
     binary::visit_exports(&c10, &mut visit).ok()?;
     (!is_libcxx).then_some(is_new)
+}
+
+/// The folders of Python packages that it is in. One that is made of links, as Nix's are, counts too.
+fn sites(root: &Path, package: &Path) -> Vec<PathBuf> {
+    let places = root.ends_with("torch").then_some(root).into_iter().chain([package]);
+    let places = places.filter(|_| root.join("__init__.py").exists());
+    files::unique(places.map(|own| files::parent(own).to_owned()).collect())
 }
