@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use crate::base::{files, process};
 use crate::context::{PROBE_TIMEOUT, Tools};
 
+/// Lists the files that a bundle was made with, one on a line.
+pub(crate) const BUNDLE_LIST: &str = ".cuda-link-bundle";
+
 #[derive(PartialEq, Eq)]
 pub(crate) enum Owner {
     /// Its `.dist-info` folder.
@@ -51,7 +54,7 @@ impl<'a> Owners<'a> {
         let relative = file.strip_prefix(root).ok()?.to_string_lossy().replace('\\', "/");
         let mut lists = files::matching(root, pattern);
         lists.retain(|list| {
-            let text = self.lists.entry(list.clone()).or_insert_with(|| files::read_text(list).unwrap_or_default());
+            let text = self.text_of(list);
             text.contains(&relative) && text.split(['\n', ',', '"']).any(|entry| entry == relative)
         });
         // NVIDIA's wheels for two CUDAs overwrite each other's files. The size tells whose is there.
@@ -66,6 +69,18 @@ impl<'a> Owners<'a> {
         let record =
             file.ancestors().skip(1).take(5).find_map(|site| self.list_with(site, "*.dist-info/RECORD", file))?;
         Some(Owner::Wheel(files::parent(&record).to_owned()))
+    }
+
+    /// The wheel in `site` that had a file of this name.
+    pub fn wheel_that_lists(&mut self, site: &Path, name: &str) -> Option<Owner> {
+        let entry = format!("/{name},");
+        let record =
+            files::matching(site, "*.dist-info/RECORD").into_iter().find(|list| self.text_of(list).contains(&entry))?;
+        Some(Owner::Wheel(files::parent(&record).to_owned()))
+    }
+
+    fn text_of(&mut self, list: &Path) -> &str {
+        self.lists.entry(list.to_owned()).or_insert_with(|| files::read_text(list).unwrap_or_default())
     }
 
     fn conda(&mut self, file: &Path) -> Option<Owner> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use cargo_metadata::{MetadataCommand, Package};
@@ -60,6 +61,8 @@ pub(crate) struct Project {
     pub package: Package,
     pub dir: PathBuf,
     pub workspace_root: PathBuf,
+    /// All packages of its workspace.
+    pub members: Rc<[Package]>,
     /// Where cargo keeps the build scripts' output.
     pub build_dir: PathBuf,
     pub target_dir: PathBuf,
@@ -118,10 +121,12 @@ impl Project {
             Some(nearest) => vec![*nearest],
             None => members.clone(),
         };
+        let all = Rc::from_iter(members.iter().copied().cloned());
         let project = |package: &Package| Project {
             package: package.clone(),
             dir: files::parent(package.manifest_path.as_std_path()).to_owned(),
             workspace_root: metadata.workspace_root.clone().into(),
+            members: all.clone(),
             build_dir: metadata.build_directory.as_ref().unwrap_or(&metadata.target_directory).into(),
             target_dir: metadata.target_directory.clone().into(),
         };

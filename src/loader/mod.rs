@@ -1,7 +1,7 @@
 //! What each platform's loader would do.
 
 mod closure;
-mod first_use;
+pub(crate) mod first_use;
 mod order;
 pub(crate) mod provider;
 mod resolve;

@@ -58,7 +58,7 @@ impl<'a> Loader<'a> {
         let mut closure = self.resolve(&roots);
         let at_start: Vec<_> = closure.missing.iter().map(|missing| missing.name.clone()).collect();
         loop {
-            let mut parts = first_use::parts(&closure, self.system.target.os);
+            let mut parts = first_use::parts(&closure);
             parts.retain(|part| !tried.contains(part));
             if parts.is_empty() {
                 closure.missing.retain(|missing| at_start.contains(&missing.name));

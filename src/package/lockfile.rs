@@ -25,7 +25,7 @@ impl Lockfile {
     /// The nearest lock file at or above `dir` that lists `package`.
     pub fn find(dir: &Path, package: &str) -> Lockfile {
         let texts = dir.ancestors().filter_map(|dir| files::read_text(&dir.join("Cargo.lock")).ok());
-        texts.map(|text| Lockfile::parse(&text)).find(|lock| lock.0.contains_key(package)).unwrap_or_default()
+        texts.map(|text| Lockfile::parse(&text)).find(|lock| lock.has(package)).unwrap_or_default()
     }
 
     /// A file that is not TOML lists nothing.
@@ -58,6 +58,10 @@ impl Lockfile {
             }
         }
         false
+    }
+
+    pub fn has(&self, package: &str) -> bool {
+        self.0.contains_key(package)
     }
 
     /// The packages that depend on this one themselves.

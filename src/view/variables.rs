@@ -18,6 +18,9 @@ use crate::plan::{path_text, refuse};
 pub(crate) const LOADER_PATH: &str = "LD_LIBRARY_PATH";
 const LINKER_PATH: &str = "LIBRARY_PATH";
 const CMAKE_PATH: &str = "CMAKE_PREFIX_PATH";
+/// The cmake crate overwrites the one above with the build script's own.
+const CMAKE_HEADERS: &str = "CMAKE_INCLUDE_PATH";
+const CMAKE_LIBRARIES: &str = "CMAKE_LIBRARY_PATH";
 /// find_cuda_helper, which cust uses, reads no other on Linux.
 const HELPER_ROOT: &str = "CUDA_LIBRARY_PATH";
 const BINDGEN_FLAGS: &str = "BINDGEN_EXTRA_CLANG_ARGS";
@@ -46,6 +49,8 @@ pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Ve
         variables.push(list(env, LOADER_PATH, &[], &view.run_dirs)?);
     }
     variables.push(list(env, CMAKE_PATH, &[], std::slice::from_ref(&view.root))?);
+    variables.push(list(env, CMAKE_HEADERS, &[], &[view.root.join("include")])?);
+    variables.push(list(env, CMAKE_LIBRARIES, &[], &view.link_dirs)?);
     variables.push(list(env, "PATH", &programs, &[])?);
     variables.push(Variable { name: BINDGEN_FLAGS, value: bindgen_flags(env, view).into(), kind: Kind::List });
 
@@ -57,8 +62,8 @@ pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Ve
 /// Takes what an earlier run left out of a shell's variables, since it may be out of date.
 pub(crate) fn forget_earlier(variables: &mut HashMap<String, OsString>) {
     let derived = Derived::read(variables.remove(Derived::VARIABLE).as_deref());
-    let is_list = |name: &str| [LOADER_PATH, LINKER_PATH, CMAKE_PATH, BINDGEN_FLAGS, "PATH"].contains(&name);
-    variables.retain(|name, value| is_list(name) || !derived.has(name, value));
+    let lists = [LOADER_PATH, LINKER_PATH, CMAKE_PATH, CMAKE_HEADERS, CMAKE_LIBRARIES, BINDGEN_FLAGS, "PATH"];
+    variables.retain(|name, value| lists.contains(&name.as_str()) || !derived.has(name, value));
     // The other lists are cleaned when they are written again. This one would lead the search to the view's nvcc.
     if let Some(path) = variables.get_mut("PATH")
         && let Ok(own) = join_paths(split_paths(path).filter(|dir| view_of(dir).is_none()))

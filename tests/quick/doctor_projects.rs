@@ -164,3 +164,44 @@ fn a_dependency_that_is_switched_off_serves_nobody() {
     let doctor = app.cli(&["doctor"]).env("LIBTORCH", CUDA.zip(dir.join("libtorch")));
     doctor.fails().has(format!("init -p {}", app.name));
 }
+
+#[test]
+fn a_file_that_a_wheel_has_lost_is_named_with_its_repair() {
+    let dir = dir();
+    let torch = CUDA.wheel(dir.join("venv"));
+    let record = |package: &str, text: &str| write(torch.with_file_name(format!("{package}.dist-info/RECORD")), text);
+    record("torch-2.15.0", "torch/lib/libtorch_cuda.so,,\ntorch/lib/libtorch_cuda_linalg.so,,\n");
+    let doctor = || cli(&["doctor"], &dir).env("LIBTORCH", &torch);
+    let reinstall = "--force-reinstall --no-deps torch==2.15.0";
+    doctor().ok().has("warning[missing-library]: libtorch_cuda_linalg.so").has(reinstall);
+    let app = Project::new(&dir, "app", "").script(CONFIGURE).probing();
+    let bundle = || app.cli(&["bundle", "--out", "../out"]).env("LIBTORCH", &torch);
+    bundle().ok().has("libtorch_cuda_linalg.so was not found");
+    bundle().env("CUDA_LINK_GPU", "0").ok().has("CUDA_LINK_GPU leaves the GPU backend out");
+    write(torch.join("lib/libtorch_cuda_linalg.so"), "\x7fELF");
+    doctor().fails().has("error[damaged-file]").has(reinstall);
+    shared(torch.join("lib/libtorch_cuda_linalg.so"), "", &[], &[]);
+    bundle().ok().lacks("warning[");
+    fs::remove_file(dir.join("out/lib/libtorch_cuda_linalg.so")).unwrap();
+    cli(&["doctor"], &dir).arg(dir.join("out").join(&app.name)).ok().has("libtorch_cuda_linalg.so was not found");
+
+    fs::remove_file(torch.with_file_name("nvidia").join("nccl/lib/libnccl.so.2")).unwrap();
+    doctor().fails().has("torch==2.15.0`, which installs what");
+    record("nvidia_nccl_cu13-2.30.7", "nvidia/nccl/lib/libnccl.so.2,,\n");
+    doctor().fails().has("--no-deps nvidia-nccl-cu13==2.30.7");
+}
+
+#[test]
+fn without_a_lock_file_no_program_is_passed_over_and_init_follows_the_other_member() {
+    let dir = dir();
+    let library = Project::new(&dir, "library", &tch(&dir)).script("").library(PROBE);
+    let (app, root) = (library.dependent(), CUDA.zip(dir.join("libtorch")));
+    write(dir.join("Cargo.toml"), "[workspace]\nmembers = [\"library\", \"dependent\"]\nresolver = \"3\"");
+    fs::remove_file(app.dir.join("Cargo.lock")).unwrap();
+    let doctor = app.cli(&["doctor", "--require-gpu"]).cwd(&dir).env("LIBTORCH", &root);
+    doctor.fails().has(format!("Cargo.lock lacks dependencies of {}", app.name));
+
+    let manifest = read(library.dir.join("Cargo.toml")).replace(&format!("path = {REPOSITORY:?}"), "version = \"7\"");
+    library.file("Cargo.toml", &manifest);
+    app.cli(&["init", "--dry-run"]).env("LIBTORCH", &root).ok().has("version = \"7\"");
+}

@@ -181,7 +181,7 @@ fn a_stub_stands_in_where_the_real_file_would_be_recorded_wrongly() {
         (Library { in_system: true, ..x() }, PINNED, None, r#""/t/libx.so""#),
         (Library { anchor: None, ..x() }, PINNED, None, r#""/t/libx.so""#),
         (Library { own_name: None, ..x() }, INSTALLED, Some("libx.so.1"), r#""stub-0.so""#),
-        (borrower, INSTALLED, Some("own"), r#""stub-0.so""#),
+        (borrower, INSTALLED, Some("own"), r#""stub-0.so" "/t/libx.so""#),
     ] {
         let plan = plan(&Inputs { libraries: vec![library], ..inputs(LINUX, place, Dependents, &[]) });
         let listing = listing(&plan);

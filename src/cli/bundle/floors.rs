@@ -3,7 +3,7 @@
 use super::contents::Contents;
 use crate::base::{Os, files, text};
 use crate::check::symbols::newest_glibc;
-use crate::cli::doctor::Needs;
+use crate::cli::doctor::{self, Needs};
 use crate::discover::Backend;
 use crate::loader::provider;
 
@@ -26,6 +26,7 @@ pub(super) fn describe(os: Os, contents: &Contents, needs: &[Needs]) -> Vec<Stri
         None if to_start || has(Backend::Cuda) => floors.push(format!("{when}, NVIDIA's driver")),
         None => {}
     }
+    floors.extend(needs.iter().flat_map(doctor::demands));
     floors.extend(has(Backend::Hip).then(|| "to use a GPU, the amdgpu driver".to_owned()));
     floors
 }

@@ -11,9 +11,8 @@ use anyhow::{Context as _, Result, bail, ensure};
 
 use super::contents::{Contents, files_under};
 use crate::base::files;
+use crate::cli::owner::BUNDLE_LIST;
 
-/// Lists the files that a bundle was made with, one on a line.
-const CONTENTS: &str = ".cuda-link-bundle";
 const PARTIAL: &str = ".cuda-link-partial";
 /// A new file system has this.
 const RECOVERED: &str = "lost+found";
@@ -25,15 +24,15 @@ pub(crate) fn megabytes(size: u64) -> String {
 /// The files of the earlier bundle that are there. Any other file is refused.
 pub(super) fn earlier_files(dir: &Path) -> Result<Vec<PathBuf>> {
     ensure!(!dir.exists() || fs::read_dir(dir).is_ok(), "{} is not a folder that can be read", dir.display());
-    let listed = files::read_text(&dir.join(CONTENTS)).ok();
+    let listed = files::read_text(&dir.join(BUNDLE_LIST)).ok();
     let ours = BTreeSet::from_iter(listed.iter().flat_map(|list| list.lines()).map(|own| dir.join(own)));
     let mut entries = files::list(dir);
-    entries.retain(|entry| ![CONTENTS, PARTIAL, RECOVERED].iter().any(|name| entry.ends_with(name)));
+    entries.retain(|entry| ![BUNDLE_LIST, PARTIAL, RECOVERED].iter().any(|name| entry.ends_with(name)));
     if listed.is_some() {
         entries = entries.iter().flat_map(|entry| files_under(entry)).collect();
     }
     if let Some(foreign) = entries.iter().find(|path| !ours.contains(*path)) {
-        let (dir, name) = (dir.display(), files::name(foreign));
+        let (dir, name) = (dir.display(), foreign.strip_prefix(dir).unwrap_or(foreign).display());
         bail!("{dir} holds {name}, which bundle did not put there: move that away, or name another folder with --out");
     }
     Ok(entries)
@@ -72,10 +71,10 @@ impl<'a> Folder<'a> {
     pub fn begin(out: &'a Path, contents: &'a Contents) -> Result<Folder<'a>> {
         let (partial, was_there) = (out.join(PARTIAL), out.exists());
         fs::create_dir_all(&partial).with_context(|| format!("cannot create {}", partial.display()))?;
-        let lock = File::create(partial.join(CONTENTS))?;
+        let lock = File::create(partial.join(BUNDLE_LIST))?;
         ensure!(lock.try_lock().is_ok(), "another `cargo cuda-link bundle` is making {}", out.display());
         let mut folder = Folder { out, was_there, contents, partial, unchanged: BTreeSet::new(), lock: Some(lock) };
-        for left in files::list(&folder.partial).iter().filter(|left| !left.ends_with(CONTENTS)) {
+        for left in files::list(&folder.partial).iter().filter(|left| !left.ends_with(BUNDLE_LIST)) {
             fs::remove_file(left).or_else(|_| fs::remove_dir_all(left))?;
         }
         // Some file systems would open a file under another letter case.
@@ -153,9 +152,9 @@ impl<'a> Folder<'a> {
     }
 
     fn write_list<'n>(&self, names: impl Iterator<Item = &'n Path>) -> io::Result<()> {
-        let list = self.partial.join(format!("{CONTENTS}.new"));
+        let list = self.partial.join(format!("{BUNDLE_LIST}.new"));
         fs::write(&list, String::from_iter(names.map(|name| format!("{}\n", name.display()))))?;
-        fs::rename(list, self.out.join(CONTENTS))
+        fs::rename(list, self.out.join(BUNDLE_LIST))
     }
 }
 

@@ -17,6 +17,7 @@ pub(crate) use folder::megabytes;
 pub(crate) use options::Options;
 
 use super::doctor::{self, Needs};
+use super::owner::Owners;
 use super::project::{NO_MANIFEST, Project, Selector, Unnamed};
 use super::{built, script_context};
 use crate::base::{Code, Finding, Os, Severity, files};
@@ -60,6 +61,12 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
         if !options.no_gpu && !built::leave_backend_out(built.runs.iter()) && choices.keeps_gpu() {
             bundle.findings.extend(libraries::without_backend(&closure, &system, choices.requires_gpu()));
         }
+        if !options.no_gpu && own.env.flag("CUDA_LINK_GPU") == Ok(Some(false)) {
+            let finding = Finding::warning(Code::BackendDropped, "CUDA_LINK_GPU leaves the GPU backend out");
+            bundle.findings.push(finding.fix("unset it, or pass --no-gpu to say that this is meant"));
+        }
+        let in_doubt = if choices.requires_gpu() { Severity::Fault } else { Severity::Warning };
+        bundle.findings.extend(doctor::parts::check(&closure, &mut Owners::new(&context.tools), in_doubt));
         require_no_fault(&bundle.findings, "the bundle could not use a GPU, so it was not made")?;
         unlicensed.extend(libraries::add(&mut contents, &mut finder, &closure)?);
         names.push(PathBuf::from(files::name(&built.program)));
@@ -137,6 +144,8 @@ fn examine(Context { env, machine, .. }: &Context, program: &Path, findings: &mu
     variables.retain(|name, _| ["SYSTEMROOT", "CUDA_LINK_SYSROOT"].contains(&name.as_str()));
     let (bare, _) = Context::new(Variables::new(variables, machine.host.clone(), machine.target.clone()));
     let (report, needs) = doctor::examine_for_any_machine(&bare, program);
-    findings.extend(report.findings.into_iter().filter(|finding| finding.severity != Severity::Note));
+    // What the copies lack has been said of the originals.
+    let is_new = |own: &Finding| own.severity != Severity::Note && findings.iter().all(|said| said.what != own.what);
+    findings.extend(Vec::from_iter(report.findings.into_iter().filter(is_new)));
     needs
 }

@@ -98,6 +98,7 @@ fn no_code(code: &DeviceCode, gpu: u32, failing: &[&Module], compiler: &Compiler
         _ if compiler.is_disabled || compiler.is_forced => {
             "unset CUDA_DISABLE_PTX_JIT and CUDA_FORCE_PTX_JIT".to_owned()
         }
+        _ if code.is_own && gpu < 75 => format!("add {name} to its architectures, with a toolkit older than CUDA 13"),
         _ if code.is_own => format!("add {name} to its architectures, as in TORCH_CUDA_ARCH_LIST"),
         _ if TEGRA.contains(&gpu) => "use NVIDIA's torch for Jetson".to_owned(),
         Some(oldest) if oldest.capability > gpu => "use a torch built with an older CUDA".to_owned(),
@@ -106,6 +107,19 @@ fn no_code(code: &DeviceCode, gpu: u32, failing: &[&Module], compiler: &Compiler
     Finding::fault(Code::GpuUnsupported, format!("{} has no code for this GPU ({name})", code.owner))
         .why(format!("it was built for {}", Vec::from_iter(images.into_iter().map(spelled)).join(" ")))
         .fix(fix)
+}
+
+/// What the user's own kernels ask of the machine that a bundle goes to.
+pub(crate) fn demands(needs: &Needs) -> Vec<String> {
+    let mut demands = Vec::new();
+    for code in needs.code.iter().filter(|code| code.is_own) {
+        let images = BTreeSet::from_iter(code.modules.iter().flatten());
+        let targets = Vec::from_iter(images.iter().copied().map(spelled)).join(" ");
+        let cuda = images.iter().filter_map(|image| image.ptx).max().map(releases::cuda_of_ptx);
+        let for_ptx = cuda.map(|cuda| format!(". Its PTX takes {}", releases::driver_for(&cuda))).unwrap_or_default();
+        demands.push(format!("a GPU that runs one of {targets}, for {}{for_ptx}", code.owner));
+    }
+    demands
 }
 
 fn spelled(image: &Image) -> String {

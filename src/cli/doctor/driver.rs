@@ -57,7 +57,7 @@ pub(super) fn check(exam: &mut Examination<'_>, system: &System, needs: &Needs) 
     let supports = driver.supported_cuda();
     match &supports {
         Some(supports) => exam.report_all(too_old(needs, supports)),
-        None => exam.unchecked("nothing says which CUDA the driver supports", "run nvidia-smi to see why"),
+        None => exam.unchecked("nothing says which CUDA the driver supports", "make nvidia-smi work, on PATH"),
     }
     Some(WorkingDriver { supports })
 }

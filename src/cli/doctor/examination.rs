@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::base::{Code, Finding, Result, Severity, files};
+use crate::cli::owner::Owners;
 use crate::context::Context;
 use crate::loader::{Closure, Loaded, Missing};
 
@@ -35,11 +36,12 @@ pub(super) struct Examination<'a> {
     pub context: &'a Context,
     pub require_gpu: bool,
     pub so_far: Report,
+    pub owners: Owners<'a>,
 }
 
 impl<'a> Examination<'a> {
     pub fn new(context: &'a Context, require_gpu: bool) -> Examination<'a> {
-        Examination { context, require_gpu, so_far: Report::default() }
+        Examination { context, require_gpu, so_far: Report::default(), owners: Owners::new(&context.tools) }
     }
 
     /// Goes on in the surroundings of another package.
@@ -89,6 +91,11 @@ impl<'a> Examination<'a> {
     /// How much it matters that no GPU will be used.
     pub fn without_gpu(&self) -> Severity {
         if self.require_gpu { Severity::Fault } else { Severity::Note }
+    }
+
+    /// For what may keep a program from using its GPU, and may not.
+    pub fn in_doubt(&self) -> Severity {
+        self.without_gpu().min(Severity::Warning)
     }
 
     pub fn record_tree(&mut self, closure: &Closure) {

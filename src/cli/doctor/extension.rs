@@ -8,7 +8,6 @@ use crate::binary::{self, Binary, short_name};
 use crate::check::wheel::{ONE_RELEASE, TWO_COPIES, TorchRequirement};
 use crate::cli::owner::{Owner, Owners};
 use crate::cli::wheel_metadata::Metadata;
-use crate::context::Context;
 use crate::discover::python;
 use crate::loader::{Closure, Provider};
 
@@ -73,12 +72,13 @@ pub(super) fn examine_installed(exam: &mut Examination<'_>, closure: &Closure) {
     exam.report_all(
         named.map(|own| if has_way { own.fix("a wheel from `maturin build` has no such path") } else { own }),
     );
-    exam.report_all(site.and_then(|site| other_torch(exam.context, &binary.path, site)));
+    let mismatch = site.and_then(|site| other_torch(&mut exam.owners, &binary.path, site));
+    exam.report_all(mismatch);
 }
 
 /// Its symbols may all be found in another release, whose classes are laid out differently.
-fn other_torch(context: &Context, extension: &Path, site: &Path) -> Option<Finding> {
-    let Owner::Wheel(record) = Owners::new(&context.tools).of(extension)? else { return None };
+fn other_torch(owners: &mut Owners<'_>, extension: &Path, site: &Path) -> Option<Finding> {
+    let Owner::Wheel(record) = owners.of(extension)? else { return None };
     let TorchRequirement::Exact(required) = Metadata::installed(&record).torch() else { return None };
     let module = files::read_text(&site.join("torch/version.py")).ok()?;
     let installed = text::version(text::assigned(&module, "__version__")?).filter(|own| !required.contains(own))?;

@@ -6,7 +6,7 @@ use super::device_code::{self, Compiler};
 use super::examination::Examination;
 use super::needs::Needs;
 use super::{driver, visible_gpus};
-use crate::base::{Code, Finding, Os, Severity, files, text};
+use crate::base::{Code, Finding, Os, files, text};
 use crate::binary::{Binary, fatbin};
 use crate::discover::{Backend, gpu};
 use crate::kernels::toolchain::arch::dotted;
@@ -36,7 +36,7 @@ fn nvidia(exam: &mut Examination<'_>, needs: &Needs, compiler: &Compiler) {
     let installed = match visible_gpus::installed(context) {
         Ok(installed) => installed,
         Err(reason) => {
-            return exam.unchecked(format!("the GPUs were not checked: {reason}"), "run nvidia-smi to see why");
+            return exam.unchecked(format!("the GPUs were not checked: {reason}"), "make nvidia-smi work, on PATH");
         }
     };
     let visible = visible_gpus::visible(context, &installed);
@@ -54,7 +54,7 @@ fn nvidia(exam: &mut Examination<'_>, needs: &Needs, compiler: &Compiler) {
         return exam.report(Finding { severity, ..finding });
     }
     say_what_is_unread(exam, needs);
-    let in_doubt = exam.without_gpu().min(Severity::Warning);
+    let in_doubt = exam.in_doubt();
     let findings = |gpu: u32| {
         Vec::from_iter(needs.code.iter().filter_map(|code| device_code::check(code, gpu, compiler, in_doubt)))
     };

@@ -9,6 +9,7 @@ use cargo_metadata::DependencyKind;
 use super::program::Origin;
 use crate::base::{Os, files, process};
 use crate::cli::built::{self, Builds, Call, ScriptRun};
+use crate::cli::owner::BUNDLE_LIST;
 use crate::cli::project::{self, Project, Selector};
 use crate::context::{Context, PROBE_TIMEOUT};
 use crate::link::Request;
@@ -35,7 +36,9 @@ pub(super) struct Member<'a> {
     pub service: Service,
     /// Its dependencies that use cuda-link, and their scripts' runs.
     users_below: Vec<String>,
-    runs_below: Vec<ScriptRun>,
+    pub runs_below: Vec<ScriptRun>,
+    /// Cargo.lock has all of its dependencies.
+    pub is_locked: bool,
     pub builds: Builds<'a>,
 }
 
@@ -44,9 +47,10 @@ pub(super) fn keep_concerned(projects: &mut Vec<Project>, binary: Option<&Path>)
     let Some(first) = projects.first().filter(|_| projects.len() > 1) else { return };
     let lockfile = Lockfile::find(&first.dir, &first.package.name);
     let goals = [TCH, &[CUDA_LINK, "cudarc", "cust"]].concat();
+    let may_reach = |name: &str| !lockfile.has(name) || lockfile.reaches(name, &goals, &|_, _| true);
     let is_concerned = |project: &Project| match binary {
         Some(path) => has_target_called(project, path),
-        None => project.package.dependencies.iter().any(|own| lockfile.reaches(&own.name, &goals, &|_, _| true)),
+        None => project.package.dependencies.iter().any(|own| may_reach(&own.name)),
     };
     if binary.is_some() || projects.iter().any(is_concerned) {
         projects.retain(is_concerned);
@@ -70,9 +74,8 @@ fn resolved_dependencies(project: &Project, selector: &Selector) -> Option<Strin
 }
 
 /// The packages below this one that use cuda-link. The lock file also has those that are switched off.
-fn users_below(project: &Project, resolved: &Resolved<'_>) -> Vec<String> {
+fn users_below(project: &Project, lockfile: &Lockfile, resolved: &Resolved<'_>) -> Vec<String> {
     let (name, mut users) = (project.package.name.as_str(), Vec::new());
-    let lockfile = Lockfile::find(&project.dir, name);
     for user in lockfile.dependents(CUDA_LINK).filter(|user| *user != name) {
         let leads_there =
             declared(project, DependencyKind::Normal).any(|own| lockfile.reaches(own, &[user], &|_, _| true));
@@ -120,7 +123,9 @@ impl<'a> Member<'a> {
             package.doc_only = line.is_some_and(|line| line.contains("doc-only"));
         }
 
-        let users_below = users_below(project, &resolved);
+        let lockfile = Lockfile::find(&project.dir, &project.package.name);
+        let is_locked = declared(project, DependencyKind::Normal).all(|own| lockfile.has(own));
+        let users_below = users_below(project, &lockfile, &resolved);
         let below = Vec::from_iter(users_below.iter().map(|user| builds.last_run(user)));
         let mut scripts = Vec::new();
         // On macOS a library's rpath does not reach its dependents.
@@ -132,7 +137,7 @@ impl<'a> Member<'a> {
         }
         let service = Service::of(&scripts);
         let runs_below = below.into_iter().flatten().collect();
-        Member { project, context, request, run, service, users_below, runs_below, builds }
+        Member { project, context, request, run, service, users_below, runs_below, is_locked, builds }
     }
 
     pub fn name(&self) -> &str {
@@ -163,6 +168,8 @@ impl<'a> Member<'a> {
     pub fn origin_of(&self, binary: &Path) -> Origin {
         let fix = match self.service {
             Service::Absent => None,
+            _ if binary.with_file_name(BUNDLE_LIST).exists() => Some("run `cargo cuda-link bundle` again".to_owned()),
+            Service::Unknown => Some("build it again with the project's present set-up".to_owned()),
             _ if self.request.package.downloads => Some("add torch-sys to [dependencies], or set LIBTORCH".to_owned()),
             _ => Some(format!(
                 "run `{}`, and build it again with the project's present set-up",

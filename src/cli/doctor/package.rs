@@ -8,11 +8,11 @@ use super::needs::Needs;
 use super::program::{self, Origin};
 use super::set_up::{self, Kernels};
 use super::{build_script, device_code, stale_kernels};
-use crate::base::{Code, Finding, Result, Severity, files};
+use crate::base::{Code, Finding, Result, files};
 use crate::cli::built::{Call, ScriptRun};
 use crate::discover::Source;
 use crate::discover::torch::layout::{self, Location};
-use crate::package::Rpath;
+use crate::package::{Rpath, TorchSys};
 
 /// `is_alone` says that the workspace's other packages, which may link this one, are not examined.
 pub(super) fn examine(member: &Member<'_>, exam: &mut Examination<'_>, is_alone: bool) -> Result<Needs> {
@@ -41,6 +41,13 @@ pub(super) fn examine(member: &Member<'_>, exam: &mut Examination<'_>, is_alone:
         exam.report_all(build_script::check(member, programs.is_empty() || exam.fault_count() > faults_before));
     }
     say_what_is_unbuilt(member, exam, &programs);
+    if member.runs_below.iter().any(|run| run.output.is_none()) {
+        exam.unchecked(format!("the last build of a dependency of {} failed", member.name()), "build it to see why");
+    }
+    if !member.is_locked && package.torch_sys == TorchSys::Absent {
+        let what = format!("Cargo.lock lacks dependencies of {}, so a tch below them would not be seen", member.name());
+        exam.unchecked(what, "run `cargo update --workspace`");
+    }
     Ok(needs)
 }
 
@@ -81,7 +88,7 @@ fn fallbacks(member: &Member<'_>, exam: &mut Examination<'_>) {
         if let Some(code) = call.text("error").filter(|_| call.is("compile") || call.is("configure")) {
             let lost = if call.is("compile") { "its kernels" } else { "its libraries" };
             let what = format!("a build script of {} went on without {lost}, after the error {code}", member.name());
-            let finding = Finding::new(exam.without_gpu().min(Severity::Warning), Code::BuildScript, what);
+            let finding = Finding::new(exam.in_doubt(), Code::BuildScript, what);
             exam.report(finding.fix("build with CUDA_LINK_DEBUG=1 to see what it sought"));
         }
     }

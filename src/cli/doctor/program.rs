@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::examination::Examination;
 use super::needs::Needs;
-use super::{copies, extension, repair};
+use super::{copies, extension, parts, repair};
 use crate::base::{Code, Cpu, Finding, Os, Result, Severity, Target, files, text};
 use crate::binary::{self, Symbols, short_name};
 use crate::check;
@@ -77,7 +77,14 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path, origin: &Origin) 
         true => "import torch before it, or run `cargo cuda-link init` and build it again".to_owned(),
         false => advice(&loader, missing, &installed, origin),
     };
-    exam.report_all(check::closure::loadable(&closure, &system, Severity::Fault, &fix));
+    let (mut findings, in_doubt) =
+        (check::closure::loadable(&closure, &system, Severity::Fault, &fix), exam.in_doubt());
+    // A pinned library that has moved stops the program, and explains all else that is missing.
+    if let Some(moved) = closure.missing.iter().find(|own| own.name.starts_with('/')) {
+        findings.retain(|own| own.code != Code::MissingLibrary || own.what.starts_with(&moved.name));
+    }
+    findings.extend(parts::check(&closure, &mut exam.owners, in_doubt));
+    repair::report_files(exam, &closure, findings);
     exam.report_all(closure.loaded.iter().find_map(|library| check::libtorch::release_runtime(&library.binary).err()));
     repair::check_symbols(exam, &closure, &system);
     exam.report_all(copies::check(&closure, &system, &loader.search.variable, &installed));

@@ -1,4 +1,4 @@
-//! Missing symbols: the library that should have had one, the package that installed it, and the command that mends it.
+//! What is missing or damaged: the package that should have had it, and the command that mends it.
 
 use std::path::Path;
 
@@ -13,6 +13,49 @@ use crate::loader::{Closure, Provider, Route, System};
 /// Any two C++ names start with `_ZN`, and much of CUDA with `cu`.
 const LEAST_LIKENESS: usize = 5;
 
+/// Reports `findings`, and gives those on a package's absent or damaged library the command that brings it back.
+pub(super) fn report_files(exam: &mut Examination<'_>, closure: &Closure, findings: Vec<Finding>) {
+    for mut finding in findings {
+        let damaged = closure.damaged.iter().find(|(path, error)| finding == Finding::unreadable(path, error));
+        let missing = closure.missing.iter().find(|own| finding.what.strip_suffix(" was not found") == Some(&own.name));
+        let fix = match (damaged, missing) {
+            (Some((path, _)), _) => exam.owners.of(path).map(|owner| reinstall(&owner)),
+            (_, Some(missing)) if !missing.name.contains("torch") => {
+                bring_back(&mut exam.owners, &closure.loaded[missing.needed_by].binary.path, &missing.name)
+            }
+            _ => None,
+        };
+        finding.fix = fix.unwrap_or(finding.fix);
+        exam.report(finding);
+    }
+}
+
+/// For a library that the wheel of `user` needs.
+fn bring_back(owners: &mut Owners<'_>, user: &Path, library: &str) -> Option<String> {
+    let user = owners.of(user).filter(|_| Provider::by_name(Os::Linux, library) == Provider::Install)?;
+    let (Owner::Wheel(info), (name, version)) = (&user, user.identity()) else { return None };
+    if let Some(incomplete) = owners.wheel_that_lists(files::parent(info), library) {
+        return Some(reinstall(&incomplete));
+    }
+    let requirement = text::shell_quote(&format!("{name}=={}", version?));
+    Some(format!("run `{} {requirement}`, which installs what that package requires", pip_install(info)))
+}
+
+pub(super) fn reinstall(owner: &Owner) -> String {
+    let (name, version) = owner.identity();
+    let exact = text::shell_quote(&format!("{name}=={}", version.unwrap_or_default()));
+    let command = match owner {
+        Owner::Wheel(info) => format!("{} --force-reinstall --no-deps {exact}", pip_install(info)),
+        Owner::Conda(record) => format!("conda install --force-reinstall -p {} {exact}", conda_prefix(record)),
+        Owner::Debian(name) => format!("apt-get install --reinstall {name}"),
+    };
+    format!("run `{command}`")
+}
+
+fn conda_prefix(record: &Path) -> String {
+    text::shell_quote(&files::parent(files::parent(record)).to_string_lossy())
+}
+
 pub(super) fn check_symbols(exam: &mut Examination<'_>, closure: &Closure, system: &System) {
     let is_elf = system.target.os == Os::Linux;
     let mut lacks = if is_elf { exam.keep_fault(symbols::versions(closure)).unwrap_or_default() } else { Vec::new() };
@@ -22,14 +65,14 @@ pub(super) fn check_symbols(exam: &mut Examination<'_>, closure: &Closure, syste
     } else if !is_elf || (closure.missing.is_empty() && closure.damaged.is_empty()) {
         lacks.extend(exam.keep_fault(symbols::imports(closure, |_| true)).unwrap_or_default());
     }
-    let mut owners = Owners::new(&exam.context.tools);
     let mut told = Vec::new();
     for mut lack in lacks {
         let is_inferred = lack.provider.is_none();
         lack.provider = lack.provider.or_else(|| likeliest_provider(closure, &lack));
         if lack.provider.is_none() || !told.contains(&lack.provider) {
             told.push(lack.provider);
-            exam.report(explain(closure, system, &lack, is_inferred, &mut owners));
+            let finding = explain(closure, system, &lack, is_inferred, &mut exam.owners);
+            exam.report(finding);
         }
     }
 }
@@ -110,10 +153,7 @@ fn upgrade(owner: &Owner) -> String {
     let name = text::shell_quote(&owner.identity().0);
     match owner {
         Owner::Wheel(info) => format!("{} --upgrade {name}", pip_install(info)),
-        Owner::Conda(record) => {
-            let prefix = files::parent(files::parent(record)).to_string_lossy();
-            format!("conda update -p {} {name}", text::shell_quote(&prefix))
-        }
+        Owner::Conda(record) => format!("conda update -p {} {name}", conda_prefix(record)),
         Owner::Debian(_) => format!("apt-get install --only-upgrade {name}"),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::examination::Examination;
 use super::needs::Needs;
-use super::{copies, program, repair};
+use super::{copies, parts, program, repair};
 use crate::base::{Code, Finding, Os, Result, Severity, files};
 use crate::check;
 use crate::discover::{Backend, Libtorch, Need, Toolkit, cuda, rocm, torch};
@@ -88,9 +88,11 @@ fn with_libtorch(exam: &mut Examination<'_>, request: &Request, libtorch: &Libto
     let wanted = selection::Wishes::of(&request.choices, Some(libtorch));
     let Selection { closure, mut findings, .. } =
         selection::select(context, system, wanted, request.deployment(Some(libtorch)));
+    let in_doubt = exam.in_doubt();
     // Doctor can say more about these than a build script can.
     findings.retain(|finding| finding.code != Code::MissingSymbol);
-    exam.report_all(findings);
+    findings.extend(parts::check(&closure, &mut exam.owners, in_doubt));
+    repair::report_files(exam, &closure, findings);
     repair::check_symbols(exam, &closure, system);
     let variable = context.env.folders(system.target.library_path_variable());
     exam.report_all(copies::check(&closure, system, &variable, &locate::installed_with(&context.machine, libtorch)));

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::state::State;
-use crate::base::{files, process};
+use crate::base::{Code, Finding, files, process};
 use crate::cli::project;
 use crate::context::PROBE_TIMEOUT;
 
@@ -19,9 +19,17 @@ pub(super) fn update_lock(state: &mut State<'_>) {
     }
     let mut command = Command::new(project::cargo());
     command.args(["update", "--workspace", "--manifest-path"]).arg(&state.manifest.path);
-    if process::run_ok(&mut command, UPDATE_TIMEOUT).is_err() {
-        let advice = format!("Cargo could not update {} just now. Build once before you commit.", lock.display());
-        state.outcome.advice.push(advice);
+    let said = match process::run(&mut command, UPDATE_TIMEOUT) {
+        Ok(output) if output.status.success() => return,
+        Ok(output) => output.stderr.trim().to_owned(),
+        Err(error) => error.to_string(),
+    };
+    let what = format!("cargo could not update {}", lock.display());
+    // Any other failure may be the network's.
+    if ["package collision", "failed to select a version"].iter().any(|conflict| said.contains(conflict)) {
+        state.outcome.faults.push(Finding::fault(Code::BuildScript, what).why(said).fix("settle that in Cargo.toml"));
+    } else {
+        state.outcome.advice.push(format!("{said}\nSo {what}. Build once before you commit."));
     }
 }
 

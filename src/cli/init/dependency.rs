@@ -51,21 +51,43 @@ pub(super) fn source(state: &State<'_>) -> Result<Option<Source>> {
     }
     // Cargo allows a dependency only one source, whichever tables it is in.
     if let Some(key) = declared(state).next().map(|own| own.rename.as_deref().unwrap_or(NAME)) {
-        let mut value = entry(&state.manifest, key).with_context(|| format!("cannot find `{key}` in Cargo.toml"))?;
-        if let Some(table) = value.as_inline_table_mut() {
-            table.remove("optional");
-            table.set_dotted(false);
-            table.fmt();
-        }
-        value.decor_mut().clear();
-        return Ok(Some(Source::new(key, value)));
+        return copied(&state.manifest, key).map(Some);
     }
     let source = match (&state.options.git, &state.options.path) {
         (Some(url), _) => Source::new(NAME, InlineTable::from_iter([("version", VERSION), ("git", url)])),
         (_, Some(dir)) => folder(&state.project.dir, &std::path::absolute(dir)?)?,
-        _ => inherited(&state.project.workspace_root)?.map_or_else(|| own_origin(&state.project.dir), Ok)?,
+        _ => match inherited(&state.project.workspace_root)? {
+            Some(shared) => shared,
+            None => of_other_member(state)?.map_or_else(|| own_origin(&state.project.dir), Ok)?,
+        },
     };
     Ok(Some(source))
+}
+
+fn copied(manifest: &Document, key: &str) -> Result<Source> {
+    let mut value =
+        entry(manifest, key).with_context(|| format!("cannot find `{key}` in {}", manifest.path.display()))?;
+    if let Some(table) = value.as_inline_table_mut() {
+        table.remove("optional");
+        table.set_dotted(false);
+        table.fmt();
+    }
+    value.decor_mut().clear();
+    Ok(Source::new(key, value))
+}
+
+/// Cargo cannot lock one version from two folders.
+fn of_other_member(state: &State<'_>) -> Result<Option<Source>> {
+    for member in state.project.members.iter() {
+        let Some(own) = member.dependencies.iter().find(|own| own.name == NAME) else { continue };
+        return Ok(Some(match &own.path {
+            Some(dir) => folder(&state.project.dir, dir.as_std_path())?,
+            None => {
+                copied(&Document::open(member.manifest_path.as_std_path())?, own.rename.as_deref().unwrap_or(NAME))?
+            }
+        }));
+    }
+    Ok(None)
 }
 
 fn entry(manifest: &Document, key: &str) -> Option<Value> {

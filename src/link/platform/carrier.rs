@@ -40,9 +40,8 @@ impl Carrier {
         if !is_wheel {
             carrier.add_anchors(inputs, dir, |library| inputs.deployment.is_pinned() && !has_program_pin(library))?;
         }
-        // One without a SONAME would be recorded by this path, and one that borrows has nothing to give.
-        let gives_symbols = |own: &&Library| own.own_name.is_some() && !matches!(own.anchor, Some(Anchor::Borrowed(_)));
-        let mut real = Vec::from_iter(inputs.kept_libraries().filter(gives_symbols));
+        // One without a SONAME would be recorded by this path. bfd wants all others, to check the rest against them.
+        let mut real = Vec::from_iter(inputs.kept_libraries().filter(|own| own.own_name.is_some()));
         // A symbol that the backend has as well must not be the reason for an extension to need it.
         real.sort_by_key(|library| is_wheel && library.role == Role::Kept);
         carrier.members.extend(real.iter().map(|library| library.link.clone()));
