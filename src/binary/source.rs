@@ -14,6 +14,7 @@ use crate::base::files;
 const MAX_TABLE: u64 = 64 << 20;
 /// The longest name or search path.
 const MAX_STRING: u64 = 64 << 10;
+const BLOCK: u64 = 512;
 /// The most libraries that one binary may name.
 pub(super) const MAX_NEEDED: usize = 4096;
 
@@ -53,12 +54,14 @@ impl<'a> ReadRef<'a> for &'a Source {
 
     /// The cache's own search gives up at 4 KiB, and Nix and Bazel write longer rpaths. Most names are short.
     fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {
-        let available = range.end.min(self.size).saturating_sub(range.start);
+        // Names that lie side by side then come from one read.
+        let (start, end) = (range.start / BLOCK * BLOCK, range.end.min(self.size));
         let within = |size: u64| {
-            let bytes = self.read_bytes_at(range.start, size.min(available)).ok()?;
+            let block = self.read_bytes_at(start, size.min(end.saturating_sub(start))).ok()?;
+            let bytes = block.get((range.start - start) as usize..)?;
             Some(&bytes[..bytes.iter().position(|&byte| byte == delimiter)?])
         };
-        [32, 256, 4096, MAX_STRING].into_iter().find_map(within).ok_or(())
+        [BLOCK, 4096, MAX_STRING].into_iter().find_map(within).ok_or(())
     }
 }
 

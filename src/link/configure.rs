@@ -19,6 +19,9 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
         plan.append(skipped::plan(skip));
         return Ok((None, plan));
     }
+    #[cfg(feature = "metadata")]
+    crate::package::metadata::ask_early(context);
+    let system = System::new(machine, &machine.target);
     let request = Request::new(context, stated);
     let Request { package, choices, .. } = &request;
     if choices.watch_package == Some(true) {
@@ -31,7 +34,7 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
         findings.extend(request.check(context, libtorch));
         findings.extend(torch_sys::track(env, machine, package, libtorch));
     }
-    let (wishes, system) = (Wishes::of(choices, libtorch.as_ref()), System::new(machine, &machine.target));
+    let wishes = Wishes::of(choices, libtorch.as_ref());
     let mut selection = None;
     if !wishes.is_empty() {
         check::libtorch::supported_target(&machine.target).map_err(|fault| Faults::after(&findings, fault))?;

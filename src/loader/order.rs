@@ -26,16 +26,21 @@ type Candidates = Vec<(PathBuf, Route)>;
 /// Replaces the loader's tokens in a path that `owner` holds.
 fn expand(owner: &Binary, path: &str, program: &Binary) -> PathBuf {
     let folder = |binary: &Binary| files::parent(&binary.path).to_string_lossy().into_owned();
-    let expanded = match owner.os {
+    match owner.os {
         Os::Apple => path.replacen("@loader_path", &folder(owner), 1).replacen("@executable_path", &folder(program), 1),
         _ => path.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", &folder(owner)),
-    };
-    files::tidy(expanded.as_ref())
+    }
+    .into()
+}
+
+/// Whether a library's own `DT_RPATH` leads to `name`.
+pub(super) fn rpath_has(owner: &Binary, name: &str) -> bool {
+    owner.rpath.iter().map(|path| expand(owner, path, owner)).any(|dir| dir.has_root() && dir.join(name).is_file())
 }
 
 /// Relative entries are left out: what they lead to depends on where the program is started.
 pub(super) fn expand_all(owner: &Binary, paths: &[String], program: &Binary) -> Vec<PathBuf> {
-    paths.iter().map(|path| expand(owner, path, program)).filter(|path| path.has_root()).collect()
+    paths.iter().map(|path| files::tidy(&expand(owner, path, program))).filter(|path| path.has_root()).collect()
 }
 
 fn within(dirs: &[PathBuf], name: &str, route: Route) -> Candidates {
@@ -55,7 +60,7 @@ impl Search {
     pub fn candidates(&self, system: &System, closure: &Closure, asker: usize, name: &str) -> Candidates {
         let (binary, program) = (&closure.loaded[asker].binary, &closure.loaded[0].binary);
         let file = name.rsplit('/').next().unwrap_or(name);
-        let full_path = || vec![(expand(binary, name, program), Route::FullPath)];
+        let full_path = || vec![(files::tidy(&expand(binary, name, program)), Route::FullPath)];
         let variable = within(&self.variable, file, Route::Variable);
         let preferred = within(&self.preferred, file, Route::Added);
         let last_resort = within(&self.last_resort, file, Route::Added);

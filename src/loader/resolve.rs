@@ -83,10 +83,7 @@ impl<'a> Loader<'a> {
                 known.aliases.push(name.to_owned());
             }
             if !known.exposed && known.provider == Provider::Install {
-                let binary = &closure.loaded[asker].binary;
-                let reached =
-                    order::expand_all(binary, &binary.rpath, binary).iter().any(|dir| dir.join(name).is_file());
-                closure.loaded[index].exposed = !reached;
+                closure.loaded[index].exposed = !order::rpath_has(&closure.loaded[asker].binary, name);
             }
             return;
         }
