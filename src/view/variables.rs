@@ -48,9 +48,10 @@ pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Ve
         variables.push(list(env, LINKER_PATH, &[], &view.link_dirs)?);
         variables.push(list(env, LOADER_PATH, &[], &view.run_dirs)?);
     }
+    let libraries = if machine.target.os == Os::Windows { "lib/x64" } else { "lib64" };
     variables.push(list(env, CMAKE_PATH, &[], std::slice::from_ref(&view.root))?);
     variables.push(list(env, CMAKE_HEADERS, &[], &[view.root.join("include")])?);
-    variables.push(list(env, CMAKE_LIBRARIES, &[], &view.link_dirs)?);
+    variables.push(list(env, CMAKE_LIBRARIES, &[], &[view.root.join(libraries)])?);
     variables.push(list(env, "PATH", &programs, &[])?);
     variables.push(Variable { name: BINDGEN_FLAGS, value: bindgen_flags(env, view).into(), kind: Kind::List });
 
