@@ -4,7 +4,7 @@
 //! checkout. Here it is shown a compiler whose preprocessed text is our key, and whose object is a parcel: a result
 //! with its notes. Without a parcel to hand over that compiler fails, which sccache does not cache.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -34,7 +34,7 @@ impl Courier {
         let script = dir.join("courier");
         files::write(&script, SCRIPT.as_bytes()).and(files::write(&dir.join("key.c"), b"")).ok()?;
         #[cfg(unix)]
-        fs::set_permissions(&script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).ok()?;
+        std::fs::set_permissions(&script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).ok()?;
         cfg!(unix).then(|| Courier { sccache: sccache.to_owned(), script })
     }
 
