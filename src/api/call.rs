@@ -31,9 +31,8 @@ fn record_error(context: &Context, name: &str, error: &Error) {
     let mut record = Record::default();
     record.set("call", name);
     record.set("error", error.code());
-    if writer::add_record(&context.machine, record).is_err() {
-        writer::remove_record(&context.machine);
-    }
+    // The call's own error is the one to tell.
+    let _ = writer::add_record(&context.machine, record);
 }
 
 /// What a call that only looks gives in a build that seeks nothing.

@@ -7,7 +7,8 @@ use semver::Version;
 use toml_edit::{DocumentMut, Item, Table};
 
 use super::project::{Project, Selector};
-use crate::base::{Os, Target, files, text};
+use crate::base::files::{self, modified};
+use crate::base::{Os, Target, text};
 use crate::context::Machine;
 use crate::package::{Choices, Rpath};
 
@@ -61,10 +62,6 @@ impl Call {
             ..Choices::default()
         }
     }
-}
-
-pub(crate) fn modified(path: &Path) -> Option<SystemTime> {
-    path.metadata().and_then(|file| file.modified()).ok()
 }
 
 /// The last run of a build script in one `OUT_DIR`.
@@ -157,7 +154,8 @@ impl<'a> Builds<'a> {
     /// The flags that lead cargo to the build which has this file. `cargo clean -p` touches no other.
     pub fn flags_for(&self, file: &Path) -> String {
         let folders = [self.folders(&self.project.target_dir), self.folders(&self.project.build_dir)].concat();
-        let own = folders.iter().filter(|dir| files::real(file).starts_with(files::real(dir)));
+        let file = files::real(file);
+        let own = folders.iter().filter(|dir| file.starts_with(files::real(dir)));
         let Some(folder) = own.max() else { return String::new() };
         let mut flags = match files::name(folder).as_str() {
             "debug" => String::new(),

@@ -46,7 +46,8 @@ impl<'a> Owners<'a> {
 
     pub fn of(&mut self, file: &Path) -> Option<Owner> {
         let real = files::real(file);
-        self.wheel(file).or_else(|| self.wheel(&real)).or_else(|| self.conda(&real)).or_else(|| self.debian(&real))
+        let in_wheel = files::unique(vec![file, &real]).into_iter().find_map(|path| self.wheel(path));
+        in_wheel.or_else(|| self.conda(&real)).or_else(|| self.debian(&real))
     }
 
     /// The list under `root` that matches `pattern` and has `file` as one of its entries.
@@ -77,6 +78,11 @@ impl<'a> Owners<'a> {
         let record =
             files::matching(site, "*.dist-info/RECORD").into_iter().find(|list| self.text_of(list).contains(&entry))?;
         Some(Owner::Wheel(files::parent(&record).to_owned()))
+    }
+
+    /// The paths in a wheel's `RECORD` or a bundle's list.
+    pub fn entries(&mut self, list: &Path) -> impl Iterator<Item = &Path> {
+        self.text_of(list).lines().filter_map(|line| line.split(',').next()).map(Path::new)
     }
 
     fn text_of(&mut self, list: &Path) -> &str {

@@ -22,8 +22,12 @@ impl Metadata {
         self.fields(name).next()
     }
 
+    pub fn requirements(&self) -> impl Iterator<Item = &str> {
+        self.fields("Requires-Dist")
+    }
+
     pub fn torch(&self) -> TorchRequirement {
-        let always = self.fields("Requires-Dist").filter(|own| !own.contains("extra =="));
+        let always = self.requirements().filter(|own| !own.contains("extra =="));
         TorchRequirement::among(&Vec::from_iter(always.map(String::from)))
     }
 }

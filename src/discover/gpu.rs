@@ -29,13 +29,18 @@ pub(crate) fn capability(text: &str) -> Option<u32> {
     Some(u32::from(major) * 10 + u32::from(minor))
 }
 
+/// `gfx90a` for version 9.0.10.
+pub(crate) fn gfx_name(major: u64, minor: u64, stepping: u64) -> String {
+    format!("gfx{major}{minor}{stepping:x}")
+}
+
 /// Names such as `gfx90a`, from the kernel driver's list of devices.
 pub(crate) fn amd_targets(machine: &Machine) -> Vec<String> {
     let nodes = machine.system_matches("sys/class/kfd/kfd/topology/nodes/*/properties");
     let target = |properties: String| {
         let line = properties.lines().find_map(|line| line.strip_prefix("gfx_target_version"))?;
         let number = *text::numbers(line).first().filter(|&&number| number > 0)?;
-        Some(format!("gfx{}{}{:x}", number / 10000, number / 100 % 100, number % 100))
+        Some(gfx_name(number / 10000, number / 100 % 100, number % 100))
     };
     nodes.iter().filter_map(|node| files::read_text(node).ok()).filter_map(target).collect()
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use super::contents::Plan;
@@ -44,26 +43,17 @@ pub(crate) fn carry_out(context: &Context, plan: Plan) -> Result<Vec<String>> {
     Ok(plan.directives.iter().zip(lines).filter(|(directive, _)| is_new(directive)).map(|(_, line)| line).collect())
 }
 
-fn record_file(machine: &Machine) -> Option<PathBuf> {
-    Some(machine.work_dir().ok()?.join("record.toml"))
-}
-
 /// Replaces what an earlier run of the script recorded. Outside a build script there is no record.
 pub(crate) fn add_record(machine: &Machine, record: Record) -> Result<()> {
-    let Some(path) = record_file(machine) else { return Ok(()) };
+    let Ok(path) = machine.work_dir().map(|dir| dir.join("record.toml")) else { return Ok(()) };
     let mut records = RECORDS.lock().unwrap_or_else(PoisonError::into_inner);
     records.push(record);
-    // Its time tells which run it is from, so even the same text is written again.
-    remove_record(machine);
+    // Its time tells which run it is from, so even the same text is written again. If that fails, none is left.
+    let _ = fs::remove_file(&path);
     files::write(&path, record::document(&records).as_bytes()).map_err(|error| {
         records.pop();
         Finding::unwritable(&path, &error)
     })
-}
-
-/// A record that no longer describes the build is worse than none.
-pub(crate) fn remove_record(machine: &Machine) {
-    let _ = record_file(machine).map(fs::remove_file);
 }
 
 /// The lines that the user is to see: the warnings, and on request the trail and the `directives`.

@@ -54,13 +54,15 @@ pub(super) fn resolve(context: &Context, system: &System, built: &Built, notes: 
             continue;
         }
         match cuda_library(context, &built.linked_from, name) {
-            Ok(library) => roots.push(library),
+            Ok(library) => {
+                roots.push(library);
+                closure = loader.resolve_with_parts(&roots);
+            }
             Err(fault) => {
                 let what = format!("the bundle lacks {name}, which cuDNN opens for some operations");
                 notes.push(Finding::warning(Code::MissingLibrary, what).why(fault.what).fix(fault.fix));
             }
         }
-        closure = loader.resolve_with_parts(&roots);
     }
     Ok(closure)
 }

@@ -22,7 +22,7 @@ pub(super) struct Licence {
 
 pub(super) struct Finder<'a> {
     machine: &'a Machine,
-    owners: Owners<'a>,
+    pub owners: Owners<'a>,
 }
 
 /// The licence files and folders in `dir`, which a package manager made for `package` alone.
@@ -47,13 +47,12 @@ fn has_plain_licence_name(path: &Path) -> bool {
     ["txt", "md", "rst"].contains(&extension) && WORDS.contains(&stem.split('-').next().unwrap_or(stem))
 }
 
-fn in_wheel(info: &Path) -> Vec<Licence> {
+fn in_wheel(info: &Path, owners: &mut Owners<'_>) -> Vec<Licence> {
     let (site, package) = (files::parent(info), files::name(&info.with_extension("")));
     let mut licences = in_metadata(&package, info);
     if licences.is_empty() {
         // Some wheels keep theirs among their files.
-        let record = files::read_text(&info.join("RECORD")).unwrap_or_default();
-        for entry in record.lines().filter_map(|line| line.split(',').next()).map(Path::new) {
+        for entry in owners.entries(&info.join("RECORD")) {
             let source = site.join(entry);
             let is_below = entry.components().all(|part| matches!(part, Component::Normal(_)));
             if is_below && has_plain_licence_name(entry) && source.is_file() && !source.is_symlink() {
@@ -77,7 +76,7 @@ impl<'a> Finder<'a> {
 
     pub fn for_library(&mut self, library: &Path) -> Vec<Licence> {
         let managed = self.owners.of(library).and_then(|owner| match owner {
-            Owner::Wheel(info) => Some(in_wheel(&info)),
+            Owner::Wheel(info) => Some(in_wheel(&info, &mut self.owners)),
             Owner::Conda(record) => in_conda(&record),
             Owner::Debian(name) => {
                 Some(in_metadata(&name, &Path::new("/usr/share/doc").join(&name))).filter(|found| !found.is_empty())

@@ -17,7 +17,6 @@ pub(crate) use folder::megabytes;
 pub(crate) use options::Options;
 
 use super::doctor::{self, Needs};
-use super::owner::Owners;
 use super::project::{NO_MANIFEST, Project, Selector, Unnamed};
 use super::{built, script_context};
 use crate::base::{Code, Finding, Os, Severity, files};
@@ -66,7 +65,7 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
             bundle.findings.push(finding.fix("unset it, or pass --no-gpu to say that this is meant"));
         }
         let in_doubt = if choices.requires_gpu() { Severity::Fault } else { Severity::Warning };
-        bundle.findings.extend(doctor::parts::check(&closure, &mut Owners::new(&context.tools), in_doubt));
+        bundle.findings.extend(doctor::parts::check(&closure, &mut finder.owners, in_doubt));
         require_no_fault(&bundle.findings, "the bundle could not use a GPU, so it was not made")?;
         unlicensed.extend(libraries::add(&mut contents, &mut finder, &closure)?);
         names.push(PathBuf::from(files::name(&built.program)));

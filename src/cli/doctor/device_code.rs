@@ -30,7 +30,7 @@ impl Compiler {
 }
 
 /// From the best to the worst.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
     Runs,
     NeedsDriverFor(Version),

@@ -50,7 +50,6 @@ fn search(binary: &Binary, needles: &[&[u8]]) -> io::Result<Vec<Match>> {
     Ok(matches)
 }
 
-#[derive(Default)]
 pub(super) struct Embedded {
     pub modules: Vec<Module>,
     /// The major version of a CUDA runtime that is linked into it.

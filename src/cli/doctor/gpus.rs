@@ -43,7 +43,7 @@ fn nvidia(exam: &mut Examination<'_>, needs: &Needs, compiler: &Compiler) {
     if installed.is_empty() {
         let finding = Finding::new(exam.without_gpu(), Code::NoGpu, "there is a driver, but nvidia-smi lists no GPU");
         return exam.report(finding.fix("run nvidia-smi to see why"));
-    } else if visible.certain.is_empty() && visible.possible.is_empty() {
+    } else if visible.capabilities.is_empty() {
         let list = context.env.raw("CUDA_VISIBLE_DEVICES").unwrap_or_default();
         let finding =
             Finding::fault(Code::NoGpu, format!("CUDA_VISIBLE_DEVICES is {list:?}, which leaves no GPU visible"))
@@ -58,18 +58,16 @@ fn nvidia(exam: &mut Examination<'_>, needs: &Needs, compiler: &Compiler) {
     let findings = |gpu: u32| {
         Vec::from_iter(needs.code.iter().filter_map(|code| device_code::check(code, gpu, compiler, in_doubt)))
     };
-    let is_unfit = |gpu: &u32| findings(*gpu).iter().any(Finding::is_fault);
-    let is_settled = visible.possible.iter().all(is_unfit) || !visible.possible.iter().any(is_unfit);
-    for &gpu in visible.certain.iter().chain(visible.possible.iter().filter(|_| is_settled)) {
-        exam.fact("GPU", format!("compute capability {}", dotted(gpu)));
-        exam.report_all(findings(gpu));
-    }
-    if !is_settled {
+    let verdicts = Vec::from_iter(visible.capabilities.iter().map(|&gpu| (gpu, findings(gpu))));
+    let unfit = verdicts.iter().filter(|(_, findings)| findings.iter().any(Finding::is_fault)).count();
+    if !visible.is_certain && unfit > 0 && unfit < verdicts.len() {
         let what = "CUDA_VISIBLE_DEVICES may select a GPU that the kernels do not run on: CUDA counts from the fastest";
-        exam.unchecked(
-            what,
-            "set CUDA_DEVICE_ORDER=PCI_BUS_ID to count as nvidia-smi does, or name the GPU by its UUID",
-        );
+        let fix = "set CUDA_DEVICE_ORDER=PCI_BUS_ID to count as nvidia-smi does, or name the GPU by its UUID";
+        return exam.unchecked(what, fix);
+    }
+    for (gpu, findings) in verdicts {
+        exam.fact("GPU", format!("compute capability {}", dotted(gpu)));
+        exam.report_all(findings);
     }
 }
 
@@ -91,19 +89,17 @@ fn amd(exam: &mut Examination<'_>, needs: &Needs) {
     if present.is_empty() {
         let what = "this machine has no AMD GPU that the kernel driver lists";
         let finding = Finding::new(exam.without_gpu(), Code::NoGpu, what);
-        exam.report(finding.fix("to use a GPU here, install amdgpu; in a container, pass /dev/kfd and /dev/dri"));
+        return exam
+            .report(finding.fix("to use a GPU here, install amdgpu; in a container, pass /dev/kfd and /dev/dri"));
     }
     exam.so_far.facts.extend(present.iter().map(|name| ("GPU", name.clone())));
-    if present.is_empty() {
-        return;
-    }
     for name in ["HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"] {
         if context.env.raw(name).is_some_and(|list| list != "0" || present.len() > 1) {
             exam.unchecked(format!("which of AMD's GPUs {name} leaves was not checked"), format!("unset {name}"));
         }
     }
     let posing_as = context.env.raw("HSA_OVERRIDE_GFX_VERSION").and_then(|own| text::version(own.to_str()?));
-    let present = posing_as.map_or(present, |own| [format!("gfx{}{}{:x}", own.major, own.minor, own.patch)].into());
+    let present = posing_as.map_or(present, |own| [gpu::gfx_name(own.major, own.minor, own.patch)].into());
     for binary in &needs.for_amd {
         amd_code(exam, binary, &present);
     }

@@ -110,7 +110,7 @@ impl Service {
 impl<'a> Member<'a> {
     pub fn read(project: &'a Project, context: &'a Context, selector: &Selector) -> Member<'a> {
         let (builds, script) = (Builds::new(project, selector, &context.machine), project.build_script());
-        let edited = script.as_deref().and_then(built::modified);
+        let edited = script.as_deref().and_then(files::modified);
         let run = builds.last_run(&project.package.name).filter(|run| script.is_some() && edited <= Some(run.started));
         let mut request = Request::new(context, &run.as_ref().map(ScriptRun::stated).unwrap_or_default());
         let resolved: Resolved<'_> = LazyCell::new(Box::new(|| resolved_dependencies(project, selector)));

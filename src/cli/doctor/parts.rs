@@ -1,6 +1,6 @@
 //! Libraries that are opened on first use. A program starts without them, and fails in the middle of its work.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use glob::Pattern;
 
@@ -52,7 +52,6 @@ fn listed_beside(library: &Loaded, owners: &mut Owners<'_>) -> Vec<String> {
         _ => None,
     };
     let Some((root, list)): Option<(PathBuf, PathBuf)> = of_bundle.or_else(of_wheel) else { return Vec::new() };
-    let (text, within) = (files::read_text(&list).unwrap_or_default(), folder.strip_prefix(root).ok());
-    let paths = text.lines().filter_map(|line| line.split(',').next()).map(Path::new);
-    paths.filter(|path| path.parent() == within).map(files::name).collect()
+    let within = folder.strip_prefix(root).ok();
+    owners.entries(&list).filter(|path| path.parent() == within).map(files::name).collect()
 }

@@ -7,6 +7,7 @@ use crate::base::{Code, Finding, Os, Severity, files, text};
 use crate::binary::{self, short_name};
 use crate::check::symbols::{self, Lack};
 use crate::cli::owner::{Owner, Owners};
+use crate::cli::wheel_metadata::Metadata;
 use crate::discover::python;
 use crate::loader::{Closure, Provider, Route, System};
 
@@ -136,8 +137,8 @@ fn reinstall_wheel(provider: &Path, user_info: &Path, user: &Owner) -> String {
     // NVIDIA's wheels for each CUDA have the same files, and names that differ only in `-cu13`.
     let family = |name: &str| name.trim_end_matches(char::is_numeric).trim_end_matches("-cu").replace('_', "-");
     let wanted = family(&Owner::Wheel(provider.to_owned()).identity().0);
-    let metadata = files::read_text(&user_info.join("METADATA")).unwrap_or_default();
-    let listed = metadata.lines().filter_map(|line| line.strip_prefix("Requires-Dist:")?.split(';').next());
+    let metadata = Metadata::installed(user_info);
+    let listed = metadata.requirements().filter_map(|own| own.split(';').next());
     let mut listed = listed.map(|requirement| requirement.replace([' ', '(', ')'], ""));
     let requirement =
         listed.find(|own| own.split(['=', '<', '>', '~', '[']).next().map(family) == Some(wanted.clone()));

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use crate::context::Context;
 use crate::discover::gpu;
 
-#[derive(Clone, PartialEq)]
 pub(super) struct Gpu {
     capability: u32,
     uuid: String,
@@ -25,17 +24,16 @@ pub(super) fn installed(context: &Context) -> Result<Vec<Gpu>, String> {
     answer.lines().filter(|line| !line.trim().is_empty()).map(read).collect()
 }
 
-/// Compute capabilities.
 pub(super) struct Visible {
-    pub certain: BTreeSet<u32>,
-    /// Those that depend on which GPU the driver takes for the fastest.
-    pub possible: BTreeSet<u32>,
+    pub capabilities: BTreeSet<u32>,
+    /// Else it is only some of them, depending on which GPU the driver takes for the fastest.
+    pub is_certain: bool,
 }
 
 pub(super) fn visible(context: &Context, gpus: &[Gpu]) -> Visible {
     let all = BTreeSet::from_iter(gpus.iter().map(|gpu| gpu.capability));
     let Some(list) = context.env.raw("CUDA_VISIBLE_DEVICES").map(|list| list.to_string_lossy()) else {
-        return Visible { certain: all, possible: BTreeSet::new() };
+        return Visible { capabilities: all, is_certain: true };
     };
     let instances =
         list.contains("MIG-").then(|| gpu::ask_nvidia_smi(context, &["-L"]).ok()).flatten().unwrap_or_default();
@@ -44,9 +42,9 @@ pub(super) fn visible(context: &Context, gpus: &[Gpu]) -> Visible {
     let counts_along_bus = context.env.raw("CUDA_DEVICE_ORDER").is_some_and(|order| order == "PCI_BUS_ID");
     let has_index = selected.iter().any(|(entry, _)| entry.starts_with(|c: char| c.is_ascii_digit()));
     if has_index && !counts_along_bus && selected.len() < gpus.len() {
-        return Visible { certain: BTreeSet::new(), possible: all };
+        return Visible { capabilities: all, is_certain: false };
     }
-    Visible { certain: selected.iter().map(|(_, index)| gpus[*index].capability).collect(), possible: BTreeSet::new() }
+    Visible { capabilities: selected.iter().map(|(_, index)| gpus[*index].capability).collect(), is_certain: true }
 }
 
 /// Each entry with its GPU's position. The list ends at the first that names none, and a repeat makes CUDA fail.

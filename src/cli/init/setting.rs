@@ -28,7 +28,7 @@ pub(super) fn recorded(state: &State<'_>, name: &str) -> Option<PathBuf> {
 pub(super) fn record(state: &mut State<'_>, name: &str, value: Value, meant: &Path, subject: &str) -> Result<()> {
     if state.config.get("env", name).is_none() {
         state.outcome.changes.push(state.config.insert("env", name, value)?);
-    } else if !recorded(state, name).is_some_and(|own| own == meant || files::same(&own, meant)) {
+    } else if !recorded(state, name).is_some_and(|own| files::same(&own, meant)) {
         let file = state.config.path.display();
         let advice =
             format!("{file} already sets {name}. To use {subject}, change that line to:\n    {name} = {value}");

@@ -54,7 +54,7 @@ fn config_in(dir: &Path) -> Result<Document> {
 /// Cargo reads its settings from where it is run, and a Python build runs it beside pyproject.toml.
 fn home(project: &Project, package: &Package) -> Result<PathBuf> {
     let workspace = &project.workspace_root;
-    let python = pyproject::find(&project.dir).filter(|_| package.has_cdylib);
+    let python = package.has_cdylib.then(|| pyproject::find(&project.dir)).flatten();
     let above = python.as_ref().map(|own| files::parent(&own.path)).filter(|dir| workspace.starts_with(dir));
     let is_set_up = config_in(workspace)?.get("env", "LIBTORCH").is_some();
     Ok(above.filter(|_| !is_set_up).unwrap_or(workspace).to_owned())

@@ -108,10 +108,9 @@ pub(crate) struct Unseen {
 }
 
 pub(crate) fn unseen_change(list: &Path, package: &Path) -> Option<Unseen> {
-    let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
-    let (built, text) = (modified(list)?, files::read_text(list).ok()?);
+    let (built, text) = (files::modified(list)?, files::read_text(list).ok()?);
     // Cargo marks the start of a script's last run. A list from an earlier run is of an output that is no longer made.
-    let started = list.ancestors().take(6).find_map(|dir| modified(&dir.join("invoked.timestamp")));
+    let started = list.ancestors().take(6).find_map(|dir| files::modified(&dir.join("invoked.timestamp")));
     let started = Some(started.unwrap_or(built)).filter(|&started| started <= built)?;
     let (mut changed, mut watched) = (None, None);
     for (state, path) in
@@ -119,7 +118,7 @@ pub(crate) fn unseen_change(list: &Path, package: &Path) -> Option<Unseen> {
     {
         let is_changed = match state {
             ABSENT => path.is_file(),
-            _ if modified(path).is_none_or(|time| time > started) => return None,
+            _ if files::modified(path).is_none_or(|time| time > started) => return None,
             FOLDER => false,
             digest => {
                 watched = watched.or(path.starts_with(package).then_some(path));
