@@ -14,6 +14,7 @@ use crate::base::files;
 const MAX_TABLE: u64 = 64 << 20;
 /// The longest name or search path.
 const MAX_STRING: u64 = 64 << 10;
+/// Names are read in aligned pieces of this size.
 const BLOCK: u64 = 512;
 /// The most libraries that one binary may name.
 pub(super) const MAX_NEEDED: usize = 4096;
@@ -61,7 +62,7 @@ impl<'a> ReadRef<'a> for &'a Source {
             let bytes = block.get((range.start - start) as usize..)?;
             Some(&bytes[..bytes.iter().position(|&byte| byte == delimiter)?])
         };
-        [BLOCK, 4096, MAX_STRING].into_iter().find_map(within).ok_or(())
+        [BLOCK, 4096, range.start - start + MAX_STRING].into_iter().find_map(within).ok_or(())
     }
 }
 
