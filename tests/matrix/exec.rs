@@ -28,7 +28,8 @@ fn program(name: &str) -> PathBuf {
 impl Stock<'_> {
     fn run(&self, program: &str) -> Run {
         let run = (self.within)(program).cwd(&Path::new(REPOSITORY).join("test-crates/stock"));
-        run.envs(project::cargo_variables(&target())).env("XDG_CACHE_HOME", &*self.caches)
+        // test-crates/run.sh records a libtorch in the folder above, whose toolkit would be chosen.
+        run.env("LIBTORCH", "").envs(project::cargo_variables(&target())).env("XDG_CACHE_HOME", &*self.caches)
     }
 
     fn exec(&self, words: &[&str]) -> Run {

@@ -156,7 +156,7 @@ fn a_full_disk_leaves_nothing_half_written() {
     let left = glob::glob(&format!("{}/**/*", script.out_dir().display())).unwrap().flatten();
     let record = script.out_dir().join("cuda-link/record.toml");
     assert_eq!(Vec::from_iter(left.filter(|path| Path::is_file(path))), [&*record]);
-    assert!(read(record).contains("\nerror = "));
+    assert!(read(record).ends_with("\nerror = \"io\"\n"));
     script.run(&["configure", "pin"]).env("LIBTORCH", &root).ok();
 }
 

@@ -194,9 +194,8 @@ fn each_printed_form_gives_the_values_that_exec_sets() {
         assert_eq!([value(&set, name), value(&from_shell, name)], [Some(printed); 2]);
         let entry = table["env"].get(name).map(|entry| entry.get("value").unwrap_or(entry).as_str().unwrap());
         let is_forced = table["env"].get(name).is_some_and(|entry| entry.get("force").is_some());
-        let is_list =
-            ["PATH", "LIBRARY_PATH", "BINDGEN_EXTRA_CLANG_ARGS"].contains(&name) || name.starts_with("CMAKE_");
-        assert_eq!(is_forced, is_list);
+        let of_cmake = ["CMAKE_PREFIX_PATH", "CMAKE_INCLUDE_PATH", "CMAKE_LIBRARY_PATH"].contains(&name);
+        assert_eq!(is_forced, of_cmake || ["PATH", "LIBRARY_PATH", "BINDGEN_EXTRA_CLANG_ARGS"].contains(&name));
         assert_eq!(entry, (name != "LD_LIBRARY_PATH").then_some(printed));
     }
     pip.exec(&["--print=ci"]).env("LIBRARY_PATH", "a\nB=c").fails().has("LIBRARY_PATH cannot be printed");

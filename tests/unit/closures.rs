@@ -28,11 +28,11 @@ fn elf<'a>(soname: &'a str, needed: &'a [&'a str]) -> Elf<'a> {
     Elf { soname, needed, ..Elf::EMPTY }
 }
 
-/// The first line of each.
 fn told(closure: &Closure, lacks: Result<Vec<symbols::Lack>, Finding>, severity: Severity) -> Vec<Finding> {
     lacks.unwrap().iter().map(|lack| lack.finding(closure, severity)).collect()
 }
 
+/// The first line of each.
 fn headlines(root: &Root, findings: &[Finding]) -> Vec<String> {
     findings.iter().map(|finding| root.inside(finding).lines().next().unwrap().to_owned()).collect()
 }
