@@ -32,7 +32,8 @@ pub(crate) fn short(value: &dyn Debug) -> String {
 
 pub(crate) fn of_file(path: &Path) -> io::Result<String> {
     let mut file = files::open(path)?;
-    if file.metadata()?.len() > LARGE
+    if cfg!(unix)
+        && file.metadata()?.len() > LARGE
         && let Ok(output) = process::run_ok(Command::new(SYSTEM_TOOL).arg("--").arg(path), TIMEOUT)
         && let Some(digest) = output.stdout.trim_start_matches('\\').get(..64)
     {

@@ -7,12 +7,15 @@ use std::fs::{self, File};
 use std::hash::Hash;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use super::encoding::Encoding;
 use super::text;
 
 /// The largest text file that is read. The largest real one, `cuda.h`, has about 1 MiB.
 const MAX_TEXT: u64 = 16 << 20;
+/// How long to wait for a file that another program has open.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Opens a regular file. Opening a pipe would wait for ever.
 pub(crate) fn open(path: &Path) -> io::Result<File> {
@@ -23,12 +26,44 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
 }
 
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    read_in(Encoding::Utf8, path)
+}
+
+pub(crate) fn read_in(encoding: Encoding, path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     open(path)?.take(MAX_TEXT + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_TEXT {
         return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_TEXT >> 20)));
     }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(encoding.decode(&bytes))
+}
+
+/// Opens a file that is only there to be locked. Windows does not let one that is locked be truncated.
+pub(crate) fn open_for_lock(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).open(path)
+}
+
+/// Repeats a `change` while Windows refuses it because a virus scanner or an indexer has the file open.
+pub(crate) fn patiently(mut change: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+    const ACCESS_DENIED: i32 = 5;
+    const SHARING_VIOLATION: i32 = 32;
+    let started = Instant::now();
+    loop {
+        match change() {
+            Err(error)
+                if cfg!(windows)
+                    && matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION))
+                    && started.elapsed() < PATIENCE =>
+            {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    patiently(|| fs::rename(from, to))
 }
 
 /// A name beside `path` that no other process uses.
@@ -43,7 +78,7 @@ pub(crate) fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     }
     fs::create_dir_all(parent(path))?;
     let partial = temporary(path);
-    fs::write(&partial, contents).and_then(|()| fs::rename(&partial, path)).inspect_err(|_| {
+    fs::write(&partial, contents).and_then(|()| rename(&partial, path)).inspect_err(|_| {
         let _ = fs::remove_file(&partial);
     })
 }
@@ -164,7 +199,7 @@ pub(crate) fn identity(path: &Path) -> Option<Identity> {
     #[cfg(unix)]
     let (inode, changed) = {
         use std::os::unix::fs::MetadataExt;
-        (file.ino(), UNIX_EPOCH + std::time::Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32))
+        (file.ino(), UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32))
     };
     #[cfg(not(unix))]
     let (inode, changed) = (0, file.created().map_or(modified, |created| created.max(modified)));

@@ -1,12 +1,16 @@
 //! Runs child processes that may hang, crash or print without end.
 
 use std::io::{self, Read};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use super::process_tree;
+use super::encoding::Encoding;
+#[cfg(unix)]
+use super::process_tree::{ThreadChildren, Tree};
+#[cfg(windows)]
+use super::windows::process_tree::{ThreadChildren, Tree};
 
 /// The most that a child may print.
 const MAX_OUTPUT: usize = 32 << 20;
@@ -20,7 +24,7 @@ pub(crate) struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
-    /// The most bytes of memory that it, or any one of its descendants, held. Only Unix tells.
+    /// The most bytes of memory that it, or any one of its descendants, held.
     pub peak: Option<u64>,
 }
 
@@ -38,17 +42,13 @@ enum Chunk {
 
 /// Runs `command` with no input. Past `timeout` or the output limit it is ended, with all that it started.
 pub(crate) fn run(command: &mut Command, timeout: Duration) -> io::Result<Finished> {
-    let mark = format!("{}-{:?}-{:?}", std::process::id(), thread::current().id(), SystemTime::now());
-    command.env(process_tree::MARK, &mark);
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    wait_for(&mut child, timeout).inspect_err(|_| {
-        // Once a child has been waited for, its id may be another process's.
-        let is_running = matches!(child.try_wait(), Ok(None));
-        process_tree::kill(Vec::from_iter(is_running.then(|| child.id())), Some(&mark));
-        if is_running {
-            let _ = child.kill().and_then(|()| child.wait());
-        }
-    })
+    run_in(Encoding::Utf8, command, timeout)
+}
+
+/// Like [`run`], for a tool that prints in that `encoding`.
+pub(crate) fn run_in(encoding: Encoding, command: &mut Command, timeout: Duration) -> io::Result<Finished> {
+    let mut tree = Tree::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    wait_for(&mut tree, timeout, encoding).inspect_err(|_| tree.end())
 }
 
 /// Like [`run`], where only success is of use.
@@ -75,9 +75,9 @@ pub(crate) fn let_outlive_pipes(command: &mut Command) {
     };
 }
 
-fn wait_for(child: &mut Child, timeout: Duration) -> io::Result<Finished> {
+fn wait_for(tree: &mut Tree, timeout: Duration, encoding: Encoding) -> io::Result<Finished> {
     let (sender, chunks) = mpsc::channel();
-    if let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) {
+    if let (Some(stdout), Some(stderr)) = (tree.root.stdout.take(), tree.root.stderr.take()) {
         forward(Box::new(stdout), Chunk::Stdout, sender.clone())?;
         forward(Box::new(stderr), Chunk::Stderr, sender)?;
     }
@@ -89,9 +89,9 @@ fn wait_for(child: &mut Child, timeout: Duration) -> io::Result<Finished> {
             Ok(Chunk::Stderr(bytes)) => stderr.extend_from_slice(&bytes),
             Err(RecvTimeoutError::Timeout) => match ended {
                 Some(end) => break end,
-                None => ended = try_wait(child)?,
+                None => ended = tree.try_wait()?,
             },
-            Err(RecvTimeoutError::Disconnected) => match ended.map_or_else(|| try_wait(child), |end| Ok(Some(end)))? {
+            Err(RecvTimeoutError::Disconnected) => match ended.map_or_else(|| tree.try_wait(), |end| Ok(Some(end)))? {
                 Some(end) => break end,
                 None => thread::sleep(Duration::from_micros(200).max(started.elapsed() / 1000)),
             },
@@ -103,29 +103,8 @@ fn wait_for(child: &mut Child, timeout: Duration) -> io::Result<Finished> {
             return Err(timed_out(timeout));
         }
     };
-    let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let [stdout, stderr] = [stdout, stderr].map(|bytes| encoding.decode(&bytes));
     Ok(Finished { status, stdout, stderr, peak })
-}
-
-/// Like `Child::try_wait`, with the peak of memory. It must not be called again once it has answered.
-#[cfg(unix)]
-#[allow(unsafe_code)]
-fn try_wait(child: &mut Child) -> io::Result<Option<(ExitStatus, Option<u64>)>> {
-    let (mut status, mut usage) = (0, std::mem::MaybeUninit::<libc::rusage>::zeroed());
-    // SAFETY: both pointers outlive the call, and zeroes are a valid `rusage`.
-    let (id, usage) =
-        unsafe { (libc::wait4(child.id() as _, &mut status, libc::WNOHANG, usage.as_mut_ptr()), usage.assume_init()) };
-    let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
-    match id {
-        -1 => Err(io::Error::last_os_error()),
-        0 => Ok(None),
-        _ => Ok(Some((std::os::unix::process::ExitStatusExt::from_raw(status), Some(usage.ru_maxrss as u64 * unit)))),
-    }
-}
-
-#[cfg(not(unix))]
-fn try_wait(child: &mut Child) -> io::Result<Option<(ExitStatus, Option<u64>)>> {
-    Ok(child.try_wait()?.map(|status| (status, None)))
 }
 
 fn timed_out(timeout: Duration) -> io::Error {
@@ -151,14 +130,14 @@ pub(crate) fn within<T: Send + 'static, E: ToString>(
     let (sender, answer) = mpsc::channel();
     let (list_sender, children) = mpsc::channel();
     thread::Builder::new().spawn(move || {
-        let _ = list_sender.send(process_tree::children_list());
+        let _ = list_sender.send(ThreadChildren::of_caller());
         let _ = sender.send(call().map_err(|error| io::Error::other(error.to_string())));
     })?;
     match answer.recv_timeout(timeout) {
         Ok(outcome) => outcome,
         Err(RecvTimeoutError::Disconnected) => Err(crashed()),
         Err(RecvTimeoutError::Timeout) => {
-            children.try_iter().flatten().for_each(|list| process_tree::kill_listed(&list));
+            children.try_iter().for_each(|own| own.end());
             Err(timed_out(timeout))
         }
     }

@@ -2,15 +2,69 @@
 //!
 //! A process group would be simpler, but the terminal's Ctrl-C and Ctrl-Z would then no longer reach the tool.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+use std::time::SystemTime;
+use std::{fs, io, thread};
 
 /// A variable with a value of its own for each tool. Its descendants inherit it, even those that outlive their parent.
-pub(crate) const MARK: &str = "__CUDA_LINK_TOOL";
+const MARK: &str = "__CUDA_LINK_TOOL";
+
+/// A child, and all that it starts.
+pub(super) struct Tree {
+    pub root: Child,
+    mark: String,
+}
+
+impl Tree {
+    pub fn spawn(command: &mut Command) -> io::Result<Tree> {
+        let mark = format!("{}-{:?}-{:?}", std::process::id(), thread::current().id(), SystemTime::now());
+        Ok(Tree { root: command.env(MARK, &mark).spawn()?, mark })
+    }
+
+    /// Like `Child::try_wait`, with the peak of memory. It must not be called again once it has answered.
+    #[allow(unsafe_code)]
+    pub fn try_wait(&mut self) -> io::Result<Option<(ExitStatus, Option<u64>)>> {
+        let (mut status, mut usage) = (0, std::mem::MaybeUninit::<libc::rusage>::zeroed());
+        // SAFETY: both pointers outlive the call, and zeroes are a valid `rusage`.
+        let (id, usage) = unsafe {
+            (libc::wait4(self.root.id() as _, &mut status, libc::WNOHANG, usage.as_mut_ptr()), usage.assume_init())
+        };
+        let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
+        match id {
+            -1 => Err(io::Error::last_os_error()),
+            0 => Ok(None),
+            _ => Ok(Some((ExitStatus::from_raw(status), Some(usage.ru_maxrss as u64 * unit)))),
+        }
+    }
+
+    pub fn end(&mut self) {
+        // Once a child has been waited for, its id may be another process's.
+        let is_running = matches!(self.root.try_wait(), Ok(None));
+        kill(Vec::from_iter(is_running.then(|| self.root.id())), Some(&self.mark));
+        if is_running {
+            let _ = self.root.kill().and_then(|()| self.root.wait());
+        }
+    }
+}
+
+/// The children that one thread has started. No system but Linux tells threads apart.
+pub(super) struct ThreadChildren(Option<PathBuf>);
+
+impl ThreadChildren {
+    pub fn of_caller() -> ThreadChildren {
+        ThreadChildren(fs::canonicalize("/proc/thread-self/children").ok())
+    }
+
+    pub fn end(&self) {
+        let list = self.0.as_ref().and_then(|list| fs::read_to_string(list).ok());
+        kill(ids(&list.unwrap_or_default()), None);
+    }
+}
 
 /// Ends the `roots`, their descendants, and on Linux the processes that have `mark`.
-#[cfg(unix)]
-pub(crate) fn kill(roots: Vec<u32>, mark: Option<&str>) {
+fn kill(roots: Vec<u32>, mark: Option<&str>) {
     // Each process is frozen before its children are listed, so that none is born or orphaned unseen.
     let (mut tree, mut generation) = (Vec::new(), roots);
     loop {
@@ -23,14 +77,6 @@ pub(crate) fn kill(roots: Vec<u32>, mark: Option<&str>) {
     }
 }
 
-#[cfg(not(unix))]
-pub(crate) fn kill(roots: Vec<u32>, _mark: Option<&str>) {
-    for root in roots {
-        let _ = std::process::Command::new("taskkill").args(["/F", "/T", "/PID", &root.to_string()]).output();
-    }
-}
-
-#[cfg(unix)]
 #[allow(unsafe_code)]
 fn signal(id: u32, signal: libc::c_int) {
     if let Ok(id @ 1..) = libc::pid_t::try_from(id) {
@@ -56,7 +102,7 @@ fn offspring(parents: &[u32], mark: Option<&str>) -> Vec<u32> {
     all.filter(|&id| is_child(id) || is_orphan(id)).collect()
 }
 
-#[cfg(all(unix, not(target_os = "linux")))]
+#[cfg(not(target_os = "linux"))]
 fn offspring(parents: &[u32], _mark: Option<&str>) -> Vec<u32> {
     let parents: Vec<_> = parents.iter().map(u32::to_string).collect();
     let listed = std::process::Command::new("pgrep").args(["-P", &parents.join(",")]).output();
@@ -65,13 +111,4 @@ fn offspring(parents: &[u32], _mark: Option<&str>) -> Vec<u32> {
 
 fn ids(list: &str) -> Vec<u32> {
     list.split_whitespace().filter_map(|id| id.parse().ok()).collect()
-}
-
-/// Where Linux lists the children that the calling thread has started. No other system tells threads apart.
-pub(crate) fn children_list() -> Option<PathBuf> {
-    fs::canonicalize("/proc/thread-self/children").ok()
-}
-
-pub(crate) fn kill_listed(list: &Path) {
-    kill(ids(&fs::read_to_string(list).unwrap_or_default()), None);
 }

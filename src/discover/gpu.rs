@@ -1,8 +1,10 @@
 //! The GPUs of this machine. A probe that fails, hangs or answers nonsense finds none.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::base::{files, process, text};
+use super::rocm;
+use crate::base::{Os, files, process, text};
 use crate::context::{Context, Machine};
 
 const SMI_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,8 +36,29 @@ pub(crate) fn gfx_name(major: u64, minor: u64, stepping: u64) -> String {
     format!("gfx{major}{minor}{stepping:x}")
 }
 
-/// Names such as `gfx90a`, from the kernel driver's list of devices.
-pub(crate) fn amd_targets(machine: &Machine) -> Vec<String> {
+/// Names such as `gfx90a`.
+pub(crate) fn amd_targets(context: &Context) -> Vec<String> {
+    if context.machine.host.os == Os::Windows {
+        amd_targets_from_tool(context)
+    } else {
+        amd_targets_from_kernel(&context.machine)
+    }
+}
+
+/// Windows has no list of devices to read, but ROCm has a program that asks the driver.
+fn amd_targets_from_tool(context: &Context) -> Vec<String> {
+    let Ok(Some(rocm)) = rocm::search(context, false, None) else { return Vec::new() };
+    let places = ["bin", "lib/llvm/bin"]
+        .iter()
+        .flat_map(|dir| ["offload-arch.exe", "amdgpu-arch.exe"].map(|name| rocm.root.join(dir).join(name)));
+    let ask = |program: PathBuf| {
+        process::run_ok(&mut context.tools.command(program), context.tools.timeout(SMI_TIMEOUT)).ok()
+    };
+    let answer = places.filter(|path| path.is_file()).find_map(ask).map(|output| output.stdout).unwrap_or_default();
+    answer.split_whitespace().filter(|name| name.starts_with("gfx")).map(String::from).collect()
+}
+
+fn amd_targets_from_kernel(machine: &Machine) -> Vec<String> {
     let nodes = machine.system_matches("sys/class/kfd/kfd/topology/nodes/*/properties");
     let target = |properties: String| {
         let line = properties.lines().find_map(|line| line.strip_prefix("gfx_target_version"))?;

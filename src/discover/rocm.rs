@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::torch::Libtorch;
 use super::{pkg_config, python};
-use crate::base::{Code, Finding, Result, files};
+use crate::base::{Code, Finding, Os, Result, files};
 use crate::context::{Context, Journal, Machine};
 
 #[derive(Clone, Debug)]
@@ -39,7 +39,14 @@ pub(crate) fn search(context: &Context, needs_compiler: bool, libtorch: Option<&
         journal.note(format!("rocm: chose {}, through {}", rocm.root.display(), rocm.found_via));
         rocm
     };
-    for name in ["ROCM_PATH", "ROCM_HOME", "HIP_PATH"] {
+    let environments = python::active_environments(env);
+    let mut sites: Vec<_> = environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)).collect();
+    sites.extend(libtorch.into_iter().flat_map(|libtorch| libtorch.sites.clone()));
+    let wheels = sites.iter().flat_map(|site| ["_rocm_sdk_devel", "_rocm_sdk_core"].map(|name| site.join(name)));
+    let mut roots: Vec<_> = wheels.filter(|root| root.is_dir()).map(|root| (root, "the ROCm wheels")).collect();
+    // AMD's Windows installer sets HIP_PATH for the whole machine, which says less than wheels do.
+    let has_wheels = machine.host.os == Os::Windows && roots.iter().any(|(root, via)| usable(root, via).is_some());
+    for name in ["ROCM_PATH", "ROCM_HOME"].into_iter().chain((!has_wheels).then_some("HIP_PATH")) {
         let Some(setting) = env.setting(name)? else { continue };
         let root = machine.path(&setting.value);
         return usable(&root, name).map(chosen).map(Some).ok_or_else(|| {
@@ -48,11 +55,6 @@ pub(crate) fn search(context: &Context, needs_compiler: bool, libtorch: Option<&
                 .fix(format!("set {name} to the folder that has ROCm's `bin` and `lib` in it, or unset it"))
         });
     }
-    let environments = python::active_environments(env);
-    let mut sites: Vec<_> = environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)).collect();
-    sites.extend(libtorch.into_iter().flat_map(|libtorch| libtorch.sites.clone()));
-    let wheels = sites.iter().flat_map(|site| ["_rocm_sdk_devel", "_rocm_sdk_core"].map(|name| site.join(name)));
-    let mut roots: Vec<_> = wheels.filter(|root| root.is_dir()).map(|root| (root, "the ROCm wheels")).collect();
     roots.extend(environments.into_iter().map(|(variable, prefix)| (prefix, variable)));
     for hipcc in tools.on_path("hipcc") {
         let root = files::parent(files::parent(&files::real(&hipcc))).to_owned();

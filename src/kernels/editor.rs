@@ -3,9 +3,8 @@
 //! clangd does not understand nvcc's options, so the commands are clang's. Each output of each package keeps its own
 //! in a file, and the database is all of those together.
 
-use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use jzon::{JsonValue, object};
 
@@ -89,7 +88,7 @@ fn update(dir: &Path, own: &str, commands: Vec<JsonValue>) -> io::Result<()> {
         files::write(&dir.join(FALLBACKS).join(name), b"")?;
     }
     // Packages build at the same time.
-    let lock = File::create(dir.join("lock"))?;
+    let lock = files::open_for_lock(&dir.join("lock"))?;
     let _ = lock.lock();
     let mut part_files = files::matching(&parts, "*.json");
     // clangd takes a file's first command, which must not be that of an output that has since been renamed.

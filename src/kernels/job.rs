@@ -118,7 +118,11 @@ impl<'a> Job<'a> {
             source = shop.package.join(source);
             command.args(package_map);
         }
-        command.current_dir(shop.package).args(&self.unit.args);
+        command.current_dir(shop.package).args(shop.scratch.shortened(self.index, &self.unit.args)?);
+        // A server that a compiler cache starts would keep the folder.
+        if launcher.is_none() {
+            shop.scratch.lend_to(&mut command);
+        }
         match &self.stage {
             Stage::List => command.args(["-M", "-MF"]).arg(depfile),
             // A compiler cache's own key leaves things out, such as a header that hides another. It does hash a
@@ -180,7 +184,7 @@ impl<'a> Job<'a> {
     }
 
     fn forecast(&mut self, shop: &Workshop<'_>, cache: &Cache) -> Option<Forecast> {
-        let read = shop.scratch.files_read(self.index, shop.package).ok()?;
+        let read = shop.scratch.files_read(self.index, self.unit, shop.package).ok()?;
         Some(Forecast { key: cache.key_ahead(&mut self.attempt, self.slot, &read)?, read })
     }
 
@@ -210,7 +214,7 @@ impl<'a> Job<'a> {
         let notes = Notes { cost: Cost { took: self.started.elapsed(), peak }, said: cache.places().hide(&said) };
         let (index, object) = (self.index, &self.slot.object);
         let (key, read) = forecast.map(|own| (own.key, own.read)).unzip();
-        let read = read.map_or_else(|| shop.scratch.files_read(index, shop.package), Ok);
+        let read = read.map_or_else(|| shop.scratch.files_read(index, self.unit, shop.package), Ok);
         let kept = self.keep(shop, cache, read, &notes)?;
         if let (Kept::ForGood, Some(courier), Some(key)) = (&kept, &shop.courier, key) {
             courier.send(shop.tools, &shop.scratch, index, &key, object, &notes);

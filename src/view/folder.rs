@@ -11,7 +11,7 @@ use super::contents::{Contents, Entry};
 use crate::base::files;
 
 pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()> {
-    let lock = File::create(view.with_file_name(format!("{}.lock", files::name(view))))?;
+    let lock = files::open_for_lock(&view.with_file_name(format!("{}.lock", files::name(view))))?;
     // A file system without locks still serves one command at a time.
     let _ = lock.lock();
 

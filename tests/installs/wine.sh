@@ -19,7 +19,18 @@ compile torch_cuda.c torch_cuda.obj
     /out:bcryptprimitives.dll random.obj advapi32.lib
 cd ..
 
-export WINEPREFIX=$PWD/prefix WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,explorer.exe,winedbg.exe='
-timeout 600 wine wineboot --init
-timeout 120 wine winecfg -v win10
+# Debian's wine has no preloader, so now and then a randomly placed heap takes an address that Windows needs.
+cat >wine <<END
+#!/bin/sh
+export WINEPREFIX='$PWD/prefix' WINEDEBUG=-all LC_ALL=C.UTF-8
+# rustc hangs while explorer.exe runs.
+export WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,explorer.exe,winedbg.exe='
+exec $(setarch -R true && command -v setarch | sed 's/$/ -R/') $(command -v wine) "\$@"
+END
+chmod +x wine
+# wineboot reports success even if it could not fill the prefix.
+for _ in 1 2 3; do
+    timeout 600 ./wine wineboot --init && timeout 120 ./wine winecfg -v win10 && break
+    rm -r prefix
+done
 cp sdk/bcryptprimitives.dll rust/{msvcp,vcruntime}140*.dll prefix/drive_c/windows/system32/

@@ -14,6 +14,8 @@ mod packaging;
 mod teams;
 mod wheels;
 mod windows;
+mod windows_kernels;
+mod wine;
 
 use std::path::{Path, PathBuf};
 

@@ -2,13 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use crate::cross::{cross, project, rust_lld, toolchain};
+use crate::cross::{cross, project, rust_lld};
 use crate::support::installs::cache;
 use crate::support::project::CONFIGURE;
 use crate::support::*;
-use crate::{debian, from_conda_forge};
+use crate::wine::{DRIVER_EXE, WINE, for_windows, in_wine, wine};
 
 const PROBE: &str = r#"
 unsafe extern "C" {
@@ -22,13 +21,6 @@ pub fn report() -> String {
 }
 "#;
 const MAIN: &str = "fn main() { println!(\"{}\", report()); }";
-
-static WINE: LazyLock<PathBuf> = LazyLock::new(|| {
-    for (program, package) in [("wine", "wine wine64"), ("clang", "clang"), ("llvm-dlltool", "llvm")] {
-        debian(program, package);
-    }
-    from_conda_forge("wine", 3)
-});
 
 /// The real wheels in a venv of their own, made of hard links, with the stand-in backend added.
 fn venv(dir: &Path) -> PathBuf {
@@ -58,29 +50,8 @@ fn venv(dir: &Path) -> PathBuf {
     site.join("torch")
 }
 
-fn wine(program: &Path) -> Run {
-    // Intel's OpenMP calls a function that wine only stubs, and rustc hangs while explorer.exe runs.
-    let run = Run::new("wine")
-        .arg(program)
-        .env("WINEPREFIX", WINE.join("prefix"))
-        .env("WINEDEBUG", "-all")
-        .env("KMP_AFFINITY", "disabled");
-    run.env("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe,explorer.exe,winedbg.exe=").limit(180)
-}
-
-fn for_windows(run: Run) -> Run {
-    let flags = format!("-L{}", WINE.join("sdk").display());
-    run.args(["--target", WINDOWS])
-        .envs(toolchain(WINDOWS, &rust_lld()))
-        .env("CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS", flags)
-}
-
 fn exe(project: &Project) -> PathBuf {
     project.target_dir.join(WINDOWS).join("debug").join(format!("{}.exe", project.name))
-}
-
-fn in_wine(path: &Path) -> String {
-    format!("Z:{}", text(path).replace('/', "\\"))
 }
 
 /// Doctor must say beforehand whether wine will start the program.
@@ -121,21 +92,12 @@ fn field_failure_msvc_keeps_the_backend_and_starts_with_nothing_on_path() {
 fn the_build_script_runs_as_a_windows_program() {
     let dir = dir_in(&cache());
     let torch = venv(&dir);
-    let target_dir = cache().join("target-cross");
-    for_windows(project::cargo(&target_dir).args([
-        "build",
-        "-p",
-        "script-driver",
-        "--manifest-path",
-        &format!("{REPOSITORY}/test-crates/Cargo.toml"),
-    ]))
-    .ok();
     write(dir.join("venv/Scripts/python.exe"), "never started");
     write(dir.join("target/debug/.cargo-lock"), "");
     let out_dir = dir.join("target/debug/build/app/out");
     fs::create_dir_all(&out_dir).unwrap();
     let script = |action: &str| {
-        let run = wine(&target_dir.join(WINDOWS).join("debug/script-driver.exe")).arg(action);
+        let run = wine(&DRIVER_EXE).arg(action);
         run.env("HOST", WINDOWS)
             .env("TARGET", WINDOWS)
             .env("OUT_DIR", in_wine(&out_dir))

@@ -126,3 +126,25 @@ fn a_static_program_gets_its_kernel() {
     dynamic_section(&program).lacks("NEEDED");
     assert_launched(&start(&program));
 }
+
+#[test]
+fn any_text_reaches_the_host_compiler_as_it_is_written() {
+    let script = Script::new();
+    write(script.package.join("k.cu"), "__global__ void k() {}");
+    let log = script.dir.join("received");
+    // Most runs stop at nvcc's first real step, which has all the text.
+    let body = format!(
+        "case \"$*\" in *-DD0=* | *' D0='*) printf '%s\\n' \"$@\" >{log:?}; [ -n \"$WHOLE\" ] || exit 1 ;; esac\nPATH=/usr/bin exec g++ \"$@\""
+    );
+    let host = shell_script(script.dir.join("g++"), &body);
+    for seed in 0..24 {
+        let case = quoting::case(seed, "/nowhere/");
+        let run = script.run(&["compile", "file=k.cu", "arch=9.0"]).args(&case.words).env("CXX", &host);
+        let run = run.env("CUDA_HOME", &WHEEL.venv);
+        drop(if seed < 2 { run.env("WHOLE", "1").ok() } else { run.fails() });
+        case.check(&read(&log));
+        std::fs::remove_file(&log).unwrap();
+    }
+    let refused = script.run(&["compile", "file=k.cu", "arch=9.0", "host_flag=-DA\n-DB"]).env("CUDA_HOME", &WHEEL.venv);
+    refused.fails().has(r#""-DA\n-DB" cannot be passed"#);
+}

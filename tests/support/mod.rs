@@ -7,9 +7,11 @@ pub mod images;
 pub mod installs;
 pub mod project;
 pub mod published;
+pub mod quoting;
 pub mod run;
 pub mod sccache;
 pub mod script;
+pub mod studio;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

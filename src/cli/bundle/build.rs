@@ -34,7 +34,8 @@ pub(super) struct Workshop {
 impl Workshop {
     pub fn enter(target_dir: &Path, progress: &dyn Fn(&str, &str)) -> Result<Workshop> {
         let dir = target_dir.join("cuda-link").join("bundle");
-        let open = || fs::create_dir_all(files::parent(&dir)).and_then(|()| File::create(dir.with_extension("lock")));
+        let open =
+            || fs::create_dir_all(files::parent(&dir)).and_then(|()| files::open_for_lock(&dir.with_extension("lock")));
         let lock = open().with_context(|| format!("cannot create {}", dir.display()))?;
         if lock.try_lock().is_err() {
             progress("Waiting", "for another `cargo cuda-link bundle`");

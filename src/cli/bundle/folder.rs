@@ -71,7 +71,7 @@ impl<'a> Folder<'a> {
     pub fn begin(out: &'a Path, contents: &'a Contents) -> Result<Folder<'a>> {
         let (partial, was_there) = (out.join(PARTIAL), out.exists());
         fs::create_dir_all(&partial).with_context(|| format!("cannot create {}", partial.display()))?;
-        let lock = File::create(partial.join(BUNDLE_LIST))?;
+        let lock = files::open_for_lock(&partial.join(BUNDLE_LIST))?;
         ensure!(lock.try_lock().is_ok(), "another `cargo cuda-link bundle` is making {}", out.display());
         let mut folder = Folder { out, was_there, contents, partial, unchanged: BTreeSet::new(), lock: Some(lock) };
         for left in files::list(&folder.partial).iter().filter(|left| !left.ends_with(BUNDLE_LIST)) {
@@ -137,7 +137,7 @@ impl<'a> Folder<'a> {
         for name in changed {
             let place = self.out.join(name);
             fs::create_dir_all(files::parent(&place))?;
-            fs::rename(self.partial.join(name), place)?;
+            files::rename(&self.partial.join(name), &place)?;
         }
         last.into_iter().try_for_each(|name| self.remove(name))?;
         self.write_list(self.contents.names().map(PathBuf::as_path))
@@ -154,7 +154,7 @@ impl<'a> Folder<'a> {
     fn write_list<'n>(&self, names: impl Iterator<Item = &'n Path>) -> io::Result<()> {
         let list = self.partial.join(format!("{BUNDLE_LIST}.new"));
         fs::write(&list, String::from_iter(names.map(|name| format!("{}\n", name.display()))))?;
-        fs::rename(list, self.out.join(BUNDLE_LIST))
+        files::rename(&list, &self.out.join(BUNDLE_LIST))
     }
 }
 

@@ -85,7 +85,13 @@ fn say_what_is_unread(exam: &mut Examination<'_>, needs: &Needs) {
 
 fn amd(exam: &mut Examination<'_>, needs: &Needs) {
     let context = exam.context;
-    let present: BTreeSet<_> = gpu::amd_targets(&context.machine).into_iter().collect();
+    let present: BTreeSet<_> = gpu::amd_targets(context).into_iter().collect();
+    if present.is_empty() && context.machine.host.os == Os::Windows {
+        return exam.unchecked(
+            "AMD's GPUs were not checked: ROCm's offload-arch listed none",
+            "set ROCM_PATH to AMD's HIP SDK",
+        );
+    }
     if present.is_empty() {
         let what = "this machine has no AMD GPU that the kernel driver lists";
         let finding = Finding::new(exam.without_gpu(), Code::NoGpu, what);

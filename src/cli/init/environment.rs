@@ -1,6 +1,6 @@
 //! The Python or conda environment to install into. One of our own making is never taken for whole while it is not.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
@@ -121,7 +121,7 @@ impl Environment {
         let contents = || [self.packages("*"), self.packages("nvidia/*/*"), files::list(&self.dir.join("conda-meta"))];
         let whole = (self.dir.join(INSTALLED).exists() && !self.was_interrupted()).then(contents);
         fs::create_dir_all(&self.dir)?;
-        let mark = File::create(self.dir.join(INSTALLING))?;
+        let mark = files::open_for_lock(&self.dir.join(INSTALLING))?;
         ensure!(mark.try_lock().is_ok(), "another `cargo cuda-link init` is installing there");
         fs::write(self.dir.join(".gitignore"), "*\n")?;
 

@@ -77,8 +77,9 @@ impl Receipt {
     /// Moves `made` into place as `object`. The old receipt goes first and the new one comes last.
     pub fn install(&self, made: &Path, object: &Path) -> io::Result<()> {
         let path = path_for(object);
-        std::fs::remove_file(&path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
-        std::fs::rename(made, object).or_else(|_| std::fs::copy(made, object).map(drop))?;
+        files::patiently(|| std::fs::remove_file(&path))
+            .or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
+        files::rename(made, object).or_else(|_| std::fs::copy(made, object).map(drop))?;
         let Receipt { compiler, arguments, notes, description, .. } = self;
         let stamp = files::stamp(object).filter(|_| self.vouches).unwrap_or_default();
         files::write(

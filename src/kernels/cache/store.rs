@@ -73,7 +73,7 @@ impl Store {
         ledger::add(&self.0, Totals { bytes: ledger::blocks(size), ..Totals::default() })?;
         let partial = files::temporary(path);
         let written = File::create(&partial).and_then(|mut file| io::copy(contents, &mut file).and(file.flush()));
-        written.and_then(|()| fs::rename(&partial, path)).inspect_err(|_| drop(fs::remove_file(&partial)))
+        written.and_then(|()| files::rename(&partial, path)).inspect_err(|_| drop(fs::remove_file(&partial)))
     }
 
     pub fn read_text(&self, key: &str, extension: &str) -> String {
@@ -111,7 +111,7 @@ impl Store {
     /// Nothing while another build holds it. Where files cannot be locked, both builds compile.
     pub fn lock(&self, key: &str) -> Option<Lock> {
         let path = self.path(key, "lock");
-        let opened = private::create(files::parent(&path)).and_then(|()| File::create(&path));
+        let opened = private::create(files::parent(&path)).and_then(|()| files::open_for_lock(&path));
         let Ok(file) = opened else { return Some(Lock(None)) };
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => None,

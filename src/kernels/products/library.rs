@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
-use crate::base::{Finding, Os, Result, digest, files, process};
+use crate::base::{Encoding, Finding, Os, Result, digest, files, process};
 use crate::context::Context;
+use crate::kernels::scratch;
 use crate::kernels::toolchain::nvcc::Nvcc;
 use crate::kernels::toolchain::{COMPILE_TIMEOUT, Options};
 
@@ -45,10 +46,14 @@ pub(crate) fn device_link(
     args.extend(options.architectures.list.iter().map(|own| own.flag()));
     let nvlink = nvcc.toolkit.root.join("bin").join(context.machine.host.program("nvlink"));
     let warnings = derive(&linked, &(&args, files::identity(&nvlink)), objects, &mut || {
-        let mut command = nvcc.compiler.command(&context.tools, None);
-        command.current_dir(dir).args(&args).args(objects.iter().map(|object| files::name(object)));
-        command.args(["-o", &files::name(&linked)]);
-        nvcc.compiler.judge(subject, options, process::run(&mut command, context.tools.timeout(COMPILE_TIMEOUT)))
+        scratch::among(&context.machine, dir, objects, |dir, scratch| {
+            let all = Vec::from_iter(args.iter().cloned().chain(objects.iter().map(|object| files::name(object))));
+            let mut command = nvcc.compiler.command(&context.tools, None);
+            command.current_dir(dir).args(scratch.shortened(0, &all)?).args(["-o", &files::name(&linked)]);
+            scratch.lend_to(&mut command);
+            let timeout = context.tools.timeout(COMPILE_TIMEOUT);
+            nvcc.compiler.judge(subject, options, process::run_in(Encoding::Local, &mut command, timeout))
+        })
     })?;
     nvcc.compiler.warn(&context.journal, subject, &warnings);
     Ok(linked)
@@ -57,18 +62,19 @@ pub(crate) fn device_link(
 /// Makes a library of the `objects`, which are in `dir`.
 pub(crate) fn archive(context: &Context, dir: &Path, name: &str, objects: &[PathBuf]) -> Result<PathBuf> {
     let (library, archiver) = (dir.join(format!("lib{name}.a")), context.env.setting("AR")?);
+    let explain = |error: io::Error| {
+        let fault = Finding::unwritable(&library, &error);
+        match &archiver {
+            Some(ar) => fault.why(format!("{ar}: {error}")).fix(format!("set {} to an archiver, or unset it", ar.name)),
+            None if error.kind() == io::ErrorKind::NotFound => fault.fix("install binutils, or set AR to an archiver"),
+            None => fault,
+        }
+    };
     derive(&library, &archiver, objects, &mut || {
-        run_archiver(context, &library, name, objects).map(|()| String::new()).map_err(|error| {
-            let fault = Finding::unwritable(&library, &error);
-            match &archiver {
-                Some(ar) => {
-                    fault.why(format!("{ar}: {error}")).fix(format!("set {} to an archiver, or unset it", ar.name))
-                }
-                None if error.kind() == io::ErrorKind::NotFound => {
-                    fault.fix("install binutils, or set AR to an archiver")
-                }
-                None => fault,
-            }
+        scratch::among(&context.machine, dir, objects, |dir, _| {
+            let objects = Vec::from_iter(objects.iter().map(|object| dir.join(files::name(object))));
+            run_archiver(context, &dir.join(files::name(&library)), name, &objects).map_err(explain)?;
+            Ok(String::new())
         })
     })?;
     Ok(library)

@@ -54,7 +54,7 @@ impl Board {
 
     /// Keeps other builds from the folder until it is dropped. One that was suspended in its turn is not waited for long.
     pub fn turn(&self) -> Option<File> {
-        let file = File::create(self.0.as_ref()?.join("turn")).ok()?;
+        let file = files::open_for_lock(&self.0.as_ref()?.join("turn")).ok()?;
         for _ in 0..200 {
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),

@@ -1,7 +1,6 @@
 //! The memory that compiles may take together, shared by all of the user's builds on this machine.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use super::board::{self, Board, Claim, Posted};
 use super::memory;
@@ -53,7 +52,7 @@ impl Budget {
 
     /// What there is for all compiles now, if that is known.
     pub fn at_hand(&self) -> Option<u64> {
-        self.stated.or_else(|| memory::available(Path::new("/")))
+        self.stated.or_else(memory::of_machine)
     }
 
     /// Reserves `each` bytes for as many of `threads` as fit, and returns that number. One always fits while nothing
@@ -63,7 +62,7 @@ impl Budget {
         let others = self.board.others(&Vec::from_iter(self.held.values().chain(&self.waiting)));
         let (waiting, mut running): (Vec<_>, Vec<_>) = others.into_iter().partition(|claim| claim.bytes == 0);
         running.extend(self.held.values().map(|own| own.claim));
-        let situation = Situation { stated: self.stated, available: memory::available(Path::new("/")), running, now };
+        let situation = Situation { stated: self.stated, available: memory::of_machine(), running, now };
 
         let fitting = usize::try_from(situation.room() / each.max(1)).unwrap_or(usize::MAX).min(threads);
         let fitting = fitting.max(situation.running.is_empty().into());

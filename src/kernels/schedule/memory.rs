@@ -1,4 +1,4 @@
-//! How much memory Linux can still give, within the limits of a container.
+//! How much memory the machine can still give, within the limits of a container.
 
 use std::path::Path;
 
@@ -52,7 +52,16 @@ impl Hierarchy {
     }
 }
 
-/// In bytes, on the system whose files are under `root`. Nothing where that is not known.
+/// In bytes. Nothing where that is not known.
+pub(super) fn of_machine() -> Option<u64> {
+    #[cfg(windows)]
+    if let Some(bytes) = crate::base::windows::memory::available() {
+        return Some(bytes);
+    }
+    available(Path::new("/"))
+}
+
+/// In bytes, on the Linux system whose files are under `root`. Nothing where that is not known.
 pub(crate) fn available(root: &Path) -> Option<u64> {
     let of_machine = number_in(&root.join("proc/meminfo"), "MemAvailable:").map(|kib| kib.saturating_mul(1024));
     let memberships = files::read_text(&root.join("proc/self/cgroup")).unwrap_or_default();

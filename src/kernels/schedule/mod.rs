@@ -8,7 +8,10 @@ pub(crate) mod memory;
 mod pool;
 mod progress;
 mod scheduler;
+#[cfg(unix)]
 mod terminal;
+#[cfg(windows)]
+mod windows_terminal;
 
 pub(super) use estimates::Estimates;
 pub(super) use limits::Limits;

@@ -9,6 +9,7 @@ use std::{io, thread};
 
 use jobserver::{Acquired, Client, HelperThread};
 
+use crate::base::Encoding;
 use crate::base::process::{self, Finished};
 
 enum Event {
@@ -60,7 +61,8 @@ impl Pool {
     pub fn start(&mut self, id: usize, mut command: Command) {
         let (sender, timeout) = (self.sender.clone(), self.timeout);
         let work = move || {
-            let outcome = panic::catch_unwind(AssertUnwindSafe(|| process::run(&mut command, timeout)));
+            let outcome =
+                panic::catch_unwind(AssertUnwindSafe(|| process::run_in(Encoding::Local, &mut command, timeout)));
             let _ = sender.send(Event::Ended(id, outcome.unwrap_or_else(|_| Err(process::crashed()))));
         };
         if let Err(error) = thread::Builder::new().spawn(work) {

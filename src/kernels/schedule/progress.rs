@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+#[cfg(unix)]
 use super::terminal::Terminal;
+#[cfg(windows)]
+use super::windows_terminal::Terminal;
 use crate::context::Variables;
 
 /// When the first line comes, and the least and the most time between lines.
@@ -23,7 +26,11 @@ pub(crate) struct Progress {
 impl Progress {
     pub fn new(env: &Variables, name: &str, total: usize) -> Progress {
         let label = format!("{} ({name})", env.cargo("CARGO_PKG_NAME"));
-        Progress { terminal: Terminal::of_cargo(env), label, total, done: 0, started: Instant::now(), shown: None }
+        let is_off = env.cargo("TERM") == "dumb"
+            || env.cargo("CARGO_TERM_PROGRESS_WHEN") == "never"
+            || env.cargo("CARGO_TERM_QUIET") == "true";
+        let terminal = if is_off { None } else { Terminal::of_cargo() };
+        Progress { terminal, label, total, done: 0, started: Instant::now(), shown: None }
     }
 
     pub fn is_due(&self) -> bool {

@@ -4,7 +4,7 @@ use super::architecture::GpuCode;
 use super::choice::Toolchain;
 use super::nvcc::Nvcc;
 use super::raw_flags::{self, Inherited};
-use crate::base::Result;
+use crate::base::{Code, Finding, Os, Result, text};
 use crate::check;
 use crate::context::Context;
 use crate::discover::Toolkit;
@@ -22,6 +22,7 @@ pub(crate) fn new(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
     // cc adds CXXFLAGS as they stand.
     build.flag("-forward-unknown-to-host-compiler");
     if let Toolchain::Nvcc(nvcc) = &toolchain {
+        build.flags(forwarding_of_slashes(context, nvcc)?);
         build.flags(nvcc.arguments(&options)?);
     }
     build.flags(options.architectures.list.iter().map(GpuCode::flag));
@@ -29,4 +30,24 @@ pub(crate) fn new(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
         build.env(name, value);
     }
     Ok(build)
+}
+
+/// nvcc takes an MSVC flag such as `/utf-8` in `CXXFLAGS` for a source file, unless it is told not to.
+fn forwarding_of_slashes(context: &Context, nvcc: &Nvcc) -> Result<Option<&'static str>> {
+    const OPTION: &str = "-forward-slash-prefix-opts";
+    let Context { env, machine, tools, .. } = context;
+    let with_slash = |name: String| {
+        let flag = text::words(env.raw(&name)?.to_str()?).into_iter().find(|word| word.starts_with('/'))?;
+        Some((name, flag))
+    };
+    match env.forms("CXXFLAGS").into_iter().find_map(with_slash).filter(|_| machine.host.os == Os::Windows) {
+        None => Ok(None),
+        Some(_) if tools.ask(&nvcc.compiler.program, &["--help"]).is_ok_and(|help| help.contains(OPTION)) => {
+            Ok(Some(OPTION))
+        }
+        Some((name, flag)) => {
+            Err(Finding::fault(Code::BadValue, format!("{name} has {flag}, which this nvcc would take for a file"))
+                .fix(format!("write it as -{}, which cl takes too", &flag[1..])))
+        }
+    }
 }

@@ -54,7 +54,7 @@ impl Toolchain {
     pub fn architectures(&self, context: &Context, spec: &Spec, file: &FileSpec) -> Result<Architectures> {
         match self {
             Toolchain::Nvcc(nvcc) => arch_choice::choose(context, &nvcc.toolkit, spec, file),
-            Toolchain::Hipcc(hipcc) => hipcc::architectures(context, spec, file, hipcc.major),
+            Toolchain::Hipcc(hipcc) => hipcc::architectures(context, spec, file, hipcc.release),
         }
     }
 
@@ -153,5 +153,5 @@ fn is_meant_for_nvidia(context: &Context, spec: &Spec) -> bool {
         || context.env.setting(hipcc::VARIABLE).is_ok_and(|list| list.is_some());
     let names_nvidia = Stated::read(&context.env, &spec.common)
         .is_ok_and(|stated| stated.entries.iter().any(|entry| entry.item != Item::Native));
-    names_nvidia && !names_amd && gpu::amd_targets(&context.machine).is_empty()
+    names_nvidia && !names_amd && gpu::amd_targets(context).is_empty()
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::options::Options;
 use super::{choice_hints, hints, quoting};
 use crate::base::process::{self, Finished};
-use crate::base::{Code, Finding, Result, files};
+use crate::base::{Code, Encoding, Finding, Result, files};
 use crate::context::{Journal, Tools};
 
 /// Template-heavy kernels can take an hour for one file.
@@ -58,6 +58,8 @@ pub(crate) struct Unit {
     pub threading: Threading,
     /// gcc or clang preprocesses the source exactly once.
     pub has_one_pass: bool,
+    /// That of its list of headers.
+    pub encoding: Encoding,
     pub options: Rc<Options>,
 }
 

@@ -3,7 +3,7 @@
 use crate::kernels::spec::Output;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     VirtualArchitecture,
     RealArchitectures,
     Gencode,
@@ -63,13 +63,13 @@ const BARE: &[(Kind, &str)] = &[
 ];
 
 /// An option with its value, and the words that it was written in.
-pub(super) struct Flag<'a> {
+pub(crate) struct Flag<'a> {
     pub kind: Kind,
     pub value: String,
     pub words: &'a [String],
 }
 
-pub(super) fn parse(mut words: &[String]) -> Vec<Flag<'_>> {
+pub(crate) fn parse(mut words: &[String]) -> Vec<Flag<'_>> {
     let mut flags = Vec::new();
     while let Some(word) = words.first() {
         let (option, joined) = word.trim().split_once(['=', ' ']).unwrap_or((word.trim(), ""));

@@ -7,17 +7,21 @@ use super::architecture::{Architectures, GpuCode};
 use super::compiler::{Compiler, Threading, Unit};
 use super::footprint::Footprint;
 use super::options::{self, DebugInfo, Options};
-use super::{arch, arch_choice};
-use crate::base::{Code, Finding, Os, Result, files, text};
+use super::{arch, arch_choice, quoting};
+use crate::base::{Code, Encoding, Finding, Os, Result, files, text};
 use crate::context::{Context, Setting};
 use crate::discover::{Libtorch, Rocm, gpu, rocm};
 use crate::kernels::sources;
 use crate::kernels::spec::{FileSpec, Output, Spec};
+use crate::package::cargo_layout;
 use crate::plan::path_text;
 
 pub(super) const VARIABLE: &str = "PYTORCH_ROCM_ARCH";
 const COMMON: &[&str] = &["gfx906", "gfx908", "gfx90a", "gfx1030"];
-const SINCE_ROCM_6: &[&str] = &["gfx942", "gfx1100"];
+/// Each with the first release whose compiler is sure to know them.
+const NEWER: [((u64, u64), &[&str]); 2] =
+    [((6, 0), &["gfx942", "gfx1100", "gfx1101", "gfx1102"]), ((6, 4), &["gfx1151", "gfx1200", "gfx1201"])];
+const DEVICE_LIBRARIES: &str = "HIP_DEVICE_LIB_PATH";
 
 const TORCH_DEFINES: [&str; 6] = [
     "-DUSE_ROCM=1",
@@ -28,7 +32,12 @@ const TORCH_DEFINES: [&str; 6] = [
     "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
 ];
 
-pub(super) fn architectures(context: &Context, spec: &Spec, file: &FileSpec, hip_major: u64) -> Result<Architectures> {
+pub(super) fn architectures(
+    context: &Context,
+    spec: &Spec,
+    file: &FileSpec,
+    release: (u64, u64),
+) -> Result<Architectures> {
     let items = |list: &Setting| arch::split(&list.value.to_ascii_lowercase());
     // One builder can list both vendors' architectures.
     let mut names: Vec<_> = file.architectures.iter().flat_map(items).collect();
@@ -44,13 +53,13 @@ pub(super) fn architectures(context: &Context, spec: &Spec, file: &FileSpec, hip
     }
     let stated_in = (!names.is_empty()).then_some(source);
     if names.is_empty() {
-        names = gpu::amd_targets(&context.machine);
+        names = gpu::amd_targets(context);
     }
     if names.is_empty() && spec.requires_architectures {
         return Err(arch_choice::unstated(context, "no GPU was found", VARIABLE, "gfx90a"));
     }
     if names.is_empty() {
-        let newer = if hip_major >= 6 { SINCE_ROCM_6 } else { &[] };
+        let newer = NEWER.iter().filter(|(first, _)| release >= *first).flat_map(|(_, names)| *names);
         names = COMMON.iter().chain(newer).map(|&name| name.to_owned()).collect();
         let what = format!("no GPU was found; compiling for {}. {VARIABLE} narrows this", names.join(" "));
         context.journal.warn(Finding::warning(Code::Architecture, what));
@@ -61,9 +70,11 @@ pub(super) fn architectures(context: &Context, spec: &Spec, file: &FileSpec, hip
 pub(crate) struct Hipcc {
     pub compiler: Compiler,
     pub rocm: Rocm,
-    pub major: u64,
+    pub release: (u64, u64),
     version: String,
-    target_os: Os,
+    host_os: Os,
+    /// What the target needs.
+    platform_flags: &'static [&'static str],
 }
 
 impl Hipcc {
@@ -81,9 +92,27 @@ impl Hipcc {
         })?;
         let release = version.split_once("HIP version:").and_then(|(_, rest)| text::version(rest));
         let release = release.unwrap_or(semver::Version::new(0, 0, 0));
-        let env = vec![("HIP_PLATFORM".into(), "amd".into())];
+        let mut env = vec![("HIP_PLATFORM".into(), "amd".into())];
+        // With ROCM_PATH set to a wheel, clang misses its device libraries.
+        let bitcode = rocm.root.join("lib/llvm/amdgcn/bitcode");
+        if bitcode.is_dir() && context.env.raw(DEVICE_LIBRARIES).is_none() {
+            env.push((DEVICE_LIBRARIES.into(), bitcode.into()));
+        }
+        let platform_flags: &[_] = match (context.machine.target.os, cargo_layout::is_static_program(&context.env)) {
+            // The C runtime has to be rustc's.
+            (Os::Windows, false) => &["-fms-runtime-lib=dll", "-fms-extensions", "-Wno-ignored-attributes"],
+            (Os::Windows, true) => &["-fms-runtime-lib=static", "-fms-extensions", "-Wno-ignored-attributes"],
+            _ => &["-fPIC"],
+        };
         let compiler = Compiler { program, release: text::release(&release), env };
-        Ok(Hipcc { compiler, rocm, major: release.major, version, target_os: context.machine.target.os })
+        Ok(Hipcc {
+            compiler,
+            rocm,
+            release: (release.major, release.minor),
+            version,
+            host_os: context.machine.host.os,
+            platform_flags,
+        })
     }
 
     pub(super) fn include_dirs(&self) -> Vec<PathBuf> {
@@ -118,7 +147,7 @@ impl Hipcc {
             DebugInfo::Lines => &["-O3", "-g"],
             DebugInfo::Device => &["-O0", "-g"],
         });
-        fixed.extend((self.target_os != Os::Windows).then_some("-fPIC"));
+        fixed.extend_from_slice(self.platform_flags);
         fixed.extend(options.per_thread_stream.then_some("-fgpu-default-stream=per-thread"));
         fixed.extend(TORCH_DEFINES.iter().filter(|_| options.is_for_torch));
         let mut args: Vec<_> = fixed.into_iter().map(String::from).collect();
@@ -138,10 +167,11 @@ impl Hipcc {
             source: source.to_owned(),
             architecture: None,
             action,
-            args,
+            args: args.into_iter().map(|own| quoting::for_hipcc(self.host_os, own)).collect::<Result<_>>()?,
             launcher: None,
             threading: Threading::None,
             has_one_pass: false,
+            encoding: Encoding::Utf8,
             options: options.clone(),
         })
     }

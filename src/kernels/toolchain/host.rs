@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::flag;
 use super::raw_flags::Inherited;
+use super::{flag, msvc};
 use crate::base::files::is_program;
-use crate::base::{Code, Finding, Os, Result, process, text};
-use crate::context::{Context, Machine, Setting, Tools, Variables};
+use crate::base::{Code, Finding, Os, Result, files, process, text};
+use crate::context::{Context, Setting, Variables};
 
 const LAUNCHERS: [&str; 3] = ["sccache", "ccache", "buildcache"];
+const HPC_COMPILERS: [&str; 4] = ["nvc++", "nvc", "pgc++", "pgcc"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
@@ -50,16 +51,40 @@ fn chosen_for_nvcc(env: &Variables, nvcc_flags: &[String]) -> Result<Option<Sett
     Ok(in_flags("Kernels::flag", nvcc_flags).or(by_name).or_else(in_variables))
 }
 
-fn locate(machine: &Machine, tools: &Tools, setting: &Setting) -> Result<PathBuf> {
+fn locate(context: &Context, setting: &Setting) -> Result<PathBuf> {
+    let Context { machine, tools, .. } = context;
     let dir = machine.path(&setting.value);
     let in_folder =
         ["g++", "gcc", "cl"].map(|name| dir.join(machine.host.program(name))).into_iter().find(|path| is_program(path));
     let in_words =
         || text::words(&setting.value).iter().find(|word| !is_launcher(word)).and_then(|word| tools.program(word));
-    tools.program(&setting.value).or(in_folder).or_else(in_words).ok_or_else(|| {
+    // Outside a developer prompt, cl is not on PATH.
+    let is_cl = machine.host.os == Os::Windows && machine.host.program(&setting.value).eq_ignore_ascii_case("cl.exe");
+    let in_studio = || is_cl.then(|| msvc::installed(context)).flatten().map(|(cl, _)| cl);
+    tools.program(&setting.value).or(in_folder).or_else(in_words).or_else(in_studio).ok_or_else(|| {
         Finding::fault(Code::HostCompiler, format!("{setting}, which is not a program"))
             .fix("give the path of a C++ compiler, or remove that setting")
     })
+}
+
+/// On Windows nvcc drives only cl. Elsewhere the HPC SDK's compilers pass for gcc, and then reject its flags.
+fn require_usable(context: &Context, setting: &Setting, located: Option<&Path>) -> Result<()> {
+    let host = &context.machine.host;
+    let words = [text::words(&setting.value), vec![setting.value.clone()]].concat();
+    let paths = words.iter().map(Path::new).chain(located);
+    let mut names = paths.map(|path| files::name(path).to_ascii_lowercase().trim_end_matches(".exe").to_owned());
+    let (is_usable, why, usable) = match host.os {
+        Os::Windows => (names.any(|name| name == "cl"), "on Windows it takes only Microsoft's cl", "cl"),
+        _ => {
+            (!names.any(|name| HPC_COMPILERS.contains(&&*name)), "the kernels' host flags are gcc's and clang's", "g++")
+        }
+    };
+    if is_usable {
+        return Ok(());
+    }
+    Err(Finding::fault(Code::HostCompiler, format!("{setting}, which nvcc cannot be run with"))
+        .why(why)
+        .fix(format!("{}, which holds for the kernels alone", host.set_command("NVCC_CCBIN", usable))))
 }
 
 /// Asks `cc` for the compiler, or only for the flags that suit `program`.
@@ -96,9 +121,7 @@ pub(super) fn through_cc(context: &Context, program: Option<&Path>) -> Result<Ho
     // `warnings(false)` was only to leave out -Wall, and `crt-static` adds -static, which nvcc rejects.
     flags.retain(|flag| !["-w", "-W0", "-static"].contains(&flag.as_str()));
     let (family, version) = if tool.is_like_msvc() {
-        let toolset =
-            path.iter().filter_map(|part| part.to_str()).find(|part| part.starts_with("14.")).and_then(text::version);
-        (Family::Msvc, toolset.map(|toolset| 1900 + toolset.minor))
+        (Family::Msvc, msvc::version(&path))
     } else {
         let answer = context.tools.ask(&path, &["-dumpversion"]);
         let answer = answer.map_err(|error| fault(&format!("{} does not run", path.display()), error.to_string()))?;
@@ -106,7 +129,10 @@ pub(super) fn through_cc(context: &Context, program: Option<&Path>) -> Result<Ho
         (family, text::version(&answer).map(|version| version.major))
     };
     let launcher = is_wrapped.then(|| command.get_program().to_string_lossy()).filter(|name| is_launcher(name));
-    let env: Vec<_> = tool.get_envs().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let mut env: Vec<_> = tool.get_envs().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    if family == Family::Msvc && context.machine.host.os == Os::Windows {
+        env = msvc::environment(context, &path, env);
+    }
     let launcher = launcher.and_then(|name| context.tools.program(&name));
     Ok(Host { path, family, version, flags, launcher, env, chosen_by: None })
 }
@@ -121,11 +147,13 @@ pub(super) fn find(context: &Context, nvcc_flags: &[String]) -> Result<Host> {
     let chosen = chosen_for_nvcc(env, nvcc_flags)?;
     // Outside a build, cc does not see what cargo's `[env]` says.
     let named = chosen.as_ref().or(cxx.as_ref().filter(|_| context.machine.out_dir().is_err()));
-    let program = named.map(|setting| locate(&context.machine, &context.tools, setting)).transpose()?;
+    let program = named.map(|setting| locate(context, setting)).transpose()?;
+    let setting = chosen.or(cxx);
+    setting.iter().try_for_each(|setting| require_usable(context, setting, program.as_deref()))?;
     let host = through_cc(context, program.as_deref())?;
     // Cargo passes RUSTC_WRAPPER on itself, and a cache does not change the result.
     let in_nvcc = env.setting("NVCC")?.and_then(|setting| text::words(&setting.value).into_iter().next());
     let named = in_nvcc.into_iter().chain([env.cargo("RUSTC_WRAPPER").to_owned()]).find(|word| is_launcher(word));
     let launcher = named.and_then(|name| context.tools.program(&name)).or(host.launcher);
-    Ok(Host { chosen_by: chosen.or(cxx), launcher, ..host })
+    Ok(Host { chosen_by: setting, launcher, ..host })
 }

@@ -1,6 +1,9 @@
 //! Keeps the host compiler within the limit that the toolkit's own header states.
 
+use std::path::PathBuf;
+
 use super::host::{self, Family, Host};
+use super::msvc;
 use super::raw_flags::Inherited;
 use crate::base::{Code, Finding, Result, Target, files, text};
 use crate::context::Context;
@@ -40,8 +43,7 @@ pub(crate) fn accepted_host(context: &Context, toolkit: &Toolkit, nvcc_flags: &[
     flags.extend_from_slice(nvcc_flags);
     let is_overridden = flags.iter().any(|flag| flag.ends_with("-allow-unsupported-compiler"));
     if let Some(newest) = exceeded(&host).filter(|_| !is_overridden) {
-        let names = (5..=newest.min(99)).rev().map(|major| format!("{}-{major}", stem(&host)));
-        let older = names.flat_map(|name| context.tools.on_path(&name));
+        let older = other_versions(context, &host, newest).into_iter();
         match older.filter_map(|path| host::through_cc(context, Some(&path)).ok()).find(|own| exceeded(own).is_none()) {
             Some(fitting) if host.chosen_by.is_none() => host = Host { launcher: host.launcher, ..fitting },
             fitting => return Err(too_new(&context.machine.host, toolkit, &host, newest, fitting)),
@@ -51,6 +53,14 @@ pub(crate) fn accepted_host(context: &Context, toolkit: &Toolkit, nvcc_flags: &[
     let shown = version.map_or("of an unknown version".to_owned(), |version| version.to_string());
     context.journal.note(format!("kernels: host compiler {} ({family:?} {shown})", path.display()));
     Ok(host)
+}
+
+/// The newest first.
+fn other_versions(context: &Context, host: &Host, newest: u64) -> Vec<PathBuf> {
+    if host.family == Family::Msvc {
+        return msvc::other_versions(&host.path);
+    }
+    (5..=newest.min(99)).rev().flat_map(|major| context.tools.on_path(&format!("{}-{major}", stem(host)))).collect()
 }
 
 /// What other versions of this compiler are called, before `-12`.
@@ -66,7 +76,10 @@ fn too_new(platform: &Target, toolkit: &Toolkit, host: &Host, newest: u64, fitti
     let fix = match fitting {
         Some(fitting) => platform.set_command("NVCC_CCBIN", fitting.path.display()),
         None if host.family == Family::Msvc => {
-            format!("install the MSVC 14.{} toolset or an older one, or a newer CUDA", newest % 100)
+            format!(
+                "add an MSVC toolset before 14.{} in the Visual Studio Installer, or install a newer CUDA",
+                (newest + 1) % 100
+            )
         }
         None => format!("install {}-{newest}, or a newer CUDA", stem(host)),
     };

@@ -8,7 +8,7 @@ use super::compiler::{Compiler, Threading, Unit};
 use super::host::{self, Family, Host};
 use super::options::{self, DebugInfo, Options};
 use super::raw_flags::Inherited;
-use super::{flag, host_limit, quoting};
+use super::{flag, host_limit, msvc, quoting};
 use crate::base::{Code, Finding, Os, Result, text};
 use crate::context::Context;
 use crate::discover::Toolkit;
@@ -30,6 +30,8 @@ pub(crate) struct Nvcc {
     pub host: Host,
     pub shortcuts: Shortcuts,
     host_os: Os,
+    /// What nvcc and cl add to their command lines themselves.
+    flags_in_variables: Vec<String>,
 }
 
 /// The ways to a quicker compile that the user wants and this nvcc has.
@@ -58,7 +60,9 @@ impl Nvcc {
         let mut variables = host.env.clone();
         variables.extend(inherited.iter().filter_map(Inherited::remainder));
         let compiler = Compiler { program, release: text::release(&toolkit.version), env: variables };
-        Ok(Nvcc { compiler, toolkit, host, shortcuts, host_os: machine.host.os })
+        let of_cl = ["CL", "_CL_"].into_iter().filter_map(|name| Some(env.raw(name)?.to_string_lossy().into_owned()));
+        let flags_in_variables = inherited.into_iter().flat_map(|own| own.words).chain(of_cl).collect();
+        Ok(Nvcc { compiler, toolkit, host, shortcuts, host_os: machine.host.os, flags_in_variables })
     }
 
     /// A cubin holds one architecture; everything else holds them all.
@@ -71,6 +75,7 @@ impl Nvcc {
             Output::Fatbin => "-fatbin",
         };
         let can_thread = (self.toolkit.version.major, self.toolkit.version.minor) >= (11, 2);
+        let encoding = msvc::encoding_of_names(args.iter().chain(&self.flags_in_variables));
         let unit = |architectures: &[GpuCode], architecture| Unit {
             source: source.to_owned(),
             architecture,
@@ -90,6 +95,7 @@ impl Nvcc {
                 _ => Threading::None,
             },
             has_one_pass: matches!(options.output, Output::Ptx | Output::Cubin) && self.host.family != Family::Msvc,
+            encoding,
             options: options.clone(),
         };
         let all = &options.architectures.list;
@@ -103,16 +109,24 @@ impl Nvcc {
     pub fn arguments(&self, options: &Options) -> Result<Vec<String>> {
         let mut args = vec![format!("-ccbin={}", path_text(&self.host.path)?)];
         // nvcc has to see the standard itself, or host and device code would disagree.
-        let is_standard =
-            |flag: &String| flag.starts_with("-std") && flag.contains("++") && !flag.starts_with("-stdlib");
+        let is_standard = |flag: &String| {
+            (flag.starts_with("-std") || flag.starts_with("/std:"))
+                && flag.contains("++")
+                && !flag.starts_with("-stdlib")
+        };
         let (standards, host_flags): (Vec<_>, Vec<_>) = self.host_flags(options).into_iter().partition(is_standard);
-        args.extend(options.standard.as_ref().or(standards.last()).map(|own| options::standard_flag(own)));
+        let stated = options.standard.as_ref().or(standards.last()).map(String::as_str);
+        args.extend(
+            stated.or((self.host.family == Family::Msvc).then_some(msvc::STANDARD)).map(options::standard_flag),
+        );
         args.extend(self.device_arguments(options).into_iter().map(String::from));
-        args.extend(host_flags.iter().map(|flag| quoting::for_host(self.host_os, flag)));
-
-        let includes =
+        let includes: Vec<_> =
             options.includes.iter().map(|dir| Ok(format!("-I{}", path_text(dir)?))).collect::<Result<_>>()?;
-        let defines = options.defines.iter().map(|define| format!("-D{define}")).collect();
+        let defines: Vec<_> = options.defines.iter().map(|define| format!("-D{define}")).collect();
+        for text in [&args, &host_flags, &includes, &defines, &options.flags].into_iter().flatten() {
+            quoting::require_whole(text)?;
+        }
+        args.extend(host_flags.iter().map(|flag| quoting::for_host(self.host_os, flag)));
         args.extend([includes, defines].into_iter().flat_map(|group| quoting::for_preprocessor(self.host_os, group)));
         args.extend_from_slice(&options.flags);
         Ok(args)
@@ -148,11 +162,11 @@ impl Nvcc {
             (DebugInfo::Device, _) => &["-g", "-O0"],
         };
         let mut flags = self.host.flags.clone();
-        flags.extend(debugging.iter().map(|&flag| flag.to_owned()).chain(options.host_flags.iter().cloned()));
         if self.host.family == Family::Msvc {
-            // CCCL refuses MSVC's traditional preprocessor.
-            flags.extend(["-EHsc", "-Zc:preprocessor"].map(String::from));
+            let for_torch = msvc::TORCH_FLAGS.iter().filter(|_| options.is_for_torch);
+            flags.extend(msvc::FLAGS.iter().chain(for_torch).map(|&flag| flag.to_owned()));
         }
+        flags.extend(debugging.iter().map(|&flag| flag.to_owned()).chain(options.host_flags.iter().cloned()));
         flags.extend(flag::antidotes(&flags).into_iter().map(String::from));
         flags
     }

@@ -133,6 +133,8 @@ pub(crate) fn standard_flag(standard: &str) -> String {
         "1z" => "17",
         "2a" => "20",
         "2b" => "23",
+        // MSVC's, as far as nvcc follows it.
+        "latest" => "20",
         year => year,
     };
     format!("-std=c++{year}")

@@ -28,7 +28,15 @@ fn main() -> Result<(), Error> {
             "shared_cudart" => _ = kernels.cudart(if on { Cudart::Shared } else { Cudart::Static }),
             "jobs" => _ = kernels.jobs(value.parse().expect("a number")),
             "include" => _ = kernels.include(value),
-            "define" => _ = kernels.define("VALUE", value),
+            "define" => {
+                let (name, value) = value.split_once(":=").unwrap_or(("VALUE", value));
+                kernels.define(name, value);
+            }
+            "defines" => {
+                for number in 0..value.parse().expect("a number") {
+                    kernels.define(&format!("ONE_OF_MANY_{number}"), "some long text");
+                }
+            }
             "std" => _ = kernels.std(value),
             "flag" => _ = kernels.flag(value),
             "host_flag" => _ = kernels.host_flag(value),
@@ -62,6 +70,7 @@ fn main() -> Result<(), Error> {
                     println!("architecture: {arch} {} {}", arch.number(), arch.is_ptx());
                 }
             }
+            "cc_build" => Toolkit::find()?.cc_build()?.file("k.cu").compile(&name),
             "supported" => Toolkit::find()?.architectures()?.iter().for_each(|arch| println!("supported: {arch}")),
             "library_version" => println!("version: {}", Toolkit::find()?.library_version(&name)?),
             "view" => println!("view: {}", Toolkit::find()?.view()?.display()),
