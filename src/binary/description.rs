@@ -20,6 +20,8 @@ pub(crate) struct Binary {
     pub runpath: Option<Vec<String>>,
     pub elf_flags: u32,
     pub executable_stack: bool,
+    /// A Mach-O bundle, which can be opened at run time and never linked.
+    pub is_plugin: bool,
 }
 
 /// A symbol that a binary cannot start without.

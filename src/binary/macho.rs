@@ -16,7 +16,16 @@ pub(super) struct Image<'a> {
     /// Where this slice of a universal file starts.
     start: u64,
     cpu: Cpu,
+    is_plugin: bool,
     commands: Vec<LoadCommandData<'a, LE>>,
+}
+
+/// What a linker has to know of an exported symbol.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Linkage {
+    Plain,
+    Weak,
+    ThreadLocal,
 }
 
 fn cpu(kind: u32) -> Cpu {
@@ -34,11 +43,12 @@ impl<'a> Image<'a> {
         let start = slice.map_or(0, |slice| slice.file_range().0);
         let header = MachHeader64::<LE>::parse(source, start).map_err(malformed)?;
         let commands = header.endian().and_then(|endian| header.load_commands(endian, source, start)?.collect());
-        Ok(Image { source, start, cpu: cpu(header.cputype(LE)), commands: commands.map_err(malformed)? })
+        let is_plugin = header.filetype(LE) == macho::MH_BUNDLE;
+        Ok(Image { source, start, cpu: cpu(header.cputype(LE)), is_plugin, commands: commands.map_err(malformed)? })
     }
 
     pub fn describe(&self, path: &Path) -> io::Result<Binary> {
-        let mut binary = Binary::new(path, Os::Apple, self.cpu);
+        let mut binary = Binary { is_plugin: self.is_plugin, ..Binary::new(path, Os::Apple, self.cpu) };
         for command in &self.commands {
             let string = |at| command.string(LE, at).map(text).map_err(malformed);
             match command.variant().map_err(malformed)? {
@@ -91,6 +101,27 @@ impl<'a> Image<'a> {
 
     pub fn visit_exports(&self, visit: &mut dyn FnMut(&[u8])) -> io::Result<bool> {
         self.symbols(true)?.into_iter().for_each(|(_, name)| visit(name));
-        Ok(self.commands.iter().all(|command| command.cmd() != macho::LC_REEXPORT_DYLIB))
+        Ok(!self.reexports())
+    }
+
+    /// Whether it also has the names of another library.
+    pub fn reexports(&self) -> bool {
+        self.commands.iter().any(|command| command.cmd() == macho::LC_REEXPORT_DYLIB)
+    }
+
+    pub fn exports(&self) -> io::Result<Vec<(Linkage, &'a [u8])>> {
+        // Symbols refer to these by their position, from 1.
+        let mut is_thread_local = vec![false];
+        for (segment, data) in self.commands.iter().filter_map(|command| command.segment_64().ok()?) {
+            let sections = segment.sections(LE, data).map_err(malformed)?;
+            let kinds = sections.iter().map(|section| section.flags.get(LE) & macho::SECTION_TYPE);
+            is_thread_local.extend(kinds.map(|kind| kind == macho::S_THREAD_LOCAL_VARIABLES));
+        }
+        let linkage = |symbol: &Nlist64<LE>| match is_thread_local.get(usize::from(symbol.n_sect)) {
+            Some(true) => Linkage::ThreadLocal,
+            _ if symbol.n_desc(LE) & macho::N_WEAK_DEF != 0 => Linkage::Weak,
+            _ => Linkage::Plain,
+        };
+        Ok(self.symbols(true)?.into_iter().map(|(symbol, name)| (linkage(symbol), name)).collect())
     }
 }

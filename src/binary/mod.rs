@@ -14,6 +14,7 @@ pub(crate) mod names;
 mod pe;
 mod read;
 mod source;
+pub(crate) mod text_stub;
 
 pub(crate) use description::Binary;
 pub(crate) use elf_symbols::{NeededVersions, Symbols};

@@ -62,3 +62,17 @@ pub(crate) fn release_runtime(binary: &Binary) -> Result<()> {
         .why(format!("it imports {runtime}, while Rust programs use the release C runtime in every profile"))
         .fix("use the release download of libtorch, also for the dev profile"))
 }
+
+/// On macOS a Python extension is a bundle.
+pub(crate) fn linkable(binary: &Binary) -> Result<()> {
+    if !binary.is_plugin {
+        return Ok(());
+    }
+    Err(Finding::fault(Code::UnsupportedTarget, format!("{} cannot be kept: it is a bundle", binary.path.display()))
+        .why("macOS opens a bundle only at run time, and links none")
+        .fix(format!(
+            "open it when the program starts, as with `libloading::Library::new({:?})`, and keep the handle. \
+             Call .keep() in build.rs only where CARGO_CFG_TARGET_OS is not macos",
+            binary.path
+        )))
+}

@@ -113,6 +113,10 @@ impl ScriptRun {
         self.successes().any(links) || self.has_printed("rustc-env=CUDA_LINK_TORCH_VERSION=")
     }
 
+    pub fn has_pinned(&self) -> bool {
+        self.successes().any(|call| call.flag("deployment.pinned") == Some(true))
+    }
+
     fn was_skipped(&self) -> bool {
         self.calls.iter().any(|call| call.flag("skipped") == Some(true))
     }

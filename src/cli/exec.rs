@@ -2,14 +2,14 @@
 
 use std::env::{join_paths, split_paths};
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
 
 use super::project::Selector;
-use super::{script_context, show};
+use super::{handover, script_context, show};
 use crate::base::{Finding, digest};
 use crate::context::{Context, Variables};
 use crate::discover::cuda::named::{OWN_VARIABLE, ROOT_VARIABLES};
@@ -98,8 +98,10 @@ fn printed(context: &Context, variables: Vec<Variable>, form: Form) -> Result<St
             Form::Ci => format!("{name}={value}"),
             // Cargo sets this one itself, and ignores what `[env]` says of it.
             Form::Cargo if name == LOADER_PATH => continue,
-            // A shell's own list would win, and leave our entries out.
-            Form::Cargo if kind == Kind::List => format!("{name} = {{ value = {in_toml}, force = true }}"),
+            // A shell's own value would win.
+            Form::Cargo if matches!(kind, Kind::List | Kind::Replacing) => {
+                format!("{name} = {{ value = {in_toml}, force = true }}")
+            }
             Form::Cargo => format!("{name} = {in_toml}"),
         });
     }
@@ -115,29 +117,17 @@ fn without_rustup(env: &Variables, list: &OsString) -> Result<OsString> {
 /// Returns the status that a shell gives to a command which it cannot start.
 fn start(words: &[OsString], variables: Vec<Variable>) -> ExitCode {
     let program = words.first().cloned().unwrap_or_default();
-    let mut command = Command::new(&program);
+    let path = variables.iter().find(|own| own.name == "PATH").map(|own| own.value.as_os_str());
+    let mut command = Command::new(handover::program(&program, path.unwrap_or_default()));
     let mut own = Variables::of_process();
     view::variables::forget_earlier(&mut own);
     for earlier in Variables::of_process().keys().filter(|name| !own.contains_key(*name)) {
         command.env_remove(earlier);
     }
-    let error =
-        become_command(command.args(words.iter().skip(1)).envs(variables.iter().map(|own| (own.name, &own.value))));
+    let error = handover::become_command(
+        command.args(words.iter().skip(1)).envs(variables.iter().map(|own| (own.name, &own.value))),
+    );
     let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
     show::error(&anyhow::Error::new(error).context(format!("cannot run {program:?}")));
     ExitCode::from(status)
-}
-
-/// The command takes this process's place, so its signals, input and status need no passing on.
-#[cfg(unix)]
-fn become_command(command: &mut Command) -> io::Error {
-    std::os::unix::process::CommandExt::exec(command)
-}
-
-#[cfg(not(unix))]
-fn become_command(command: &mut Command) -> io::Error {
-    match command.status() {
-        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
-        Err(error) => error,
-    }
 }

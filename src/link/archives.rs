@@ -66,14 +66,19 @@ pub(super) fn find(context: &Context, toolkit: &Toolkit, name: &str, is_asked: b
     if found.is_some() || (!is_asked && is_optional(toolkit, name)) {
         return Ok(found);
     }
+    let way = match target.os {
+        Os::Windows => {
+            "for Windows NVIDIA has static forms of only the runtime and the compilers, in its installers".to_owned()
+        }
+        _ => format!(
+            "install it: NVIDIA's installers and conda's `{}` have it, and most wheels do not",
+            conda_package(name)
+        ),
+    };
     let role = if is_asked { "" } else { ", which another static library needs," };
     Err(Finding::fault(Code::MissingLibrary, format!("{file}{role} is not in {}", toolkit.summary()))
         .why(format!("it was sought in {}", text::join_paths(&dirs)))
-        .fix(format!(
-            "install it: NVIDIA's installers and conda's `{}` have it, and most wheels do not. \
-             Or link the shared library, with `cuda_lib`",
-            conda_package(name)
-        )))
+        .fix(format!("{way}. Or link the shared library, with `cuda_lib`")))
 }
 
 fn conda_package(name: &str) -> String {
@@ -109,6 +114,9 @@ pub(super) fn plan(context: &Context, system: &System, archives: &[PathBuf]) -> 
     let is_runtime = |archive: &PathBuf| ["cudart_static", "cudadevrt", "culibos"].contains(&&*link_name(archive));
     if system.target.os == Os::Linux && !archives.iter().all(is_runtime) {
         plan.append(constructors::plan(context)?);
+    }
+    if system.target.os == Os::Windows && archives.iter().any(|archive| link_name(archive) == "nvrtc_static") {
+        ["user32", "ws2_32", "ntdll"].into_iter().for_each(|name| plan.library(name));
     }
     if !archives.is_empty() {
         runtime::link_cxx(&context.env, system.target.os, &mut plan);

@@ -1,6 +1,7 @@
 //! From a package's request to a plan: select the libraries, choose their anchors, and lay out each platform's link.
 
 mod anchors;
+mod apple_stubs;
 pub(crate) mod archives;
 mod configure;
 mod constructors;

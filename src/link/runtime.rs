@@ -3,7 +3,7 @@
 use crate::base::Os;
 use crate::context::Variables;
 use crate::package::cargo_layout;
-use crate::plan::Plan;
+use crate::plan::{Directive, Plan};
 
 /// Links the C++ runtime that `cc` would: `CXXSTDLIB`, or the platform's own. An empty value means none.
 pub(crate) fn link_cxx(env: &Variables, os: Os, plan: &mut Plan) {
@@ -18,6 +18,10 @@ pub(crate) fn link_cxx(env: &Variables, os: Os, plan: &mut Plan) {
         "" => {}
         name if is_static && !name.contains('=') => plan.library(format!("static:-bundle={name}")),
         name => plan.library(name),
+    }
+    // NVIDIA's archives ask for the static C runtime, which link.exe would warn of beside rustc's shared one.
+    if os == Os::Windows && !is_static {
+        plan.directives.push(Directive::Arg("/NODEFAULTLIB:libcmt.lib".to_owned()));
     }
     // Before glibc 2.34 these are libraries of their own, which C++ code and the static CUDA runtime need.
     if os == Os::Linux && !is_static {

@@ -11,7 +11,7 @@ use crate::binary::{self, Binary, names, short_name};
 use crate::check;
 use crate::context::Context;
 use crate::discover::{Backend, Libtorch};
-use crate::loader::{Closure, Loader, System, provider};
+use crate::loader::{Closure, Loader, Missing, System, provider};
 use crate::package::Choices;
 
 /// A library that the program is to have.
@@ -203,6 +203,7 @@ impl Selector<'_> {
         let target = &self.loader.system.target;
         let read = |path: &PathBuf| {
             let binary = binary::read(path, target.cpu).map_err(Finding::reading(path))?;
+            check::libtorch::linkable(&binary)?;
             check::libtorch::platform(&binary, target).and(check::libtorch::release_runtime(&binary)).map(|()| binary)
         };
         let mut roots = Vec::new();
@@ -231,8 +232,11 @@ fn check_closure(closure: &Closure, system: &System, deployment: Deployment) -> 
     // A program that is built for another machine may find there what is absent here.
     let severity = if system.visible && deployment.is_in_place() { Severity::Fault } else { Severity::Warning };
     let variable = system.target.library_path_variable();
-    let fix = format!("install the package that has it beside torch, or put its folder on {variable} for the build");
-    let mut findings = check::closure::loadable(closure, system, severity, &|_| fix.clone());
+    let fix = |missing: &Missing| match missing.name.starts_with('/') {
+        true => check::closure::at_fixed_path(closure, missing),
+        false => format!("install the package that has it beside torch, or put its folder on {variable} for the build"),
+    };
+    let mut findings = check::closure::loadable(closure, system, severity, &fix);
     let lacking = match system.target.os {
         Os::Windows => check::symbols::imports(closure, |library| provider::is_vc_runtime(&library.name())),
         Os::Linux if system.visible => check::symbols::versions(closure),

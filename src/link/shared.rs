@@ -6,13 +6,13 @@ use super::deployment::{Audience, Deployment, Place};
 use super::platform::{self, Inputs, Library, Role};
 use super::request::Request;
 use super::selection::{Selection, Wanted};
-use super::{anchors, archives, wheel};
+use super::{anchors, apple_stubs, archives, wheel};
 use crate::base::{Os, Result, files};
 use crate::binary::names;
 use crate::context::Context;
 use crate::discover::cuda::named::ROOT_VARIABLES;
 use crate::discover::cuda::view_mark;
-use crate::loader::{Closure, Loaded, Route, System, provider};
+use crate::loader::{Closure, Loaded, Route, System, first_use, provider};
 use crate::package::{Linker, cargo_layout};
 use crate::plan::{Directive, Plan, Record, path_text};
 
@@ -29,6 +29,11 @@ pub(crate) fn plan(context: &Context, system: &System, request: &Request, select
         run_dirs.extend(plain_names(context, &libraries));
     }
     let mut plan = archives::plan(context, system, &selection.archives)?;
+    let mut is_pinned = deployment.has_pins();
+    if system.target.os == Os::Apple {
+        plan.append(apple_stubs::plan(&context.machine, &request.package, deployment, closure)?);
+        is_pinned = apple_stubs::pins(deployment, &request.package);
+    }
     let made = |Wanted { files, .. }: &Wanted| Some((files.link.clone(), files.made.clone()?));
     plan.files.extend(selection.wanted.iter().filter_map(made));
     let has_libtorch = libraries.iter().any(|library| library.role == Role::Core);
@@ -50,10 +55,12 @@ pub(crate) fn plan(context: &Context, system: &System, request: &Request, select
     for folder in files::unique(closure.installed().map(|library| library.folder().to_owned()).collect()) {
         plan.directives.push(Directive::Env(LINKED_FROM, path_text(&folder)?.to_owned()));
     }
-    plan.record = record(deployment, &installed);
+    plan.record = record(deployment, is_pinned, &installed);
     if system.target.os == Os::Windows && request.choices.stage_dlls != Some(false) && !installed.is_empty() {
         plan.program_dirs = cargo_layout::program_dirs(context, &request.package)?;
         plan.dlls = installed;
+        plan.data =
+            closure.installed().flat_map(first_use::data).filter(|data| data.is_beside).map(|data| data.path).collect();
     }
     Ok(plan)
 }
@@ -123,7 +130,7 @@ fn library(system: &System, name: String, link: &Path, loaded: Option<&Loaded>, 
     Library { name, link: link.to_owned(), shared, own_name, anchor: None, role, in_system }
 }
 
-fn record(deployment: Deployment, libraries: &[PathBuf]) -> Record {
+fn record(deployment: Deployment, is_pinned: bool, libraries: &[PathBuf]) -> Record {
     let place = match deployment.place {
         Place::Installed { .. } => "installed",
         Place::Bundle => "bundle",
@@ -138,7 +145,7 @@ fn record(deployment: Deployment, libraries: &[PathBuf]) -> Record {
     let mut record = Record::default();
     record.set("deployment.place", place);
     record.set("deployment.audience", audience);
-    record.set("deployment.pinned", deployment.has_pins());
+    record.set("deployment.pinned", is_pinned);
     record.set("deployment.runpath", deployment.swappable);
     record.set_paths("libraries", libraries);
     record

@@ -26,11 +26,23 @@ type Candidates = Vec<(PathBuf, Route)>;
 /// Replaces the loader's tokens in a path that `owner` holds.
 fn expand(owner: &Binary, path: &str, program: &Binary) -> PathBuf {
     let folder = |binary: &Binary| files::parent(&binary.path).to_string_lossy().into_owned();
+    // dyld follows links first.
+    let real = |binary: &Binary| files::parent(&files::real(&binary.path)).to_string_lossy().into_owned();
     match owner.os {
-        Os::Apple => path.replacen("@loader_path", &folder(owner), 1).replacen("@executable_path", &folder(program), 1),
+        Os::Apple => path.replacen("@loader_path", &real(owner), 1).replacen("@executable_path", &real(program), 1),
         _ => path.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", &folder(owner)),
     }
     .into()
+}
+
+/// The name as the loader remembers it: `@loader_path/x` is another file in each folder.
+pub(super) fn settled(closure: &Closure, asker: usize, name: &str) -> String {
+    match name.starts_with("@loader_path") {
+        true => files::tidy(&expand(&closure.loaded[asker].binary, name, &closure.loaded[0].binary))
+            .to_string_lossy()
+            .into_owned(),
+        false => name.to_owned(),
+    }
 }
 
 /// Whether a library's own `DT_RPATH` leads to `name`.

@@ -76,6 +76,7 @@ impl<'a> Loader<'a> {
         if os != Os::Linux && Provider::by_name(os, name) == Provider::Os {
             return;
         }
+        let name = &*order::settled(closure, asker, name);
         if let Some(index) = closure.position(name) {
             // The loader knows it by its SONAME only once it is loaded, and the order may differ elsewhere.
             let known = &mut closure.loaded[index];

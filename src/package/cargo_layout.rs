@@ -55,7 +55,7 @@ pub(crate) fn watch_package(machine: &Machine, journal: &Journal) {
 
 /// The folders that programs, tests and examples are written to.
 pub(crate) fn program_dirs(context: &Context, package: &Package) -> Result<Vec<PathBuf>> {
-    let Context { env, machine, journal, .. } = context;
+    let Context { machine, journal, .. } = context;
     let out_dir = machine.out_dir()?;
     let Some(built_in) = out_dir.ancestors().find(|dir| is_profile_dir(dir)) else {
         let finding = Finding::warning(Code::NoRpath, "the DLLs were not put beside the program")
@@ -64,16 +64,42 @@ pub(crate) fn program_dirs(context: &Context, package: &Package) -> Result<Vec<P
         journal.warn(finding);
         return Ok(Vec::new());
     };
-    // `build.build-dir` moves OUT_DIR away from the programs.
-    let from_metadata = || {
-        let folders = package.split_folders.as_ref()?;
-        Some(folders.target.join(built_in.strip_prefix(&folders.build).ok()?))
-    };
-    let moved = from_library_path(env, machine, built_in).or_else(from_metadata);
-    let shipped_in = moved.map_or(built_in.to_owned(), |dir| files::tidy(&dir));
+    let shipped_in = shipping_dir(context, package, built_in)?;
     let mut dirs = vec![shipped_in.clone(), shipped_in.join("examples")];
     dirs.extend(["deps", "examples"].map(|name| built_in.join(name)).into_iter().filter(|dir| dir.is_dir()));
     Ok(files::unique(dirs))
+}
+
+/// The profile's folder of programs, which `build.build-dir` parts from the one that the script is `built_in`.
+fn shipping_dir(
+    Context { env, machine, journal, .. }: &Context,
+    package: &Package,
+    built_in: &Path,
+) -> Result<PathBuf> {
+    let note = machine.work_dir()?.join("program-folder");
+    if let Some(dir) = from_library_path(env, machine, built_in).map(|dir| files::tidy(&dir)) {
+        // Without the note, a run under `cargo check` is only repeated.
+        let _ = files::write(&note, dir.to_string_lossy().as_bytes());
+        return Ok(dir);
+    }
+    if let Some(dir) = files::read_text(&note).ok().map(PathBuf::from).filter(|dir| dir.is_dir()) {
+        return Ok(dir);
+    }
+    // `cargo check` does not name the folder, and a later `cargo build` would take this run for its own.
+    if !is_in_whole_target_dir(machine, package, built_in) {
+        journal.note(
+            "staging: the programs' folder is not known yet, so the next build runs this script again".to_owned(),
+        );
+        journal.watch(note.with_extension("awaited"));
+    }
+    Ok(built_in.to_owned())
+}
+
+fn is_in_whole_target_dir(machine: &Machine, package: &Package, profile: &Path) -> bool {
+    let is_named_below = |dir: &Path| dir.ends_with(&machine.target.triple) || dir.ends_with("rust-analyzer");
+    let root = profile.ancestors().skip(1).find(|dir| !is_named_below(dir)).unwrap_or(profile);
+    let is_default = root.ends_with("target") && root.with_file_name("Cargo.toml").exists();
+    is_default || package.whole_target_dir.as_ref().is_some_and(|dir| files::same(dir, root))
 }
 
 /// Cargo puts the host's program folder on this script's library path, also for a package from a registry.

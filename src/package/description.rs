@@ -42,14 +42,10 @@ pub(crate) struct Package {
     pub choices: Choices,
     /// The keys of its manifest that are not understood.
     pub faults: Vec<Finding>,
-    pub split_folders: Option<SplitFolders>,
-}
-
-/// Cargo's two folders, where `build.build-dir` makes them differ.
-#[derive(Clone, Debug)]
-pub(crate) struct SplitFolders {
-    pub build: PathBuf,
-    pub target: PathBuf,
+    /// Some other package of the build uses cuda-link too.
+    pub has_users_below: bool,
+    /// Its workspace's target folder, unless `build.build-dir` has the intermediate files elsewhere.
+    pub whole_target_dir: Option<PathBuf>,
 }
 
 impl Package {

@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 
 use semver::VersionReq;
 
-use super::description::{Package, SplitFolders, TorchSys};
+use super::description::{Package, TorchSys};
 use super::keys;
 use super::lockfile::{Lockfile, TCH};
 use super::workspace::{Dependency, Kind, Member, Workspace};
@@ -78,7 +78,7 @@ pub(super) fn describe(context: &Context) -> Result<Package, String> {
     }
     let has_kind = |wanted: &[&str]| own.target_kinds.iter().any(|kind| wanted.contains(&kind.as_str()));
     let (choices, faults) = keys::read(&own.metadata, &manifest);
-    let build_dir = workspace.build_dir.clone().filter(|build| *build != workspace.target_dir);
+    let is_split = workspace.build_dir.as_ref().is_some_and(|build| *build != workspace.target_dir);
     let enabled = enabled_items(&context.env, own);
     let mut package = Package {
         has_library: has_kind(&["lib", "rlib", "dylib"]),
@@ -88,7 +88,8 @@ pub(super) fn describe(context: &Context) -> Result<Package, String> {
         downloads: lockfile.torch_sys_downloads() && !is_download_off(&workspace, own, &enabled),
         choices,
         faults,
-        split_folders: build_dir.map(|build| SplitFolders { build, target: workspace.target_dir.clone() }),
+        has_users_below: lockfile.dependents(env!("CARGO_PKG_NAME")).any(|user| user != name),
+        whole_target_dir: (!is_split).then(|| workspace.target_dir.clone()),
         ..Package::default()
     };
     for dependency in own.dependencies.iter().filter(|own| leads_to_torch_sys(own, &workspace, &lockfile)) {

@@ -16,6 +16,8 @@ pub(crate) struct Plan {
     /// DLLs to put beside the programs, and the folders where those are.
     pub dlls: Vec<PathBuf>,
     pub program_dirs: Vec<PathBuf>,
+    /// Folders that those DLLs seek beside themselves.
+    pub data: Vec<PathBuf>,
     /// Libraries that some call of this script has to link, each with the warning for when none does.
     pub expected: Vec<(String, Finding)>,
     pub record: Record,
@@ -61,6 +63,7 @@ impl Plan {
         self.files.append(&mut other.files);
         self.copies.append(&mut other.copies);
         self.dlls.append(&mut other.dlls);
+        self.data.append(&mut other.data);
         self.program_dirs.append(&mut other.program_dirs);
         self.expected.append(&mut other.expected);
         self.record.append(other.record);

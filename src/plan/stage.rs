@@ -40,6 +40,23 @@ pub(super) fn dlls(journal: &Journal, dlls: &[PathBuf], program_dirs: &[PathBuf]
     Ok(())
 }
 
+/// Files and whole folders. What is somebody else's stays.
+pub(super) fn data(sources: &[PathBuf], dirs: &[PathBuf]) -> Result<()> {
+    for source in sources {
+        let places = Vec::from_iter(dirs.iter().map(|dir| dir.join(files::name(source))));
+        if source.is_dir() {
+            data(&files::list(source), &places)?;
+            continue;
+        }
+        let mut copies = vec![files::real(source)];
+        for place in places {
+            let is_ours = stage(&copies, &place).map_err(|error| Finding::unwritable(&place, &error))?;
+            copies.extend(is_ours.then_some(place));
+        }
+    }
+    Ok(())
+}
+
 /// Returns false if somebody else's file is in the way.
 fn stage(sources: &[PathBuf], staged: &Path) -> io::Result<bool> {
     let receipts = files::parent(staged).join(RECEIPTS);

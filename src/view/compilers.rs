@@ -5,7 +5,7 @@ use crate::base::{Code, Finding, Result, Severity, files};
 use crate::context::{Context, Journal, Setting};
 use crate::discover::Toolkit;
 use crate::kernels::toolchain::arch::Arch;
-use crate::kernels::toolchain::host::Family;
+use crate::kernels::toolchain::host::{Family, Host};
 use crate::kernels::toolchain::{arch_choice, host_limit};
 
 const FOR_CMAKE: &str = "CUDAARCHS";
@@ -52,15 +52,16 @@ fn lowest(journal: &Journal, archs: &[Arch]) -> u32 {
 }
 
 /// A command may compile nothing, so a host compiler that is missing or too new is only a warning.
-pub(super) fn host(context: &Context, toolkit: &Toolkit) -> Vec<Variable> {
-    let host = match host_limit::accepted_host(context, toolkit, &[]) {
-        Ok(host) if host.family != Family::Msvc => host,
-        Ok(_) => return Vec::new(),
-        Err(fault) => {
-            context.journal.warn(Finding { severity: Severity::Warning, ..fault });
-            return Vec::new();
-        }
-    };
+pub(super) fn find_host(context: &Context, toolkit: &Toolkit) -> Option<Host> {
+    let warn = |fault| context.journal.warn(Finding { severity: Severity::Warning, ..fault });
+    host_limit::accepted_host(context, toolkit, &[]).map_err(warn).ok()
+}
+
+/// The variables that name the `host` compiler. cl is found on `PATH`.
+pub(super) fn naming(context: &Context, toolkit: &Toolkit, host: &Host) -> Vec<Variable> {
+    if host.family == Family::Msvc {
+        return Vec::new();
+    }
     let is_called = |name| context.tools.program(name).is_some_and(|own| files::same(&own, &host.path));
     // conda names its compiler in nvcc's own flags, and nvcc warns when it is told twice.
     let is_told = host.chosen_by.as_ref().is_some_and(|setting| setting.name.starts_with("-ccbin"));

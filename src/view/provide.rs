@@ -22,22 +22,41 @@ pub(crate) struct View {
     /// For the loader. No stub is in these.
     pub(super) run_dirs: Vec<PathBuf>,
     pub(super) link_dirs: Vec<PathBuf>,
+    /// Only where `include` does not have all the headers.
+    pub(super) include_dirs: Vec<PathBuf>,
 }
 
 impl View {
     fn at(root: PathBuf, toolkit: &Toolkit) -> View {
         let (lib, nvcc) = (root.join("lib64"), toolkit.nvcc.as_ref().map(|_| root.join("bin/nvcc")));
-        View { nvcc, run_dirs: vec![lib.clone()], link_dirs: vec![lib.clone(), lib.join("stubs")], root }
+        View {
+            nvcc,
+            run_dirs: vec![lib.clone()],
+            link_dirs: vec![lib.clone(), lib.join("stubs")],
+            include_dirs: Vec::new(),
+            root,
+        }
+    }
+
+    /// On Windows a symbolic link takes a privilege, and libraries need no other names. So only lists lead to the parts.
+    fn in_place(toolkit: &Toolkit, companions: &[Companion]) -> View {
+        let Toolkit { root, nvcc, runtime_dirs, lib_dirs, include_dirs, .. } = toolkit.clone();
+        let mut view = View { root, nvcc, run_dirs: runtime_dirs, link_dirs: lib_dirs, include_dirs };
+        for Companion { dir, headers, import_dirs, .. } in companions {
+            view.run_dirs.push(dir.clone());
+            view.link_dirs.extend_from_slice(import_dirs);
+            view.include_dirs.extend(headers.first().map(|header| files::parent(header).to_owned()));
+        }
+        view
     }
 }
 
 pub(crate) fn provide(context: &Context, toolkit: &Toolkit) -> Result<View> {
     let Context { machine, journal, .. } = context;
-    if machine.target.os == Os::Windows {
-        let Toolkit { root, nvcc, runtime_dirs, .. } = toolkit.clone();
-        return Ok(View { root, nvcc, run_dirs: runtime_dirs, link_dirs: Vec::new() });
-    }
     let companions = sources::companions(context, toolkit);
+    if machine.target.os == Os::Windows {
+        return Ok(View::in_place(toolkit, &companions));
+    }
     let strays = stray_folders(toolkit, &companions);
     let system = System::new(machine, &machine.target);
     if has_layout(machine, toolkit) && strays.iter().all(|dir| system.is_default_folder(dir)) {

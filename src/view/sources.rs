@@ -71,6 +71,8 @@ pub(super) struct Companion {
     pub dir: PathBuf,
     pub libraries: Vec<PathBuf>,
     pub headers: Vec<PathBuf>,
+    /// On Windows, the folders that have its import library.
+    pub import_dirs: Vec<PathBuf>,
 }
 
 /// Those that are installed, each the copy that `cuda_lib` would link.
@@ -87,7 +89,9 @@ pub(super) fn companions(context: &Context, toolkit: &Toolkit) -> Vec<Companion>
         let header_dirs = cuda_libraries::header_folders(&context.machine, &library);
         let headers = header_dirs.iter().map(|dir| named(dir, "")).find(|own| !own.is_empty()).unwrap_or_default();
         let dir = files::real(files::parent(&library));
-        found.push(Companion { libraries: named(&dir, "lib"), headers, dir });
+        let mut import_dirs = Vec::from_iter(dirs.iter().flat_map(|own| [own.clone(), own.join("x64")]));
+        import_dirs.retain(|own| own.join(format!("{name}.lib")).is_file());
+        found.push(Companion { libraries: named(&dir, "lib"), headers, import_dirs, dir });
     }
     found
 }

@@ -9,6 +9,8 @@ pub(crate) enum Kind {
     /// The user's own value.
     Own,
     Ours,
+    /// Ours, in place of one that an installer has set for the whole machine.
+    Replacing,
     /// The user's entries, and ours.
     List,
 }

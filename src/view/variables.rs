@@ -11,12 +11,14 @@ use super::variable::{Kind, Variable};
 use crate::base::{Code, Finding, Os, Result, files, text};
 use crate::context::{Context, Derived, Variables};
 use crate::discover::Toolkit;
-use crate::discover::cuda::named::{COMPILER_VARIABLES, ROOT_VARIABLES};
+use crate::discover::cuda::named::{COMPILER_VARIABLES, ROOT_VARIABLES, is_installer_default};
 use crate::discover::cuda::view_mark::view_of;
 use crate::plan::{path_text, refuse};
 
 pub(crate) const LOADER_PATH: &str = "LD_LIBRARY_PATH";
 const LINKER_PATH: &str = "LIBRARY_PATH";
+const MSVC_LIBRARIES: &str = "LIB";
+const MSVC_HEADERS: &str = "INCLUDE";
 const CMAKE_PATH: &str = "CMAKE_PREFIX_PATH";
 /// The cmake crate overwrites the one above with the build script's own.
 const CMAKE_HEADERS: &str = "CMAKE_INCLUDE_PATH";
@@ -30,28 +32,42 @@ pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Ve
     let Context { env, machine, .. } = context;
     path_text(&view.root)?;
     let mut variables = Vec::new();
-    for name in ROOT_VARIABLES.iter().chain([&HELPER_ROOT]) {
-        variables.push(Variable::own_or(env, name, &view.root));
+    for &name in ROOT_VARIABLES.iter().chain([&HELPER_ROOT]) {
+        variables.push(match is_machine_wide(context, name) {
+            true => Variable { name, value: view.root.clone().into(), kind: Kind::Replacing },
+            false => Variable::own_or(env, name, &view.root),
+        });
     }
     warn_of_other_toolkits(context, toolkit, view);
+    let host = view.nvcc.as_ref().and_then(|_| compilers::find_host(context, toolkit));
     if let Some(nvcc) = &view.nvcc {
         variables.extend(COMPILER_VARIABLES.iter().map(|name| Variable::own_or(env, name, nvcc)));
-        variables.extend(compilers::host(context, toolkit));
+        variables.extend(host.iter().flat_map(|host| compilers::naming(context, toolkit, host)));
         variables.extend(compilers::architectures(context, toolkit)?);
     }
 
     // Another nvcc that came first would mix two toolkits.
     let mut programs = Vec::from_iter(view.nvcc.as_ref().map(|_| view.root.join("bin")));
     if machine.host.os == Os::Windows {
-        programs.extend_from_slice(&view.run_dirs);
+        // nvcc finds cl only as a developer prompt would have it.
+        let with_msvc = |ours: &[PathBuf], name: &str| {
+            let of_host = host.iter().flat_map(|host| &host.env).filter(|(own, _)| own == name);
+            files::unique(ours.iter().cloned().chain(of_host.flat_map(|(_, list)| split_paths(list))).collect())
+        };
+        programs = with_msvc(&[programs, view.run_dirs.clone()].concat(), "PATH");
+        variables.push(list(env, MSVC_LIBRARIES, &with_msvc(&view.link_dirs, MSVC_LIBRARIES), &[])?);
+        variables.push(list(env, MSVC_HEADERS, &with_msvc(&view.include_dirs, MSVC_HEADERS), &[])?);
     } else if machine.is_native() {
         variables.push(list(env, LINKER_PATH, &[], &view.link_dirs)?);
         variables.push(list(env, LOADER_PATH, &[], &view.run_dirs)?);
     }
-    let libraries = if machine.target.os == Os::Windows { "lib/x64" } else { "lib64" };
+    let (headers, libraries) = match machine.target.os {
+        Os::Windows => (files::unique(view.include_dirs.clone()), files::unique(view.link_dirs.clone())),
+        _ => (vec![view.root.join("include")], vec![view.root.join("lib64")]),
+    };
     variables.push(list(env, CMAKE_PATH, &[], std::slice::from_ref(&view.root))?);
-    variables.push(list(env, CMAKE_HEADERS, &[], &[view.root.join("include")])?);
-    variables.push(list(env, CMAKE_LIBRARIES, &[], &[view.root.join(libraries)])?);
+    variables.push(list(env, CMAKE_HEADERS, &[], &headers)?);
+    variables.push(list(env, CMAKE_LIBRARIES, &[], &libraries)?);
     variables.push(list(env, "PATH", &programs, &[])?);
     variables.push(Variable { name: BINDGEN_FLAGS, value: bindgen_flags(env, view).into(), kind: Kind::List });
 
@@ -63,7 +79,17 @@ pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Ve
 /// Takes what an earlier run left out of a shell's variables, since it may be out of date.
 pub(crate) fn forget_earlier(variables: &mut HashMap<String, OsString>) {
     let derived = Derived::read(variables.remove(Derived::VARIABLE).as_deref());
-    let lists = [LOADER_PATH, LINKER_PATH, CMAKE_PATH, CMAKE_HEADERS, CMAKE_LIBRARIES, BINDGEN_FLAGS, "PATH"];
+    let lists = [
+        LOADER_PATH,
+        LINKER_PATH,
+        MSVC_LIBRARIES,
+        MSVC_HEADERS,
+        CMAKE_PATH,
+        CMAKE_HEADERS,
+        CMAKE_LIBRARIES,
+        BINDGEN_FLAGS,
+        "PATH",
+    ];
     variables.retain(|name, value| lists.contains(&name.as_str()) || !derived.has(name, value));
     // The other lists are cleaned when they are written again. This one would lead the search to the view's nvcc.
     if let Some(path) = variables.get_mut("PATH")
@@ -73,9 +99,14 @@ pub(crate) fn forget_earlier(variables: &mut HashMap<String, OsString>) {
     }
 }
 
-fn warn_of_other_toolkits(Context { env, machine, journal, .. }: &Context, toolkit: &Toolkit, view: &View) {
+fn is_machine_wide(context: &Context, name: &str) -> bool {
+    context.env.setting(name).is_ok_and(|setting| setting.is_some_and(|own| is_installer_default(context, &own)))
+}
+
+fn warn_of_other_toolkits(context: &Context, toolkit: &Toolkit, view: &View) {
+    let Context { env, machine, journal, .. } = context;
     let root = files::real(&toolkit.root);
-    for name in ROOT_VARIABLES {
+    for name in ROOT_VARIABLES.iter().filter(|name| !is_machine_wide(context, name)) {
         let Some(named) = Variable::own(env, name).and(env.folder(name)).filter(|dir| *dir != view.root) else {
             continue;
         };

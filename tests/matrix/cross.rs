@@ -45,6 +45,44 @@ fn a_macos_program_gets_an_rpath_that_reaches_the_real_wheel() {
         .lacks("CUDA");
 }
 
+/// The libraries of libtorch that a file asks for.
+fn torch_dylibs(file: &Path) -> Vec<String> {
+    let used = Run::new(debian("llvm-objdump", "llvm")).args(["--macho", "--dylibs-used"]).arg(file).ok();
+    let names = used.values("\t").into_iter().filter_map(|line| Some(line.split_once(" (")?.0.to_owned()));
+    let mut names = Vec::from_iter(names.filter(|name| name.contains("libtorch") || name.contains("libc10")));
+    names.sort();
+    names
+}
+
+#[test]
+fn a_macos_library_pins_its_dependents_and_an_extension_undoes_that() {
+    let (dir, lib) = (dir(), cross().join("macos/torch/lib"));
+    // torch-sys names that library too.
+    let script = format!("{CONFIGURE} println!(\"cargo::rustc-link-lib=torch\");");
+    let library = project(&dir, "library", "").script(&script).library(PROBE);
+    let build = |project: &Project| {
+        let run = project.cargo(&["build", "--target", MACOS]).envs(toolchain(MACOS, &rust_lld()));
+        run.env("SDKROOT", cross().join("MacOSX.sdk")).env("LIBTORCH", &lib)
+    };
+    let names = |folder: &str| ["c10", "torch", "torch_cpu"].map(|name| format!("{folder}/lib{name}.dylib"));
+    let (app, built) = (library.dependent(), library.target_dir.join(MACOS).join("debug"));
+    build(&app).ok().lacks("warning");
+    assert_eq!(torch_dylibs(&built.join(&app.name)), names(&text(&lib)));
+    let doctor = || app.cli(&["doctor", "--target", MACOS]).env("LIBTORCH", &lib);
+    doctor().arg("--tree").arg(built.join(&app.name)).ok().has(lib.join("libomp.dylib")).lacks("warning[");
+    doctor().ok().lacks("[build-script]");
+
+    let manifest = format!("[lib]\ncrate-type = [\"cdylib\"]\n[dependencies]\n{}", library.dependency("library"));
+    let code = "#[unsafe(no_mangle)] extern \"C\" fn size() -> usize { library::report().len() }";
+    let extension = project(&dir, "extension", &manifest).script(CONFIGURE).library(code);
+    build(&extension).ok().lacks("warning");
+    assert_eq!(torch_dylibs(&built.join(format!("lib{}.dylib", extension.name))), names("@rpath"));
+
+    build(&app).env("CUDA_LINK_PIN", "0").ok();
+    assert_eq!(torch_dylibs(&built.join(&app.name)), names("@rpath"));
+    doctor().env("CUDA_LINK_PIN", "0").fails().has("[build-script]");
+}
+
 #[test]
 fn aarch64_programs_run_under_qemu() {
     let (dir, torch, zlib) = (dir(), cross().join("arm/torch"), cross().join("arm-zlib/lib"));

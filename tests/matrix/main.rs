@@ -15,6 +15,7 @@ mod teams;
 mod wheels;
 mod windows;
 mod windows_kernels;
+mod windows_quick;
 mod wine;
 
 use std::path::{Path, PathBuf};

@@ -167,3 +167,21 @@ fn a_windows_hosted_cargo_runs_and_tests_a_dependent_with_a_separate_build_dir()
     cargo("test").has("1 passed");
     assert!(starts(&dir.join("target/debug").join(format!("{}.exe", app.name))));
 }
+
+#[test]
+fn dlls_reach_a_target_folder_that_cargo_check_does_not_name() {
+    let dir = dir_in(&cache());
+    let torch = venv(&dir);
+    let app = project(&dir, "library", "").script(CONFIGURE).library(PROBE).dependent();
+    let cargo = |command| {
+        let run = for_windows(app.cargo(&[command, "-v"])).env("CARGO_BUILD_BUILD_DIR", &app.target_dir);
+        run.env("CARGO_TARGET_DIR", dir.join("programs")).env("LIBTORCH", &torch).ok().lacks("warning")
+    };
+    cargo("check");
+    cargo("build");
+    assert!(starts(&dir.join("programs").join(WINDOWS).join(format!("debug/{}.exe", app.name))));
+    cargo("check");
+    for command in ["check", "build"] {
+        cargo(command).lacks("build-script-build`");
+    }
+}

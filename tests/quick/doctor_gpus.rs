@@ -24,8 +24,9 @@ fn each_kind_of_target_runs_where_nvidia_says() {
     let dir = dir();
     let gpus = ["7.5", "8.0", "8.6", "8.7", "9.0", "10.0", "10.1", "10.3", "12.0", "12.1"];
     for (targets, expected) in [
-        ("sm_80", "8.0 8.6"),
-        ("sm_86 compute_100", "8.6 10.0 10.1 10.3 12.0 12.1"),
+        ("sm_80", "8.0 8.6 8.7"),
+        ("sm_110", "10.1"),
+        ("sm_86 compute_100", "8.6 8.7 10.0 10.1 10.3 12.0 12.1"),
         ("sm_87", "8.7"),
         ("sm_90a compute_90a", "9.0"),
         ("sm_100a", "10.0"),
@@ -36,6 +37,8 @@ fn each_kind_of_target_runs_where_nvidia_says() {
         let runs = |gpu: &&str| doctor(&dir, CUDA_13_2, &[gpu]).outcome().code == Some(0);
         assert_eq!(Vec::from_iter(gpus.into_iter().filter(runs)).join(" "), expected, "{targets}");
     }
+    program(&dir, &fatbin("sm_80"));
+    doctor(&dir, CUDA_13_0, &["8.7"]).fails().has("no code for this GPU (8.7)");
     program(&dir, &["sm_80", "sm_80 sm_90", "sm_90a"].map(fatbin).concat());
     doctor(&dir, CUDA_13_2, &["8.0"]).fails().has("in 1 of its 3 files");
     let plain = cli(&["doctor", "program"], &dir).env("PATH", dir.join("bin")).env("LD_LIBRARY_PATH", dir.join("lib"));
@@ -54,6 +57,8 @@ fn ptx_needs_a_driver_that_can_compile_it_unless_there_is_machine_code() {
     }
     doctor(&dir, CUDA_13_0, &["8.6"]).ok();
     doctor(&dir, CUDA_13_0, &["8.6"]).env("CUDA_FORCE_PTX_JIT", "1").fails();
+    doctor(&dir, CUDA_13_0, &["8.6"]).env("CUDA_FORCE_JIT", "1").fails();
+    doctor(&dir, CUDA_13_0, &["8.6"]).env("CUDA_FORCE_JIT", "1").env("CUDA_FORCE_PTX_JIT", "0").ok();
 }
 
 #[test]
@@ -63,7 +68,9 @@ fn a_runtime_is_known_by_what_it_holds_and_a_driver_by_either_label() {
         r#"const char all[] = "CUDA driver version is insufficient for CUDA runtime version\0cuMemGetDefaultMemPool";"#;
     let renamed = shared(dir.join("libcudart.so.12"), "", &[], &["-Wl,-soname,libcudart.so.13"]);
     link(&renamed, dir.join("lib/libcudart.so.13"));
-    for (code, needs) in [(runtime, &[][..]), ("", &[&*renamed])] {
+    for (code, needs) in
+        [(runtime, &[][..]), (r#"const char loader[] = "nvcudart_hybrid64.dll";"#, &[]), ("", &[&*renamed])]
+    {
         shared(dir.join("program"), &(fatbin("sm_80") + code), needs, &[]);
         doctor(&dir, "Driver Version: 550.54 CUDA Version: 12.4", &["8.0"]).fails().has("the program uses CUDA 13");
         doctor(&dir, "KMD Version: 610.1 CUDA UMD Version: 12.4", &["8.0"]).fails().has("[driver-too-old]");

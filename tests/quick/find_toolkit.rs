@@ -156,6 +156,16 @@ fn windows_layouts_keep_their_dlls_in_different_folders() {
 }
 
 #[test]
+fn cuda_path_chooses_among_the_installer_s_toolkits() {
+    let script = Script::targeting(WINDOWS);
+    let installs = script.root.join("Program Files/NVIDIA GPU Computing Toolkit/CUDA");
+    let [older, newest] =
+        ["12.4", "12.9"].map(|own| text(windows_toolkit(installs.join(format!("v{own}")), own, "bin")));
+    assert_eq!(chosen(script.run(&["toolkit"])), newest);
+    assert_eq!(chosen(script.run(&["toolkit"]).env("CUDA_PATH", &older)), older);
+}
+
+#[test]
 fn a_variable_beats_the_environment_then_libtorch_s_major_then_the_newest() {
     let script = Script::new();
     let [old, _, twelve, newest] = ["11.8", "12.9", "12.10", "13.1"]

@@ -211,3 +211,14 @@ fn another_build_of_torch_replaces_ours_and_what_was_built_for_it() {
     start(&app.program()).lacks("libtorch_cuda.so");
     install(&[]).ok().has("Nothing to change");
 }
+
+#[test]
+fn a_python_that_only_points_at_a_store_is_passed_over() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", "[dependencies]\ntch = \"0.27\"").main("fn main() {}");
+    shell_script(dir.join("stubs/python3"), "echo Python was not found; exit 49");
+    shell_script(dir.join("real/python"), "[ \"$1\" = --version ] || { echo \"the real one got $1 $2\"; exit 1; }");
+    let rust = Path::new(env!("CARGO")).parent().unwrap();
+    let path = format!("{0}/stubs:{0}/real:{1}", dir.display(), rust.display());
+    app.cli(&["init", "--install"]).env("PATH", path).fails().has("the real one got -m venv");
+}

@@ -204,6 +204,7 @@ fn msvc_gets_its_full_path_its_flags_and_its_limit_checked() {
     let command = bench.commands().pop().unwrap();
     let expected = [
         &format!("-ccbin={} ", cl.display()),
+        " -std=c++17 ",
         " --use-local-env ",
         " -Xcompiler=-MD ",
         " -Xcompiler=-Zc:preprocessor ",
@@ -218,7 +219,25 @@ fn msvc_gets_its_full_path_its_flags_and_its_limit_checked() {
         .env("CUDA_HOME", &bench.cuda)
         .env("CXX", &cl)
         .fails()
-        .has("it is version 1944, and this toolkit accepts up to 1939");
+        .has("it is version 1944, and this toolkit accepts up to 1939")
+        .has("toolset before 14.40");
+    let older = shell_script(text(&cl).replace("14.44.35207", "14.38.33130"), "exit 0");
+    bench
+        .compile(&[])
+        .env("CUDA_HOME", &bench.cuda)
+        .env("CXX", &cl)
+        .fails()
+        .has(format!("NVCC_CCBIN={}", older.display()));
+    bench.compile(&[]).env("CUDA_HOME", &bench.cuda).env("CXX", &older).env("CXXFLAGS", "/std:c++20").fails();
+    assert!(bench.commands().pop().unwrap().contains(" -std=c++20 "));
+}
+
+#[test]
+fn the_hpc_sdk_s_compiler_is_refused_by_name() {
+    let bench = Bench::new("13.2");
+    let nvcxx = bench.script.gcc("nvc++", 12);
+    bench.compile(&[]).env("CXX", &nvcxx).fails().has("nvc++\", which nvcc cannot be run with").has("NVCC_CCBIN=g++");
+    bench.compile(&[]).env("CXX", &nvcxx).env("NVCC_CCBIN", "c++").ok();
 }
 
 #[test]

@@ -48,6 +48,32 @@ fn apple_gets_an_rpath_and_no_gnu_flag_or_word_about_cuda() {
 }
 
 #[test]
+fn apple_s_bundles_and_absolute_names_get_advice_that_works() {
+    let script = Script::targeting(MACOS);
+    let root = CPU.dylibs(&script.dir.join("libtorch"));
+    let mut bundle = images::dylib("_C.so", &[], &[]);
+    bundle[12] = 8;
+    let kept = format!("keep={}", write(script.dir.join("torchvision/_C.so"), bundle).display());
+    script.configure(&root).arg(kept).fails().has("_C.so cannot be kept: it is a bundle").has("Library::new(");
+
+    write(root.join("lib/libc10.dylib"), images::dylib("@rpath/libc10.dylib", &["/opt/omp/libomp.dylib"], &[]));
+    script.configure(&root).fails().has("install_name_tool -change /opt/omp/libomp.dylib COPY").lacks("DYLD_");
+}
+
+#[test]
+fn apple_s_loader_path_starts_at_the_real_file() {
+    let script = Script::targeting(MACOS);
+    let (root, cellar) = (CPU.dylibs(&script.dir.join("libtorch")), script.dir.join("Cellar"));
+    write(cellar.join("libc10.dylib"), images::dylib("@rpath/libc10.dylib", &["@loader_path/libomp.dylib"], &[]));
+    std::fs::remove_file(root.join("lib/libc10.dylib")).unwrap();
+    link(cellar.join("libc10.dylib"), root.join("lib/libc10.dylib"));
+    write(root.join("lib/libomp.dylib"), images::dylib("libomp.dylib", &[], &[]));
+    script.configure(&root).fails().has(format!("{}/libomp.dylib was not found", cellar.display()));
+    write(cellar.join("libomp.dylib"), images::dylib("libomp.dylib", &[], &[]));
+    script.configure(&root).ok();
+}
+
+#[test]
 fn a_cpu_build_is_quiet_unless_a_gpu_is_required() {
     let script = Script::new();
     let root = CPU.zip(script.dir.join("libtorch"));

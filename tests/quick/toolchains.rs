@@ -136,7 +136,7 @@ fn amd_architectures_come_from_the_builder_then_the_variable_then_the_release() 
     for (release, words, variable, expected) in [
         ("7.1", &["hip", "arch=gfx942", "arch=9.0"][..], "gfx908", "gfx942"),
         ("7.1", &["hip"], "gfx90a:xnack+;GFX1100, gfx1100", "gfx1100 gfx90a:xnack+"),
-        ("6.0", &["hip"], "", "gfx1030 gfx1100 gfx906 gfx908 gfx90a gfx942"),
+        ("6.0", &["hip"], "", "gfx1030 gfx1100 gfx1101 gfx1102 gfx906 gfx908 gfx90a gfx942"),
         ("5.7", &["hip"], "native", "gfx1030 gfx906 gfx908 gfx90a"),
     ] {
         let bench = bench();

@@ -147,3 +147,27 @@ fn staging_copies_once_across_volumes() {
     script.configure(&torch).ok().lacks("warning");
     assert_eq!(fs::metadata(script.profile.join("deps/c10.dll")).unwrap().ino(), first);
 }
+
+#[test]
+fn rocm_s_parts_and_data_go_with_its_dlls() {
+    let script = Script::targeting(WINDOWS);
+    let torch = ROCM.windows_wheel(&script.dir.join("venv"), &["amdhip64_7.dll", "rocblas.dll", "hiprtc0701.dll"]);
+    let dlls = ["amdhip64_7", "rocblas", "hiprtc0701", "amd_comgr0701", "hiprtc-builtins0701"]
+        .map(|name| format!("{name}.dll"));
+    let names = Vec::from_iter(dlls.iter().map(String::as_str).chain(["rocblas/library/gfx1100.dat"]));
+    names.iter().for_each(|name| drop(write(torch.join("lib").join(name), images::dll(&[], &[]))));
+    script.configure(&torch).ok();
+    assert!(
+        names.iter().all(|name| is_link_to(&script.profile.join("deps").join(name), &torch.join("lib").join(name)))
+    );
+}
+
+#[test]
+fn nvidia_s_archives_do_not_bring_a_second_c_runtime() {
+    let script = Script::targeting(WINDOWS);
+    let cuda = windows_toolkit(script.dir.join("cuda"), "13.0", "bin");
+    write(cuda.join("lib/x64/cudart_static.lib"), "!<arch>\n");
+    let configure = || script.run(&["configure", "cuda_lib_static=cudart"]).env("CUDA_HOME", &cuda);
+    assert_eq!(configure().ok().linker_args(), ["/NODEFAULTLIB:libcmt.lib"]);
+    configure().env("CARGO_CFG_TARGET_FEATURE", "crt-static").ok().lacks("NODEFAULTLIB");
+}

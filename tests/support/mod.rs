@@ -1,4 +1,4 @@
-//! What the three tiers and the benchmarks share.
+//! What the tiers and the benchmarks share.
 #![allow(dead_code, unused_imports, reason = "each tier uses a part")]
 
 pub mod extensions;
@@ -14,7 +14,6 @@ pub mod script;
 pub mod studio;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 pub use project::Project;
@@ -51,13 +50,17 @@ pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
 
 pub fn shell_script(path: impl AsRef<Path>, body: &str) -> PathBuf {
     let path = write(path, format!("#!/bin/sh\n{body}\n"));
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    #[cfg(unix)]
+    fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     path
 }
 
 pub fn link(original: impl AsRef<Path>, link: impl AsRef<Path>) {
     fs::create_dir_all(link.as_ref().parent().unwrap()).unwrap();
+    #[cfg(unix)]
     std::os::unix::fs::symlink(original, link).unwrap();
+    #[cfg(windows)]
+    std::os::windows::fs::symlink_file(original, link).unwrap();
 }
 
 pub fn read(path: impl AsRef<Path>) -> String {
@@ -76,7 +79,8 @@ pub fn dir() -> Dir {
 }
 
 pub fn dir_in(parent: &Path) -> Dir {
-    Dir(tempfile::Builder::new().prefix("t").tempdir_in(parent.canonicalize().unwrap()).unwrap())
+    let parent = text(parent.canonicalize().unwrap());
+    Dir(tempfile::Builder::new().prefix("t").tempdir_in(parent.trim_start_matches(r"\\?\")).unwrap())
 }
 
 impl std::ops::Deref for Dir {

@@ -1,5 +1,6 @@
 //! Small cargo projects, built as a user would build them.
 
+use std::env::consts::EXE_SUFFIX;
 use std::path::{Path, PathBuf};
 
 use super::{Outcome, REPOSITORY, Run, read, text, tool, write};
@@ -132,7 +133,7 @@ impl Project {
     }
 
     pub fn program(&self) -> PathBuf {
-        self.target_dir.join("debug").join(&self.name)
+        self.target_dir.join("debug").join(format!("{}{EXE_SUFFIX}", self.name))
     }
 }
 

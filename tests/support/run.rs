@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{Read, Seek};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 const UNWANTED: &[&str] = &[
@@ -84,6 +84,11 @@ impl Run {
 
     pub fn limit(self, seconds: u64) -> Run {
         Run { limit: Duration::from_secs(seconds), ..self }
+    }
+
+    /// For a program that is to be ended from outside.
+    pub fn started(mut self) -> Child {
+        self.command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
     }
 
     /// Runs a long install with its progress on the terminal.

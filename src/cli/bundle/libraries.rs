@@ -8,25 +8,14 @@ use super::build::Built;
 use super::contents::Contents;
 use super::licences;
 use crate::base::{Code, Finding, Os, Severity, files, text};
-use crate::binary::{self, Binary, short_name};
+use crate::binary::{self, Binary};
 use crate::check;
 use crate::context::Context;
 use crate::discover::torch::BACKENDS;
 use crate::link::cuda_libraries;
-use crate::loader::{Closure, Loaded, Loader, Provider, System};
+use crate::loader::{Closure, Loaded, Loader, Provider, System, first_use};
 
 pub(super) const LICENCES: &str = "licenses";
-
-/// A library, and what it finds by a path from its own folder. NVSHMEM's plug-ins need libraries that are the cluster's.
-const DATA: [(&str, &str); 7] = [
-    ("nvshmem_host", "nvshmem_bootstrap_*"),
-    ("nvshmem_host", "nvshmem_transport_*"),
-    ("rocblas", "rocblas"),
-    ("hipblaslt", "hipblaslt"),
-    ("hipsparselt", "hipsparselt"),
-    ("aotriton_v2", "aotriton.images"),
-    ("miopen", "../share/miopen"),
-];
 
 /// cuDNN opens these by name, from wherever the loader finds them.
 const OPENED_BY_CUDNN: [&str; 2] = ["cublasLt", "nvrtc"];
@@ -120,11 +109,9 @@ pub(super) fn add(
 }
 
 fn add_data(contents: &mut Contents, lib: &Path, library: &Loaded) -> Result<()> {
-    for (_, pattern) in DATA.iter().filter(|(owner, _)| *owner == short_name(&library.name)) {
-        let place = pattern.strip_prefix("../").map_or(lib, |from_root| files::parent(from_root.as_ref()));
-        for source in files::matching(files::parent(&files::real(&library.binary.path)), pattern) {
-            contents.add_tree(&place.join(files::name(&source)), &source)?;
-        }
+    for data in first_use::data(library) {
+        let place = if data.is_beside { lib } else { "share".as_ref() };
+        contents.add_tree(&place.join(files::name(&data.path)), &data.path)?;
     }
     Ok(())
 }

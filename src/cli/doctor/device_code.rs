@@ -24,8 +24,11 @@ pub(super) struct Compiler {
 
 impl Compiler {
     pub fn new(env: &Variables, supports: Option<Version>) -> Compiler {
-        let is_on = |name| env.raw(name).is_some_and(|value| value == "1");
-        Compiler { supports, is_disabled: is_on("CUDA_DISABLE_PTX_JIT"), is_forced: is_on("CUDA_FORCE_PTX_JIT") }
+        let is_on = |verb| {
+            let value = env.raw(&format!("CUDA_{verb}_PTX_JIT")).or(env.raw(&format!("CUDA_{verb}_JIT")));
+            value.is_some_and(|value| value == "1")
+        };
+        Compiler { supports, is_disabled: is_on("DISABLE"), is_forced: is_on("FORCE") }
     }
 }
 
@@ -38,13 +41,17 @@ enum Fit {
 }
 
 /// Jetson's and Drive's chips share machine code with no other. CUDA 13 calls the last one 11.0.
-const TEGRA: [u32; 5] = [53, 62, 72, 87, 101];
+const TEGRA: [u32; 5] = [53, 62, 72, ORIN, 101];
+const ORIN: u32 = 87;
 
-fn suits(image: &Image, gpu: u32) -> bool {
-    let is_alone = TEGRA.contains(&gpu) || TEGRA.contains(&image.capability);
+fn suits(image: &Image, gpu: u32, compiler: &Compiler) -> bool {
+    let renamed = |capability| if capability == 110 { 101 } else { capability };
+    // From CUDA 13.2 on, Orin also runs what was built for Arm servers.
+    let runs_server_code = gpu == ORIN && compiler.supports >= Some(Version::new(13, 2, 0));
+    let is_alone = (TEGRA.contains(&renamed(gpu)) && !runs_server_code) || TEGRA.contains(&renamed(image.capability));
     match image.suffix {
         None if image.ptx.is_some() => gpu >= image.capability,
-        _ if is_alone || image.suffix == Some('a') => gpu == image.capability,
+        _ if is_alone || image.suffix == Some('a') => renamed(gpu) == renamed(image.capability),
         _ => gpu >= image.capability && gpu / 10 == image.capability / 10,
     }
 }
@@ -56,7 +63,7 @@ fn fit(module: &Module, gpu: u32, compiler: &Compiler) -> Fit {
         Some(cuda) if compiler.supports.as_ref().is_some_and(|own| *own < cuda) => Fit::NeedsDriverFor(cuda),
         _ => Fit::Runs,
     };
-    module.iter().filter(|image| suits(image, gpu)).map(of_image).min().unwrap_or(Fit::NoCode)
+    module.iter().filter(|image| suits(image, gpu, compiler)).map(of_image).min().unwrap_or(Fit::NoCode)
 }
 
 /// A few files may be meant for other chips, and never be launched. That gets the severity `in_doubt`.
@@ -96,7 +103,7 @@ fn no_code(code: &DeviceCode, gpu: u32, failing: &[&Module], compiler: &Compiler
     let name = dotted(gpu);
     let fix = match images.first() {
         _ if compiler.is_disabled || compiler.is_forced => {
-            "unset CUDA_DISABLE_PTX_JIT and CUDA_FORCE_PTX_JIT".to_owned()
+            "unset CUDA_DISABLE_PTX_JIT and CUDA_FORCE_PTX_JIT, also in their forms without PTX".to_owned()
         }
         _ if code.is_own && gpu < 75 => format!("add {name} to its architectures, with a toolkit older than CUDA 13"),
         _ if code.is_own => format!("add {name} to its architectures, as in TORCH_CUDA_ARCH_LIST"),

@@ -54,6 +54,10 @@ pub(super) fn check(exam: &mut Examination<'_>, system: &System, needs: &Needs) 
         exam.report(fault);
         return None;
     }
+    if driver.is_compat && driver.version != driver.installed {
+        let what = "whether the compat driver serves this GPU and this machine's driver was not checked";
+        exam.unchecked(what, "NVIDIA lists the GPUs and branches under \"Forward Compatibility\"");
+    }
     let supports = driver.supported_cuda();
     match &supports {
         Some(supports) => exam.report_all(too_old(needs, supports)),

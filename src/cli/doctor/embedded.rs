@@ -16,6 +16,8 @@ const TAIL: usize = 128;
 const RUNTIME: &[u8] = b"CUDA driver version is insufficient for CUDA runtime version\0";
 /// A runtime states its version only in code, but it names the driver's functions, of which each major brings new ones.
 const NEWEST_FUNCTIONS: [(u64, &[u8]); 2] = [(13, b"\0cuMemGetDefaultMemPool\0"), (12, b"\0cuLibraryLoadData\0")];
+/// On Windows, CUDA 13's `cudart.lib` can be a loader for a runtime that comes with the driver.
+const HYBRID_RUNTIME: (u64, &[u8]) = (13, b"nvcudart_hybrid64.dll\0");
 const OLDEST_RUNTIME: u64 = 11;
 
 struct Match {
@@ -59,7 +61,9 @@ pub(super) struct Embedded {
 pub(super) fn read(binary: &Binary) -> io::Result<Embedded> {
     // The magic number, then the format's version and the header's size.
     let fatbin = [&fatbin::MAGIC.to_le_bytes()[..], &[1, 0, 16, 0]].concat();
-    let needles = [&[b"\n.version ", &fatbin[..], RUNTIME][..], &NEWEST_FUNCTIONS.map(|(_, name)| name)].concat();
+    let needles =
+        [&[b"\n.version ", &fatbin[..], RUNTIME, HYBRID_RUNTIME.1][..], &NEWEST_FUNCTIONS.map(|(_, name)| name)]
+            .concat();
     let matches = search(binary, &needles)?;
     let of = |needle: &[u8]| Vec::from_iter(matches.iter().filter(|own| needles[own.needle] == needle));
 
@@ -69,7 +73,8 @@ pub(super) fn read(binary: &Binary) -> io::Result<Embedded> {
     }
     let newest = NEWEST_FUNCTIONS.iter().find(|(_, name)| !of(name).is_empty());
     let runtime = (!of(RUNTIME).is_empty()).then(|| newest.map_or(OLDEST_RUNTIME, |(major, _)| *major));
-    Ok(Embedded { modules, runtime })
+    let hybrid = (!of(HYBRID_RUNTIME.1).is_empty()).then_some(HYBRID_RUNTIME.0);
+    Ok(Embedded { modules, runtime: runtime.or(hybrid) })
 }
 
 /// From `9.2\n.target sm_90a`.

@@ -127,11 +127,10 @@ impl<'a> Member<'a> {
         let is_locked = declared(project, DependencyKind::Normal).all(|own| lockfile.has(own));
         let users_below = users_below(project, &lockfile, &resolved);
         let below = Vec::from_iter(users_below.iter().map(|user| builds.last_run(user)));
-        let mut scripts = Vec::new();
-        // On macOS a library's rpath does not reach its dependents.
-        if context.machine.target.os != Os::Apple {
-            scripts.extend(below.iter().map(Option::as_ref));
-        }
+        // On macOS only a library's pins reach its dependents.
+        let reaches = |run: &&ScriptRun| context.machine.target.os != Os::Apple || run.has_pinned();
+        let mut scripts =
+            Vec::from_iter(below.iter().map(Option::as_ref).filter(|run| run.as_ref().is_none_or(reaches)));
         if script.is_some() && declared(project, DependencyKind::Build).any(|own| own == CUDA_LINK) {
             scripts.push(run.as_ref());
         }

@@ -75,6 +75,9 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path, origin: &Origin) 
     let is_among_sources = is_extension && python::site_of(&path).is_none();
     let fix = |missing: &Missing| match is_among_sources && missing.name.contains("torch") {
         true => "import torch before it, or run `cargo cuda-link init` and build it again".to_owned(),
+        false if missing.needed_by > 0 && missing.name.starts_with('/') => {
+            check::closure::at_fixed_path(&closure, missing)
+        }
         false => advice(&loader, missing, &installed, origin),
     };
     let (mut findings, in_doubt) =
@@ -96,7 +99,10 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path, origin: &Origin) 
     }
 
     let tried = loader.search.candidates(&system, &closure, 0, "libcuda.so.1").into_iter();
-    let ahead = tried.filter(|(_, route)| *route != Route::System).map(|(path, _)| files::parent(&path).to_owned());
+    // On Windows the runtime takes the driver only from System32.
+    let ahead = tried
+        .filter(|(_, route)| *route != Route::System && target.os != Os::Windows)
+        .map(|(path, _)| files::parent(&path).to_owned());
     Ok(Needs { ahead: ahead.collect(), ..Needs::of_program(&closure, &target) })
 }
 

@@ -3,7 +3,7 @@
 use semver::Version;
 
 /// The first driver branch of each release.
-const BRANCHES: [(u64, (u64, u64)); 22] = [
+const BRANCHES: [(u64, (u64, u64)); 24] = [
     (450, (11, 0)),
     (455, (11, 1)),
     (460, (11, 2)),
@@ -26,11 +26,13 @@ const BRANCHES: [(u64, (u64, u64)); 22] = [
     (580, (13, 0)),
     (590, (13, 1)),
     (595, (13, 2)),
+    (610, (13, 3)),
+    (615, (13, 4)),
 ];
 
 /// What a driver of this branch supports. Nothing is known of one that is newer than the table.
 pub(super) fn cuda_of_branch(branch: u64) -> Option<Version> {
-    let (_, (major, minor)) = BRANCHES.iter().rev().find(|(first, _)| (*first..600).contains(&branch))?;
+    let (_, (major, minor)) = BRANCHES.iter().rev().find(|(first, _)| (*first..620).contains(&branch))?;
     Some(Version::new(*major, *minor, 0))
 }
 

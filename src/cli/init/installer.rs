@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::environment::{Environment, Owner};
 use super::uv::UvProject;
-use crate::base::files;
+use crate::base::{files, process};
 use crate::context::Tools;
 
 /// Who needs a package, which decides where a uv project lists it.
@@ -50,7 +50,11 @@ impl<'a> Installer<'a> {
     }
 
     fn make_venv(&self) -> Result<()> {
-        let base = || ["python3", "python"].iter().find_map(|name| self.tools.program(name));
+        // Windows has stubs of the first two on PATH, which only point at its Store.
+        let works = |python: &PathBuf| {
+            process::run_ok(self.tools.command(python).arg("--version"), self.tools.probe_timeout()).is_ok()
+        };
+        let base = || ["python3", "python", "py"].iter().flat_map(|name| self.tools.on_path(name)).find(works);
         let creator = self.uv.clone().or_else(base).context("it needs Python 3 or uv on PATH")?;
         let words: &[&str] =
             if self.uv.is_some() { &["venv", "--allow-existing", "--no-project"] } else { &["-m", "venv"] };

@@ -53,7 +53,7 @@ fn require_view(setting: &Setting) -> Result<()> {
 }
 
 /// NVIDIA's Windows installer sets `CUDA_PATH` for the whole machine, which says little about this build.
-fn is_installer_default(Context { env, machine, .. }: &Context, setting: &Setting) -> bool {
+pub(crate) fn is_installer_default(Context { env, machine, .. }: &Context, setting: &Setting) -> bool {
     let same = |other: &Path| files::same(other, &machine.path(&setting.value));
     let versioned = env.all.iter().filter(|(name, _)| name.starts_with("CUDA_PATH_V"));
     machine.target.os == Os::Windows

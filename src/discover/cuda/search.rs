@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::path::Path;
 
 use super::candidates::{self, Candidate, Standing};
 use super::parts::{self, Release};
@@ -51,7 +52,8 @@ pub(crate) fn guesses(context: &Context, need: Need, libtorch: Option<&Libtorch>
         return candidates::from_pkg_config(context).into_iter().filter(|toolkit| toolkit.serves(need)).collect();
     }
     let major = libtorch.and_then(Libtorch::cuda_version).map(|version| version.major);
-    found.sort_by_key(|candidate| Reverse(Rank::of(candidate, need, major)));
+    let default_root = context.env.folder("CUDA_PATH").filter(|_| context.machine.target.os == Os::Windows);
+    found.sort_by_key(|candidate| Reverse(Rank::of(candidate, need, major, default_root.as_deref())));
     found.into_iter().map(|candidate| candidate.toolkit).collect()
 }
 
@@ -62,18 +64,21 @@ struct Rank {
     meets_need: bool,
     standing: Standing,
     fits_libtorch: bool,
+    /// `CUDA_PATH` names it: the installer's choice, or the user's among the installer's toolkits.
+    is_default: bool,
     /// The newest wins only among toolkits that the user has not put forward.
     release: Option<(u64, u64)>,
 }
 
 impl Rank {
-    fn of(candidate: &Candidate, need: Need, libtorch_major: Option<u64>) -> Rank {
+    fn of(candidate: &Candidate, need: Need, libtorch_major: Option<u64>, default_root: Option<&Path>) -> Rank {
         let Candidate { toolkit, standing } = candidate;
         let fits_libtorch = libtorch_major == Some(toolkit.version.major);
         Rank {
             meets_need: if need == Need::Libraries { fits_libtorch } else { toolkit.nvcc.is_some() },
             standing: *standing,
             fits_libtorch,
+            is_default: default_root.is_some_and(|root| files::same(root, &toolkit.root)),
             release: (*standing == Standing::Installed).then_some((toolkit.version.major, toolkit.version.minor)),
         }
     }

@@ -48,7 +48,8 @@ pub(super) fn installed(context: &Context) -> Option<(PathBuf, Environment)> {
 /// What `cl` needs to run, in or outside a developer prompt. `cc` gives variables only for a compiler that it found
 /// itself, and a prompt's may be those of another toolset.
 pub(super) fn environment(context: &Context, cl: &Path, mut variables: Environment) -> Environment {
-    if variables.iter().all(|(name, _)| name != "INCLUDE") && context.env.raw("INCLUDE").is_none() {
+    let is_in_prompt = context.env.folders("INCLUDE").iter().any(|dir| toolset_of(dir).is_some());
+    if variables.iter().all(|(name, _)| name != "INCLUDE") && !is_in_prompt {
         variables.extend(installed(context).map(|(_, own)| own).unwrap_or_default());
     }
     let toolset = toolset_of(cl);

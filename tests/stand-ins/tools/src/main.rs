@@ -21,8 +21,6 @@ fn main() {
                 "installationName: VisualStudio/17.14\ninstallationPath: {studio}\ninstallationVersion: 17.14.0.0"
             );
         }
-        // What the Microsoft Store puts on PATH in place of Python.
-        "python3" => exit(9009),
         _ => report(&program, &arguments),
     }
 }
