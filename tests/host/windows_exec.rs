@@ -32,7 +32,7 @@ fn a_command_gets_the_toolkit_cudnn_and_cl() {
     let toolset = machine.cl.ancestors().nth(4).unwrap();
     let starts = |name, folders: &[PathBuf]| assert!(list(&seen, name).starts_with(folders), "{name} in {seen}");
     starts("PATH", &[cuda.join("bin"), cuda.join("bin/x64"), cudnn.join("bin"), machine.cl.parent().unwrap().into()]);
-    starts("LIB", &[cuda.join("lib/x64"), cudnn.join("lib/x64"), toolset.join("lib/x64")]);
+    starts("LIB", &[cuda.join("lib/x64"), cuda.join("lib"), cudnn.join("lib/x64"), toolset.join("lib/x64")]);
     starts("INCLUDE", &[cuda.join("include"), cudnn.join("include"), toolset.join("include")]);
     assert_eq!(list(&seen, "LIB").last(), Some(&r"C:\mine".into()));
     assert_eq!((list(&seen, "CUDA_PATH"), seen.values("CUDA_COMPUTE_CAP=")), (vec![cuda.clone()], vec!["86"]));

@@ -78,9 +78,10 @@ fn a_macos_library_pins_its_dependents_and_an_extension_undoes_that() {
     build(&extension).ok().lacks("warning");
     assert_eq!(torch_dylibs(&built.join(format!("lib{}.dylib", extension.name))), names("@rpath"));
 
-    build(&app).env("CUDA_LINK_PIN", "0").ok();
+    library.add_to_manifest("[package.metadata.cuda-link]\npin = false");
+    build(&app).ok();
     assert_eq!(torch_dylibs(&built.join(&app.name)), names("@rpath"));
-    doctor().env("CUDA_LINK_PIN", "0").fails().has("[build-script]");
+    doctor().fails().has("build with cuda_link::configure() in build.rs");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::wine::{DRIVER_EXE, STAND_IN_EXE, WINE, for_windows, in_wine, wine};
 fn the_quick_tier_passes_on_windows() {
     let build =
         project::cargo(&cache().join("target-cross")).args(["test", "--locked", "--no-run", "--lib", "--test=host"]);
-    let built = for_windows(build.arg("--message-format=json").cwd(REPOSITORY.as_ref())).ok();
+    let built = for_windows(build.arg("--message-format=json-render-diagnostics").cwd(REPOSITORY.as_ref())).ok();
     let messages = built.stdout.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
     let tests = messages.filter(|message| message["profile"]["test"] == true);
     let programs = Vec::from_iter(tests.map(|message| PathBuf::from(message["executable"].as_str().unwrap())));
@@ -36,7 +36,7 @@ fn a_console_shows_progress_above_cargo_s_bar_and_only_there() {
             .iter()
             .for_each(|name| drop(write(dir.join(format!("{name}.cu")), format!("// slow {row}"))));
         let script = format!(
-            "@echo off\r\n<nul set /p=\"{row}\"\r\n{} compile ptx glob=*.cu arch=8.6 >nul 2>nul\r\n",
+            "@echo off\r\n<nul set /p={row}\r\n{} compile ptx glob=*.cu arch=8.6 >nul 2>nul\r\n",
             in_wine(&DRIVER_EXE)
         );
         write(dir.join("cargo.bat"), script);
