@@ -18,7 +18,15 @@ jobs:
     timeout-minutes: 20
     steps:
       - uses: actions/checkout@v4
-      - run: cargo test --locked
+      - run: cargo test --locked 2>&1 | tee tests.log
+        shell: bash
+      - name: Fail if no test ran on this platform's own linker and loader
+        run: grep -q '^test dependent::.* ok' tests.log && grep -Eq '^test tests::.* ok' tests.log
+        shell: bash
+      - name: Fail if Windows' own tests did not run
+        if: runner.os == 'Windows'
+        run: grep -q '^test windows_kernels::.* ok' tests.log && grep -q '^test windows_exec::.* ok' tests.log
+        shell: bash
 
   # The real tch and the platform's own torch wheel, from init to a program that starts outside cargo.
   example:

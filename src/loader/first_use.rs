@@ -11,7 +11,7 @@ const PARTS: [(&str, &str); 11] = [
     ("torch_cuda", "torch_cuda_linalg"),
     ("torch_cuda", "caffe2_nvrtc"),
     ("torch_hip", "caffe2_nvrtc"),
-    ("amdhip64", "amd_comgr"),
+    ("amdhip", "amd_comgr"),
     ("hiprtc", "hiprtc-builtins"),
     ("cudnn", "cudnn_"),
     ("nvrtc", "nvrtc-builtins"),
@@ -52,7 +52,7 @@ pub(crate) fn data(library: &Loaded) -> Vec<Data> {
 /// For the file names of a library's parts.
 pub(crate) fn patterns(library: &Loaded) -> Vec<String> {
     let name = short_name(&library.name);
-    // As in `hiprtc0701.dll`.
+    // As in `hiprtc0701.dll` and `libamdhip64.so`.
     let plain = [name.trim_end_matches("_cpp"), name.trim_end_matches(|c: char| c.is_ascii_digit())];
     let prefixes = PARTS.iter().filter(|(owner, _)| plain.contains(owner));
     let (start, end) = if library.binary.os == Os::Windows { ("", "*.dll") } else { ("lib", "*.so*") };

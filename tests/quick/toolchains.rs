@@ -239,3 +239,26 @@ fn hipcc_stands_in_for_a_missing_nvcc_only_if_no_nvidia_gpu_is_asked_for() {
     asked().fails().has("toolkit-not-found");
     asked().env("PYTORCH_ROCM_ARCH", "gfx90a").ok();
 }
+
+#[test]
+fn hipcc_on_windows_gets_rustc_s_runtime_and_quotes_for_its_shell() {
+    let bench = Bench::on(Script::targeting(WINDOWS), "13.2");
+    let rocm = Rocm::install(&bench, "6.4");
+    link(rocm.0.join("bin/hipcc"), rocm.0.join("bin/hipcc.exe"));
+    shell_script(rocm.0.join("bin/offload-arch.exe"), "echo gfx1201");
+    let compile = |words: &[&str]| {
+        let run = bench.compile(&[&["hip", "fatbin"], words].concat());
+        run.env("HOST", WINDOWS).env("HIP_PATH", &rocm.0)
+    };
+    let flags = ["-fms-runtime-lib=dll -fms-extensions", "--offload-arch=gfx1201", r#"-I"/Program Files (x86)""#];
+    assert_flags(&rocm.command(compile(&["include=/Program Files (x86)"]), "a.cu"), &flags, &["-fPIC"]);
+    let fixed = compile(&[]).env("CARGO_CFG_TARGET_FEATURE", "crt-static");
+    assert_flags(&rocm.command(fixed, "a.cu"), &["-fms-runtime-lib=static"], &[]);
+    compile(&["define=%PATH%"]).fails().has("\"-DVALUE=%PATH%\" cannot be passed").has("cmd.exe");
+
+    // The installer's variable gives way to wheels.
+    let venv = bench.script.dir.join("venv");
+    write(venv.join("pyvenv.cfg"), "version = 3.12.1\n");
+    let in_wheel = shell_script(venv.join("Lib/site-packages/_rocm_sdk_devel/bin/hipcc.exe"), "exit 3");
+    compile(&[]).env("VIRTUAL_ENV", &venv).fails().has(format!("{} does not run", in_wheel.display()));
+}

@@ -48,6 +48,15 @@ fn a_plain_cc_build_and_a_custom_operator_share_libtorch_s_runtime() {
 }
 
 #[test]
+fn the_gpu_check_s_other_forms_build_and_start() {
+    let _alone = crate::test_crates();
+    test_crate("build", "kernel-forms").ok().lacks("warning");
+    let program = real_target().join("debug/kernel-forms");
+    dynamic_section(&program).has("[libcudart.so.13]");
+    assert_launched(&start(&program));
+}
+
+#[test]
 fn ptx_cubins_and_fatbins_are_embedded() {
     let dir = dir();
     let script = r#"use cuda_link::Output::*;

@@ -118,6 +118,8 @@ fn a_depfile_and_a_dry_run_give_back_their_paths() {
             escaped.join(pick(rng, &[" \\\n    ", " \\\r\n ", " "]))
         );
         assert_eq!(depfile::parse(&rule), paths);
+        // On Windows a colon would make a drive of a name.
+        let paths = Vec::from_iter(paths.iter().map(|path| path.replace(':', if cfg!(windows) { "" } else { ":" })));
         let described = nvcc::parse_dry_run(&format!("#$ LIBRARIES=  \"-L{}\" \"-L{}\"\n", paths[0], paths[1]));
         assert_eq!(described.lib_dirs, [files::tidy(paths[0].as_ref()), files::tidy(paths[1].as_ref())]);
     });

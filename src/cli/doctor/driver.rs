@@ -56,7 +56,9 @@ pub(super) fn check(exam: &mut Examination<'_>, system: &System, needs: &Needs) 
     }
     if driver.is_compat && driver.version != driver.installed {
         let what = "whether the compat driver serves this GPU and this machine's driver was not checked";
-        exam.unchecked(what, "NVIDIA lists the GPUs and branches under \"Forward Compatibility\"");
+        let fix = "NVIDIA lists the GPUs and branches under \"Forward Compatibility\"";
+        // Never a fault: nothing that the user installs would let doctor make this check.
+        exam.report(Finding::new(Severity::Note, Code::Unchecked, what).fix(fix));
     }
     let supports = driver.supported_cuda();
     match &supports {
