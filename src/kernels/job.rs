@@ -7,6 +7,7 @@ use std::{fs, io};
 
 use super::cache::{Attempt, Cache, Cost, Kept, Notes, Slot};
 use super::courier::Courier;
+use super::long_command;
 use super::scratch::Scratch;
 use super::toolchain::{Compiler, Unit, is_sccache};
 use crate::base::process::Finished;
@@ -118,7 +119,7 @@ impl<'a> Job<'a> {
             source = shop.package.join(source);
             command.args(package_map);
         }
-        command.current_dir(shop.package).args(shop.scratch.shortened(self.index, &self.unit.args)?);
+        command.current_dir(shop.package).args(long_command::shortened(&shop.scratch, self.index, &self.unit.args)?);
         // A server that a compiler cache starts would keep the folder.
         if launcher.is_none() {
             shop.scratch.lend_to(&mut command);

@@ -6,39 +6,16 @@ use std::time::SystemTime;
 use std::{fs, io};
 
 use super::cache::depfile;
-use super::toolchain::flag::{self, Flag};
-use super::toolchain::{Unit, quoting};
+use super::reach::{is_reachable, is_shell_safe, require_reachable};
+use super::toolchain::Unit;
 use crate::base::{Code, Encoding, Finding, Os, Result, digest, files, text};
 use crate::context::Machine;
 use crate::plan::path_text;
 
-/// The longest path that nvcc and Microsoft's tools open.
-const MAX_PATH: usize = 259;
-/// The longest name that we give a file, with its separator.
-const MAX_NAME: usize = 64;
-/// Windows takes a command of 32767 characters, with its quotes.
-const MAX_COMMAND: usize = 30_000;
-
 /// A folder for files in the making, which is removed whatever happens.
 pub(super) struct Scratch {
     dir: PathBuf,
-    host: Os,
-}
-
-/// nvcc and hipcc put file names in a shell command inside double quotes.
-fn is_shell_safe(host: Os, path: &Path) -> bool {
-    let special: &[char] = if host == Os::Windows { &['%'] } else { &['$', '`', '"', '\\'] };
-    !path.to_string_lossy().contains(special)
-}
-
-fn length(path: &Path) -> usize {
-    path.to_string_lossy().encode_utf16().count()
-}
-
-/// Whether the compilers can reach our files in this folder by their full paths.
-fn is_reachable(host: Os, dir: &Path) -> bool {
-    let suits_windows = || length(dir) + MAX_NAME <= MAX_PATH && quoting::require_whole(&dir.to_string_lossy()).is_ok();
-    is_shell_safe(host, dir) && (host != Os::Windows || suits_windows())
+    pub host: Os,
 }
 
 /// Runs `make` in `dir`, which has the `objects`. If Windows' tools cannot work there, it runs in a folder of copies.
@@ -91,46 +68,16 @@ impl Scratch {
         }
     }
 
-    /// nvcc's arguments, with folders, defines and objects moved into files if Windows would find the command too long.
-    pub fn shortened(&self, index: usize, args: &[String]) -> Result<Vec<String>> {
-        let size =
-            |args: &[String]| args.iter().map(|own| own.len() + own.matches(['"', '\\']).count() + 3).sum::<usize>();
-        if self.host != Os::Windows || size(args) <= MAX_COMMAND {
-            return Ok(args.to_vec());
-        }
-        // No spelling gets a quote through such a file.
-        let fits = |flag: &Flag<'_>| match flag.words {
-            [word] if word.contains('"') || word.ends_with('\\') => false,
-            [word] => {
-                (word.len() > 2 && ["-I", "-D", "-Xcompiler="].iter().any(|own| word.starts_with(own)))
-                    || (word.ends_with(".o") && !word.starts_with('-'))
-            }
-            _ => false,
-        };
-        let mut short = Vec::new();
-        for (number, run) in flag::parse(args).chunk_by(|a, b| fits(a) == fits(b)).enumerate() {
-            let words = Vec::from_iter(run.iter().flat_map(|flag| flag.words).cloned());
-            let file = self.file(index, &format!("{number}.options"));
-            let option = format!("--options-file=\"{}\"", file.display());
-            if !fits(&run[0]) || size(&words) < option.len() {
-                short.extend(words);
-                continue;
-            }
-            let lines = String::from_iter(words.iter().map(|word| format!("\"{word}\"\r\n")));
-            fs::write(&file, Encoding::Local.encode(&lines).unwrap_or_default())
-                .map_err(|error| Finding::unwritable(&file, &error))?;
-            short.push(option);
-        }
-        if size(&short) > MAX_COMMAND {
-            return Err(Finding::fault(Code::BadValue, "the compiler's command is longer than Windows allows")
-                .why(format!("{} of its arguments cannot go into a file, as they need quotes", short.len()))
-                .fix("put the defines in a header, and pass that with .flags([\"-include\", \"that.h\"])"));
-        }
-        Ok(short)
-    }
-
     pub fn file(&self, index: usize, extension: &str) -> PathBuf {
         self.dir.join(format!("{index}.{extension}"))
+    }
+
+    /// Writes a file for the compiler to read.
+    pub fn write(&self, index: usize, extension: &str, text: &str) -> Result<PathBuf> {
+        let file = self.file(index, extension);
+        let bytes = Encoding::Local.encode(text).ok_or_else(|| io::Error::other("the code page lacks a character"));
+        bytes.and_then(|bytes| fs::write(&file, bytes)).map_err(|error| Finding::unwritable(&file, &error))?;
+        Ok(file)
     }
 
     /// The source under a name that the shell leaves alone: its own, its path in the package, or a file that includes it.
@@ -148,10 +95,7 @@ impl Scratch {
             let what = format!("{path:?} has a double quote in it, which nvcc cannot take");
             return Err(Finding::fault(Code::BadPath, what).fix("rename it"));
         }
-        let wrapper = self.file(index, &source.extension().unwrap_or_default().to_string_lossy());
-        let text = Encoding::Local.encode(&format!("#include \"{path}\"\n")).unwrap_or_default();
-        fs::write(&wrapper, text).map_err(|error| Finding::unwritable(&wrapper, &error))?;
-        Ok(wrapper)
+        self.write(index, &source.extension().unwrap_or_default().to_string_lossy(), &format!("#include \"{path}\"\n"))
     }
 
     /// What the compiler says that it read, as it spells it. It ran in `package`.
@@ -169,15 +113,6 @@ impl Scratch {
         read.retain(|path| !path.starts_with(&self.dir));
         Ok(read)
     }
-}
-
-fn require_reachable(source: &Path) -> Result<()> {
-    if length(source) > MAX_PATH {
-        return Err(Finding::fault(Code::BadPath, format!("{} is too long a path for the compiler", source.display()))
-            .why(format!("it has {} characters, and the limit is {MAX_PATH}", length(source)))
-            .fix("move it or the package to a shorter path, or give a folder above it a drive letter with `subst`"));
-    }
-    quoting::require_whole(&source.to_string_lossy())
 }
 
 impl Drop for Scratch {

@@ -7,9 +7,9 @@ use std::{fs, io};
 
 use crate::base::{Encoding, Finding, Os, Result, digest, files, process};
 use crate::context::Context;
-use crate::kernels::scratch;
 use crate::kernels::toolchain::nvcc::Nvcc;
 use crate::kernels::toolchain::{COMPILE_TIMEOUT, Options};
+use crate::kernels::{long_command, scratch};
 
 /// The most objects on one command line.
 const CHUNK: usize = 1000;
@@ -49,7 +49,10 @@ pub(crate) fn device_link(
         scratch::among(&context.machine, dir, objects, |dir, scratch| {
             let all = Vec::from_iter(args.iter().cloned().chain(objects.iter().map(|object| files::name(object))));
             let mut command = nvcc.compiler.command(&context.tools, None);
-            command.current_dir(dir).args(scratch.shortened(0, &all)?).args(["-o", &files::name(&linked)]);
+            command
+                .current_dir(dir)
+                .args(long_command::shortened(scratch, 0, &all)?)
+                .args(["-o", &files::name(&linked)]);
             scratch.lend_to(&mut command);
             let timeout = context.tools.timeout(COMPILE_TIMEOUT);
             nvcc.compiler.judge(subject, options, process::run_in(Encoding::Local, &mut command, timeout))
