@@ -38,7 +38,7 @@ export CUDA_LINK_CACHE=$scratch/cache
 cargo clean --locked -p kernel-forms
 cargo build --locked -p kernel-forms
 cargo clean --locked -p kernel-forms
-CUDA_LINK_DEBUG=1 build kernel-forms kernel-forms-cached 2>"$scratch/trail"
+CUDA_LINK_DEBUG=1 build kernel-forms kernel-forms-cached 2>&1 | tee "$scratch/trail"
 [ "$(grep -c 'kernels: 0 of 1 to compile' "$scratch/trail")" = 3 ] || { echo "the GPU check failed: the cache missed" >&2; exit 1; }
 CUDA_LINK_QUICK=1 build kernel-forms kernel-forms-quick
 

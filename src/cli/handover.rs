@@ -34,14 +34,11 @@ pub(super) fn become_command(command: &mut Command) -> io::Error {
     use crate::base::windows::job::Job;
 
     console::outlast_interrupts();
-    let ended = command.spawn().and_then(|mut child| {
-        let job = Job::around(&child);
-        job.iter().for_each(|job| job.end_with_us(true));
-        let status = child.wait();
-        // A server that it has started, such as sccache's, is meant to stay.
-        job.iter().for_each(|job| job.end_with_us(false));
-        status
-    });
+    let job = Job::around_us();
+    job.iter().for_each(|job| job.end_with_us(true));
+    let ended = command.status();
+    // A server that it has started, such as sccache's, is meant to stay.
+    job.iter().for_each(|job| job.end_with_us(false));
     match ended {
         Ok(status) => std::process::exit(status.code().unwrap_or(1)),
         Err(error) => error,

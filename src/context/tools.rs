@@ -1,7 +1,7 @@
 //! Finds and runs other programs.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -75,14 +75,20 @@ impl Tools {
     /// What a compiler says about itself. The answer is kept in `OUT_DIR` until the compiler's file changes.
     /// A script is asked every time, since what it runs may have changed behind it.
     pub fn ask(&self, program: &Path, args: &[&str]) -> io::Result<String> {
+        self.ask_with(&[], program, args)
+    }
+
+    /// Like [`Tools::ask`], with further variables.
+    pub fn ask_with(&self, env: &[(OsString, OsString)], program: &Path, args: &[&str]) -> io::Result<String> {
         let mut magic = [0; 2];
         files::open(program)?.read_exact(&mut magic)?;
-        let key = digest::short(&(program, files::real(program), files::identity(program), args));
+        let key = digest::short(&(program, files::real(program), files::identity(program), args, env));
         let kept = self.machine.work_dir().ok().filter(|_| &magic != b"#!").map(|dir| dir.join("answers").join(key));
         if let Some(answer) = kept.as_ref().and_then(|kept| files::read_text(kept).ok()) {
             return Ok(answer);
         }
-        let answer = process::run_ok(self.command(program).args(args), self.probe_timeout())?.text();
+        let mut command = self.command(program);
+        let answer = process::run_ok(command.args(args).envs(env.iter().cloned()), self.probe_timeout())?.text();
         if let Some(kept) = kept {
             // Failing to keep it only costs the next run some time.
             let _ = files::write(&kept, answer.as_bytes());

@@ -142,7 +142,7 @@ impl<'a> Batch<'a> {
     fn start(&mut self, job: Job<'a>) {
         match job.command(&self.shop) {
             Ok(command) => {
-                self.scheduler.start(job.index, command);
+                self.scheduler.start(job.index, command, self.shop.compiler.encoding);
                 if self.queue.is_empty() {
                     job.attempt.work_ahead();
                 }

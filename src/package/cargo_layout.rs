@@ -65,6 +65,11 @@ pub(crate) fn program_dirs(context: &Context, package: &Package) -> Result<Vec<P
         return Ok(Vec::new());
     };
     let shipped_in = shipping_dir(context, package, built_in)?;
+    if !files::same(&shipped_in, built_in) {
+        // With one `build-dir`, cargo would keep this run for another target folder.
+        context.env.raw("CARGO_TARGET_DIR");
+        context.env.raw("CARGO_BUILD_TARGET_DIR");
+    }
     let mut dirs = vec![shipped_in.clone(), shipped_in.join("examples")];
     dirs.extend(["deps", "examples"].map(|name| built_in.join(name)).into_iter().filter(|dir| dir.is_dir()));
     Ok(files::unique(dirs))

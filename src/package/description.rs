@@ -42,7 +42,7 @@ pub(crate) struct Package {
     pub choices: Choices,
     /// The keys of its manifest that are not understood.
     pub faults: Vec<Finding>,
-    /// Some other package of the build uses cuda-link too.
+    /// One of its dependencies, at any depth, uses cuda-link too.
     pub has_users_below: bool,
     /// Its workspace's target folder, unless `build.build-dir` has the intermediate files elsewhere.
     pub whole_target_dir: Option<PathBuf>,

@@ -80,6 +80,7 @@ pub(super) fn describe(context: &Context) -> Result<Package, String> {
     let (choices, faults) = keys::read(&own.metadata, &manifest);
     let is_split = workspace.build_dir.as_ref().is_some_and(|build| *build != workspace.target_dir);
     let enabled = enabled_items(&context.env, own);
+    let other_users = Vec::from_iter(lockfile.dependents(env!("CARGO_PKG_NAME")).filter(|user| *user != name));
     let mut package = Package {
         has_library: has_kind(&["lib", "rlib", "dylib"]),
         has_program: has_kind(&["bin"]),
@@ -88,7 +89,7 @@ pub(super) fn describe(context: &Context) -> Result<Package, String> {
         downloads: lockfile.torch_sys_downloads() && !is_download_off(&workspace, own, &enabled),
         choices,
         faults,
-        has_users_below: lockfile.dependents(env!("CARGO_PKG_NAME")).any(|user| user != name),
+        has_users_below: lockfile.reaches(name, &other_users, &|_, _| true),
         whole_target_dir: (!is_split).then(|| workspace.target_dir.clone()),
         ..Package::default()
     };

@@ -22,13 +22,9 @@ pub(super) fn dlls(journal: &Journal, dlls: &[PathBuf], program_dirs: &[PathBuf]
             journal.watch(&staged);
             if is_ours {
                 sources.push(staged);
-                continue;
+            } else {
+                journal.warn(in_the_way(&staged, dll));
             }
-            let what = format!("{} was not put there by cuda-link, and stays", staged.display());
-            let finding = Finding::warning(Code::ForeignDll, what)
-                .why(format!("programs in that folder load it in place of {}", dll.display()))
-                .fix("delete it, or set CUDA_LINK_STAGE_DLLS=0 if you manage the DLLs yourself");
-            journal.warn(finding);
         }
     }
     for dir in program_dirs.iter().filter(|_| !dlls.is_empty()) {
@@ -40,21 +36,41 @@ pub(super) fn dlls(journal: &Journal, dlls: &[PathBuf], program_dirs: &[PathBuf]
     Ok(())
 }
 
-/// Files and whole folders. What is somebody else's stays.
-pub(super) fn data(sources: &[PathBuf], dirs: &[PathBuf]) -> Result<()> {
+/// Files and whole folders. A folder may have thousands of files, so it gets one warning at most.
+pub(super) fn data(journal: &Journal, sources: &[PathBuf], program_dirs: &[PathBuf]) -> Result<()> {
     for source in sources {
-        let places = Vec::from_iter(dirs.iter().map(|dir| dir.join(files::name(source))));
-        if source.is_dir() {
-            data(&files::list(source), &places)?;
-            continue;
-        }
-        let mut copies = vec![files::real(source)];
-        for place in places {
-            let is_ours = stage(&copies, &place).map_err(|error| Finding::unwritable(&place, &error))?;
-            copies.extend(is_ours.then_some(place));
+        if let Some(foreign) = stage_tree(source, program_dirs)? {
+            journal.warn(in_the_way(&foreign, source));
         }
     }
     Ok(())
+}
+
+/// Returns one of the files that are somebody else's, if any.
+fn stage_tree(source: &Path, dirs: &[PathBuf]) -> Result<Option<PathBuf>> {
+    let places = Vec::from_iter(dirs.iter().map(|dir| dir.join(files::name(source))));
+    let mut foreign = None;
+    if source.is_dir() {
+        for entry in files::list(source) {
+            foreign = foreign.or(stage_tree(&entry, &places)?);
+        }
+        return Ok(foreign);
+    }
+    let mut copies = vec![files::real(source)];
+    for place in places {
+        if stage(&copies, &place).map_err(|error| Finding::unwritable(&place, &error))? {
+            copies.push(place);
+        } else {
+            foreign = Some(place);
+        }
+    }
+    Ok(foreign)
+}
+
+fn in_the_way(foreign: &Path, source: &Path) -> Finding {
+    Finding::warning(Code::ForeignDll, format!("{} was not put there by cuda-link, and stays", foreign.display()))
+        .why(format!("programs in that folder load it in place of {}", source.display()))
+        .fix("delete it, or set CUDA_LINK_STAGE_DLLS=0 if you manage the DLLs yourself")
 }
 
 /// Returns false if somebody else's file is in the way.

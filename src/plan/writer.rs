@@ -29,7 +29,7 @@ pub(crate) fn carry_out(context: &Context, plan: Plan) -> Result<Vec<String>> {
         files::mirror(from, to).map_err(|error| Finding::unwritable(to, &error))?;
     }
     stage::dlls(journal, &plan.dlls, &plan.program_dirs)?;
-    stage::data(&plan.data, &plan.program_dirs)?;
+    stage::data(journal, &plan.data, &plan.program_dirs)?;
     add_record(machine, plan.record)?;
 
     for (library, warning) in plan.expected {

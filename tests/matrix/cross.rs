@@ -78,6 +78,19 @@ fn a_macos_library_pins_its_dependents_and_an_extension_undoes_that() {
     build(&extension).ok().lacks("warning");
     assert_eq!(torch_dylibs(&built.join(format!("lib{}.dylib", extension.name))), names("@rpath"));
 
+    // A package that is both undoes the pins for its own dependents, and not for those of a library beside it.
+    let both = "[lib]\ncrate-type = [\"cdylib\", \"rlib\"]\n";
+    let beside = project(&dir, "beside", both).script(CONFIGURE).library("pub fn report() {}");
+    let manifest = format!("[dependencies]\n{}\n{}", beside.dependency("beside"), library.dependency("library"));
+    let uses_two = project(&dir, "uses-two", &manifest).main("fn main() { beside::report(); library::report(); }");
+    build(&uses_two).ok();
+    assert_eq!(torch_dylibs(&built.join(&uses_two.name)), names(&text(&lib)));
+    let manifest = format!("{both}[dependencies]\n{}", library.dependency("library"));
+    let unpinned = project(&dir, "above", &manifest).script(CONFIGURE).library("pub use library::report;").dependent();
+    build(&unpinned).ok();
+    let told = unpinned.cli(&["doctor", "--target", MACOS]).env("LIBTORCH", &lib).fails();
+    told.has("cuda_link::configure()");
+
     library.add_to_manifest("[package.metadata.cuda-link]\npin = false");
     build(&app).ok();
     assert_eq!(torch_dylibs(&built.join(&app.name)), names("@rpath"));

@@ -173,15 +173,19 @@ fn dlls_reach_a_target_folder_that_cargo_check_does_not_name() {
     let dir = dir_in(&cache());
     let torch = venv(&dir);
     let app = project(&dir, "library", "").script(CONFIGURE).library(PROBE).dependent();
-    let cargo = |command| {
+    let cargo_in = |target: &str, command| {
         let run = for_windows(app.cargo(&[command, "-v"])).env("CARGO_BUILD_BUILD_DIR", &app.target_dir);
-        run.env("CARGO_TARGET_DIR", dir.join("programs")).env("LIBTORCH", &torch).ok().lacks("warning")
+        run.env("CARGO_TARGET_DIR", dir.join(target)).env("LIBTORCH", &torch).ok().lacks("warning")
     };
+    let cargo = |command| cargo_in("programs", command);
+    let starts_in = |target| starts(&dir.join(target).join(WINDOWS).join(format!("debug/{}.exe", app.name)));
     cargo("check");
     cargo("build");
-    assert!(starts(&dir.join("programs").join(WINDOWS).join(format!("debug/{}.exe", app.name))));
+    assert!(starts_in("programs"));
     cargo("check");
     for command in ["check", "build"] {
         cargo(command).lacks("build-script-build`");
     }
+    cargo_in("other", "build");
+    assert!(starts_in("other"));
 }

@@ -126,9 +126,12 @@ fn a_kernel_under_an_accented_name_is_compiled_watched_and_cached() {
     fs::remove_dir_all(&package.out_dir).unwrap();
     compile().ok().has("0 of 1 to compile");
     assert!(package.ptx().contains(", 41;"));
-    write(&last, "#define VALUE 42");
-    compile().env("CXXFLAGS", "/utf-8").ok().has("1 of 1 to compile").lacks("not kept");
-    assert!(package.ptx().contains(", 42;"));
+    // Two of these change how cl spells the headers' names.
+    for (value, flags) in [(42, "/utf-8"), (43, "/execution-charset:utf-8"), (44, "/Itiny-utf-8")] {
+        write(&last, format!("#define VALUE {value}"));
+        compile().env("CXXFLAGS", flags).ok().has("1 of 1 to compile").lacks("not kept");
+        assert!(package.ptx().contains(&format!(", {value};")));
+    }
 }
 
 #[test]
@@ -165,6 +168,14 @@ fn any_text_reaches_cl_as_it_is_written() {
         let run = package.run(&["compile", "separate", "file=k.cu"]).args(&case.words);
         // Most runs stop at nvcc's first real step, which has all the text.
         drop(if seed < 2 { run.ok() } else { run.env("CL_FAILS_AT", "D0=").fails() });
+        package.calls("D0=").iter().for_each(|call| case.check(&call.arguments));
+    }
+    // So long a command goes through files, which nvcc reads by other rules.
+    for seed in [12, 14, 16] {
+        let mut case = quoting::case(seed, r"Z:\nowhere\");
+        case.add_host_flag(r"-DPATH=C:\new\\table");
+        let run = package.run(&["compile", "file=k.cu", "defines=1200"]).args(&case.words);
+        run.env("CL_FAILS_AT", "D0=").fails();
         package.calls("D0=").iter().for_each(|call| case.check(&call.arguments));
     }
     package.run(&["compile", "file=k.cu", "define=Ж"]).fails().has("\"-DVALUE=Ж\" cannot be passed").has("has no 'Ж'");

@@ -255,10 +255,13 @@ fn hipcc_on_windows_gets_rustc_s_runtime_and_quotes_for_its_shell() {
     let fixed = compile(&[]).env("CARGO_CFG_TARGET_FEATURE", "crt-static");
     assert_flags(&rocm.command(fixed, "a.cu"), &["-fms-runtime-lib=static"], &[]);
     compile(&["define=%PATH%"]).fails().has("\"-DVALUE=%PATH%\" cannot be passed").has("cmd.exe");
+    compile(&["defines=300"]).fails().has("longer than Windows allows").has("cmd.exe");
 
     // The installer's variable gives way to wheels.
     let venv = bench.script.dir.join("venv");
     write(venv.join("pyvenv.cfg"), "version = 3.12.1\n");
-    let in_wheel = shell_script(venv.join("Lib/site-packages/_rocm_sdk_devel/bin/hipcc.exe"), "exit 3");
-    compile(&[]).env("VIRTUAL_ENV", &venv).fails().has(format!("{} does not run", in_wheel.display()));
+    let wheel = venv.join("Lib/site-packages/_rocm_sdk_devel");
+    let script = "[ \"$1\" = --version ] && { [ -d \"$HIP_PATH/../_rocm_sdk_devel\" ]; exit; }\necho \"from $HIP_PATH.\"; exit 3";
+    shell_script(wheel.join("bin/hipcc.exe"), script);
+    compile(&[]).env("VIRTUAL_ENV", &venv).fails().has("compile-failed").has(format!("from {}.", wheel.display()));
 }

@@ -160,6 +160,12 @@ fn rocm_s_parts_and_data_go_with_its_dlls() {
     assert!(
         names.iter().all(|name| is_link_to(&script.profile.join("deps").join(name), &torch.join("lib").join(name)))
     );
+
+    let staged = script.profile.join("deps/rocblas/library/gfx1100.dat");
+    std::fs::remove_file(&staged).unwrap();
+    write(&staged, "copied by hand");
+    script.configure(&torch).ok().has("[foreign-dll]").has(&staged);
+    assert_eq!(read(staged), "copied by hand");
 }
 
 #[test]

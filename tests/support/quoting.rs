@@ -41,6 +41,11 @@ pub fn case(seed: u64, root: &str) -> Case {
 }
 
 impl Case {
+    pub fn add_host_flag(&mut self, flag: &str) {
+        self.words.push(format!("host_flag={flag}"));
+        self.expected.push(flag.to_owned());
+    }
+
     /// `received` has the arguments of one run of the host compiler, each on a line.
     #[track_caller]
     pub fn check(&self, received: &str) {

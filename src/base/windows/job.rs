@@ -1,6 +1,6 @@
 //! A job object, which holds a process and all that it starts, also those that outlive their parents.
 
-use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
+use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle, RawHandle};
 use std::process::Child;
 use std::ptr::{null, null_mut};
 
@@ -17,11 +17,22 @@ pub(crate) struct Job(OwnedHandle);
 impl Job {
     /// Nothing where a sandbox forbids it.
     pub fn around(child: &Child) -> Option<Job> {
+        Job::with(child.as_raw_handle())
+    }
+
+    /// It holds all that this process starts from now on.
+    #[cfg(feature = "cli")]
+    pub fn around_us() -> Option<Job> {
+        // SAFETY: the call only returns a constant.
+        Job::with(unsafe { windows_sys::Win32::System::Threading::GetCurrentProcess() })
+    }
+
+    fn with(process: RawHandle) -> Option<Job> {
         // SAFETY: both arguments may be null, and the new handle is nobody else's.
         let job = Job(unsafe { HandleOrNull::from_raw_handle(CreateJobObjectW(null(), null())) }.try_into().ok()?);
         job.end_with_us(false);
         // SAFETY: both handles are open.
-        (unsafe { AssignProcessToJobObject(job.0.as_raw_handle(), child.as_raw_handle()) } != 0).then_some(job)
+        (unsafe { AssignProcessToJobObject(job.0.as_raw_handle(), process) } != 0).then_some(job)
     }
 
     /// Whether its processes end when this one does, however that ends.

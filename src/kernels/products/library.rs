@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
-use crate::base::{Encoding, Finding, Os, Result, digest, files, process};
+use crate::base::{Finding, Os, Result, digest, files, process};
 use crate::context::Context;
 use crate::kernels::toolchain::nvcc::Nvcc;
 use crate::kernels::toolchain::{COMPILE_TIMEOUT, Options};
@@ -55,7 +55,7 @@ pub(crate) fn device_link(
                 .args(["-o", &files::name(&linked)]);
             scratch.lend_to(&mut command);
             let timeout = context.tools.timeout(COMPILE_TIMEOUT);
-            nvcc.compiler.judge(subject, options, process::run_in(Encoding::Local, &mut command, timeout))
+            nvcc.compiler.judge(subject, options, process::run_in(nvcc.compiler.encoding, &mut command, timeout))
         })
     })?;
     nvcc.compiler.warn(&context.journal, subject, &warnings);

@@ -58,11 +58,10 @@ impl Pool {
     }
 
     /// Its end is reported under `id` exactly once, even if its thread panics or cannot be started.
-    pub fn start(&mut self, id: usize, mut command: Command) {
+    pub fn start(&mut self, id: usize, mut command: Command, encoding: Encoding) {
         let (sender, timeout) = (self.sender.clone(), self.timeout);
         let work = move || {
-            let outcome =
-                panic::catch_unwind(AssertUnwindSafe(|| process::run_in(Encoding::Local, &mut command, timeout)));
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| process::run_in(encoding, &mut command, timeout)));
             let _ = sender.send(Event::Ended(id, outcome.unwrap_or_else(|_| Err(process::crashed()))));
         };
         if let Err(error) = thread::Builder::new().spawn(work) {

@@ -9,6 +9,7 @@ use jobserver::Acquired;
 use super::budget::Budget;
 use super::limits::Limits;
 use super::pool::{self, Pool};
+use crate::base::Encoding;
 use crate::base::process::Finished;
 
 /// What a compile needs of the machine's memory.
@@ -55,8 +56,8 @@ impl Scheduler {
     }
 
     /// Runs one of an admitted compile's commands.
-    pub fn start(&mut self, id: usize, command: Command) {
-        self.pool.start(id, command);
+    pub fn start(&mut self, id: usize, command: Command, encoding: Encoding) {
+        self.pool.start(id, command, encoding);
     }
 
     /// Waits, for at most `patience`, until a command ends or there is more room. `queued` more would like to start.

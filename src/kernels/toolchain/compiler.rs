@@ -85,6 +85,8 @@ pub(crate) struct Compiler {
     /// Such as `13.2`.
     pub release: String,
     pub env: Vec<(OsString, OsString)>,
+    /// That of what it prints.
+    pub encoding: Encoding,
 }
 
 impl Compiler {

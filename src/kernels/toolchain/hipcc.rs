@@ -1,5 +1,6 @@
 //! hipcc's command line and architectures.
 
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -67,6 +68,22 @@ pub(super) fn architectures(
     Ok(Architectures::new(names.into_iter().map(GpuCode::Amd).collect(), stated_in))
 }
 
+/// What keeps hipcc to this ROCm.
+fn variables(Context { env, machine, .. }: &Context, rocm: &Rocm) -> Vec<(OsString, OsString)> {
+    let mut variables = vec![("HIP_PLATFORM".into(), "amd".into())];
+    // hipcc takes its version and its clang from there, wherever it is itself.
+    let is_elsewhere = |dir: &OsStr| !files::real(&machine.path(dir)).starts_with(files::real(&rocm.root));
+    if env.raw("HIP_PATH").is_some_and(is_elsewhere) {
+        variables.push(("HIP_PATH".into(), rocm.root.clone().into()));
+    }
+    // With ROCM_PATH set to a wheel, clang misses its device libraries.
+    let bitcode = rocm.root.join("lib/llvm/amdgcn/bitcode");
+    if bitcode.is_dir() && env.raw(DEVICE_LIBRARIES).is_none() {
+        variables.push((DEVICE_LIBRARIES.into(), bitcode.into()));
+    }
+    variables
+}
+
 pub(crate) struct Hipcc {
     pub compiler: Compiler,
     pub rocm: Rocm,
@@ -85,26 +102,21 @@ impl Hipcc {
             return Err(Finding::fault(Code::UnsupportedTarget, what)
                 .fix("ask for Output::Library or Output::Fatbin, or call .hip(false)"));
         }
-        let version = context.tools.ask(&program, &["--version"]).map_err(|error| {
+        let env = variables(context, &rocm);
+        let version = context.tools.ask_with(&env, &program, &["--version"]).map_err(|error| {
             Finding::fault(Code::ToolkitNotFound, format!("{} does not run", program.display()))
                 .why(error.to_string())
                 .fix("repair ROCm, or set ROCM_PATH to another")
         })?;
         let release = version.split_once("HIP version:").and_then(|(_, rest)| text::version(rest));
         let release = release.unwrap_or(semver::Version::new(0, 0, 0));
-        let mut env = vec![("HIP_PLATFORM".into(), "amd".into())];
-        // With ROCM_PATH set to a wheel, clang misses its device libraries.
-        let bitcode = rocm.root.join("lib/llvm/amdgcn/bitcode");
-        if bitcode.is_dir() && context.env.raw(DEVICE_LIBRARIES).is_none() {
-            env.push((DEVICE_LIBRARIES.into(), bitcode.into()));
-        }
         let platform_flags: &[_] = match (context.machine.target.os, cargo_layout::is_static_program(&context.env)) {
             // The C runtime has to be rustc's.
             (Os::Windows, false) => &["-fms-runtime-lib=dll", "-fms-extensions", "-Wno-ignored-attributes"],
             (Os::Windows, true) => &["-fms-runtime-lib=static", "-fms-extensions", "-Wno-ignored-attributes"],
             _ => &["-fPIC"],
         };
-        let compiler = Compiler { program, release: text::release(&release), env };
+        let compiler = Compiler { program, release: text::release(&release), env, encoding: Encoding::Utf8 };
         Ok(Hipcc {
             compiler,
             rocm,
@@ -167,7 +179,7 @@ impl Hipcc {
             source: source.to_owned(),
             architecture: None,
             action,
-            args: args.into_iter().map(|own| quoting::for_hipcc(self.host_os, own)).collect::<Result<_>>()?,
+            args: quoting::for_hipcc(self.host_os, args)?,
             launcher: None,
             threading: Threading::None,
             has_one_pass: false,

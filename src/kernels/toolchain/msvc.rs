@@ -84,7 +84,15 @@ fn moved(dir: PathBuf, toolset: Option<&Path>) -> PathBuf {
 }
 
 /// How cl spells the names of headers, which nvcc copies into its list of them.
-pub(super) fn encoding_of_names(mut flags: impl Iterator<Item = impl AsRef<str>>) -> Encoding {
-    let is_utf8 = |flag: &str| ["/utf-8", "-utf-8"].iter().any(|own| flag.contains(own));
-    if flags.any(|flag| is_utf8(flag.as_ref())) { Encoding::Utf8 } else { Encoding::Local }
+pub(super) fn encoding_of_names<'a>(flags: impl Iterator<Item = &'a String>) -> Encoding {
+    const UTF8: [&str; 3] = ["utf-8", "execution-charset:utf-8", "execution-charset:.65001"];
+    for flag in flags {
+        let for_cl = ["-Xcompiler=", "--compiler-options="].iter().find_map(|start| flag.strip_prefix(start));
+        let mut options =
+            for_cl.unwrap_or(flag).split([' ', ',', '"']).filter_map(|word| word.strip_prefix(['/', '-']));
+        if options.any(|option| UTF8.iter().any(|own| own.eq_ignore_ascii_case(option))) {
+            return Encoding::Utf8;
+        }
+    }
+    Encoding::Local
 }

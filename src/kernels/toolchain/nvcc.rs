@@ -9,7 +9,7 @@ use super::host::{self, Family, Host};
 use super::options::{self, DebugInfo, Options};
 use super::raw_flags::Inherited;
 use super::{flag, host_limit, msvc, quoting};
-use crate::base::{Code, Finding, Os, Result, text};
+use crate::base::{Code, Encoding, Finding, Os, Result, text};
 use crate::context::Context;
 use crate::discover::Toolkit;
 use crate::kernels::sources;
@@ -59,7 +59,8 @@ impl Nvcc {
         };
         let mut variables = host.env.clone();
         variables.extend(inherited.iter().filter_map(Inherited::remainder));
-        let compiler = Compiler { program, release: text::release(&toolkit.version), env: variables };
+        let release = text::release(&toolkit.version);
+        let compiler = Compiler { program, release, env: variables, encoding: Encoding::Local };
         let of_cl = ["CL", "_CL_"].into_iter().filter_map(|name| Some(env.raw(name)?.to_string_lossy().into_owned()));
         let flags_in_variables = inherited.into_iter().flat_map(|own| own.words).chain(of_cl).collect();
         Ok(Nvcc { compiler, toolkit, host, shortcuts, host_os: machine.host.os, flags_in_variables })

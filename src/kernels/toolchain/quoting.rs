@@ -46,12 +46,26 @@ pub(super) fn for_preprocessor(host_os: Os, arguments: Vec<String>) -> Vec<Strin
 }
 
 /// On Windows hipcc joins its options into one line for cmd.exe, and quotes none of them.
-pub(super) fn for_hipcc(host_os: Os, argument: String) -> Result<String> {
+pub(super) fn for_hipcc(host_os: Os, arguments: Vec<String>) -> Result<Vec<String>> {
+    /// cmd.exe takes 8191 characters. The rest is for the names of files, and for what hipcc adds.
+    const MAX_LENGTH: usize = 7000;
+    arguments.iter().try_for_each(|argument| require_whole(argument))?;
+    if host_os != Os::Windows {
+        return Ok(arguments);
+    }
+    let quoted: Vec<_> = arguments.into_iter().map(for_cmd).collect::<Result<_>>()?;
+    let length = quoted.join(" ").chars().count();
+    if length > MAX_LENGTH {
+        return Err(Finding::fault(Code::BadValue, "the compiler's command is longer than Windows allows")
+            .why(format!("its options have {length} characters, and hipcc gets only {MAX_LENGTH} through cmd.exe"))
+            .fix("put the defines in a header, or name fewer include folders"));
+    }
+    Ok(quoted)
+}
+
+fn for_cmd(argument: String) -> Result<String> {
     const OPERATORS: [char; 5] = ['&', '|', '<', '>', '^'];
-    require_whole(&argument)?;
-    let Some((option, rest)) =
-        argument.split_at_checked(2).filter(|_| host_os == Os::Windows && argument.starts_with('-'))
-    else {
+    let Some((option, rest)) = argument.split_at_checked(2).filter(|_| argument.starts_with('-')) else {
         return Ok(argument);
     };
     if rest.contains('%') || (rest.contains('"') && rest.contains(OPERATORS)) {

@@ -15,6 +15,8 @@ unsafe extern "C" {
     safe fn time_kernel(multiplies: bool, milliseconds: &mut f32, last: &mut f32) -> i32;
 }
 
+const UNSUPPORTED_PTX_VERSION: i32 = 222;
+
 fn check(status: i32) -> Result<(), i32> {
     if status == 0 { Ok(()) } else { Err(status) }
 }
@@ -25,7 +27,12 @@ fn run() -> Result<(), i32> {
     for (name, image) in [("PTX", text.as_bytes_with_nul()), ("a fatbin", fatbin::SQUARE)] {
         let mut values = [1.0, 2.0, 3.0];
         // SAFETY: the image is whole, and the pointer and the count describe `values`.
-        check(unsafe { run_image(image.as_ptr(), values.as_mut_ptr(), values.len() as i32) })?;
+        let status = unsafe { run_image(image.as_ptr(), values.as_mut_ptr(), values.len() as i32) };
+        if status == UNSUPPORTED_PTX_VERSION {
+            println!("unchecked: {name}, as the driver is older than the toolkit that made it");
+            continue;
+        }
+        check(status)?;
         assert_eq!(values, [1.0, 4.0, 9.0]);
         println!("squared on the GPU from {name}: {values:?}");
     }

@@ -35,7 +35,7 @@ pub fn run(program: &Path, given: &[String]) {
     let output = clang.stderr(Stdio::inherit()).output().unwrap();
     fs::remove_file(list).unwrap();
     let text = with_plain_names(&output.stdout);
-    let is_utf8 = arguments.iter().any(|word| word.ends_with("utf-8"));
+    let is_utf8 = arguments.iter().any(|word| ["/utf-8", "/execution-charset:utf-8"].contains(&word.as_str()));
     std::io::stdout().write_all(&if is_utf8 { text.into_bytes() } else { code_page::encode(&text) }).unwrap();
     exit(output.status.code().unwrap());
 }
