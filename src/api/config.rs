@@ -115,7 +115,7 @@ impl Config {
     }
 
     /// Whether programs that depend on this library record the libraries' full paths, so that they start with no
-    /// build script of their own. The default is on for a package with a library and no program. Linux only.
+    /// build script of their own. The default is on for a package with a library and no program. Linux and macOS.
     pub fn pin(&mut self, pin: bool) -> &mut Config {
         self.choices.pin = Some(pin);
         self

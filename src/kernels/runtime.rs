@@ -48,7 +48,11 @@ pub(super) fn plan(context: &Context, spec: &Spec, chain: &Toolchain, torch: Opt
     let mut request = request.unwrap_or_else(|| Request::new(context, &spec.choices));
     // What the package keeps besides is for `configure()` to link.
     request.choices = Choices { libtorch: Some(libtorch.is_some()), keep: Vec::new(), cuda_libs, ..request.choices };
-    let wishes = Wishes { found, ..Wishes::of(&request.choices, libtorch.as_ref()) };
+    let toolkit = match chain {
+        Toolchain::Nvcc(nvcc) => Some(&nvcc.toolkit),
+        Toolchain::Hipcc(_) => None,
+    };
+    let wishes = Wishes { found, toolkit, ..Wishes::of(&request.choices, libtorch.as_ref()) };
     let selection = selection::select(context, &system, wishes, request.deployment(libtorch.as_ref()));
     journal.admit([request.faults.as_slice(), &selection.findings].concat())?;
     plan.append(shared::plan(context, &system, &request, &selection)?);

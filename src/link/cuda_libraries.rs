@@ -26,22 +26,28 @@ pub(crate) fn find(
     beside: &[PathBuf],
     name: &str,
 ) -> Result<LibraryFiles> {
-    let machine = &context.machine;
-    if let Some(found) = files_in(machine, name, beside, &import_folders(beside)) {
-        return Ok(found);
+    match files_in(&context.machine, name, beside, &import_folders(beside)) {
+        Some(found) => Ok(found),
+        None => in_toolkit(context, &toolkit_for(context, libtorch)?, beside, name),
     }
-    let toolkit = toolkit_for(context, libtorch)?;
-    let shared_dirs = [beside, &folders(context, &toolkit, name)].concat();
+}
+
+/// A CUDA library from the folders `beside`, or else from this toolkit.
+pub(super) fn in_toolkit(context: &Context, toolkit: &Toolkit, beside: &[PathBuf], name: &str) -> Result<LibraryFiles> {
+    let machine = &context.machine;
+    let shared_dirs = [beside, &folders(context, toolkit, name)].concat();
     let link_dirs = [toolkit.lib_dirs.clone(), import_folders(&shared_dirs)].concat();
-    let stub = || (name == "cuda" && machine.target.os == Os::Linux).then(|| driver_stub::make(machine, &toolkit))?;
+    let stub = || (name == "cuda" && machine.target.os == Os::Linux).then(|| driver_stub::make(machine, toolkit))?;
     files_in(machine, name, &shared_dirs, &link_dirs)
         .or_else(stub)
-        .ok_or_else(|| absent(&toolkit, name, &[shared_dirs, toolkit.lib_dirs.clone()].concat()))
+        .ok_or_else(|| absent(toolkit, name, &[shared_dirs, toolkit.lib_dirs.clone()].concat()))
 }
 
 /// The toolkit whose libraries may join libtorch's.
 pub(super) fn toolkit_for(context: &Context, libtorch: Option<&Libtorch>) -> Result<Toolkit> {
-    let toolkit = cuda::search::find(context, Need::Libraries, libtorch)?;
+    // A libtorch that is not linked steers this search too, as it does the one for a compiler.
+    let hint = libtorch.cloned().or_else(|| torch::search::hint(context));
+    let toolkit = cuda::search::find(context, Need::Libraries, hint.as_ref())?;
     libtorch.map(|libtorch| check::toolkit::same_major(&toolkit, libtorch)).transpose()?;
     Ok(toolkit)
 }

@@ -10,7 +10,7 @@ use crate::base::{Code, Finding, Os, Result, Severity, files};
 use crate::binary::{self, Binary, names, short_name};
 use crate::check;
 use crate::context::Context;
-use crate::discover::{Backend, Libtorch};
+use crate::discover::{Backend, Libtorch, Toolkit};
 use crate::loader::{Closure, Loader, Missing, System, provider};
 use crate::package::Choices;
 
@@ -30,13 +30,16 @@ pub(crate) struct Wishes<'a> {
     pub found: Vec<Wanted>,
     pub keep: &'a [PathBuf],
     pub cuda_libs: &'a [String],
+    /// The toolkit that compiled the caller's kernels. A second search could end at another release.
+    pub toolkit: Option<&'a Toolkit>,
 }
 
 impl<'a> Wishes<'a> {
     pub fn of(choices: &'a Choices, libtorch: Option<&'a Libtorch>) -> Wishes<'a> {
         // What is kept for libtorch's sake goes when libtorch does, unless the user took libtorch out themselves.
         let keep: &[PathBuf] = if libtorch.is_some() || choices.libtorch == Some(false) { &choices.keep } else { &[] };
-        Wishes { libtorch, keeps_gpu: choices.keeps_gpu(), found: Vec::new(), keep, cuda_libs: &choices.cuda_libs }
+        let (keeps_gpu, cuda_libs) = (choices.keeps_gpu(), &choices.cuda_libs);
+        Wishes { libtorch, keeps_gpu, found: Vec::new(), keep, cuda_libs, toolkit: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -67,6 +70,7 @@ pub(crate) fn select(context: &Context, system: &System, wishes: Wishes<'_>, dep
     let mut selector = Selector {
         context,
         libtorch: wishes.libtorch,
+        toolkit: wishes.toolkit,
         loader: Loader::new(system),
         has_looked_further: false,
         selection: Selection::empty(deployment),
@@ -99,6 +103,7 @@ pub(crate) fn select(context: &Context, system: &System, wishes: Wishes<'_>, dep
 struct Selector<'a> {
     context: &'a Context,
     libtorch: Option<&'a Libtorch>,
+    toolkit: Option<&'a Toolkit>,
     loader: Loader<'a>,
     has_looked_further: bool,
     selection: Selection,
@@ -144,7 +149,10 @@ impl Selector<'_> {
         }
         for name in shared {
             let role = if provider::is_driver(name) { Role::Driver } else { Role::Named };
-            let found = cuda_libraries::find(self.context, self.libtorch, &beside, name);
+            let found = match self.toolkit {
+                Some(toolkit) => cuda_libraries::in_toolkit(self.context, toolkit, &beside, name),
+                None => cuda_libraries::find(self.context, self.libtorch, &beside, name),
+            };
             self.want(found.map(|files| self.as_loaded(files, name)), role);
         }
     }

@@ -71,3 +71,25 @@ fn a_library_that_kernels_call_is_named_unless_the_script_links_it() {
         assert_eq!(linked.rpaths(), [""; 0]);
     }
 }
+
+#[test]
+fn the_shared_runtime_is_that_of_the_toolkit_that_compiled() {
+    let bench = Bench::new("13.2");
+    // For libraries alone, libtorch's major version would lead to the other toolkit.
+    let libtorch = CUDA.zip(bench.script.dir.join("libtorch"));
+    let active = toolkit(bench.script.dir.join("older"), "12.9");
+    let build = bench.compile(&["arch=9.0", "shared_cudart"]).env("LIBTORCH", libtorch).env("CONDA_PREFIX", &active);
+    assert_eq!(build.ok().rpaths(), [text(active.join("lib64"))]);
+}
+
+#[test]
+fn a_libtorch_that_is_not_linked_still_leads_to_the_toolkit_beside_it() {
+    let script = Script::new();
+    write(script.package.join("a.cu"), "int a;");
+    let libtorch = CUDA.wheel(script.dir.join("venv"));
+    let cuda = toolkit_in(libtorch.with_file_name("nvidia").join("cu13"), "13.2", "include", "lib");
+    let compile = ["compile", "glob=a.cu", "arch=9.0", "shared_cudart"];
+    for words in [&compile[..], &["configure", "libtorch=false", "cuda_lib=cudart"]] {
+        assert_eq!(script.run(words).env("LIBTORCH", &libtorch).ok().rpaths(), [text(cuda.join("lib"))]);
+    }
+}
