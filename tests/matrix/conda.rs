@@ -38,6 +38,7 @@ fn a_dependent_that_links_cxx_itself_gets_conda_s_libstdcxx_under_every_linker()
 }
 
 #[test]
+#[ignore = "builds torch-sys again: `.ci/run --all` runs it"]
 fn tch_0_23_runs_on_conda_s_libtorch() {
     let (conda, dir) = (conda(), dir());
     let manifest = "[dependencies]\ntch = \"0.23\"";

@@ -30,12 +30,14 @@ fn shared_libraries_get_no_second_libtorch_under_gold_and_mold() {
 }
 
 #[test]
+#[ignore = "builds zig's runtimes: `.ci/run --all` runs it"]
 fn shared_libraries_get_no_second_libtorch_under_zig() {
     check_pins_by_package(&with_zig);
     check_wheel(&with_zig_and_gcc, false);
 }
 
 #[test]
+#[ignore = "builds zig's runtimes: `.ci/run --all` runs it"]
 fn zig_links_the_real_libtorch_with_and_without_its_backend() {
     let dir = dir();
     let app = real_project(&dir, "app", "").script(CONFIGURE).probing();

@@ -60,6 +60,7 @@ fn packaged(dir: &Path) -> PathBuf {
 }
 
 #[test]
+#[ignore = "builds the command again: `.ci/run --all` runs it"]
 fn the_package_works_and_installs() {
     let dir = dir();
     let package = packaged(&dir);
@@ -69,6 +70,7 @@ fn the_package_works_and_installs() {
 }
 
 #[test]
+#[ignore = "builds the command again: `.ci/run --all` runs it"]
 fn a_git_url_works_installs_and_can_be_vendored() {
     let dir = dir();
     std::fs::create_dir(dir.join("repository")).unwrap();
@@ -116,6 +118,7 @@ fn without_default_features_programs_libraries_and_kernels_still_work() {
 }
 
 #[test]
+#[ignore = "builds the command again: `.ci/run --all` runs it"]
 fn the_stated_minimum_rust_builds_and_runs_it() {
     let (bin, dir) = (from_conda_forge("small", 3).join("rust/bin"), dir());
     Run::new(bin.join("rustc")).arg("-V").ok().has(format!("rustc {}.", env!("CARGO_PKG_RUST_VERSION")));

@@ -52,6 +52,7 @@ fn only_wheel(dir: &Path) -> PathBuf {
 }
 
 #[test]
+#[ignore = "builds torch-sys again: `.ci/run --all` runs it"]
 fn a_wheel_uses_the_torch_of_another_venv() {
     let dir = dir_in(&cache());
     let (project, first, second) = (unprepared(&dir), dir.join("first"), dir.join("second"));

@@ -8,6 +8,7 @@ use crate::support::project::CONFIGURE;
 use crate::support::*;
 
 #[test]
+#[ignore = "builds torch-sys again: `.ci/run --all` runs it"]
 fn cargo_new_add_tch_init_install_and_run() {
     let dir = dir();
     project::cargo(&real_target()).args(["new", "fresh"]).cwd(&dir).ok();
