@@ -86,7 +86,10 @@ fn a_macos_library_pins_its_dependents_and_an_extension_undoes_that() {
     build(&uses_two).ok();
     assert_eq!(torch_dylibs(&built.join(&uses_two.name)), names(&text(&lib)));
     let manifest = format!("{both}[dependencies]\n{}", library.dependency("library"));
-    let unpinned = project(&dir, "above", &manifest).script(CONFIGURE).library("pub use library::report;").dependent();
+    let above = project(&dir, "above", &manifest).script(CONFIGURE).library("pub use library::report;");
+    // It learns of the library below from its own lock file, which this writes.
+    build(&above).ok();
+    let unpinned = above.dependent();
     build(&unpinned).ok();
     let told = unpinned.cli(&["doctor", "--target", MACOS]).env("LIBTORCH", &lib).fails();
     told.has("cuda_link::configure()");

@@ -172,7 +172,8 @@ fn any_text_reaches_cl_as_it_is_written() {
     }
     // So long a command goes through files, which nvcc reads by other rules.
     for seed in [12, 14, 16] {
-        let mut case = quoting::case(seed, r"Z:\nowhere\");
+        // A define that ends in a space needs quotes, which such a file cannot hold.
+        let mut case = quoting::case_ending(seed, r"Z:\nowhere\", ".");
         case.add_host_flag(r"-DPATH=C:\new\\table");
         let run = package.run(&["compile", "file=k.cu", "defines=1200"]).args(&case.words);
         run.env("CL_FAILS_AT", "D0=").fails();

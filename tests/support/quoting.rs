@@ -19,6 +19,11 @@ pub struct Case {
 
 /// Even seeds have only text that nvcc is to pass on by itself. `root` is where the include folders would be.
 pub fn case(seed: u64, root: &str) -> Case {
+    case_ending(seed, root, "")
+}
+
+/// With `end` after each define's value.
+pub fn case_ending(seed: u64, root: &str, end: &str) -> Case {
     let mut rng = Rng::with_seed(seed);
     let is_windows = root.contains('\\');
     let mut text =
@@ -29,7 +34,7 @@ pub fn case(seed: u64, root: &str) -> Case {
     let mut case = Case { seed, words: Vec::new(), expected: Vec::new() };
     for index in 0..12 {
         let (value, folder, flag) =
-            (text(pieces), format!("{root}{}{index}", text(&in_names)), format!("-DH{index}={}", text(&PIECES)));
+            (text(pieces) + end, format!("{root}{}{index}", text(&in_names)), format!("-DH{index}={}", text(&PIECES)));
         case.words.extend([
             format!("define=D{index}:={value}"),
             format!("include={folder}"),
