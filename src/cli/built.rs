@@ -117,6 +117,11 @@ impl ScriptRun {
         self.successes().any(|call| call.flag("deployment.pinned") == Some(true))
     }
 
+    /// Whether its stubs for macOS come before the pins of the libraries below it.
+    pub fn has_undone_pins(&self) -> bool {
+        self.successes().any(|call| call.flag("deployment.undoes-pins") == Some(true))
+    }
+
     fn was_skipped(&self) -> bool {
         self.calls.iter().any(|call| call.flag("skipped") == Some(true))
     }

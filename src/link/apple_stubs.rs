@@ -14,12 +14,15 @@ pub(super) fn pins(deployment: Deployment, package: &Package) -> bool {
     deployment.is_pinned() && (deployment.pins_all || !package.has_cdylib)
 }
 
+/// Stubs with the libraries' own names come before the pins of a library below.
+pub(super) fn undoes_pins(deployment: Deployment, package: &Package) -> bool {
+    !pins(deployment, package) && package.has_users_below && (package.has_cdylib || !deployment.is_in_place())
+}
+
 /// It has to come before any real library's folder.
 pub(super) fn plan(machine: &Machine, package: &Package, deployment: Deployment, closure: &Closure) -> Result<Plan> {
     let is_pinned = pins(deployment, package);
-    // Stubs with the libraries' own names come before the pins of a library below.
-    let undoes_pins = package.has_users_below && (package.has_cdylib || !deployment.is_in_place());
-    if !(is_pinned || undoes_pins) || !machine.target.triple.ends_with("darwin") {
+    if !(is_pinned || undoes_pins(deployment, package)) || !machine.target.triple.ends_with("darwin") {
         return Ok(Plan::default());
     }
     let direct = closure.installed().filter(|library| matches!(library.route, Route::Root | Route::Added));

@@ -56,6 +56,9 @@ pub(crate) fn plan(context: &Context, system: &System, request: &Request, select
         plan.directives.push(Directive::Env(LINKED_FROM, path_text(&folder)?.to_owned()));
     }
     plan.record = record(deployment, is_pinned, &installed);
+    if system.target.os == Os::Apple {
+        plan.record.set("deployment.undoes-pins", apple_stubs::undoes_pins(deployment, &request.package));
+    }
     if system.target.os == Os::Windows && request.choices.stage_dlls != Some(false) && !installed.is_empty() {
         plan.program_dirs = cargo_layout::program_dirs(context, &request.package)?;
         plan.dlls = installed;

@@ -86,6 +86,24 @@ fn users_below(project: &Project, lockfile: &Lockfile, resolved: &Resolved<'_>) 
     users
 }
 
+/// On macOS only a library's pins reach its dependents, and only if no library above it undoes them.
+/// `runs` has the last run, if any, of each of the `users`.
+fn serving_on_macos<'r>(
+    lockfile: &Lockfile,
+    users: &[String],
+    runs: &'r [Option<ScriptRun>],
+) -> Vec<Option<&'r ScriptRun>> {
+    let undoing = users.iter().zip(runs).filter(|(_, run)| run.as_ref().is_some_and(ScriptRun::has_undone_pins));
+    let mut serving = Vec::new();
+    for (user, run) in users.iter().zip(runs) {
+        let is_undone = undoing.clone().any(|(above, _)| lockfile.reaches(above, &[user], &|_, _| true));
+        if !is_undone && run.as_ref().is_none_or(ScriptRun::has_pinned) {
+            serving.push(run.as_ref());
+        }
+    }
+    serving
+}
+
 fn declared(project: &Project, kind: DependencyKind) -> impl Iterator<Item = &str> {
     project.package.dependencies.iter().filter(move |own| own.kind == kind).map(|own| own.name.as_str())
 }
@@ -127,10 +145,10 @@ impl<'a> Member<'a> {
         let is_locked = declared(project, DependencyKind::Normal).all(|own| lockfile.has(own));
         let users_below = users_below(project, &lockfile, &resolved);
         let below = Vec::from_iter(users_below.iter().map(|user| builds.last_run(user)));
-        // On macOS only a library's pins reach its dependents.
-        let reaches = |run: &&ScriptRun| context.machine.target.os != Os::Apple || run.has_pinned();
-        let mut scripts =
-            Vec::from_iter(below.iter().map(Option::as_ref).filter(|run| run.as_ref().is_none_or(reaches)));
+        let mut scripts = match context.machine.target.os {
+            Os::Apple => serving_on_macos(&lockfile, &users_below, &below),
+            _ => Vec::from_iter(below.iter().map(Option::as_ref)),
+        };
         if script.is_some() && declared(project, DependencyKind::Build).any(|own| own == CUDA_LINK) {
             scripts.push(run.as_ref());
         }
