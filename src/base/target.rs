@@ -3,6 +3,8 @@
 use std::env::consts::{ARCH, OS};
 use std::fmt;
 
+use super::text;
+
 /// An operating system, as far as linking goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Os {
@@ -129,9 +131,19 @@ impl Target {
     pub fn set_command(&self, name: &str, value: impl fmt::Display) -> String {
         let value = value.to_string();
         if self.os == Os::Windows {
-            format!("$env:{name} = '{}'", value.replace('\'', "''"))
+            format!("$env:{name} = {}", text::powershell_quote(&value))
         } else {
-            format!("export {name}={}", super::text::shell_quote(&value))
+            format!("export {name}={}", text::shell_quote(&value))
+        }
+    }
+
+    /// The command that gives a file or folder the present time, in this platform's usual shell.
+    #[cfg(feature = "cli")]
+    pub fn touch_command(&self, path: &str) -> String {
+        if self.os == Os::Windows {
+            format!("(Get-Item -LiteralPath {}).LastWriteTime = Get-Date", text::powershell_quote(path))
+        } else {
+            format!("touch {}", text::shell_quote(path))
         }
     }
 }

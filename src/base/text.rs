@@ -48,6 +48,11 @@ pub(crate) fn shell_quote(word: &str) -> String {
     if quote(&bare) == bare { word.to_owned() } else { quote(word).into_owned() }
 }
 
+/// Quotes one word for PowerShell.
+pub(crate) fn powershell_quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', "''"))
+}
+
 /// Splits at white space, keeping quoted stretches together. A backslash is text, as in a Windows path.
 pub(crate) fn words(line: &str) -> Vec<String> {
     let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);

@@ -52,7 +52,7 @@ pub(crate) fn loadable(closure: &Closure, system: &System, severity: Severity, f
 /// The advice for a library that another asks for by a path, so that no search can help.
 pub(crate) fn at_fixed_path(closure: &Closure, missing: &Missing) -> String {
     let asker = &closure.loaded[missing.needed_by].binary;
-    let [name, file] = [&*missing.name, &asker.path.to_string_lossy()].map(text::shell_quote);
+    let [name, file] = [&*missing.recorded, &asker.path.to_string_lossy()].map(text::shell_quote);
     let edit = match asker.os {
         Os::Apple => format!("install_name_tool -change {name} COPY {file} && codesign --force --sign - {file}"),
         _ => format!("patchelf --replace-needed {name} COPY {file}"),

@@ -120,10 +120,7 @@ impl<'a> Job<'a> {
             command.args(package_map);
         }
         command.current_dir(shop.package).args(long_command::shortened(&shop.scratch, self.index, &self.unit.args)?);
-        // A server that a compiler cache starts would keep the folder.
-        if launcher.is_none() {
-            shop.scratch.lend_to(&mut command);
-        }
+        shop.scratch.lend_to(&mut command, launcher.is_some());
         match &self.stage {
             Stage::List => command.args(["-M", "-MF"]).arg(depfile),
             // A compiler cache's own key leaves things out, such as a header that hides another. It does hash a

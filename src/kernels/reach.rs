@@ -33,5 +33,5 @@ pub(super) fn require_reachable(source: &Path) -> Result<()> {
             .why(format!("it has {} characters, and the limit is {MAX_PATH}", length(source)))
             .fix("move it or the package to a shorter path, or give a folder above it a drive letter with `subst`"));
     }
-    quoting::require_whole(&source.to_string_lossy())
+    quoting::require_whole(&source.to_string_lossy()).map_err(|fault| Finding { code: Code::BadPath, ..fault })
 }

@@ -10,12 +10,15 @@ use super::reach::{is_reachable, is_shell_safe, require_reachable};
 use super::toolchain::Unit;
 use crate::base::{Code, Encoding, Finding, Os, Result, digest, files, text};
 use crate::context::Machine;
+use crate::discover::cuda::temporary;
 use crate::plan::path_text;
 
 /// A folder for files in the making, which is removed whatever happens.
 pub(super) struct Scratch {
     dir: PathBuf,
     pub host: Os,
+    /// nvcc cannot use the usual temporary folder, so this one stands in.
+    is_lent: bool,
 }
 
 /// Runs `make` in `dir`, which has the `objects`. If Windows' tools cannot work there, it runs in a folder of copies.
@@ -46,25 +49,26 @@ impl Scratch {
         files::matching(parent, "scratch-*").iter().for_each(|old| drop(fs::remove_dir_all(old)));
         let (host, name) =
             (machine.host.os, format!("scratch-{}", digest::short(&(parent, std::process::id(), SystemTime::now()))));
-        let places = [parent.to_owned(), std::env::temp_dir()];
-        let dir =
-            places.iter().map(|place| place.join(&name)).find(|dir| is_reachable(host, dir)).ok_or_else(|| {
-                let variable = if host == Os::Windows { "TMP" } else { "TMPDIR" };
-                Finding::fault(
-                    Code::BadPath,
-                    format!("the compiler can write to neither of {}", text::join_paths(&places)),
-                )
+        let usual = std::env::temp_dir();
+        let is_lent = host == Os::Windows && !(is_reachable(host, &usual) && temporary::suits(host, &usual));
+        let places = Vec::from_iter([parent.to_owned(), usual].into_iter().chain(temporary::of_windows(host)));
+        let serves = |dir: &PathBuf| is_reachable(host, dir) && (!is_lent || temporary::suits(host, dir));
+        let dir = places.iter().map(|place| place.join(&name)).find(serves).ok_or_else(|| {
+            let variable = if host == Os::Windows { "TMP" } else { "TMPDIR" };
+            Finding::fault(Code::BadPath, format!("the compiler can write to none of {}", text::join_paths(&places)))
                 .why("each path is too long for it, or has a character that it cannot take")
                 .fix(format!("set {variable} to a folder with a short and plain path"))
-            })?;
+        })?;
         fs::create_dir(&dir).map_err(|error| Finding::unwritable(&dir, &error))?;
-        Ok(Scratch { dir, host })
+        Ok(Scratch { dir, host, is_lent })
     }
 
-    /// nvcc makes files of its own among the temporary ones, which it may be unable to reach.
-    pub fn lend_to(&self, command: &mut Command) {
-        if self.host == Os::Windows && !is_reachable(self.host, &std::env::temp_dir()) {
-            command.env("TMP", &self.dir).env("TEMP", &self.dir);
+    /// Gives nvcc a temporary folder that it can use. A server that a compiler cache starts keeps the one that
+    /// it is given, so with a launcher it is the folder above, which stays.
+    pub fn lend_to(&self, command: &mut Command, has_launcher: bool) {
+        if self.is_lent {
+            let dir = if has_launcher { files::parent(&self.dir) } else { &self.dir };
+            command.envs(temporary::VARIABLES.map(|name| (name, dir)));
         }
     }
 

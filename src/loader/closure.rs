@@ -47,6 +47,8 @@ impl Loaded {
 
 pub(crate) struct Missing {
     pub name: String,
+    /// As the file that needs it spells it, which may be with `@loader_path`.
+    pub recorded: String,
     pub needed_by: usize,
     pub sought: Vec<PathBuf>,
     /// Files of that name that are for another platform.

@@ -76,7 +76,7 @@ impl<'a> Loader<'a> {
         if os != Os::Linux && Provider::by_name(os, name) == Provider::Os {
             return;
         }
-        let name = &*order::settled(closure, asker, name);
+        let (recorded, name) = (name.to_owned(), &*order::settled(closure, asker, name));
         if let Some(index) = closure.position(name) {
             // The loader knows it by its SONAME only once it is loaded, and the order may differ elsewhere.
             let known = &mut closure.loaded[index];
@@ -88,7 +88,8 @@ impl<'a> Loader<'a> {
             }
             return;
         }
-        let mut missing = Missing { name: name.to_owned(), needed_by: asker, sought: Vec::new(), foreign: Vec::new() };
+        let mut missing =
+            Missing { name: name.to_owned(), recorded, needed_by: asker, sought: Vec::new(), foreign: Vec::new() };
         for (path, route) in self.search.candidates(self.system, closure, asker, name) {
             missing.sought.push(files::parent(&path).to_owned());
             let Some(path) = self.existing(path) else { continue };

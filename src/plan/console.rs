@@ -7,7 +7,7 @@ use crate::context::Variables;
 
 /// The lines of a message, none of which can pass for an instruction.
 pub(super) fn labelled(message: &str) -> impl Iterator<Item = String> {
-    message.split(['\n', '\r']).map(|line| format!("cuda-link: {line}"))
+    message.split("\r\n").flat_map(|part| part.split(['\n', '\r'])).map(|line| format!("cuda-link: {line}"))
 }
 
 /// Prints a message at once. Cargo shows it under `-vv`.

@@ -13,12 +13,13 @@ fn a_result_outlives_a_clean_and_not_an_edit() {
     let machine = Machine::new();
     // On another drive than the temporary files, where there is one.
     let elsewhere = dir_in(env!("CARGO_TARGET_TMPDIR").as_ref());
-    write(machine.package.join("k.cu"), "#include \"größe.h\"\n// warning: très\n");
+    write(machine.package.join("k.cu"), "#include \"größe.h\"\n// warning: très\n// warning: too\n");
     let header = write(elsewhere.join("größe.h"), "one");
     let compile = || machine.compile().arg(format!("include={}", text(&*elsewhere).replace('\\', "/"))).ok();
     compile().has(format!("rerun-if-changed={}\n", header.display())).has("warning: très");
     fs::remove_dir_all(&machine.out_dir).unwrap();
-    compile().has("warning: très");
+    // The file's name and its two warnings, with no blank line for a CRLF.
+    assert_eq!(compile().has("warning: très").values("cargo::warning=").len(), 3);
     assert_eq!((machine.compiles(), &machine.ptx("k")[..3]), (1, "one"));
 
     // The same size and time.

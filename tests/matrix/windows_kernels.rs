@@ -69,6 +69,10 @@ impl Package {
 
     /// Outside a developer prompt, with only the venv active.
     fn run(&self, words: &[&str]) -> Run {
+        self.run_by(wine(&DRIVER_EXE), words)
+    }
+
+    fn run_by(&self, driver: Run, words: &[&str]) -> Run {
         let log = self.dir.join("log");
         let _ = fs::remove_dir_all(&log);
         fs::create_dir(&log).unwrap();
@@ -80,7 +84,7 @@ impl Package {
             // One for all tests, so that the compiler is hashed once.
             ("CUDA_LINK_CACHE", CACHE.to_path_buf()),
         ];
-        let run = wine(&DRIVER_EXE).args(words).cwd(&self.root).envs(folders.map(|(name, dir)| (name, in_wine(&dir))));
+        let run = driver.args(words).cwd(&self.root).envs(folders.map(|(name, dir)| (name, in_wine(&dir))));
         let of_cargo =
             [("HOST", WINDOWS), ("TARGET", WINDOWS), ("OPT_LEVEL", "0"), ("DEBUG", "false"), ("NUM_JOBS", "2")];
         run.envs(of_cargo).env("TORCH_CUDA_ARCH_LIST", "8.6").env("CUDA_LINK_DEBUG", "1")
@@ -157,6 +161,28 @@ fn a_chosen_compiler_runs_with_its_own_path_and_headers() {
     }
     compile("define=3").env("CXX", "clang-cl").fails().has("CXX is \"clang-cl\"").has("$env:NVCC_CCBIN = 'cl'");
     compile("define=3").env("CXX", "clang-cl").env("NVCC_CCBIN", "cl").ok();
+}
+
+#[test]
+fn a_temporary_folder_with_a_space_serves_and_its_namesake_is_kept() {
+    for target in ["target", "a target"] {
+        let package = Package::at("app", target);
+        let (namesake, folder) = (write(package.dir.join("A"), "mine"), package.dir.join("A User"));
+        fs::create_dir(&folder).unwrap();
+        // Wine does not take these two from outside.
+        let (folder, driver) = (in_wine(&folder), in_wine(&DRIVER_EXE));
+        let batch = format!("@set \"TMP={folder}\"\r\n@set \"TEMP={folder}\"\r\n@\"{driver}\" %*\r\n");
+        let batch = in_wine(&write(package.dir.join("driver.bat"), batch));
+        let driver = wine("cmd".as_ref()).args(["/c", &batch]);
+        package.run_by(driver, &["compile", "separate", "file=k.cu", "define=1"]).ok().has("1 of 1 to compile");
+        assert_eq!(read(namesake), "mine");
+    }
+}
+
+#[test]
+fn cl_s_flag_among_nvcc_s_is_named() {
+    let package = Package::at("app", "target");
+    package.run(&["compile", "file=k.cu", "flag=/W4"]).fails().has("give it to .host_flag()");
 }
 
 #[test]

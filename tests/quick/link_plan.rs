@@ -58,6 +58,8 @@ fn apple_s_bundles_and_absolute_names_get_advice_that_works() {
 
     write(root.join("lib/libc10.dylib"), images::dylib("@rpath/libc10.dylib", &["/opt/omp/libomp.dylib"], &[]));
     script.configure(&root).fails().has("install_name_tool -change /opt/omp/libomp.dylib COPY").lacks("DYLD_");
+    write(root.join("lib/libc10.dylib"), images::dylib("@rpath/libc10.dylib", &["@loader_path/libomp.dylib"], &[]));
+    script.configure(&root).fails().has("-change @loader_path/libomp.dylib COPY");
 }
 
 #[test]

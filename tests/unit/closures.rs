@@ -51,7 +51,13 @@ fn a_missing_library_counts_only_if_this_machine_ought_to_have_it() {
         ("aarch64-unknown-linux-gnu", &names[..4], &names[3..4]),
     ] {
         let (machine, mut loaded) = (context(target, &[]).machine, Closure::default());
-        let record = |name: &&str| Missing { name: (*name).into(), needed_by: 0, sought: vec![], foreign: vec![] };
+        let record = |name: &&str| Missing {
+            name: (*name).into(),
+            recorded: (*name).into(),
+            needed_by: 0,
+            sought: vec![],
+            foreign: vec![],
+        };
         loaded.missing = missing.iter().map(record).collect();
         let absent = closure::absent(&loaded, &System::new(&machine, &machine.target));
         assert_eq!(absent.iter().map(|own| &own.name).collect::<Vec<_>>(), expected);

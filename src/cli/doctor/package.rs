@@ -21,7 +21,7 @@ pub(super) fn examine(member: &Member<'_>, exam: &mut Examination<'_>, is_alone:
     let tch = tch.map(|version| format!(", with tch {version}")).unwrap_or_default();
     exam.fact("package", format!("{} for {}{tch}", member.name(), member.context.machine.target.triple));
     let mut needs = set_up::of_package(exam, &member.request, kernels(member))?;
-    exam.report_all(stale_kernels::check(member.project, &member.builds));
+    exam.report_all(stale_kernels::check(member.project, &member.builds, &member.context.machine.host));
     for run in member.runs() {
         exam.report_all(run.calls.iter().filter_map(|call| replaced_libtorch(member, run, call)));
     }

@@ -119,6 +119,7 @@ fn advice(loader: &Loader<'_>, missing: &Missing, installed: &[PathBuf], origin:
     match found.as_deref().map(Path::display) {
         Some(dir) if target.os == Os::Apple => format!("it is in {dir}: {rebuild}, which sets the rpath"),
         Some(dir) => format!("{rebuild}, or add {dir} to {}", target.library_path_variable()),
+        None if target.os == Os::Apple => format!("install it and {rebuild}"),
         None => format!("install it and {rebuild}; `cargo cuda-link bundle` ships it with the program"),
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod named;
 pub(crate) mod nvcc;
 pub(crate) mod parts;
 pub(crate) mod search;
+pub(crate) mod temporary;
 mod toolkit;
 pub(crate) mod view_mark;
 mod watch;

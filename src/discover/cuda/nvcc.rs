@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use semver::Version;
 
-use super::layout;
 use super::toolkit::{Need, Toolkit};
+use super::{layout, temporary};
 use crate::base::{files, text};
 use crate::context::{Context, Tools};
 
@@ -50,7 +50,10 @@ fn version(tools: &Tools, nvcc: &Path) -> io::Result<Version> {
 
 /// A dry run compiles nothing, but it fails without a host compiler. Then the layout has to do.
 fn describe(context: &Context, nvcc: &Path) -> Description {
-    match context.tools.ask(nvcc, &["--dryrun", "-c", "-x", "cu", context.machine.host.null_device()]) {
+    let host = &context.machine.host;
+    let lent = temporary::of_windows(host.os).filter(|_| !temporary::suits(host.os, &std::env::temp_dir()));
+    let env = Vec::from_iter(lent.iter().flat_map(|dir| temporary::VARIABLES.map(|name| (name.into(), dir.into()))));
+    match context.tools.ask_with(&env, nvcc, &["--dryrun", "-c", "-x", "cu", host.null_device()]) {
         Ok(answer) => parse_dry_run(&answer),
         Err(error) => {
             context.journal.note(format!("toolkit: {} did not describe itself: {error}", nvcc.display()));

@@ -53,7 +53,7 @@ pub(crate) fn device_link(
                 .current_dir(dir)
                 .args(long_command::shortened(scratch, 0, &all)?)
                 .args(["-o", &files::name(&linked)]);
-            scratch.lend_to(&mut command);
+            scratch.lend_to(&mut command, false);
             let timeout = context.tools.timeout(COMPILE_TIMEOUT);
             nvcc.compiler.judge(subject, options, process::run_in(nvcc.compiler.encoding, &mut command, timeout))
         })

@@ -85,6 +85,11 @@ pub(super) fn for_mistake(diagnostics: &str, options: &Options) -> Option<String
         return Some(format!("{} was given to .include(), and there is no such folder", absent.display()));
     }
     let is_refused = diagnostics.contains("nvcc fatal");
+    if let Some(for_cl) =
+        options.flags.iter().find(|flag| flag.starts_with('/') && diagnostics.contains("single input file"))
+    {
+        return Some(format!("nvcc takes {for_cl:?} for a file: if it is cl's, give it to .host_flag()"));
+    }
     let joined = options.flags.iter().find(|flag| is_refused && flag.starts_with('-') && flag.contains(" -"))?;
     Some(format!("{joined:?} was passed as one argument: give its words to .flags() apart"))
 }

@@ -62,8 +62,9 @@ fn locate(context: &Context, setting: &Setting) -> Result<PathBuf> {
     let is_cl = machine.host.os == Os::Windows && machine.host.program(&setting.value).eq_ignore_ascii_case("cl.exe");
     let in_studio = || is_cl.then(|| msvc::installed(context)).flatten().map(|(cl, _)| cl);
     tools.program(&setting.value).or(in_folder).or_else(in_words).or_else(in_studio).ok_or_else(|| {
+        let wanted = if machine.host.os == Os::Windows { "cl.exe" } else { "a C++ compiler" };
         Finding::fault(Code::HostCompiler, format!("{setting}, which is not a program"))
-            .fix("give the path of a C++ compiler, or remove that setting")
+            .fix(format!("give the path of {wanted}, or remove that setting"))
     })
 }
 
