@@ -51,7 +51,7 @@ impl Scratch {
             (machine.host.os, format!("scratch-{}", digest::short(&(parent, std::process::id(), SystemTime::now()))));
         let usual = std::env::temp_dir();
         let is_lent = host == Os::Windows && !(is_reachable(host, &usual) && temporary::suits(host, &usual));
-        let places = Vec::from_iter([parent.to_owned(), usual].into_iter().chain(temporary::of_windows(host)));
+        let places = Vec::from_iter([parent.to_owned(), usual].into_iter().chain(temporary::of_windows(machine)));
         let serves = |dir: &PathBuf| is_reachable(host, dir) && (!is_lent || temporary::suits(host, dir));
         let dir = places.iter().map(|place| place.join(&name)).find(serves).ok_or_else(|| {
             let variable = if host == Os::Windows { "TMP" } else { "TMPDIR" };

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::Os;
+use crate::context::Machine;
 
 /// The variables that name the folder on Windows.
 pub(crate) const VARIABLES: [&str; 2] = ["TMP", "TEMP"];
@@ -13,6 +14,6 @@ pub(crate) fn suits(host: Os, dir: &Path) -> bool {
 }
 
 /// Windows' own, which has no user's name in its path, and in which every user may make a folder.
-pub(crate) fn of_windows(host: Os) -> Option<PathBuf> {
-    std::env::var_os("SystemRoot").filter(|_| host == Os::Windows).map(|root| Path::new(&root).join("Temp"))
+pub(crate) fn of_windows(machine: &Machine) -> Option<PathBuf> {
+    machine.windows_dir.as_ref().filter(|_| machine.host.os == Os::Windows).map(|dir| dir.join("Temp"))
 }
