@@ -52,9 +52,8 @@ fn ccache_serves_the_second_build() {
 /// The real toolkit, with a cicc and a ptxas that note each run in `log`.
 fn logging_toolkit(dir: &Path, log: &Path) -> PathBuf {
     let (real, copy) = (WHEEL.site.join("nvidia/cu13"), dir.join("cuda"));
-    Run::new("cp").arg("-al").arg(&real).arg(&copy).ok();
+    copy_install(&real, &copy);
     for part in ["nvvm/bin/cicc", "bin/ptxas"] {
-        fs::remove_file(copy.join(part)).unwrap();
         shell_script(copy.join(part), &format!("echo {part} \"$@\" >>{log:?}\nexec {:?} \"$@\"", real.join(part)));
     }
     copy

@@ -20,8 +20,8 @@ mod wine;
 
 use std::path::{Path, PathBuf};
 
-use support::installs::{WHEEL, installed};
-use support::{Project, REPOSITORY, Run, read, tool};
+use support::installs::{WHEEL, copy_install, installed};
+use support::{Project, REPOSITORY, read, tool};
 
 fn debian(program: &str, package: &str) -> PathBuf {
     tool(program, &format!("apt-get install {package}"))
@@ -41,9 +41,9 @@ fn kernel_example(project: Project) -> Project {
     project
 }
 
-/// A copy of the real venv, made of hard links, that is an environment of its own.
+/// A copy of the real venv that is an environment of its own.
 fn copy_of_venv(to: &Path) -> PathBuf {
-    Run::new("cp").arg("-al").arg(&WHEEL.venv).arg(to).ok();
+    copy_install(&WHEEL.venv, to);
     to.join(WHEEL.site.strip_prefix(&WHEEL.venv).unwrap())
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::cross::{cross, project, rust_lld};
-use crate::support::installs::cache;
+use crate::support::installs::{cache, copy_install};
 use crate::support::project::CONFIGURE;
 use crate::support::*;
 use crate::wine::{DRIVER_EXE, WINE, for_windows, in_wine, wine};
@@ -22,9 +22,9 @@ pub fn report() -> String {
 "#;
 const MAIN: &str = "fn main() { println!(\"{}\", report()); }";
 
-/// The real wheels in a venv of their own, made of hard links, with the stand-in backend added.
+/// The real wheels in a venv of their own, with the stand-in backend added.
 fn venv(dir: &Path) -> PathBuf {
-    Run::new("cp").arg("-al").arg(cross().join("windows")).arg(dir.join("venv")).ok();
+    copy_install(&cross().join("windows"), &dir.join("venv"));
     let (site, sdk) = (dir.join("venv/Lib/site-packages"), WINE.join("sdk"));
     let lib = site.join("torch/lib");
     for (dll, function) in [("cudart64_13", "cudaRuntimeGetVersion"), ("cupti64_13", "cuptiGetVersion")] {

@@ -24,7 +24,7 @@ fn cargo_new_add_tch_init_install_and_run() {
 #[test]
 fn a_bundle_runs_after_it_has_moved_and_its_libtorch_is_deleted() {
     let (venv, dir) = (&WHEEL.venv, dir_in(&cache()));
-    Run::new("cp").arg("-al").arg(venv).arg(dir.join("venv")).ok();
+    copy_install(venv, &dir.join("venv"));
     let torch = dir.join("venv").join(WHEEL.torch.strip_prefix(venv).unwrap());
     let app = real_project(&dir, "app", "").script(CONFIGURE).probing();
     app.cli(&["bundle", "--out", "../out"]).env("LIBTORCH", &torch).ok().lacks("warning[").lacks("no licence file");

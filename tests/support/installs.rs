@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::{Project, REPOSITORY, Run, cli, dir, project, read, variable};
+use super::{Project, REPOSITORY, Run, cli, dir, link, project, read, variable};
 
 pub fn cache() -> PathBuf {
     let base = || variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap() + "/.cache");
@@ -77,6 +77,29 @@ pub fn installed(name: &str, gigabytes: u64) -> PathBuf {
         fs::write(done, "").unwrap();
     }
     folder
+}
+
+/// Copies an install that other tests are using. Only its libraries, which are large and no compile's input, are hard
+/// links: making or removing one changes a file's ctime, which a compile under way must take for an edit.
+pub fn copy_install(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap() {
+        let entry = entry.unwrap();
+        let (kind, original, copy) = (entry.file_type().unwrap(), entry.path(), to.join(entry.file_name()));
+        if kind.is_dir() {
+            copy_install(&original, &copy);
+        } else if kind.is_symlink() {
+            link(fs::read_link(original).unwrap(), copy);
+        } else if is_library(&entry.file_name().to_string_lossy()) {
+            fs::hard_link(original, copy).unwrap();
+        } else {
+            fs::copy(original, copy).unwrap();
+        }
+    }
+}
+
+fn is_library(name: &str) -> bool {
+    name.contains(".so.") || [".so", ".a", ".dll", ".lib"].iter().any(|ending| name.ends_with(ending))
 }
 
 /// Cargo for one of the packages in test-crates, against the real wheel.
