@@ -23,7 +23,7 @@
 //!
 //! | Feature | |
 //! |---|---|
-//! | `metadata` (default) | Asks cargo about the package, and reads `[package.metadata.cuda-link]` |
+//! | `metadata` (default) | Asks cargo about the package's targets and dependencies |
 //! | `cli` | The `cargo cuda-link` command. Not for build scripts |
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]

@@ -132,7 +132,7 @@ pub fn local() {
 /// The median of 5. The compile's seconds are those that the script recorded beside the object.
 fn own_time_for_an_edit(project: &Project, variables: &[(&str, String)]) -> f64 {
     let (original, target) = (read(project.dir.join("src/fill.cu")), project.target_dir.display());
-    let receipt = format!("{target}/debug/build/{}-*/out/cuda-link/kernels/ptx/fill-*.inputs", project.name);
+    let receipt = format!("{target}/debug/build/{}-*/out/cuda-link/kernels/ptx.embedded/fill-*.inputs", project.name);
     let once = |round| {
         let whole = cost(project.file("src/fill.cu", &format!("{original}\n// {round}")), &["build"], variables);
         let newest =
@@ -147,14 +147,17 @@ pub fn through_sccache() {
     let dir = dir();
     let redis = Redis::start(&dir);
     println!("| | Time | Compiles |\n|---|---|---|");
-    for (label, name) in [("Cold, through sccache", "first"), ("Another checkout and home, with Redis warm", "second")]
+    for (label, name) in
+        [("Cold, with `RUSTC_WRAPPER=sccache`", "first"), ("Another checkout and home, with Redis warm", "second")]
     {
         let sccache = Sccache::new(&dir.join(format!("{name}-home")), redis.port);
-        // Only kernels go through it, and cargo keeps its own home.
+        // Cargo keeps its own home.
         let mut variables = sccache.variables.clone();
-        variables.retain(|(name, _)| !["HOME", "RUSTC_WRAPPER"].contains(name));
-        variables.push(("NVCC", format!("{} nvcc", sccache.program.display())));
+        variables.retain(|(name, _)| *name != "HOME");
         let Cost { seconds, compiles, .. } = cost(&ours(&dir, name), &["build"], &variables);
         println!("| {label} | {seconds:.1} s | {compiles} |");
     }
+    let Cost { seconds, compiles, .. } =
+        cost(&ours(&dir, "plain"), &["build"], &[("CUDA_LINK_CACHE", text(dir.join("cache")))]);
+    println!("| Cold, without sccache | {seconds:.1} s | {compiles} |");
 }

@@ -21,11 +21,11 @@ pub fn run() {
     for count in [100, 100_000] {
         for index in 0..count {
             for kind in ["result", "inputs"] {
-                write(cache.join(format!("v1/{:02x}/{index:062x}.{kind}", index % 256)), "");
+                write(cache.join(format!("cuda-link-v1/{:02x}/{index:062x}.{kind}", index % 256)), "");
             }
         }
         // It counts the files again.
-        fs::remove_file(cache.join("v1/ledger")).unwrap();
+        fs::remove_file(cache.join("cuda-link-v1/ledger")).unwrap();
         hit().ok();
         Run::new("sync").ok();
         println!("| A hit among {count} entries | {:.0} ms | {:.1} MiB |", 1e3 * timed(21, hit), peak(hit()));

@@ -8,6 +8,7 @@ mod builds;
 mod candle;
 mod configure;
 mod entries;
+mod growth;
 mod kernels;
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -32,7 +33,7 @@ fn cpu_seconds(outcome: &support::Outcome) -> f64 {
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 9] = [
+    let parts: [(&str, fn()); 10] = [
         ("configure", configure::script),
         ("doctor", configure::doctor),
         ("exec", configure::exec),
@@ -41,6 +42,7 @@ fn main() {
         ("candle", candle::local),
         ("sccache", candle::through_sccache),
         ("entries", entries::run),
+        ("growth", growth::run),
         ("clean", builds::alone),
     ];
     for (name, part) in parts.into_iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name))

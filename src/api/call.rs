@@ -1,5 +1,8 @@
 //! The frame around every public call. Nothing is printed until it has ended, so a failure leaves no link directive.
 
+use std::panic::Location;
+use std::time::SystemTime;
+
 use super::error::Error;
 use crate::base::{Code, Faults, Result};
 use crate::context::{Context, Skip, Variables};
@@ -7,15 +10,21 @@ use crate::link::skipped;
 use crate::plan::{Plan, Record, writer};
 
 /// A call whose caller may fall back, so that cargo has to learn what to watch even after an error.
+#[track_caller]
 pub(super) fn attempt<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> Result<T, Error> {
+    let started = SystemTime::now();
     let (context, outcome) = run(name, work);
     outcome.inspect_err(|error| {
         record_error(&context, name, error);
-        writer::print(&context, &[]);
+        if error.may_pass_by_itself() {
+            context.journal.rerun_next_build("last-run-failed");
+        }
+        writer::print(&context, &[], started);
     })
 }
 
 /// A call that fails the build with its error, and no panic text.
+#[track_caller]
 pub(super) fn require<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> T {
     let (context, outcome) = run(name, work);
     outcome.unwrap_or_else(|error| {
@@ -57,15 +66,19 @@ pub(super) fn seek<T>(
     })
 }
 
+#[track_caller]
 fn run<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> (Context, Result<T, Error>) {
-    let (context, bad_settings) = Context::new(Variables::current());
-    let planned = match work(&context) {
+    let started = SystemTime::now();
+    let (context, bad_settings) = Context::called_from(Variables::current(), Some(Location::caller().file().as_ref()));
+    let worked = work(&context);
+    // Any other fault may only be the effect of the missing answer.
+    let planned = match context.tools.require_answers().map_err(Faults::from).and(worked) {
         Ok(planned) => context.journal.admit(bad_settings).map(|()| planned),
         Err(Faults(faults)) => Err(Faults([bad_settings, faults].concat())),
     };
     let outcome = planned.and_then(|(value, mut plan)| {
         plan.record.set("call", name);
-        writer::print(&context, &writer::carry_out(&context, plan)?);
+        writer::print(&context, &writer::carry_out(&context, plan)?, started);
         Ok(value)
     });
     let outcome = outcome.map_err(|mut faults| {

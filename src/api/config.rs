@@ -11,6 +11,7 @@ use crate::package::{Choices, Rpath};
 
 /// Makes the package's programs link libtorch, start outside cargo and keep their GPU backend.
 /// If that cannot be done, it fails the build with one readable error.
+#[track_caller]
 pub fn configure() -> Linked {
     Config::new().configure()
 }
@@ -22,6 +23,7 @@ pub fn configure() -> Linked {
 ///     println!("cargo::warning=building without libtorch ({})", error.code());
 /// }
 /// ```
+#[track_caller]
 pub fn try_configure() -> Result<Linked, Error> {
     Config::new().try_configure()
 }
@@ -115,7 +117,7 @@ impl Config {
     }
 
     /// Whether programs that depend on this library record the libraries' full paths, so that they start with no
-    /// build script of their own. The default is on for a package with a library and no program. Linux and macOS.
+    /// build script of their own. The default is on, unless the package has a program and no dependents. Linux and macOS.
     pub fn pin(&mut self, pin: bool) -> &mut Config {
         self.choices.pin = Some(pin);
         self
@@ -127,14 +129,15 @@ impl Config {
         self
     }
 
-    /// Reruns the build script when any of the package's files changes. Cargo does that by default,
-    /// but stops once a script prints a `rerun-if` line, as `configure()` does.
+    /// Whether to rerun the build script when any of the package's files changes. By default that is done where cargo
+    /// would do it without this library, unless the script has no calls but ours.
     pub fn watch_package(&mut self, watch: bool) -> &mut Config {
         self.choices.watch_package = Some(watch);
         self
     }
 
     /// Links with these choices, or fails the build with one readable error.
+    #[track_caller]
     pub fn configure(&self) -> Linked {
         let libtorch = call::require("configure", |context| link::configure(context, &self.choices));
         Linked { libtorch: libtorch.map(Libtorch) }
@@ -147,6 +150,7 @@ impl Config {
     ///     cuda_link::configure();
     /// }
     /// ```
+    #[track_caller]
     pub fn try_configure(&self) -> Result<Linked, Error> {
         let libtorch = call::attempt("configure", |context| link::configure(context, &self.choices))?;
         Ok(Linked { libtorch: libtorch.map(Libtorch) })

@@ -24,6 +24,11 @@ impl Error {
         Error { faults, trail: if is_plain { Vec::new() } else { trail } }
     }
 
+    /// Whether the cause is a busy or full machine, which cargo cannot watch.
+    pub(super) fn may_pass_by_itself(&self) -> bool {
+        self.faults.iter().any(|fault| [Code::NoAnswer, Code::Io].contains(&fault.code))
+    }
+
     /// The stable code of the first fault, as listed in `docs/troubleshooting.md`.
     ///
     /// ```no_run

@@ -22,7 +22,11 @@ pub(crate) fn of(value: &dyn Debug) -> String {
 }
 
 pub(crate) fn of_text(text: &str) -> String {
-    format!("{:x}", Sha256::digest(text))
+    of_bytes(text.as_bytes())
+}
+
+pub(crate) fn of_bytes(bytes: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(bytes))
 }
 
 /// Enough of a digest to keep file names apart.

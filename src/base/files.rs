@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::hash::Hash;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use super::encoding::Encoding;
@@ -38,11 +39,6 @@ pub(crate) fn read_in(encoding: Encoding, path: &Path) -> io::Result<String> {
     Ok(encoding.decode(&bytes))
 }
 
-/// Opens a file that is only there to be locked. Windows does not let one that is locked be truncated.
-pub(crate) fn open_for_lock(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(false).open(path)
-}
-
 /// Repeats a `change` while Windows refuses it because a virus scanner or an indexer has the file open.
 pub(crate) fn patiently(mut change: impl FnMut() -> io::Result<()>) -> io::Result<()> {
     const ACCESS_DENIED: i32 = 5;
@@ -66,9 +62,10 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     patiently(|| fs::rename(from, to))
 }
 
-/// A name beside `path` that no other process uses.
+/// A name beside `path` that no other process or thread uses.
 pub(crate) fn temporary(path: &Path) -> PathBuf {
-    path.with_file_name(format!(".{}.{}.tmp", name(path), std::process::id()))
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    path.with_file_name(format!(".{}.{}-{}.tmp", name(path), std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)))
 }
 
 /// Replaces `path` in one step, and leaves it untouched if it already holds `contents`.
@@ -162,6 +159,11 @@ pub(crate) fn name(path: &Path) -> String {
 
 pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
+}
+
+/// The time for a file that a script writes and has cargo watch. Cargo reruns a script for a file newer than its start.
+pub(crate) fn long_ago() -> SystemTime {
+    UNIX_EPOCH + Duration::from_secs(1 << 30)
 }
 
 pub(crate) fn modified(path: &Path) -> Option<SystemTime> {

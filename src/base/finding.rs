@@ -60,6 +60,7 @@ macro_rules! codes {
 codes! {
     BadValue = "bad-value",
     BadPath = "bad-path",
+    NoAnswer = "no-answer",
     UnsupportedTarget = "unsupported-target",
     LibtorchNotFound = "libtorch-not-found",
     TorchSysDisagrees = "torch-sys-disagrees",
@@ -100,6 +101,7 @@ codes! {
     NoGpu = "no-gpu",
     Unchecked = "unchecked",
     Licence = "licence",
+    LeftOut = "left-out",
     Io = "io",
 }
 

@@ -4,12 +4,14 @@ pub(crate) mod digest;
 mod encoding;
 pub(crate) mod files;
 mod finding;
+pub(crate) mod lock;
 pub(crate) mod private;
 pub(crate) mod process;
 #[cfg(unix)]
 mod process_tree;
 mod target;
 pub(crate) mod text;
+pub(crate) mod watchdog;
 #[cfg(windows)]
 pub(crate) mod windows;
 

@@ -33,6 +33,14 @@ impl Finished {
     pub fn text(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)
     }
+
+    pub fn require_success(self) -> io::Result<Finished> {
+        if self.status.success() {
+            return Ok(self);
+        }
+        let said: String = self.text().trim().chars().take(400).collect();
+        Err(io::Error::other(format!("it failed ({}): {said}", self.status)))
+    }
 }
 
 enum Chunk {
@@ -53,12 +61,7 @@ pub(crate) fn run_in(encoding: Encoding, command: &mut Command, timeout: Duratio
 
 /// Like [`run`], where only success is of use.
 pub(crate) fn run_ok(command: &mut Command, timeout: Duration) -> io::Result<Finished> {
-    let output = run(command, timeout)?;
-    if output.status.success() {
-        return Ok(output);
-    }
-    let said: String = output.text().trim().chars().take(400).collect();
-    Err(io::Error::other(format!("it failed ({}): {said}", output.status)))
+    run(command, timeout)?.require_success()
 }
 
 /// Lets a tool clean up after Ctrl-C. We are gone by then, so its last words would else end it with `SIGPIPE`.
@@ -108,7 +111,7 @@ fn wait_for(tree: &mut Tree, timeout: Duration, encoding: Encoding) -> io::Resul
 }
 
 fn timed_out(timeout: Duration) -> io::Error {
-    io::Error::other(format!("it did not finish in {} s (see CUDA_LINK_TIMEOUT)", timeout.as_secs()))
+    io::Error::new(io::ErrorKind::TimedOut, format!("it did not finish in {} s", timeout.as_secs()))
 }
 
 /// Sends on what comes through a pipe. The sender is dropped at its end.

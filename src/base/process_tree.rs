@@ -8,8 +8,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::SystemTime;
 use std::{fs, io, thread};
 
-/// A variable with a value of its own for each tool. Its descendants inherit it, even those that outlive their parent.
-const MARK: &str = "__CUDA_LINK_TOOL";
+use super::watchdog::{MARK, mark_prefix};
 
 /// A child, and all that it starts.
 pub(super) struct Tree {
@@ -19,7 +18,7 @@ pub(super) struct Tree {
 
 impl Tree {
     pub fn spawn(command: &mut Command) -> io::Result<Tree> {
-        let mark = format!("{}-{:?}-{:?}", std::process::id(), thread::current().id(), SystemTime::now());
+        let mark = format!("{}{:?}-{:?}", mark_prefix(), thread::current().id(), SystemTime::now());
         Ok(Tree { root: command.env(MARK, &mark).spawn()?, mark })
     }
 

@@ -136,14 +136,4 @@ impl Target {
             format!("export {name}={}", text::shell_quote(&value))
         }
     }
-
-    /// The command that gives a file or folder the present time, in this platform's usual shell.
-    #[cfg(feature = "cli")]
-    pub fn touch_command(&self, path: &str) -> String {
-        if self.os == Os::Windows {
-            format!("(Get-Item -LiteralPath {}).LastWriteTime = Get-Date", text::powershell_quote(path))
-        } else {
-            format!("touch {}", text::shell_quote(path))
-        }
-    }
 }

@@ -1,12 +1,12 @@
 //! What keeps a set of libraries from loading.
 
-use crate::base::{Code, Finding, Os, Severity, text};
+use crate::base::{Code, Finding, Os, Severity, files, text};
 use crate::loader::{Closure, Missing, Provider, System, provider};
 
 pub(super) const REDISTRIBUTABLE: &str =
     "install the latest Microsoft Visual C++ Redistributable (vc_redist.x64.exe, or vc_redist.arm64.exe)";
 
-type Advice<'a> = &'a dyn Fn(&Missing) -> String;
+type Advice<'a> = &'a mut dyn FnMut(&Missing) -> String;
 
 /// The missing libraries that ought to be here.
 pub(crate) fn absent<'a>(closure: &'a Closure, system: &System) -> Vec<&'a Missing> {
@@ -22,8 +22,15 @@ pub(crate) fn absent<'a>(closure: &'a Closure, system: &System) -> Vec<&'a Missi
 }
 
 /// Every library that is damaged or absent. `fix` gives the advice for one that is absent.
+/// Those that have the same cure, as when a whole folder is gone, share a finding.
 pub(crate) fn loadable(closure: &Closure, system: &System, severity: Severity, fix: Advice<'_>) -> Vec<Finding> {
-    let mut findings: Vec<_> = closure.damaged.iter().map(|(path, error)| Finding::unreadable(path, error)).collect();
+    let damaged = closure.damaged.iter().map(|(path, error)| Finding::unreadable(path, error));
+    damaged.chain(all_present(closure, system, severity, fix)).collect()
+}
+
+/// The part of [`loadable`] that is about absent libraries.
+pub(crate) fn all_present(closure: &Closure, system: &System, severity: Severity, fix: Advice<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
     let is_runtime = |missing: &&Missing| system.target.os == Os::Windows && provider::is_vc_runtime(&missing.name);
     let (runtime, others): (Vec<_>, Vec<_>) = absent(closure, system).into_iter().partition(is_runtime);
     if !runtime.is_empty() {
@@ -34,19 +41,34 @@ pub(crate) fn loadable(closure: &Closure, system: &System, severity: Severity, f
             .fix(REDISTRIBUTABLE);
         findings.push(finding);
     }
+    let mut groups: Vec<(String, Vec<&Missing>)> = Vec::new();
     for missing in others {
-        let mut why = format!("it is needed by {}\n", closure.chain(missing.needed_by));
-        why += &match missing.sought.as_slice() {
-            [] => "there is no folder to seek it in".to_owned(),
-            folders => format!("sought in {}", text::join_paths(folders)),
-        };
-        why.extend(
-            missing.foreign.iter().map(|other| format!("\n{} is built for {}", other.path.display(), other.cpu)),
-        );
-        let finding = Finding::new(severity, Code::MissingLibrary, format!("{} was not found", missing.name));
-        findings.push(finding.why(why).fix(fix(missing)));
+        let advice = fix(missing);
+        match groups.iter_mut().find(|(known, _)| *known == advice) {
+            Some((_, group)) => group.push(missing),
+            None => groups.push((advice, vec![missing])),
+        }
     }
+    findings.extend(groups.into_iter().map(|(advice, group)| not_found(closure, &group, severity).fix(advice)));
     findings
+}
+
+fn not_found(closure: &Closure, group: &[&Missing], severity: Severity) -> Finding {
+    let names = Vec::from_iter(group.iter().map(|missing| missing.name.as_str())).join(", ");
+    let (what, subject) = match group {
+        [_] => (format!("{names} was not found"), "it is"),
+        _ => (format!("{names} were not found"), "they are"),
+    };
+    let chains = files::unique(group.iter().map(|missing| closure.chain(missing.needed_by)).collect());
+    let mut why = format!("{subject} needed by {}\n", chains.join(", "));
+    why += &match files::unique(group.iter().flat_map(|missing| &missing.sought).collect()).as_slice() {
+        [] => "there is no folder to seek it in".to_owned(),
+        folders => format!("sought in {}", text::join_paths(folders)),
+    };
+    for other in group.iter().flat_map(|missing| &missing.foreign) {
+        why += &format!("\n{} is built for {}", other.path.display(), other.cpu);
+    }
+    Finding::new(severity, Code::MissingLibrary, what).why(why)
 }
 
 /// The advice for a library that another asks for by a path, so that no search can help.

@@ -3,7 +3,7 @@
 use semver::Version;
 
 use crate::base::{Code, Finding, Severity, Target, files, text};
-use crate::context::{Machine, Variables};
+use crate::context::Variables;
 use crate::discover::{Libtorch, Source};
 use crate::package::{Linker, Package, TorchSys, cargo_layout};
 
@@ -101,15 +101,7 @@ pub(crate) fn zig_compiler(env: &Variables, package: &Package) -> Option<Finding
 }
 
 /// torch-sys was built against the libtorch `before`, and the one `now` is selected.
-pub(crate) fn stale(env: &Variables, machine: &Machine, before: &str, now: &str) -> Finding {
-    let mut clean = format!("cargo clean -p torch-sys -p {}", env.cargo("CARGO_PKG_NAME"));
-    if env.cargo("PROFILE") == "release" {
-        clean += " --release";
-    }
-    let triple = machine.target.triple.as_str();
-    if machine.out_dir().is_ok_and(|dir| dir.iter().any(|part| part == triple)) {
-        clean += &format!(" --target {triple}");
-    }
+pub(crate) fn stale(before: &str, now: &str, clean: String) -> Finding {
     let what = "torch-sys was built against another libtorch than the one that is now selected";
     Finding::fault(Code::TorchSysStale, what)
         .why(format!("it was built against {before}, and does not notice the change to {now}"))
@@ -120,14 +112,30 @@ pub(crate) fn stale(env: &Variables, machine: &Machine, before: &str, now: &str)
 const CUDA_DOWNLOADS: [((u64, u64), &str); 5] =
     [((2, 12), "cu126"), ((2, 7), "cu128"), ((2, 6), "cu126"), ((2, 4), "cu124"), ((2, 1), "cu121")];
 
-pub(crate) fn cpu_download(host: &Target, package: &Package) -> Finding {
-    Finding::fault(Code::CpuBuild, "tch's download-libtorch feature fetches a libtorch with no GPU backend")
-        .why("TORCH_CUDA_VERSION is not set")
-        .fix(host.set_command("TORCH_CUDA_VERSION", cuda_download(package)))
+/// For each older CUDA major: the last tch whose torch was built for it, and that build.
+static LAST_BUILDS: [(u64, Version, &str); 2] =
+    [(11, Version::new(0, 20, 0), "11.8"), (12, Version::new(0, 26, 0), "12.6")];
+
+/// The way to a torch for this older CUDA major, if there is one.
+pub(crate) fn way_to_older_cuda(major: u64) -> Option<String> {
+    let (_, tch, cuda) = LAST_BUILDS.iter().find(|(known, ..)| *known == major)?;
+    Some(format!(
+        "use a torch built for CUDA {cuda}. The last tch that has one is {}: depend on that or an older one, and run `cargo cuda-link init --install --cuda {cuda}`",
+        text::release(tch)
+    ))
 }
 
-/// A value of `TORCH_CUDA_VERSION` that works with this package's tch.
-fn cuda_download(package: &Package) -> &'static str {
-    let torch = package.tch_version.as_ref().and_then(torch_for).map_or((u64::MAX, 0), |own| (own.major, own.minor));
-    CUDA_DOWNLOADS.iter().find(|(first, _)| torch >= *first).map_or("cu117", |(_, build)| build)
+pub(crate) fn cpu_download(host: &Target, package: &Package) -> Finding {
+    let fault =
+        Finding::fault(Code::CpuBuild, "tch's download-libtorch feature fetches a libtorch with no GPU backend");
+    // torch-sys can download no build for CUDA 13.
+    let (_, last_tch, _) = &LAST_BUILDS[1];
+    let Some(tch) = package.tch_version.as_ref().filter(|tch| tch.minor <= last_tch.minor) else {
+        return fault.why(format!("the last tch that can download a CUDA build is {}", text::release(last_tch))).fix(
+            "run `cargo cuda-link init --install`, which installs one that torch-sys takes in place of its download",
+        );
+    };
+    let torch = torch_for(tch).map_or((0, 0), |torch| (torch.major, torch.minor));
+    let build = CUDA_DOWNLOADS.iter().find(|(first, _)| torch >= *first).map_or("cu117", |(_, build)| build);
+    fault.why("TORCH_CUDA_VERSION is not set").fix(host.set_command("TORCH_CUDA_VERSION", build))
 }

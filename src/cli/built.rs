@@ -1,5 +1,7 @@
 //! What cargo's folders hold of earlier builds: the build scripts' runs, with our record, and the programs.
 
+use std::cell::LazyCell;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -10,7 +12,7 @@ use super::project::{Project, Selector};
 use crate::base::files::{self, modified};
 use crate::base::{Os, Target, text};
 use crate::context::Machine;
-use crate::package::{Choices, Rpath};
+use crate::package::{Choices, Rpath, cargo_layout};
 
 /// One `[[call]]` of a record.
 pub(crate) struct Call(Table);
@@ -66,6 +68,7 @@ impl Call {
 
 /// The last run of a build script in one `OUT_DIR`.
 pub(crate) struct ScriptRun {
+    pub package: String,
     pub out_dir: PathBuf,
     pub started: SystemTime,
     /// What it told cargo. A run that failed has nothing.
@@ -74,17 +77,21 @@ pub(crate) struct ScriptRun {
 }
 
 impl ScriptRun {
-    pub fn read(out_dir: &Path) -> Option<ScriptRun> {
-        let beside =
-            |names: [&str; 2]| names.map(|own| out_dir.with_file_name(own)).into_iter().find(|own| own.exists());
-        let started = modified(&beside(["invoked.timestamp", "run/invoked.timestamp"])?)?;
+    pub fn read(package: &str, out_dir: &Path) -> Option<ScriptRun> {
+        let started = cargo_layout::script_start(out_dir)?;
         // Whatever is older than the run was left by an earlier one.
         let read = |path: PathBuf| files::read_text(&path).ok().filter(|_| modified(&path) >= Some(started));
         let record = read(out_dir.join("cuda-link/record.toml")).and_then(|text| text.parse::<DocumentMut>().ok());
         let known = record.filter(|own| own.get("version").and_then(Item::as_integer) == Some(1));
         let calls = known.iter().filter_map(|own| own.get("call")?.as_array_of_tables()).flatten();
-        let output = beside(["output", "run/stdout"]).and_then(read);
-        Some(ScriptRun { out_dir: out_dir.to_owned(), started, output, calls: calls.cloned().map(Call).collect() })
+        let output = cargo_layout::script_output(out_dir).and_then(read);
+        Some(ScriptRun {
+            package: package.to_owned(),
+            out_dir: out_dir.to_owned(),
+            started,
+            output,
+            calls: calls.cloned().map(Call).collect(),
+        })
     }
 
     /// The calls that gave their result.
@@ -128,76 +135,95 @@ impl ScriptRun {
 }
 
 /// The builds of a workspace for one target: in the profile that was asked for, or else in any.
-pub(crate) struct Builds<'a> {
-    project: &'a Project,
-    target: &'a Target,
-    /// The profiles' folders, as patterns.
-    profiles: Vec<String>,
+pub(crate) struct Builds {
+    target: Target,
+    /// The profiles' folders of programs.
+    program_dirs: Vec<PathBuf>,
+    /// Those, and the profiles' folders of intermediate files.
+    profile_dirs: Vec<PathBuf>,
+    /// `--target-dir`, as cargo has to be told it.
+    target_dir_flag: String,
+    /// The newest run of each package's build script. A lint build says nothing of the programs, and does not count.
+    runs: HashMap<String, LazyRun>,
 }
 
-impl<'a> Builds<'a> {
-    pub fn new(project: &'a Project, selector: &Selector, machine: &'a Machine) -> Builds<'a> {
+type LazyRun = LazyCell<Option<ScriptRun>, Box<dyn FnOnce() -> Option<ScriptRun>>>;
+
+impl Builds {
+    /// If `binary` is in one of the profiles' folders, only that profile counts.
+    pub fn new(project: &Project, selector: &Selector, machine: &Machine, binary: Option<&Path>) -> Builds {
         let profile = match selector.profile() {
             None => "*".to_owned(),
             Some("dev" | "test") => "debug".to_owned(),
             Some("bench") => "release".to_owned(),
             Some(name) => glob::Pattern::escape(name),
         };
-        let mut profiles = vec![format!("{}/{profile}", glob::Pattern::escape(&machine.target.triple))];
-        profiles.extend((machine.host.triple == machine.target.triple).then_some(profile));
-        Builds { project, target: &machine.target, profiles }
+        let mut patterns = vec![format!("{}/{profile}", glob::Pattern::escape(&machine.target.triple))];
+        patterns.extend((machine.host.triple == machine.target.triple).then_some(profile));
+        let folders = |root: &Path| Vec::from_iter(patterns.iter().flat_map(|pattern| files::matching(root, pattern)));
+        let (mut program_dirs, mut build_dirs) = (folders(&project.target_dir), folders(&project.build_dir));
+        if let Some(dir) = binary.and_then(|binary| folder_of(&program_dirs, binary)).cloned() {
+            build_dirs =
+                Vec::from_iter(dir.strip_prefix(&project.target_dir).map(|profile| project.build_dir.join(profile)));
+            program_dirs = vec![dir];
+        }
+
+        let mut out_dirs: HashMap<String, Vec<PathBuf>> = HashMap::new();
+        for (package, out_dir) in build_dirs.iter().flat_map(|dir| cargo_layout::out_dirs(dir)) {
+            out_dirs.entry(package).or_default().push(out_dir);
+        }
+        let newest = |package: String, dirs: Vec<PathBuf>| -> LazyRun {
+            let runs = dirs.into_iter().filter_map(move |dir| ScriptRun::read(&package, &dir));
+            LazyCell::new(Box::new(|| runs.filter(|run| !run.was_skipped()).max_by_key(|run| run.started)))
+        };
+        let flag = |dir: &PathBuf| format!(" --target-dir {}", text::shell_quote(&dir.to_string_lossy()));
+        Builds {
+            target: machine.target.clone(),
+            profile_dirs: [program_dirs.clone(), build_dirs].concat(),
+            program_dirs,
+            target_dir_flag: selector.target_dir.as_ref().map(flag).unwrap_or_default(),
+            runs: out_dirs.into_iter().map(|(package, dirs)| (package.clone(), newest(package, dirs))).collect(),
+        }
     }
 
-    fn folders(&self, root: &Path) -> Vec<PathBuf> {
-        self.profiles.iter().flat_map(|pattern| files::matching(root, pattern)).collect()
-    }
-
-    /// In both of cargo's layouts.
-    pub fn out_dirs(&self, package: &str) -> Vec<PathBuf> {
-        let (name, hash) = (glob::Pattern::escape(package), "[0-9a-f]".repeat(16));
-        let patterns = [format!("build/{name}-{hash}/out"), format!("build/{name}/{hash}/out")];
-        let folders = self.folders(&self.project.build_dir);
-        folders.iter().flat_map(|dir| patterns.iter().flat_map(|pattern| files::matching(dir, pattern))).collect()
+    /// Whether cargo put this file where it is.
+    pub fn has(&self, binary: &Path) -> bool {
+        folder_of(&self.program_dirs, binary).is_some()
     }
 
     /// The flags that lead cargo to the build which has this file. `cargo clean -p` touches no other.
     pub fn flags_for(&self, file: &Path) -> String {
-        let folders = [self.folders(&self.project.target_dir), self.folders(&self.project.build_dir)].concat();
         let file = files::real(file);
-        let own = folders.iter().filter(|dir| file.starts_with(files::real(dir)));
-        let Some(folder) = own.max() else { return String::new() };
-        let mut flags = match files::name(folder).as_str() {
-            "debug" => String::new(),
-            "release" => " --release".to_owned(),
-            profile => format!(" --profile {profile}"),
-        };
-        if files::parent(folder).ends_with(&self.target.triple) {
-            flags += &format!(" --target {}", self.target.triple);
-        }
-        flags
+        let profile = self.profile_dirs.iter().filter(|dir| file.starts_with(files::real(dir))).max();
+        let flags = profile.map(|dir| cargo_layout::flags_for(dir, &self.target.triple, None));
+        flags.unwrap_or_default() + &self.target_dir_flag
     }
 
-    /// A lint build says nothing of the programs.
-    pub fn last_run(&self, package: &str) -> Option<ScriptRun> {
-        let runs = self.out_dirs(package).into_iter().filter_map(|dir| ScriptRun::read(&dir));
-        runs.filter(|run| !run.was_skipped()).max_by_key(|run| run.started)
+    pub fn last_run(&self, package: &str) -> Option<&ScriptRun> {
+        self.runs.get(package)?.as_ref()
     }
 
     /// The newest build of each of the package's programs and examples, and of its cdylib.
-    pub fn programs(&self) -> Vec<PathBuf> {
-        let (folders, mut found) = (self.folders(&self.project.target_dir), Vec::new());
-        for own in &self.project.package.targets {
+    pub fn programs(&self, project: &Project) -> Vec<PathBuf> {
+        let mut found = Vec::new();
+        for own in &project.package.targets {
             let file = match own {
                 _ if own.is_bin() => self.target.program(&own.name),
                 _ if own.is_example() => format!("examples/{}", self.target.program(&own.name)),
                 _ if own.is_cdylib() && self.target.os != Os::Other => self.target.shared_library(&own.name),
                 _ => continue,
             };
-            let built = folders.iter().map(|dir| dir.join(&file)).filter(|path| path.is_file());
+            let built = self.program_dirs.iter().map(|dir| dir.join(&file)).filter(|path| path.is_file());
             found.extend(built.max_by_key(|path| modified(path)));
         }
         found
     }
+}
+
+fn folder_of<'a>(program_dirs: &'a [PathBuf], binary: &Path) -> Option<&'a PathBuf> {
+    let binary = files::real(binary);
+    let profile = cargo_layout::profile_dir(&binary)?;
+    program_dirs.iter().find(|dir| files::same(dir, profile))
 }
 
 /// Whether each script that linked libtorch chose to.

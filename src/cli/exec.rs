@@ -47,6 +47,7 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<ExitCode> {
     ensure!(!has_cargo_flag, "-p and --features mean nothing to exec: give them to the command, after `--`");
     let context = context(selector)?;
     let variables = variables(&context, options);
+    context.tools.require_answers()?;
     show::trail(&context);
     show::findings(&context.journal.warnings());
     let Some(form) = options.print else { return Ok(start(&options.command, variables?)) };

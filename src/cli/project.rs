@@ -10,7 +10,11 @@ use cargo_metadata::{MetadataCommand, Package};
 use clap::Args;
 
 use crate::base::{files, process};
-use crate::context::{PROBE_TIMEOUT, Variables};
+use crate::context::{Context, PROBE_TIMEOUT, Variables};
+use crate::package;
+use crate::package::lockfile::Lockfile;
+use crate::package::script::Script;
+use crate::package::workspace::Workspace;
 
 pub(crate) const NO_MANIFEST: &str =
     "there is no Cargo.toml here or above: run `cargo init` first, or pass --manifest-path";
@@ -63,6 +67,9 @@ pub(crate) struct Project {
     pub workspace_root: PathBuf,
     /// All packages of its workspace.
     pub members: Rc<[Package]>,
+    /// The same, as a build script reads them.
+    description: Rc<Workspace>,
+    pub lockfile: Rc<Lockfile>,
     /// Where cargo keeps the build scripts' output.
     pub build_dir: PathBuf,
     pub target_dir: PathBuf,
@@ -122,7 +129,11 @@ impl Project {
             None => members.clone(),
         };
         let all = Rc::from_iter(members.iter().copied().cloned());
+        let description = Rc::new(Workspace::parse(&output.stdout)?);
+        let lockfile = Rc::new(Lockfile::read(metadata.workspace_root.as_std_path()));
         let project = |package: &Package| Project {
+            description: description.clone(),
+            lockfile: lockfile.clone(),
             package: package.clone(),
             dir: files::parent(package.manifest_path.as_std_path()).to_owned(),
             workspace_root: metadata.workspace_root.clone().into(),
@@ -137,14 +148,18 @@ impl Project {
         Project::find(selector)?.context(NO_MANIFEST)
     }
 
+    /// What the package's build script would learn of it, without asking cargo again.
+    pub fn describe(&self, context: &Context) -> package::Package {
+        package::complete(context, package::metadata::describe(context, &self.description, &self.lockfile))
+    }
+
     pub fn build_script(&self) -> Option<PathBuf> {
         self.package.targets.iter().find(|target| target.is_custom_build()).map(|target| target.src_path.clone().into())
     }
 
-    /// The build script's code, without its line comments.
-    pub fn build_script_code(&self) -> String {
-        let text = self.build_script().and_then(|path| files::read_text(&path).ok()).unwrap_or_default();
-        text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n")
+    /// Whether the build script's code has one of these identifiers.
+    pub fn build_script_mentions(&self, words: &[&str]) -> bool {
+        self.build_script().and_then(|path| Script::read(&path)).is_some_and(|script| script.mentions(words))
     }
 
     /// The features on the command line that are this package's to pass to cargo.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 
@@ -41,6 +42,7 @@ fn merge(
     selector: &Selector,
     sysroot: Option<&Path>,
 ) -> Result<Variables> {
+    static HOST: OnceLock<Option<Target>> = OnceLock::new();
     let shell = Variables::current();
     let per_package = ["CARGO_FEATURE_", "CARGO_PKG_", "CARGO_MANIFEST_", "DEP_"];
     variables.retain(|name, _| name != "OUT_DIR" && !per_package.iter().any(|own| name.starts_with(own)));
@@ -58,7 +60,7 @@ fn merge(
         variables.insert("CARGO_PKG_NAME".into(), project.package.name.as_str().into());
         variables.extend(project.features_on(selector).iter().map(|name| (feature_variable(name), "1".into())));
     }
-    let host = project.and_then(|_| host_of_rustc(&shell)).unwrap_or_else(Target::running);
+    let host = project.and_then(|_| HOST.get_or_init(|| host_of_rustc(&shell)).clone()).unwrap_or_else(Target::running);
     let from_shell = shell.untracked("CARGO_BUILD_TARGET").map(|name| name.to_string_lossy().into_owned());
     let triple = selector.target.clone().or(from_shell).or(config.target);
     let target = triple.filter(|triple| triple != "host-tuple").map_or(host.clone(), |triple| Target::parse(&triple));

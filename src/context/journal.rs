@@ -1,6 +1,6 @@
 //! What a call gathers on its way: the trail of places looked at, the paths to watch, and warnings.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -12,6 +12,8 @@ use crate::base::{Faults, Finding};
 pub(crate) struct Journal {
     trail: RefCell<Vec<String>>,
     watched: RefCell<BTreeSet<OsString>>,
+    watched_folders: RefCell<BTreeSet<OsString>>,
+    rerun_reason: Cell<Option<&'static str>>,
     warnings: RefCell<Vec<Finding>>,
 }
 
@@ -21,9 +23,19 @@ impl Journal {
         self.trail.borrow_mut().push(line);
     }
 
-    /// Reruns the script when `path` changes.
+    /// Reruns the script when a file changes, or anything at any depth of a folder.
     pub fn watch(&self, path: impl Into<PathBuf>) {
         self.watched.borrow_mut().insert(path.into().into());
+    }
+
+    /// Reruns the script when an entry of `dir` is added, removed or replaced, whatever time the entry has.
+    pub fn watch_entries(&self, dir: impl Into<PathBuf>) {
+        self.watched_folders.borrow_mut().insert(dir.into().into());
+    }
+
+    /// Reruns the script at the next build, whatever changes. Cargo's `-v` shows the `reason` as a file's name.
+    pub fn rerun_next_build(&self, reason: &'static str) {
+        self.rerun_reason.set(Some(reason));
     }
 
     pub fn warn(&self, warning: Finding) {
@@ -46,6 +58,14 @@ impl Journal {
 
     pub fn watched(&self) -> Vec<PathBuf> {
         self.watched.borrow().iter().map(PathBuf::from).collect()
+    }
+
+    pub fn watched_folders(&self) -> Vec<PathBuf> {
+        self.watched_folders.borrow().iter().map(PathBuf::from).collect()
+    }
+
+    pub fn rerun_reason(&self) -> Option<&'static str> {
+        self.rerun_reason.get()
     }
 
     pub fn warnings(&self) -> Vec<Finding> {

@@ -14,19 +14,36 @@ pub(crate) struct Machine {
     /// Where Windows itself is, on a Windows host.
     pub windows_dir: Option<PathBuf>,
     pub package_dir: PathBuf,
+    /// The root of the workspace that cargo is building, if the package lies in it.
+    pub workspace_dir: Option<PathBuf>,
+    cargo_home: Option<PathBuf>,
     out_dir: Option<PathBuf>,
 }
 
+/// Cargo does not tell a script which workspace is being built. But it gives rustc each file of that workspace by its
+/// path from the root, and any other file by its full path.
+fn workspace_above(package_dir: &Path, caller: &Path) -> Option<PathBuf> {
+    if caller.has_root() {
+        return None;
+    }
+    let is_root = |dir: &&Path| dir.join(caller).is_file() && dir.join("Cargo.toml").is_file();
+    package_dir.ancestors().find(is_root).map(PathBuf::from)
+}
+
 impl Machine {
-    pub(super) fn new(env: &Variables) -> Machine {
+    /// `caller` is the source file of the build script, as rustc was given it.
+    pub(super) fn new(env: &Variables, caller: Option<&Path>) -> Machine {
         let folder = |name| env.untracked(name).map(|dir| files::tidy(dir.as_ref()));
+        let package_dir = folder("CARGO_MANIFEST_DIR").or_else(|| std::env::current_dir().ok()).unwrap_or_default();
         Machine {
+            workspace_dir: caller.and_then(|caller| workspace_above(&package_dir, caller)),
+            cargo_home: folder("CARGO_HOME").or(env.home().map(|home| home.join(".cargo"))),
             host: env.host.clone(),
             target: env.target.clone(),
             sysroot: None,
             home: env.home(),
             windows_dir: folder("SystemRoot"),
-            package_dir: folder("CARGO_MANIFEST_DIR").or_else(|| std::env::current_dir().ok()).unwrap_or_default(),
+            package_dir,
             out_dir: folder("OUT_DIR"),
         }
     }
@@ -75,6 +92,12 @@ impl Machine {
     /// Whether the build script itself made this. Watching it would rerun the script on every build.
     pub fn is_generated(&self, path: &Path) -> bool {
         self.out_dir.as_ref().is_some_and(|dir| path.starts_with(dir))
+    }
+
+    /// Whether this is part of a package from a registry or from git.
+    pub fn is_downloaded_by_cargo(&self, path: &Path) -> bool {
+        let within = self.cargo_home.as_ref().and_then(|home| path.strip_prefix(home).ok());
+        within.is_some_and(|within| within.starts_with("registry") || within.starts_with("git"))
     }
 
     /// A path as a user means it: `~` is the home folder, and a relative path starts at the package.

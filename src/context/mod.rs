@@ -7,6 +7,7 @@ mod setting;
 mod tools;
 mod variables;
 
+use std::path::Path;
 use std::rc::Rc;
 
 pub(crate) use derived::Derived;
@@ -29,7 +30,12 @@ pub(crate) struct Context {
 impl Context {
     /// Also returns the faults in our general settings, so that there is a context to report them from.
     pub fn new(env: Variables) -> (Context, Vec<Finding>) {
-        let mut machine = Machine::new(&env);
+        Context::called_from(env, None)
+    }
+
+    /// `caller` is the source file that makes the call.
+    pub fn called_from(env: Variables, caller: Option<&Path>) -> (Context, Vec<Finding>) {
+        let mut machine = Machine::new(&env, caller);
         let bad_sysroot = machine.read_sysroot(&env).err();
         let (env, machine) = (Rc::new(env), Rc::new(machine));
         let mut tools = Tools::new(env.clone(), machine.clone());

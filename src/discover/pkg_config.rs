@@ -1,6 +1,6 @@
 //! Folders from the `.pc` files that toolkits and ROCm ship.
 
-use crate::base::{files, process};
+use crate::base::files;
 use crate::context::Context;
 
 /// The newest package called `name` or `name-<version>`.
@@ -18,7 +18,7 @@ pub(super) fn probe(context: &Context, name: &str) -> Option<pkg_config::Library
     };
     let package = file.file_stem()?.to_string_lossy().into_owned();
     let probe = move || pkg_config::Config::new().cargo_metadata(false).env_metadata(false).probe(&package);
-    match process::within(context.tools.probe_timeout(), probe) {
+    match context.tools.probe_with("pkg-config", probe) {
         Ok(library) => Some(library),
         Err(reason) => {
             let reason = reason.to_string().trim().replace('\n', " ");

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::base::{Code, Finding, Os, Result, files, process, text};
+use crate::base::{Code, Finding, Os, Result, files, text};
 use crate::context::{Context, Tools, Variables};
 use crate::package::pyproject;
 
@@ -148,7 +148,7 @@ fn ask(tools: &Tools, interpreter: &Path) -> Result<TorchPackage> {
     let (mut command, name) = (tools.command(interpreter), interpreter.display());
     // `-c` would put the current folder first on sys.path, and torch-sys runs in another one.
     command.args(["-c", WHERE_IS_TORCH]).env("PYTHONIOENCODING", "utf-8").current_dir(files::parent(interpreter));
-    let answer = process::run_ok(&mut command, tools.probe_timeout()).map_err(|error| {
+    let answer = tools.probe(&mut command).map_err(|error| {
         not_found(format!("{name} gave no answer")).why(error.to_string()).fix("repair it, or set LIBTORCH instead")
     })?;
     let values =

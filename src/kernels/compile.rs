@@ -4,19 +4,19 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::cache::{Begun, Cache, Kept, Lookup, Notes, Slot};
 use super::job::{Job, Step, Workshop};
 use super::schedule::{Demand, Estimates, Limits, Progress, Scheduler};
 use super::toolchain::{COMPILE_TIMEOUT, Compiler, Unit};
+use crate::base::watchdog::Watchdog;
 use crate::base::{Faults, Finding, Result, files};
 use crate::context::Context;
 use crate::plan::console;
 
-/// How often, and for how long, to ask whether another build has finished a file. It may have been suspended.
+/// How often to ask whether another build has finished a file.
 const POLL: Duration = Duration::from_millis(100);
-const WAIT_FOR_OTHERS: Duration = Duration::from_secs(1800);
 /// How often a file is compiled while its inputs keep changing.
 const MAX_TRIES: u32 = 3;
 
@@ -29,7 +29,7 @@ pub(super) fn all(
     limits: Limits,
     dir: &Path,
 ) -> Result<(), Faults> {
-    let Context { env, tools, journal, .. } = context;
+    let Context { env, journal, .. } = context;
     let (mut estimates, mut missed) = (Estimates::new(work.len()), Vec::new());
     for (index, lookup) in cache.look_up(work.iter().map(|(_, slot)| slot)).into_iter().enumerate() {
         match lookup {
@@ -54,8 +54,8 @@ pub(super) fn all(
     let batch = Batch {
         context,
         shop: Workshop::new(context, compiler, cache, work, dir)?,
-        scheduler: Scheduler::new(limits, missed.len(), useful_threads, tools.timeout(COMPILE_TIMEOUT)),
-        progress: Progress::new(env, &files::name(dir), missed.len()),
+        scheduler: Scheduler::new(limits, missed.len(), useful_threads, COMPILE_TIMEOUT),
+        progress: Progress::new(env, files::name(dir).trim_end_matches(".embedded"), missed.len()),
         queue: missed.into(),
         running: HashMap::new(),
         tries: HashMap::new(),
@@ -64,7 +64,6 @@ pub(super) fn all(
         cache,
         work,
         estimates,
-        dir,
     };
     journal.admit(batch.run())
 }
@@ -91,7 +90,6 @@ struct Batch<'a> {
     context: &'a Context,
     cache: &'a mut Cache,
     work: &'a [(Unit, Slot)],
-    dir: &'a Path,
     shop: Workshop<'a>,
     scheduler: Scheduler,
     estimates: Estimates,
@@ -108,10 +106,10 @@ struct Batch<'a> {
 impl<'a> Batch<'a> {
     /// After a fault nothing more is started.
     fn run(mut self) -> Vec<Finding> {
-        let (mut last_progress, mut has_waited) = (Instant::now(), false);
+        let _watchdog = Watchdog::start();
+        let mut has_waited = false;
         loop {
-            let may_wait = last_progress.elapsed() < self.context.tools.timeout(WAIT_FOR_OTHERS);
-            while let Some(job) = self.next_job(may_wait) {
+            while let Some(job) = self.next_job() {
                 self.start(job);
             }
             if self.running.is_empty() && (self.queue.is_empty() || !self.faults.is_empty()) {
@@ -125,7 +123,7 @@ impl<'a> Batch<'a> {
             }
             let Some((index, outcome)) = self.scheduler.wait(self.queue.len(), POLL) else { continue };
             let Some(job) = self.running.remove(&index) else { continue };
-            last_progress = Instant::now();
+
             match job.advance(&mut self.shop, self.cache, outcome) {
                 Ok(Step::Continue(job)) => {
                     self.start(*job);
@@ -153,14 +151,14 @@ impl<'a> Batch<'a> {
     }
 
     /// The first in the queue that is ours to compile, if it may start. What another build is compiling goes to the back.
-    fn next_job(&mut self, may_wait: bool) -> Option<Job<'a>> {
+    fn next_job(&mut self) -> Option<Job<'a>> {
         for _ in 0..self.queue.len() {
             let index = *self.queue.front().filter(|_| self.faults.is_empty())?;
             let demand =
                 if self.killed.contains(&index) { Demand::Alone } else { Demand::Bytes(self.estimates.memory(index)) };
             let threads = self.scheduler.admit(index, demand)?;
             self.queue.pop_front();
-            match self.cache.begin(&self.work[index].1, may_wait) {
+            match self.cache.begin(&self.work[index].1) {
                 Begun::Compile(attempt) => {
                     return Some(Job::new(&self.shop, index, &self.work[index], attempt, threads));
                 }
@@ -191,6 +189,7 @@ impl<'a> Batch<'a> {
             self.context.journal.note(format!("kernels: {line}"));
             return self.queue.push_front(index);
         }
+        self.context.journal.rerun_next_build("out-of-memory");
         let amount = |bytes: u64| format!("{:.1} GB", bytes as f64 / 1e9);
         let had = peak.map(|peak| format!(", at {}", amount(peak))).unwrap_or_default();
         let at_hand = self.scheduler.memory_at_hand().map(|bytes| format!(" of {}", amount(bytes))).unwrap_or_default();
@@ -217,8 +216,7 @@ impl<'a> Batch<'a> {
             }
         }
         if is_outdated {
-            // Cargo reruns a script that watches a file which is not there.
-            journal.watch(self.dir.join("inputs-changed"));
+            journal.rerun_next_build("inputs-changed");
         }
         let peak = notes.cost.peak.map(|peak| format!(" and {} MB", peak / 1_000_000)).unwrap_or_default();
         self.finish(index, notes, format!("compiled in {:.1} s{peak}", notes.cost.took.as_secs_f64()));

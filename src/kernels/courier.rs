@@ -38,6 +38,12 @@ impl Courier {
         cfg!(unix).then(|| Courier { sccache: sccache.to_owned(), script })
     }
 
+    /// Whether sccache-dist is set up.
+    pub fn has_workers(&self, tools: &Tools) -> bool {
+        let status = process::run_ok(tools.command(&self.sccache).arg("--dist-status"), PROBE_TIMEOUT);
+        status.is_ok_and(|status| status.stdout.contains("SchedulerStatus"))
+    }
+
     /// It succeeds if sccache has a parcel under `key`. `index` names the job's files.
     pub fn command(&self, tools: &Tools, scratch: &Scratch, index: usize, key: &str) -> Command {
         let (mut command, incoming) = (tools.command(&self.sccache), scratch.file(index, "incoming"));
@@ -63,7 +69,7 @@ impl Courier {
             let mut parcel = File::create(scratch.file(index, "outgoing"))?;
             writeln!(parcel, "{key} {}", notes.line())?;
             io::copy(&mut files::open(object)?, &mut parcel)?;
-            process::run(&mut self.command(tools, scratch, index, key), tools.timeout(PROBE_TIMEOUT))
+            process::run(&mut self.command(tools, scratch, index, key), PROBE_TIMEOUT)
         };
         let _ = send();
     }

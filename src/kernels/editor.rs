@@ -3,8 +3,9 @@
 //! clangd does not understand nvcc's options, so the commands are clang's. Each output of each package keeps its own
 //! in a file, and the database is all of those together.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::time::Duration;
 
 use jzon::{JsonValue, object};
 
@@ -12,9 +13,9 @@ use super::groups::Groups;
 use super::sources;
 use super::toolchain::nvcc::TORCH_ARGUMENTS;
 use super::toolchain::{Options, Toolchain, standard_flag};
-use crate::base::files;
+use crate::base::{digest, files, lock};
 use crate::context::Context;
-use crate::package::cargo_layout::is_profile_dir;
+use crate::package::cargo_layout;
 
 /// The raw flags that clang takes too, and that change how a source reads.
 const SHARED_OPTIONS: [&str; 5] = ["-I", "-D", "-U", "-isystem", "-include"];
@@ -22,32 +23,48 @@ const SHARED_OPTIONS: [&str; 5] = ["-I", "-D", "-U", "-isystem", "-include"];
 const OPTIONAL_HEADERS: [&str; 2] = ["curand_mtgp32_kernel.h", "texture_fetch_functions.h"];
 /// The folder of empty files that stand in for those.
 const FALLBACKS: &str = "fallbacks";
+const DATABASE: &str = "compile_commands.json";
 
 /// A failure costs only the editor's help.
 pub(super) fn describe(context: &Context, toolchain: &Toolchain, groups: &Groups, name: &str) {
     let Context { env, machine, journal, .. } = context;
-    let Some(profile) = machine.out_dir().ok().and_then(|dir| dir.ancestors().find(|dir| is_profile_dir(dir))) else {
+    let Some(profile) = machine.out_dir().ok().and_then(cargo_layout::profile_dir) else {
         return;
     };
     let dir = profile.with_file_name("cuda-link");
+    // Each source's command repeats its group's arguments, so the commands are put together only if one has changed.
+    let arguments = |options, is_device_code| arguments(toolchain, options, is_device_code, &dir.join(FALLBACKS));
+    let by_group =
+        Vec::from_iter(groups.options.iter().map(|options| [false, true].map(|kind| arguments(options, kind))));
+    let part = dir.join("commands").join(format!(
+        "{}.{name}.{}.json",
+        env.cargo("CARGO_PKG_NAME"),
+        groups.union.output.name()
+    ));
+    let (stamp, digest) =
+        (part.with_extension("stamp"), digest::of(&(&by_group, &groups.sources, &machine.package_dir)));
+    if dir.join(DATABASE).exists() && files::read_text(&stamp).is_ok_and(|old| old == digest) {
+        return;
+    }
     let command = |(source, group): &(PathBuf, usize)| {
         let (file, directory) = (source.to_string_lossy(), machine.package_dir.to_string_lossy());
-        let arguments = arguments(toolchain, &groups.options[*group], source, &dir.join(FALLBACKS));
+        let arguments =
+            [&by_group[*group][usize::from(sources::is_device_code(source))][..], &[file.to_string()]].concat();
         object! { "directory": &*directory, "file": &*file, "arguments": arguments }
     };
     let commands: Vec<JsonValue> = groups.sources.iter().map(command).collect();
-    let own = format!("{}.{name}.{}.json", env.cargo("CARGO_PKG_NAME"), groups.union.output.name());
-    if let Err(error) = update(&dir, &own, commands) {
-        journal.note(format!("kernels: no compile_commands.json in {}: {error}", dir.display()));
+    if let Err(error) = update(&dir, &part, commands).and_then(|()| files::write(&stamp, digest.as_bytes())) {
+        journal.note(format!("kernels: no {DATABASE} in {}: {error}", dir.display()));
     }
 }
 
-fn arguments(toolchain: &Toolchain, options: &Options, source: &Path, fallbacks: &Path) -> Vec<String> {
+/// All but the source itself.
+fn arguments(toolchain: &Toolchain, options: &Options, is_device_code: bool, fallbacks: &Path) -> Vec<String> {
     let root = toolchain.root().display();
     let mut args = vec!["clang++".to_owned(), standard_flag(options.standard.as_deref().unwrap_or("17"))];
     let mut fixed = match toolchain {
-        Toolchain::Nvcc(_) if !sources::is_device_code(source) => vec!["-D__NVCC__"],
-        _ if !sources::is_device_code(source) => Vec::new(),
+        Toolchain::Nvcc(_) if !is_device_code => vec!["-D__NVCC__"],
+        _ if !is_device_code => Vec::new(),
         Toolchain::Nvcc(_) => {
             args.extend([format!("--cuda-path={root}"), format!("-idirafter{}", fallbacks.display())]);
             vec!["-xcuda", "--cuda-host-only", "-nocudalib", "--no-cuda-version-check", "-Wno-unknown-cuda-version"]
@@ -73,27 +90,21 @@ fn arguments(toolchain: &Toolchain, options: &Options, source: &Path, fallbacks:
             args.extend((flag == option).then(|| raw.next().cloned()).flatten());
         }
     }
-    args.extend(["-c".to_owned(), source.to_string_lossy().into_owned()]);
+    args.push("-c".to_owned());
     args
 }
 
-fn update(dir: &Path, own: &str, commands: Vec<JsonValue>) -> io::Result<()> {
-    let (parts, database) = (dir.join("commands"), dir.join("compile_commands.json"));
-    let own_text = jzon::stringify(commands).into_bytes();
-    if database.exists() && fs::read(parts.join(own)).is_ok_and(|old| old == own_text) {
-        return Ok(());
-    }
-    files::write(&parts.join(own), &own_text)?;
+fn update(dir: &Path, part: &Path, commands: Vec<JsonValue>) -> io::Result<()> {
+    files::write(part, jzon::stringify(commands).as_bytes())?;
     for name in OPTIONAL_HEADERS {
         files::write(&dir.join(FALLBACKS).join(name), b"")?;
     }
     // Packages build at the same time.
-    let lock = files::open_for_lock(&dir.join("lock"))?;
-    let _ = lock.lock();
-    let mut part_files = files::matching(&parts, "*.json");
+    let _lock = lock::acquire(&dir.join("lock"), Duration::from_secs(2))?;
+    let mut part_files = files::matching(files::parent(part), "*.json");
     // clangd takes a file's first command, which must not be that of an output that has since been renamed.
     part_files.sort_by_key(|part| std::cmp::Reverse(files::identity(part).map(|own| own.changed)));
     let read = |part: &Path| jzon::parse(&files::read_text(part).ok()?).ok()?.as_array().cloned();
     let all: Vec<_> = part_files.iter().filter_map(|part| read(part)).flatten().collect();
-    files::write(&database, jzon::stringify_pretty(all, 2).as_bytes())
+    files::write(&dir.join(DATABASE), jzon::stringify_pretty(all, 2).as_bytes())
 }

@@ -1,8 +1,10 @@
 //! The options of each source. Sources that the same calls of `customize` match form a group.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use super::pattern::FileIndex;
 use super::sources;
 use super::spec::{Output, Spec};
 use super::toolchain::{Options, Toolchain};
@@ -26,17 +28,21 @@ impl Groups {
         libtorch: Option<&Libtorch>,
         paths: &[PathBuf],
     ) -> Result<Groups> {
-        let filters = spec.customs.iter().map(|(pattern, _)| sources::filter(&context.machine, pattern));
-        let filters = filters.collect::<Result<Vec<_>>>()?;
-        let (mut memberships, mut options, mut sources) = (Vec::new(), Vec::new(), Vec::new());
-        for path in paths {
-            let membership: Vec<_> = (0..filters.len()).filter(|&index| filters[index].matches(path)).collect();
-            let group = memberships.iter().position(|known| *known == membership).unwrap_or(options.len());
+        let index = FileIndex::new(paths);
+        // For each source, the calls of `customize` that match it.
+        let mut memberships = vec![Vec::new(); paths.len()];
+        for (custom, (pattern, _)) in spec.customs.iter().enumerate() {
+            for position in sources::select(&context.machine, &index, pattern)? {
+                memberships[position].push(custom);
+            }
+        }
+        let (mut groups, mut options, mut sources) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for (path, membership) in paths.iter().zip(&memberships) {
+            let group = *groups.entry(membership).or_insert(options.len());
             if group == options.len() {
                 let mut file = spec.common.clone();
                 membership.iter().for_each(|&index| file.apply(&spec.customs[index].1));
                 options.push(Rc::new(toolchain.options(context, spec, &file, libtorch)?));
-                memberships.push(membership);
             }
             sources.push((path.clone(), group));
         }

@@ -11,7 +11,7 @@ use super::long_command;
 use super::scratch::Scratch;
 use super::toolchain::{Compiler, Unit, is_sccache};
 use crate::base::process::Finished;
-use crate::base::{Code, Finding, Result, files};
+use crate::base::{Code, Finding, Os, Result, files};
 use crate::context::{Context, Journal, Tools};
 
 /// What all the jobs of one call share.
@@ -24,7 +24,7 @@ pub(super) struct Workshop<'a> {
     /// A compiler cache that has failed is not tried again.
     pub launcher_works: bool,
     pub courier: Option<Courier>,
-    /// Under sccache, the arguments that let the compiler get a source by its full path. If none can, it is not run.
+    /// If the compiler runs through sccache, the arguments that let it get a source by its full path.
     pub package_map: Option<Vec<String>>,
 }
 
@@ -41,7 +41,10 @@ impl<'a> Workshop<'a> {
         let (package, scratch) = (&machine.package_dir, Scratch::new(machine, dir)?);
         let sccache = work.iter().find_map(|(unit, _)| unit.launcher.as_deref()).filter(|own| is_sccache(own));
         let courier = sccache.and_then(|sccache| Courier::new(sccache, dir));
-        let package_map = courier.as_ref().and_then(|_| cache.places().package_map());
+        // Run through sccache, nvcc takes almost twice as long. That pays only where sccache has other machines to use.
+        let runs_compiler =
+            courier.as_ref().is_some_and(|courier| compiler.asks_for_launcher || courier.has_workers(tools));
+        let package_map = if runs_compiler { cache.places().package_map() } else { None };
         Ok(Workshop { tools, journal, compiler, package, scratch, launcher_works: true, courier, package_map })
     }
 
@@ -135,7 +138,7 @@ impl<'a> Job<'a> {
             fs::create_dir_all(&kept).map_err(|error| Finding::unwritable(&kept, &error))?;
             command.arg("--keep-dir").arg(kept);
         }
-        command.args(self.unit.threading.flag(self.threads)).arg(source);
+        command.args(self.unit.threading.flag(if launcher.is_some() { 1 } else { self.threads })).arg(source);
         if !matches!(self.stage, Stage::List) {
             command.arg("-o").arg(object);
         }
@@ -174,7 +177,11 @@ impl<'a> Job<'a> {
             }
             Stage::ThroughLauncher(forecast) => match self.launcher_failure(&outcome) {
                 Some(warning) => shop.drop_launcher(warning),
-                None => return self.conclude(shop, cache, outcome, Some(forecast)),
+                None => {
+                    // The cache may have had the result, or have done the work in its server.
+                    let outcome = outcome.map(|output| Finished { peak: None, ..output });
+                    return self.conclude(shop, cache, outcome, Some(forecast));
+                }
             },
             Stage::Direct(forecast) => return self.conclude(shop, cache, outcome, forecast),
         };
@@ -195,16 +202,12 @@ impl<'a> Job<'a> {
         forecast: Option<Forecast>,
     ) -> Result<Step<'a>> {
         let failed = outcome.as_ref().ok().filter(|own| !own.status.success());
-        if let Some(output) = failed.filter(|own| Compiler::lacks_header(own)) {
-            cache.lacks_header(&self.attempt, &output.text());
+        // The header may turn up among the toolkit's, whose folders are watched only on Linux.
+        if failed.is_some_and(Compiler::lacks_header) && shop.scratch.host != Os::Linux {
+            shop.journal.rerun_next_build("header-awaited");
         }
         let is_killed = failed.is_some_and(Compiler::ran_out_of_memory);
-        // A compiler cache may have had the result, or have done the work in its server.
-        let peak = outcome
-            .as_ref()
-            .ok()
-            .and_then(|own| own.peak)
-            .filter(|_| self.unit.launcher.is_none() || !shop.launcher_works);
+        let peak = outcome.as_ref().ok().and_then(|output| output.peak);
         let said = match shop.compiler.judge(&self.unit.source, &self.unit.options, outcome) {
             Err(fault) if is_killed => return Ok(Step::Killed(fault, peak)),
             judged => judged?,
@@ -238,7 +241,7 @@ impl<'a> Job<'a> {
         let why = match outcome {
             Ok(output) if output.status.success() || !output.stderr.contains(&format!("{name}: ")) => return None,
             Ok(output) => output.stderr.clone(),
-            Err(error) if error.kind() == io::ErrorKind::Other => return None,
+            Err(error) if matches!(error.kind(), io::ErrorKind::Other | io::ErrorKind::TimedOut) => return None,
             Err(error) => error.to_string(),
         };
         let warning =

@@ -6,6 +6,7 @@ mod compile;
 mod courier;
 #[cfg(feature = "metadata")]
 mod editor;
+mod folder_watch;
 mod groups;
 mod job;
 mod long_command;
@@ -18,7 +19,7 @@ mod reach;
 mod runtime;
 pub(crate) mod schedule;
 mod scratch;
-mod sources;
+pub(crate) mod sources;
 mod spec;
 pub(crate) mod toolchain;
 

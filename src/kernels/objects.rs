@@ -1,5 +1,6 @@
 //! From sources to objects: what each compile is given, and what the cache is told about it.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -22,6 +23,7 @@ pub(super) fn make(
 ) -> Result<Vec<(Unit, PathBuf)>, Faults> {
     let options = &groups.union;
     let footprint = toolchain.footprint(context, options);
+    context.tools.require_answers()?;
     let mut places = Places::new(&context.machine, footprint.records_paths);
     let source_folders = groups.sources.iter().map(|(source, _)| files::parent(source));
     let folders =
@@ -31,13 +33,25 @@ pub(super) fn make(
     }
 
     let variants: Vec<_> = groups.options.iter().map(|own| real_and_portable(own, &places)).collect();
+    // The arguments depend only on a source's group and extension, and there may be hundreds of them.
+    let mut templates = BTreeMap::new();
     let mut work = Vec::new();
     for (source, group) in &groups.sources {
-        let [real, portable] = &variants[*group];
-        for (unit, for_key) in toolchain.units(source, real)?.into_iter().zip(toolchain.units(source, portable)?) {
+        let units = match templates.entry((*group, source.extension())) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let [real, portable] = &variants[*group];
+                let keys = Vec::from_iter(
+                    toolchain.units(source, portable)?.iter().map(|unit| digest::of(&unit.key_arguments())),
+                );
+                new.insert(Vec::from_iter(toolchain.units(source, real)?.into_iter().zip(keys)))
+            }
+        };
+        for (template, key) in units {
+            let unit = Unit { source: source.clone(), ..template.clone() };
             let source = places.argument(source);
             let object = dir.join(object_name(&unit, &places.portable(&source)));
-            work.push((unit, Slot { source, arguments: for_key.key_arguments(), object }));
+            work.push((unit, Slot { source, arguments: key.clone(), object }));
         }
     }
 

@@ -1,14 +1,17 @@
 //! The files that a pattern matches. `glob`'s own walk follows a link that leads back up without end.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use glob::{MatchOptions, Pattern};
 
-use super::places::is_foreign_folder;
 use crate::base::{Code, Finding, Result, files};
 use crate::context::Machine;
+use crate::package::contents::is_foreign_folder;
+
+const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 enum Part {
     /// `**`
@@ -22,6 +25,11 @@ pub(super) struct Search {
     parts: Vec<Part>,
 }
 
+pub(super) struct Found {
+    pub files: Vec<PathBuf>,
+    pub searched: Vec<PathBuf>,
+}
+
 impl Search {
     /// `base` is left as the pattern spells it.
     pub fn parse(pattern: &str) -> Result<Search, glob::PatternError> {
@@ -31,19 +39,17 @@ impl Search {
         Ok(Search { base, parts })
     }
 
-    pub fn enters_folders(&self) -> bool {
-        self.parts.len() > 1
-    }
-
     /// In order. Each folder is searched once, by its own name if the pattern reaches that.
-    pub fn files(&self) -> Result<Vec<PathBuf>> {
+    pub fn run(&self) -> Result<Found> {
         let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
         let (mut pending, mut searched, mut found) =
             (VecDeque::from([(self.base.clone(), 0)]), HashSet::new(), Vec::new());
+        let mut folders = Vec::new();
         while let Some((dir, depth)) = pending.pop_front() {
             let Some(part) = self.parts.get(depth).filter(|_| searched.insert((files::real(&dir), depth))) else {
                 continue;
             };
+            folders.push(dir.clone());
             for path in entries(&dir)? {
                 let (matches, next) = match part {
                     Part::AnyFolders => (!files::name(&path).starts_with('.'), depth),
@@ -62,7 +68,7 @@ impl Search {
             }
         }
         found.sort();
-        Ok(found)
+        Ok(Found { files: found, searched: files::unique(folders) })
     }
 }
 
@@ -93,7 +99,7 @@ impl Filter {
     }
 
     /// Whether the file matches, or one of its folders does.
-    pub fn matches(&self, file: &Path) -> bool {
+    fn matches(&self, file: &Path) -> bool {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         let matches = |path: &Path| self.rest.matches_path_with(path, options);
         match (&self.base, file.strip_prefix(self.base.as_ref().unwrap_or(&self.package))) {
@@ -105,10 +111,47 @@ impl Filter {
     }
 }
 
+/// Files by their folders and names, so that a script with a pattern for each file does not try each on all.
+pub(super) struct FileIndex<'a> {
+    files: &'a [PathBuf],
+    /// The positions of the files that have this path, a folder with this path, or a part with this name.
+    by_part: BTreeMap<&'a OsStr, Vec<usize>>,
+}
+
+impl<'a> FileIndex<'a> {
+    pub fn new(files: &'a [PathBuf]) -> FileIndex<'a> {
+        let mut by_part: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (position, file) in files.iter().enumerate() {
+            for part in file.ancestors().map(Path::as_os_str).chain(file) {
+                by_part.entry(part).or_default().push(position);
+            }
+        }
+        FileIndex { files, by_part }
+    }
+
+    /// The positions of the files that match, in order.
+    pub fn select(&self, filter: &Filter) -> Vec<usize> {
+        let rest = filter.rest.as_str();
+        let is_literal = !rest.is_empty() && !rest.contains(WILDCARDS);
+        let fixed_part = match &filter.base {
+            Some(base) if is_literal => Some(base.join(rest)),
+            None if is_literal => Some(PathBuf::from(rest)),
+            base => base.clone(),
+        };
+        let mut positions = match fixed_part {
+            Some(part) => self.by_part.get(part.as_os_str()).cloned().unwrap_or_default(),
+            None => (0..self.files.len()).collect(),
+        };
+        positions.dedup();
+        positions.retain(|&position| filter.matches(&self.files[position]));
+        positions
+    }
+}
+
 /// A pattern's leading folders, which have no wildcard, and its other parts.
 fn split(pattern: &str) -> (PathBuf, Vec<String>) {
     let mut base: Vec<_> = Path::new(pattern.trim()).iter().map(|part| part.to_string_lossy().into_owned()).collect();
-    let fixed = base.iter().take_while(|part| !part.contains(['*', '?', '['])).count();
+    let fixed = base.iter().take_while(|part| !part.contains(WILDCARDS)).count();
     let rest = base.split_off(fixed.min(base.len().saturating_sub(1)));
     (base.iter().collect(), rest)
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::cache::watchlist;
 use super::claims::Caller;
 use super::groups::Groups;
 use super::products::{embed, library, needs};
@@ -27,13 +28,14 @@ pub(crate) struct Built {
 pub(crate) fn build(context: &Context, spec: &Spec, name: &str, caller: Caller) -> Result<(Built, Plan), Faults> {
     let name = output_name(name)?;
     let claim = claims::claim(name, spec, caller)?;
-    build_named(context, spec, name).inspect(|_| claim.keep())
+    let dir = context.machine.work_dir()?.join("kernels").join(&claim.folder);
+    build_named(context, spec, name, dir).inspect(|_| claim.keep())
 }
 
-fn build_named(context: &Context, spec: &Spec, name: &str) -> Result<(Built, Plan), Faults> {
+fn build_named(context: &Context, spec: &Spec, name: &str, dir: PathBuf) -> Result<(Built, Plan), Faults> {
     let Context { env, machine, journal, .. } = context;
-    let dir = machine.work_dir()?.join("kernels").join(name);
-    let sources = sources::collect(machine, journal, spec)?;
+    let named = sources::named(machine, journal, spec)?;
+    let sources = sources::collect(machine, journal, spec, &named)?;
     let embedding = embed::Embedding { out_dir: machine.out_dir()?, work_dir: &dir, name, output: spec.output };
     let mut plan = Plan::default();
     let limits = Limits::read(env, spec)?;
@@ -46,22 +48,23 @@ fn build_named(context: &Context, spec: &Spec, name: &str) -> Result<(Built, Pla
     }
 
     check::libtorch::supported_target(&machine.target)?;
-    #[cfg(feature = "metadata")]
-    if spec.output == Output::Library && spec.cudart == Some(super::spec::Cudart::Shared) {
-        crate::package::metadata::ask_early(context);
-    }
     let torch = spec.torch.then(|| checked_libtorch(context, spec)).transpose()?;
     let libtorch = torch.as_ref().map(|(_, libtorch)| libtorch);
     let (toolchain, spec) = &Toolchain::find(context, spec, &sources, libtorch)?;
     let groups = Groups::new(context, spec, toolchain, libtorch, &sources)?;
     plan.record = toolchain_record(toolchain, libtorch);
     plan.record.set("kernels.quick", groups.union.is_quick);
+    plan.record.set_path("kernels.package", &machine.package_dir);
+    plan.record.set_path("kernels.inputs", &dir.join(watchlist::LIST));
+    plan.record.set("kernels.globs", &spec.globs);
+    plan.record.set_paths("kernels.named", &named);
     #[cfg(feature = "metadata")]
     super::editor::describe(context, toolchain, &groups, name);
     if groups.union.keeps_intermediates {
         let what = format!("nvcc keeps its intermediate files under {}", dir.display());
         journal.warn(Finding::warning(Code::CompilerWarning, what).fix("add --keep-dir for another folder"));
     }
+
     let objects = objects::make(context, toolchain, &groups, limits, &dir)?;
 
     let files = if spec.output == Output::Library {
@@ -92,7 +95,7 @@ pub(crate) fn architectures(context: &Context, spec: &Spec) -> Result<(Vec<GpuCo
     }
     check::libtorch::supported_target(&machine.target)?;
     // The sources and libtorch have a say in which compiler is used.
-    let sources = sources::without_excluded(machine, spec, sources::named(machine, journal, spec)?)?;
+    let sources = sources::without_excluded(machine, spec, &sources::named(machine, journal, spec)?)?;
     let libtorch = spec.torch.then(|| checked_libtorch(context, spec)).transpose()?.map(|(_, libtorch)| libtorch);
     let (toolchain, spec) = Toolchain::find(context, spec, &sources, libtorch.as_ref())?;
     let chosen = toolchain.architectures(context, &spec, &spec.common)?;
@@ -114,12 +117,12 @@ fn output_name(name: &str) -> Result<&str> {
 
 /// The libtorch to compile against, once it has passed the same checks as in `configure()`.
 fn checked_libtorch(context: &Context, spec: &Spec) -> Result<runtime::Torch, Faults> {
-    let Context { env, machine, journal, .. } = context;
+    let Context { machine, journal, .. } = context;
     let request = Request::new(context, &spec.choices);
     let found = torch::search::require(context, request.package.torch_sys);
     let libtorch = found.map_err(|fault| Faults::after(&request.faults, fault))?;
     let mut findings = [request.faults.clone(), request.check(context, &libtorch)].concat();
-    findings.extend(torch_sys::track(env, machine, &request.package, &libtorch));
+    findings.extend(torch_sys::track(context, &request.package, &libtorch));
     if !matches!(libtorch.backend, Backend::Cuda | Backend::Hip) {
         findings.push(check::libtorch::cpu_build(machine, &libtorch, &torch::search::installed(context)));
     }

@@ -3,11 +3,14 @@
 //! The compiler runs in the package's folder, and gets relative paths for what is inside it. Every other folder of
 //! sources or headers is a root, which keys know by its position and `__FILE__` by a short name.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::toolchain::quoting;
 use crate::base::files;
 use crate::context::Machine;
+use crate::package::contents::is_foreign_folder;
 
 struct Root {
     dir: PathBuf,
@@ -19,19 +22,22 @@ pub(crate) struct Places {
     pub package: PathBuf,
     out_dir: PathBuf,
     roots: Vec<Root>,
+    /// The position of the root that has this spelling.
+    spellings: BTreeMap<OsString, usize>,
     /// Results hold full paths whatever we pass, as debug information does, and serve this checkout alone.
     pub is_pinned: bool,
-}
-
-/// Build output, our cache and environments may lie inside a package, but are no part of it.
-pub(super) fn is_foreign_folder(dir: &Path) -> bool {
-    ["CACHEDIR.TAG", "v1/CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"].iter().any(|mark| dir.join(mark).exists())
 }
 
 impl Places {
     pub fn new(machine: &Machine, is_pinned: bool) -> Places {
         let out_dir = machine.out_dir().map(Path::to_owned).unwrap_or_default();
-        Places { package: machine.package_dir.clone(), out_dir, roots: Vec::new(), is_pinned }
+        Places {
+            package: machine.package_dir.clone(),
+            out_dir,
+            roots: Vec::new(),
+            spellings: BTreeMap::new(),
+            is_pinned,
+        }
     }
 
     /// Only for a compiler that takes `-fmacro-prefix-map`. Any other folder outside the package is known by its path.
@@ -41,9 +47,14 @@ impl Places {
         let outside: Vec<_> =
             folders.iter().filter(|dir| is_mappable(dir) && self.within_package(dir).is_none()).collect();
         // Two roots would hide how one lies in the other, which an `#include` may rely on.
-        let is_outermost = |dir: &Path| outside.iter().all(|other| **other == dir || !dir.starts_with(other));
+        let all = BTreeSet::from_iter(outside.iter().map(|dir| dir.as_os_str()));
+        let is_outermost = |dir: &Path| dir.ancestors().skip(1).all(|above| !all.contains(above.as_os_str()));
         let root = |dir: &Path| Root { dir: dir.to_owned(), real: files::real(dir) };
         self.roots = outside.iter().filter(|dir| is_outermost(dir)).map(|dir| root(dir)).collect();
+        for (index, Root { dir, real }) in self.roots.iter().enumerate() {
+            self.spellings.entry(dir.into()).or_insert(index);
+            self.spellings.entry(real.into()).or_insert(index);
+        }
     }
 
     pub fn within_package<'a>(&self, path: &'a Path) -> Option<&'a Path> {
@@ -67,10 +78,8 @@ impl Places {
         if !path.has_root() {
             return Path::new(".").join(path).to_string_lossy().into_owned();
         }
-        let spellings =
-            self.roots.iter().enumerate().flat_map(|(index, root)| [(index, &root.dir), (index, &root.real)]);
-        let within = spellings.filter_map(|(index, dir)| Some((index, path.strip_prefix(dir).ok()?)));
-        match within.min_by_key(|(_, rest)| rest.as_os_str().len()) {
+        let within = |dir: &Path| Some((self.spellings.get(dir.as_os_str())?, path.strip_prefix(dir).ok()?));
+        match path.ancestors().find_map(within) {
             Some((index, rest)) => format!("{{{index}}}/{}", rest.display()),
             None => path.to_string_lossy().into_owned(),
         }
@@ -115,10 +124,14 @@ impl Places {
     }
 
     pub fn reveal(&self, text: &str) -> String {
-        let mut text = text.to_owned();
-        for (index, root) in self.roots.iter().enumerate() {
-            text = text.replace(&format!("\0{index}\0"), &root.dir.join("").to_string_lossy());
+        // Every other piece is a root's position.
+        let mut revealed = String::new();
+        for (position, piece) in text.split('\0').enumerate() {
+            match piece.parse().ok().and_then(|index: usize| self.roots.get(index)) {
+                Some(root) if position % 2 == 1 => revealed += &root.dir.join("").to_string_lossy(),
+                _ => revealed += piece,
+            }
         }
-        text
+        revealed
     }
 }

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use super::cache::depfile;
 use super::reach::{is_reachable, is_shell_safe, require_reachable};
-use super::toolchain::Unit;
+use super::toolchain::{Unit, quoting};
 use crate::base::{Code, Encoding, Finding, Os, Result, digest, files, text};
 use crate::context::Machine;
 use crate::discover::cuda::temporary;
@@ -69,6 +69,9 @@ impl Scratch {
         if self.is_lent {
             let dir = if has_launcher { files::parent(&self.dir) } else { &self.dir };
             command.envs(temporary::VARIABLES.map(|name| (name, dir)));
+        } else if self.host != Os::Windows && !has_launcher && quoting::is_plain(&self.dir.to_string_lossy()) {
+            // The usual one is often small, and a compiler that is killed would leave its files there.
+            command.env("TMPDIR", &self.dir);
         }
     }
 

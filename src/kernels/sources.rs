@@ -1,9 +1,10 @@
 //! The files to compile.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::pattern::{Filter, Search};
-use super::places::is_foreign_folder;
+use super::folder_watch::FolderWatch;
+use super::pattern::{FileIndex, Filter, Found, Search};
 use super::spec::{Output, Spec};
 use crate::base::{Code, Finding, Result, Severity, files};
 use crate::context::{Journal, Machine};
@@ -16,53 +17,55 @@ pub(super) fn is_device_code(path: &Path) -> bool {
     has_extension(path, &["cu", "hip"])
 }
 
-fn watch(machine: &Machine, journal: &Journal, path: &Path) {
-    if !machine.is_generated(path) {
-        journal.watch(path);
-    }
-}
-
 /// All that `file` and `glob` name, before `exclude` has its say.
 pub(super) fn named(machine: &Machine, journal: &Journal, spec: &Spec) -> Result<Vec<PathBuf>> {
     let mut sources: Vec<_> = spec.files.iter().map(|path| machine.path(path)).collect();
+    let mut folders = FolderWatch::new(machine, journal);
     for pattern in &spec.globs {
-        sources.extend(matches(machine, journal, pattern)?);
+        sources.extend(matches(machine, &mut folders, pattern)?);
     }
     Ok(files::unique(sources))
 }
 
-pub(super) fn filter(machine: &Machine, pattern: &str) -> Result<Filter> {
-    Filter::parse(machine, pattern).map_err(|error| invalid(pattern, &error))
+/// The positions of the files that a pattern of `exclude` or `customize` matches.
+pub(super) fn select(machine: &Machine, index: &FileIndex<'_>, pattern: &str) -> Result<Vec<usize>> {
+    Ok(index.select(&Filter::parse(machine, pattern).map_err(|error| invalid(pattern, &error))?))
 }
 
-pub(super) fn without_excluded(machine: &Machine, spec: &Spec, mut sources: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+pub(super) fn without_excluded(machine: &Machine, spec: &Spec, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let (index, mut excluded) = (FileIndex::new(named), HashSet::new());
     for pattern in &spec.excludes {
-        let filter = filter(machine, pattern)?;
-        sources.retain(|source| !filter.matches(source));
+        excluded.extend(select(machine, &index, pattern)?);
     }
-    Ok(sources)
+    Ok((0..named.len())
+        .filter(|position| !excluded.contains(position))
+        .map(|position| named[position].clone())
+        .collect())
 }
 
-pub(super) fn collect(machine: &Machine, journal: &Journal, spec: &Spec) -> Result<Vec<PathBuf>> {
-    let named = named(machine, journal, spec)?;
+/// The files to compile, from all that are `named`.
+pub(super) fn collect(machine: &Machine, journal: &Journal, spec: &Spec, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let index = FileIndex::new(named);
     let nothing = |fix| Finding::fault(Code::KernelSource, "there is nothing to compile").fix(fix);
     if named.is_empty() {
         return Err(nothing("name the sources with .file() or .glob()"));
     }
     for pattern in &spec.excludes {
-        idle_pattern(machine, &named, "exclude", pattern)?
+        idle_pattern(machine, &index, "exclude", pattern)?
             .into_iter()
             .for_each(|idle| journal.warn(Finding { severity: Severity::Warning, ..idle }));
     }
     for (pattern, _) in &spec.customs {
-        idle_pattern(machine, &named, "customize", pattern)?.map_or(Ok(()), Err)?;
+        idle_pattern(machine, &index, "customize", pattern)?.map_or(Ok(()), Err)?;
     }
     let sources = without_excluded(machine, spec, named)?;
     if sources.is_empty() {
         return Err(nothing("narrow the patterns given to .exclude(), which match every source"));
     }
     for source in &sources {
-        watch(machine, journal, source);
+        if !machine.is_generated(source) {
+            journal.watch(source);
+        }
         let fault = |state: &str| Finding::fault(Code::KernelSource, format!("{} {state}", source.display()));
         if source.is_dir() {
             return Err(fault("is a folder").fix("name its files with a pattern such as .glob(\"kernels/**/*.cu\")"));
@@ -84,12 +87,11 @@ pub(super) fn collect(machine: &Machine, journal: &Journal, spec: &Spec) -> Resu
 }
 
 /// The fault, if a pattern matches none of the sources.
-fn idle_pattern(machine: &Machine, sources: &[PathBuf], method: &str, pattern: &str) -> Result<Option<Finding>> {
-    let filter = filter(machine, pattern)?;
+fn idle_pattern(machine: &Machine, index: &FileIndex<'_>, method: &str, pattern: &str) -> Result<Option<Finding>> {
     let what = format!("the pattern \"{pattern}\" given to Kernels::{method} matches none of the sources");
     let fault =
         Finding::fault(Code::KernelSource, what).fix("give a file's name, or its path from Cargo.toml's folder");
-    Ok(sources.iter().all(|source| !filter.matches(source)).then_some(fault))
+    Ok(select(machine, index, pattern)?.is_empty().then_some(fault))
 }
 
 fn invalid(pattern: &str, error: &glob::PatternError) -> Finding {
@@ -98,21 +100,21 @@ fn invalid(pattern: &str, error: &glob::PatternError) -> Finding {
         .fix("correct it")
 }
 
-fn matches(machine: &Machine, journal: &Journal, pattern: &str) -> Result<Vec<PathBuf>> {
+fn search(machine: &Machine, package: &Path, pattern: &str) -> Result<Search> {
     let mut search = Search::parse(pattern).map_err(|error| invalid(pattern, &error))?;
-    search.base = machine.path(&search.base);
-    let base = &search.base;
-    // A folder with build output in it would always be new, so there only the other folders are watched.
-    if machine.out_dir()?.starts_with(base) || base.join("target").exists() {
-        let is_searched = |dir: &PathBuf| dir.is_dir() && !is_foreign_folder(dir) && !files::name(dir).starts_with('.');
-        files::list(base)
-            .into_iter()
-            .filter(|dir| search.enters_folders() && is_searched(dir))
-            .for_each(|dir| journal.watch(dir));
-    } else {
-        watch(machine, journal, base);
-    }
-    let found = search.files()?;
+    search.base = machine.path(if search.base.starts_with("~") { search.base } else { package.join(search.base) });
+    Ok(search)
+}
+
+/// What a pattern of the build script in `package` matches now.
+pub(crate) fn matching_now(machine: &Machine, package: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+    Ok(search(machine, package, pattern)?.run()?.files)
+}
+
+fn matches(machine: &Machine, folders: &mut FolderWatch<'_>, pattern: &str) -> Result<Vec<PathBuf>> {
+    let search = search(machine, &machine.package_dir, pattern)?;
+    let Found { files: found, searched } = search.run()?;
+    searched.iter().for_each(|dir| folders.add(dir));
     if found.is_empty() {
         let fix = if pattern.contains('{') {
             "braces have no meaning in a pattern: call .glob() once for each form"
@@ -120,7 +122,7 @@ fn matches(machine: &Machine, journal: &Journal, pattern: &str) -> Result<Vec<Pa
             "give it from the folder that has Cargo.toml"
         };
         return Err(Finding::fault(Code::KernelSource, format!("the pattern \"{pattern}\" matches no file"))
-            .why(format!("it was sought in {}", base.display()))
+            .why(format!("it was sought in {}", search.base.display()))
             .fix(fix));
     }
     Ok(found)

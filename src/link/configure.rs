@@ -8,31 +8,28 @@ use crate::check;
 use crate::context::Context;
 use crate::discover::{Backend, Libtorch};
 use crate::loader::System;
-use crate::package::{Choices, cargo_layout};
-use crate::plan::{Directive, Plan};
+use crate::package::Choices;
+use crate::plan::{Directive, Plan, package_watch};
 
 pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch>, Plan), Faults> {
     let Context { env, machine, journal, .. } = context;
+    package_watch::state_choice(stated.watch_package);
     machine.out_dir()?;
     if let Some(skip) = env.skip() {
         let mut plan = facts(None, false);
         plan.append(skipped::plan(skip));
         return Ok((None, plan));
     }
-    #[cfg(feature = "metadata")]
-    crate::package::metadata::ask_early(context);
+
     let system = System::new(machine, &machine.target);
     let request = Request::new(context, stated);
     let Request { package, choices, .. } = &request;
-    if choices.watch_package == Some(true) {
-        cargo_layout::watch_package(machine, journal);
-    }
     // Everything is checked before anything is planned, so that all faults are shown at once.
     let mut findings = request.faults.clone();
     let libtorch = request.libtorch(context).map_err(|fault| Faults::after(&findings, fault))?;
     if let Some(libtorch) = &libtorch {
         findings.extend(request.check(context, libtorch));
-        findings.extend(torch_sys::track(env, machine, package, libtorch));
+        findings.extend(torch_sys::track(context, package, libtorch));
     }
     let wishes = Wishes::of(choices, libtorch.as_ref());
     let mut selection = None;

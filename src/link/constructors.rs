@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::platform::Scripts;
 use crate::base::{Code, Finding, Result, digest, files, process};
-use crate::context::Context;
+use crate::context::{Context, PROBE_TIMEOUT};
 use crate::package::cargo_layout;
 use crate::plan::Plan;
 
@@ -45,12 +45,15 @@ pub(super) fn plan(context: &Context) -> Result<Plan> {
 }
 
 fn compile(context: &Context, code: &str, object: &Path) -> Result<()> {
-    let (source, timeout) = (object.with_extension("c"), context.tools.probe_timeout());
+    let source = object.with_extension("c");
     files::write(&source, code.as_bytes()).map_err(|error| Finding::unwritable(&source, &error))?;
     let mut build = cc::Build::new();
     build.pic(true).opt_level(0).debug(false).warnings(false).cargo_metadata(false).cargo_warnings(false);
-    let compiled = process::within(timeout, move || build.try_get_compiler()).and_then(|compiler| {
-        process::run_ok(compiler.to_command().args(["-fno-lto", "-c"]).arg(&source).arg("-o").arg(object), timeout)
+    let compiled = context.tools.probe_with("the C compiler", move || build.try_get_compiler()).and_then(|compiler| {
+        process::run_ok(
+            compiler.to_command().args(["-fno-lto", "-c"]).arg(&source).arg("-o").arg(object),
+            PROBE_TIMEOUT,
+        )
     });
     compiled.map(drop).map_err(|error| {
         Finding::fault(Code::HostCompiler, "the start-up code for static CUDA libraries could not be compiled")

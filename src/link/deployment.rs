@@ -45,7 +45,7 @@ impl Deployment {
         } else {
             Audience::OwnTargets
         };
-        let pinned = audience == Audience::Dependents && choices.pin.unwrap_or(!package.has_program);
+        let pinned = audience == Audience::Dependents && choices.pin.unwrap_or(!package.is_application);
         let place = match choices.rpath.unwrap_or_default() {
             Rpath::Absolute => Place::Installed { pinned },
             Rpath::Origin => Place::Bundle,

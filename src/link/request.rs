@@ -20,7 +20,11 @@ pub(crate) struct Request {
 impl Request {
     /// `stated` are the choices of a `Config`.
     pub fn new(context: &Context, stated: &Choices) -> Request {
-        let (package, from_variables) = (package::read(context), Choices::from_variables(&context.env));
+        Request::for_package(context, package::read(context), stated)
+    }
+
+    pub fn for_package(context: &Context, package: Package, stated: &Choices) -> Request {
+        let from_variables = Choices::from_variables(&context.env);
         let faults = package.faults.iter().chain(from_variables.as_ref().err()).cloned().collect();
         let choices = from_variables.unwrap_or_default().or(stated).or(&package.choices);
         let is_for_python = context.env.raw("PYO3_BUILD_EXTENSION_MODULE").is_some();

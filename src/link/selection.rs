@@ -67,6 +67,13 @@ impl Selection {
 }
 
 pub(crate) fn select(context: &Context, system: &System, wishes: Wishes<'_>, deployment: Deployment) -> Selection {
+    let mut selection = resolve(context, system, wishes, deployment);
+    selection.findings.extend(check_closure(&selection.closure, system, deployment));
+    selection
+}
+
+/// [`select`] for doctor, which has more to say about the closure than a build script has.
+pub(crate) fn resolve(context: &Context, system: &System, wishes: Wishes<'_>, deployment: Deployment) -> Selection {
     let mut selector = Selector {
         context,
         libtorch: wishes.libtorch,
@@ -89,8 +96,7 @@ pub(crate) fn select(context: &Context, system: &System, wishes: Wishes<'_>, dep
         selector.resolve();
     }
 
-    let mut selection = selector.selection;
-    selection.findings.extend(check_closure(&selection.closure, system, deployment));
+    let selection = selector.selection;
     for library in selection.closure.installed() {
         let path = &library.binary.path;
         context.journal.note(format!("libraries: {} is {} ({:?})", library.name, path.display(), library.route));
@@ -236,15 +242,25 @@ impl Selector<'_> {
     }
 }
 
+/// A program that is built for another machine may find there what is absent here.
+pub(crate) fn severity_of_absence(system: &System, deployment: Deployment) -> Severity {
+    if system.visible && deployment.is_in_place() { Severity::Fault } else { Severity::Warning }
+}
+
+pub(crate) fn advice_for_absent(closure: &Closure, system: &System, missing: &Missing) -> String {
+    if missing.name.starts_with('/') {
+        return check::closure::at_fixed_path(closure, missing);
+    }
+    format!(
+        "install the package that has it beside torch, or put its folder on {} for the build",
+        system.target.library_path_variable()
+    )
+}
+
 fn check_closure(closure: &Closure, system: &System, deployment: Deployment) -> Vec<Finding> {
-    // A program that is built for another machine may find there what is absent here.
-    let severity = if system.visible && deployment.is_in_place() { Severity::Fault } else { Severity::Warning };
-    let variable = system.target.library_path_variable();
-    let fix = |missing: &Missing| match missing.name.starts_with('/') {
-        true => check::closure::at_fixed_path(closure, missing),
-        false => format!("install the package that has it beside torch, or put its folder on {variable} for the build"),
-    };
-    let mut findings = check::closure::loadable(closure, system, severity, &fix);
+    let severity = severity_of_absence(system, deployment);
+    let mut findings =
+        check::closure::loadable(closure, system, severity, &mut |missing| advice_for_absent(closure, system, missing));
     let lacking = match system.target.os {
         Os::Windows => check::symbols::imports(closure, |library| provider::is_vc_runtime(&library.name())),
         Os::Linux if system.visible => check::symbols::versions(closure),

@@ -12,6 +12,7 @@ use crate::binary::names;
 use crate::context::Context;
 use crate::discover::cuda::named::ROOT_VARIABLES;
 use crate::discover::cuda::view_mark;
+use crate::discover::torch::search::PROJECT_LINK;
 use crate::loader::{Closure, Loaded, Route, System, first_use, provider};
 use crate::package::{Linker, cargo_layout};
 use crate::plan::{Directive, Plan, Record, path_text};
@@ -53,6 +54,9 @@ pub(crate) fn plan(context: &Context, system: &System, request: &Request, select
     })?);
     let installed: Vec<_> = closure.installed().map(|library| library.binary.path.clone()).collect();
     for folder in files::unique(closure.installed().map(|library| library.folder().to_owned()).collect()) {
+        if context.machine.host.os == Os::Linux {
+            project_links(&folder).for_each(|link| context.journal.watch_entries(link));
+        }
         plan.directives.push(Directive::Env(LINKED_FROM, path_text(&folder)?.to_owned()));
     }
     plan.record = record(deployment, is_pinned, &installed);
@@ -77,7 +81,21 @@ fn helped(closure: &Closure) -> impl Iterator<Item = &Loaded> {
 
 fn run_dirs(closure: &Closure) -> Vec<PathBuf> {
     let direct = closure.installed().filter(|library| matches!(library.route, Route::Root | Route::Added));
-    files::unique(direct.chain(helped(closure)).map(|library| library.folder().to_owned()).collect())
+    files::unique(direct.chain(helped(closure)).map(|library| without_project_links(library.folder())).collect())
+}
+
+/// The links on the way to `dir` that belong to a project, as `init`'s does. They move with it, and may be pointed
+/// elsewhere. Any other, such as `/usr/local/cuda`, is meant to outlast its target.
+fn project_links(dir: &Path) -> impl Iterator<Item = &Path> {
+    let is_in_project = |link: &Path| {
+        link.ends_with(PROJECT_LINK) || link.ancestors().skip(1).any(|dir| dir.join("Cargo.toml").is_file())
+    };
+    dir.ancestors().filter(move |step| step.is_symlink() && is_in_project(step))
+}
+
+/// The folder as a program is to record it.
+fn without_project_links(dir: &Path) -> PathBuf {
+    if project_links(dir).next().is_some() { files::real(dir) } else { dir.to_owned() }
 }
 
 /// Under `exec`, the view's folder of libraries, if the program's own have no name without a version. cudarc opens
@@ -129,7 +147,9 @@ fn library(system: &System, name: String, link: &Path, loaded: Option<&Loaded>, 
     let own_name = loaded.and_then(|loaded| loaded.binary.own_name.clone());
     // The link to a library's current version outlives the versioned file, and `libcudart.so` is not what loads.
     let by_own_name = own_name.as_ref().map(|name| shared.with_file_name(name)).filter(|own| files::same(own, shared));
-    let (shared, in_system) = (by_own_name.unwrap_or(shared.to_owned()), system.is_default_folder(files::parent(link)));
+    let shared = without_project_links(files::parent(shared))
+        .join(by_own_name.as_deref().unwrap_or(shared).file_name().unwrap_or_default());
+    let in_system = system.is_default_folder(files::parent(link));
     Library { name, link: link.to_owned(), shared, own_name, anchor: None, role, in_system }
 }
 

@@ -1,10 +1,11 @@
 //! What cargo and rustc will do with a plan: which linker runs, and where the programs end up.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::description::Package;
-use crate::base::{Code, Finding, Os, Result, files};
-use crate::context::{Context, Journal, Machine, Variables};
+use crate::base::{Code, Finding, Os, Result, files, text};
+use crate::context::{Context, Machine, Variables};
 
 /// What rustc runs to link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,22 +43,61 @@ pub(crate) fn is_profile_dir(dir: &Path) -> bool {
     [".cargo-lock", ".cargo-build-lock", ".cargo-artifact-lock"].iter().any(|lock| dir.join(lock).exists())
 }
 
-/// Watches what is in the package's folder, but not the build output that may be there too.
-pub(crate) fn watch_package(machine: &Machine, journal: &Journal) {
-    let holds_output = |entry: &Path| machine.out_dir().is_ok_and(|dir| dir.starts_with(entry));
-    for entry in files::list(&machine.package_dir) {
-        let is_output = holds_output(&entry) || entry.join("CACHEDIR.TAG").exists();
-        if entry.exists() && !is_output && !files::name(&entry).starts_with('.') {
-            journal.watch(entry);
+/// The profile's folder that `path` lies in.
+pub(crate) fn profile_dir(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|dir| is_profile_dir(dir))
+}
+
+/// Every `OUT_DIR` in one profile's folder, with its package's name. Cargo has had `NAME-HASH/out` and `NAME/HASH/out`.
+pub(crate) fn out_dirs(profile_dir: &Path) -> Vec<(String, PathBuf)> {
+    let is_hash = |text: &str| text.len() == 16 && text.bytes().all(|c| c.is_ascii_hexdigit());
+    let mut found = Vec::new();
+    for dir in files::list(&profile_dir.join("build")) {
+        let name = files::name(&dir);
+        match name.rsplit_once('-') {
+            Some((package, hash)) if is_hash(hash) => found.push((package.to_owned(), dir.join("out"))),
+            _ => found.extend(files::list(&dir).iter().map(|run| (name.clone(), run.join("out")))),
         }
     }
+    found.retain(|(_, out_dir)| out_dir.is_dir());
+    found
+}
+
+/// When cargo last started the script that has this `OUT_DIR`.
+pub(crate) fn script_start(out_dir: &Path) -> Option<SystemTime> {
+    ["invoked.timestamp", "run/invoked.timestamp"]
+        .iter()
+        .find_map(|name| files::modified(&out_dir.with_file_name(name)))
+}
+
+/// Where cargo keeps what the script printed in its last successful run.
+pub(crate) fn script_output(out_dir: &Path) -> Option<PathBuf> {
+    ["output", "run/stdout"].iter().map(|name| out_dir.with_file_name(name)).find(|path| path.is_file())
+}
+
+/// The flags that lead cargo to the build in `profile_dir`. `usual_root` is the folder that it uses without them.
+pub(crate) fn flags_for(profile_dir: &Path, triple: &str, usual_root: Option<&Path>) -> String {
+    let mut flags = match files::name(profile_dir).as_str() {
+        "debug" => String::new(),
+        "release" => " --release".to_owned(),
+        profile => format!(" --profile {profile}"),
+    };
+    let mut root = files::parent(profile_dir);
+    if root.ends_with(triple) {
+        flags += &format!(" --target {triple}");
+        root = files::parent(root);
+    }
+    if usual_root.is_some_and(|usual| !files::same(usual, root)) {
+        flags += &format!(" --target-dir {}", text::shell_quote(&root.to_string_lossy()));
+    }
+    flags
 }
 
 /// The folders that programs, tests and examples are written to.
 pub(crate) fn program_dirs(context: &Context, package: &Package) -> Result<Vec<PathBuf>> {
     let Context { machine, journal, .. } = context;
     let out_dir = machine.out_dir()?;
-    let Some(built_in) = out_dir.ancestors().find(|dir| is_profile_dir(dir)) else {
+    let Some(built_in) = profile_dir(out_dir) else {
         let finding = Finding::warning(Code::NoRpath, "the DLLs were not put beside the program")
             .why(format!("{} is not inside one of cargo's target folders", out_dir.display()))
             .fix("put libtorch's DLLs on PATH, and set CUDA_LINK_STAGE_DLLS=0");
@@ -95,7 +135,7 @@ fn shipping_dir(
         journal.note(
             "staging: the programs' folder is not known yet, so the next build runs this script again".to_owned(),
         );
-        journal.watch(note.with_extension("awaited"));
+        journal.rerun_next_build("program-folder.awaited");
     }
     Ok(built_in.to_owned())
 }

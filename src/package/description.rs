@@ -33,6 +33,8 @@ pub(crate) struct Package {
     pub has_library: bool,
     pub has_program: bool,
     pub has_cdylib: bool,
+    /// It has a program, and no other package of this build depends on it.
+    pub is_application: bool,
     pub torch_sys: TorchSys,
     pub tch_version: Option<Version>,
     /// tch's `download-libtorch` feature is on.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jzon::JsonValue;
+use toml::de::DeValue;
 
 use super::choices::{Choices, Rpath, plain_key};
 use crate::base::{Code, Finding, Result};
@@ -11,30 +11,34 @@ use crate::context::Setting;
 const KEYS: &[&str] =
     &["libtorch", "require-gpu", "gpu", "keep", "cuda-libs", "rpath", "runpath", "pin", "stage-dlls", "watch-package"];
 
-/// The choices in a package's `metadata`, and a fault for every key that is wrong.
-pub(super) fn read(metadata: &JsonValue, manifest: &Path) -> (Choices, Vec<Finding>) {
+/// The choices in a package's `metadata` table, and a fault for every key that is wrong. `text` is the manifest's.
+pub(super) fn read(metadata: &DeValue<'_>, text: &str, manifest: &Path) -> (Choices, Vec<Finding>) {
     let (mut choices, mut faults) = (Choices::default(), Vec::new());
     let place = format!("[package.metadata.cuda-link] in {}", manifest.display());
-    for (_, table) in metadata.entries().filter(|(name, _)| plain_key(name) == "cuda-link") {
-        if !table.is_object() {
-            faults.push(Finding::fault(Code::BadValue, format!("{place} is {}", table.dump())).fix("make it a table"));
-        }
-        for (key, value) in table.entries() {
-            faults.extend(set(&mut choices, key, value, &place).err());
+    let tools = metadata.as_table().into_iter().flatten();
+    for (_, table) in tools.filter(|(name, _)| plain_key(name.get_ref()) == "cuda-link") {
+        let Some(entries) = table.get_ref().as_table() else {
+            faults.push(
+                Finding::fault(Code::BadValue, format!("{place} is {}", &text[table.span()])).fix("make it a table"),
+            );
+            continue;
+        };
+        for (key, value) in entries {
+            faults.extend(set(&mut choices, key.get_ref(), value.get_ref(), &text[value.span()], &place).err());
         }
     }
     (choices, faults)
 }
 
-fn set(choices: &mut Choices, key: &str, value: &JsonValue, place: &str) -> Result<()> {
+/// `spelled` is the value as the manifest has it.
+fn set(choices: &mut Choices, key: &str, value: &DeValue<'_>, spelled: &str, place: &str) -> Result<()> {
     let invalid = |expected: &str| {
-        Finding::fault(Code::BadValue, format!("`{key}` is {} under {place}", value.dump()))
+        Finding::fault(Code::BadValue, format!("`{key}` is {spelled} under {place}"))
             .fix(format!("set it to {expected}"))
     };
-    let flag =
-        || Setting::new(key.to_owned(), &value.to_string()).flag().map(Some).map_err(|_| invalid("true or false"));
+    let flag = || Setting::new(key.to_owned(), spelled).flag().map(Some).map_err(|_| invalid("true or false"));
     let list = || {
-        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let items = value.as_array().map_or(vec![value], |array| array.iter().map(|item| item.get_ref()).collect());
         let names: Option<Vec<_>> = items.iter().map(|item| item.as_str().map(|name| name.trim().to_owned())).collect();
         names.ok_or_else(|| invalid("a list of strings"))
     };

@@ -1,6 +1,6 @@
 //! The dependency graph in Cargo.lock. Reading it takes none of cargo's locks, which a full resolve would.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use semver::Version;
@@ -8,6 +8,7 @@ use toml::de::DeTable;
 
 use crate::base::{files, text};
 
+pub(crate) const CUDA_LINK: &str = "cuda-link";
 const TORCH_SYS: &str = "torch-sys";
 pub(crate) const TCH: &[&str] = &["tch", TORCH_SYS];
 
@@ -15,6 +16,8 @@ pub(crate) const TCH: &[&str] = &["tch", TORCH_SYS];
 struct Entry {
     version: String,
     dependencies: Vec<String>,
+    /// It comes from a path, and not from a registry or git.
+    is_local: bool,
 }
 
 /// Packages by name. Versions of one name are merged: torch-sys, with its `links` key, can only be there once.
@@ -24,8 +27,12 @@ pub(crate) struct Lockfile(HashMap<String, Entry>);
 impl Lockfile {
     /// The nearest lock file at or above `dir` that lists `package`.
     pub fn find(dir: &Path, package: &str) -> Lockfile {
-        let texts = dir.ancestors().filter_map(|dir| files::read_text(&dir.join("Cargo.lock")).ok());
-        texts.map(|text| Lockfile::parse(&text)).find(|lock| lock.has(package)).unwrap_or_default()
+        dir.ancestors().map(Lockfile::read).find(|lock| lock.has(package)).unwrap_or_default()
+    }
+
+    /// The lock file in `dir`. A missing one lists nothing.
+    pub fn read(dir: &Path) -> Lockfile {
+        Lockfile::parse(&files::read_text(&dir.join("Cargo.lock")).unwrap_or_default())
     }
 
     /// A file that is not TOML lists nothing.
@@ -37,6 +44,7 @@ impl Lockfile {
             let Some(name) = field("name").and_then(|name| name.as_str()) else { continue };
             let entry = packages.entry(name.to_owned()).or_default();
             entry.version = field("version").and_then(|version| version.as_str()).unwrap_or_default().to_owned();
+            entry.is_local |= field("source").is_none();
             for listed in field("dependencies").and_then(|list| list.as_array()).into_iter().flatten() {
                 // A version and a source may follow the name.
                 let name = listed.get_ref().as_str().and_then(|own| own.split(' ').next());
@@ -60,8 +68,31 @@ impl Lockfile {
         false
     }
 
+    /// The `starts` and all packages below them.
+    pub fn below<'a>(&'a self, starts: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
+        let (mut pending, mut seen) = (Vec::from_iter(starts), BTreeSet::new());
+        while let Some(name) = pending.pop() {
+            if seen.insert(name) {
+                pending.extend(self.dependencies(name));
+            }
+        }
+        seen
+    }
+
+    pub fn dependencies(&self, package: &str) -> impl Iterator<Item = &str> {
+        self.0.get(package).into_iter().flat_map(|entry| &entry.dependencies).map(String::as_str)
+    }
+
+    pub fn uses_cuda_link(&self, package: &str) -> bool {
+        self.dependencies(package).any(|name| name == CUDA_LINK)
+    }
+
     pub fn has(&self, package: &str) -> bool {
         self.0.contains_key(package)
+    }
+
+    pub fn is_local(&self, package: &str) -> bool {
+        self.0.get(package).is_some_and(|entry| entry.is_local)
     }
 
     /// The packages that depend on this one themselves.

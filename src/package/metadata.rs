@@ -1,16 +1,14 @@
 //! Asks `cargo metadata --no-deps`, which needs no network, writes no lock file and takes none of cargo's locks.
 
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::path::Path;
+use std::thread;
 
 use semver::VersionReq;
 
 use super::description::{Package, TorchSys};
-use super::keys;
 use super::lockfile::{Lockfile, TCH};
 use super::workspace::{Dependency, Kind, Member, Workspace};
-use crate::base::{files, process, text};
+use crate::base::{files, text};
 use crate::context::{Context, Variables};
 
 const DOWNLOAD: &str = "download-libtorch";
@@ -20,37 +18,12 @@ pub(crate) fn feature_variable(feature: &str) -> String {
     format!("CARGO_FEATURE_{}", feature.to_uppercase().replace('-', "_"))
 }
 
-/// A question that is on its way, and the manifest that it is about.
-static EARLY: Mutex<Option<(PathBuf, Answer)>> = Mutex::new(None);
-
-type Answer = JoinHandle<Result<Workspace, String>>;
-
-fn start(context: &Context, manifest: &Path) -> Result<Answer, String> {
+fn ask_cargo(context: &Context, manifest: &Path) -> Result<Workspace, String> {
     let mut command = context.tools.command(context.env.untracked("CARGO").ok_or("cargo did not start this build")?);
     command.args(["metadata", "--no-deps", "--offline", "--format-version=1", "--manifest-path"]).arg(manifest);
-    command.current_dir(&context.machine.package_dir);
-    let timeout = context.tools.probe_timeout();
-    let ask = move || {
-        let output = process::run_ok(&mut command, timeout);
-        let output = output.map_err(|error| format!("`cargo metadata` gave no answer: {error}"))?;
-        Workspace::parse(&output.stdout).map_err(|error| format!("`cargo metadata` gave no JSON: {error}"))
-    };
-    thread::Builder::new().spawn(ask).map_err(|error| error.to_string())
-}
-
-/// For a call that will need the package, but has other work to do first.
-pub(crate) fn ask_early(context: &Context) {
-    let manifest = context.machine.package_dir.join("Cargo.toml");
-    *EARLY.lock().unwrap_or_else(PoisonError::into_inner) = start(context, &manifest).ok().map(|own| (manifest, own));
-}
-
-fn ask_cargo(context: &Context, manifest: &Path) -> Result<Answer, String> {
-    let early = EARLY.lock().unwrap_or_else(PoisonError::into_inner).take_if(|(own, _)| own == manifest);
-    early.map_or_else(|| start(context, manifest), |(_, answer)| Ok(answer))
-}
-
-fn await_answer(answer: Result<Answer, String>) -> Result<Workspace, String> {
-    answer?.join().map_err(|_| process::crashed().to_string())?
+    let output = context.tools.probe(command.current_dir(&context.machine.package_dir));
+    let output = output.map_err(|error| format!("`cargo metadata` gave no answer: {error}"))?;
+    Workspace::parse(&output.stdout).map_err(|error| format!("`cargo metadata` gave no JSON: {error}"))
 }
 
 /// Cargo refuses a vendored package that lies inside another workspace, but takes a copy of its manifest.
@@ -58,17 +31,24 @@ fn ask_about_copy(context: &Context, manifest: &Path) -> Option<Workspace> {
     let is_vendored = manifest.with_file_name(".cargo-checksum.json").exists();
     let copy = context.machine.work_dir().ok().filter(|_| is_vendored)?.join("manifest").join("Cargo.toml");
     files::write(&copy, format!("{}\n[workspace]\n", files::read_text(manifest).ok()?).as_bytes()).ok()?;
-    await_answer(ask_cargo(context, &copy)).ok()
+    ask_cargo(context, &copy).ok()
 }
 
 /// Fails with the reason why cargo gave no answer.
-pub(super) fn describe(context: &Context) -> Result<Package, String> {
+pub(super) fn ask_and_describe(context: &Context) -> Result<Package, String> {
     let (dir, name) = (&context.machine.package_dir, context.env.cargo("CARGO_PKG_NAME"));
     let manifest = dir.join("Cargo.toml");
     // Parsing the lock file, unoptimised, takes about as long as cargo takes to answer.
-    let answer = ask_cargo(context, &manifest);
-    let lockfile = Lockfile::find(dir, name);
-    let workspace = await_answer(answer).or_else(|reason| ask_about_copy(context, &manifest).ok_or(reason))?;
+    let (answer, lockfile) = thread::scope(|scope| {
+        let parser = scope.spawn(|| Lockfile::find(dir, name));
+        (ask_cargo(context, &manifest), parser.join())
+    });
+    let workspace = answer.or_else(|reason| ask_about_copy(context, &manifest).ok_or(reason))?;
+    describe(context, &workspace, &lockfile.map_err(|_| "Cargo.lock could not be parsed")?)
+}
+
+pub(crate) fn describe(context: &Context, workspace: &Workspace, lockfile: &Lockfile) -> Result<Package, String> {
+    let (manifest, name) = (context.machine.package_dir.join("Cargo.toml"), context.env.cargo("CARGO_PKG_NAME"));
     let own = workspace.members.get(name).ok_or("`cargo metadata` does not list this package")?;
 
     // Only a manifest that has this word can inherit anything.
@@ -77,23 +57,22 @@ pub(super) fn describe(context: &Context) -> Result<Package, String> {
         context.journal.watch(workspace.root.join("Cargo.toml"));
     }
     let has_kind = |wanted: &[&str]| own.target_kinds.iter().any(|kind| wanted.contains(&kind.as_str()));
-    let (choices, faults) = keys::read(&own.metadata, &manifest);
+
     let is_split = workspace.build_dir.as_ref().is_some_and(|build| *build != workspace.target_dir);
     let enabled = enabled_items(&context.env, own);
-    let other_users = Vec::from_iter(lockfile.dependents(env!("CARGO_PKG_NAME")).filter(|user| *user != name));
+    let below = lockfile.below(lockfile.dependencies(name));
     let mut package = Package {
         has_library: has_kind(&["lib", "rlib", "dylib"]),
         has_program: has_kind(&["bin"]),
         has_cdylib: has_kind(&["cdylib"]),
         tch_version: lockfile.torch_sys_version(),
-        downloads: lockfile.torch_sys_downloads() && !is_download_off(&workspace, own, &enabled),
-        choices,
-        faults,
-        has_users_below: lockfile.reaches(name, &other_users, &|_, _| true),
+        downloads: lockfile.torch_sys_downloads() && !is_download_off(workspace, own, &enabled),
+
+        has_users_below: below.iter().any(|user| *user != name && lockfile.uses_cuda_link(user)),
         whole_target_dir: (!is_split).then(|| workspace.target_dir.clone()),
         ..Package::default()
     };
-    for dependency in own.dependencies.iter().filter(|own| leads_to_torch_sys(own, &workspace, &lockfile)) {
+    for dependency in own.dependencies.iter().filter(|own| leads_to_torch_sys(own, workspace, lockfile)) {
         add_way_to_torch_sys(&mut package, dependency, &enabled);
     }
     Ok(package)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jzon::JsonValue;
 
-pub(super) struct Workspace {
+pub(crate) struct Workspace {
     pub root: PathBuf,
     pub target_dir: PathBuf,
     /// Cargo states it from 1.91 on.
@@ -13,24 +13,22 @@ pub(super) struct Workspace {
     pub members: HashMap<String, Member>,
 }
 
-pub(super) struct Member {
+pub(crate) struct Member {
     /// `lib`, `bin` and so on, for all of its targets.
     pub target_kinds: Vec<String>,
     /// Each feature, and what it turns on.
     pub features: Vec<(String, Vec<String>)>,
     pub dependencies: Vec<Dependency>,
-    /// `[package.metadata]`, which is free in form.
-    pub metadata: JsonValue,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Normal,
     Dev,
     Build,
 }
 
-pub(super) struct Dependency {
+pub(crate) struct Dependency {
     pub name: String,
     /// What the manifest and its features call it.
     pub key: String,
@@ -66,7 +64,6 @@ fn member(json: &JsonValue) -> Member {
         target_kinds: json["targets"].members().flat_map(|target| strings(&target["kind"])).collect(),
         features: json["features"].entries().map(|(name, enables)| (name.to_owned(), strings(enables))).collect(),
         dependencies: json["dependencies"].members().map(dependency).collect(),
-        metadata: json["metadata"].clone(),
     }
 }
 

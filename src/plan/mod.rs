@@ -4,7 +4,10 @@ pub(crate) mod console;
 mod contents;
 mod directive;
 mod libraries;
+pub(crate) mod package_watch;
 mod record;
+mod rerun;
+mod script_outputs;
 mod stage;
 pub(crate) mod writer;
 

@@ -39,6 +39,7 @@ pub(super) fn dlls(journal: &Journal, dlls: &[PathBuf], program_dirs: &[PathBuf]
 /// Files and whole folders. A folder may have thousands of files, so it gets one warning at most.
 pub(super) fn data(journal: &Journal, sources: &[PathBuf], program_dirs: &[PathBuf]) -> Result<()> {
     for source in sources {
+        journal.watch(source);
         if let Some(foreign) = stage_tree(source, program_dirs)? {
             journal.warn(in_the_way(&foreign, source));
         }

@@ -3,11 +3,14 @@
 use std::collections::HashSet;
 use std::fs;
 use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
 
 use super::contents::Plan;
-use super::directive::{Directive, path_text};
+use super::directive::Directive;
 use super::record::{self, Record};
-use super::{console, libraries, stage};
+use super::rerun::{self, Watched};
+use super::script_outputs::ScriptOutputs;
+use super::{console, libraries, package_watch, stage};
 use crate::base::{Finding, Result, files};
 use crate::context::{Context, Journal, Machine, Variables};
 
@@ -71,22 +74,21 @@ pub(crate) fn messages(env: &Variables, journal: &Journal, directives: &[String]
     messages.iter().flat_map(|message| console::labelled(message)).collect()
 }
 
-/// Prints the `directives`, the messages, and what cargo is to watch.
-pub(crate) fn print(context: &Context, directives: &[String]) {
+/// Prints the `directives`, the messages, and what cargo is to watch. The call began at `started`.
+pub(crate) fn print(context: &Context, directives: &[String], started: SystemTime) {
     let Context { env, machine, journal, .. } = context;
+    let Ok(out_dir) = machine.out_dir() else { return };
+    package_watch::prepare(context);
     let mut lines = directives.to_vec();
     lines.extend(messages(env, journal, directives).iter().map(|line| format!("cargo::warning={line}")));
     lines.push(CHECK_CFG.to_owned());
-    for name in env.names_read().iter().filter(|name| !name.contains(['\n', '\r'])) {
-        lines.push(format!("cargo::rerun-if-env-changed={name}"));
-    }
-    for path in journal.watched() {
-        // The nearest folder with a name that a line can hold stands in for a path that has none.
-        let spelled = path.ancestors().take(2).find_map(|path| path_text(path).ok());
-        lines.extend(spelled.map(|path| format!("cargo::rerun-if-changed={path}")));
-    }
-    if machine.out_dir().is_ok() {
-        let prefix = console::prefix(env);
-        console::write(lines.iter().map(|line| line.replacen("cargo::", prefix, 1)));
-    }
+    let prefix = console::prefix(env);
+    console::write(lines.iter().map(|line| line.replacen("cargo::", prefix, 1)));
+
+    let mut paths = journal.watched();
+    // Cargo reruns a script that watches a missing file.
+    paths.extend(journal.rerun_reason().map(|reason| out_dir.join("cuda-link").join(reason)));
+    ScriptOutputs::lock(out_dir).end_call(started);
+    let variables = env.names_read().into_iter().collect();
+    rerun::print(env, machine, Watched { variables, paths, folders: journal.watched_folders() });
 }

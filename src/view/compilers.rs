@@ -2,7 +2,7 @@
 
 use super::variable::Variable;
 use crate::base::{Code, Finding, Result, Severity, files};
-use crate::context::{Context, Journal, Setting};
+use crate::context::{Context, Journal};
 use crate::discover::Toolkit;
 use crate::kernels::toolchain::arch::Arch;
 use crate::kernels::toolchain::host::{Family, Host};
@@ -22,20 +22,12 @@ pub(super) fn architectures(context: &Context, toolkit: &Toolkit) -> Result<Vec<
     }
     // CMake takes OFF for no list.
     let for_cmake = env.own_setting(FOR_CMAKE)?.filter(|list| list.flag() != Ok(false));
-    let stated = for_cmake.or(env.own_setting(SINGLE)?.map(with_ptx)).or(env.own_setting(FOR_TORCH)?);
+    let stated = for_cmake.or(env.own_setting(SINGLE)?).or(env.own_setting(FOR_TORCH)?);
     let archs = files::unique(arch_choice::for_other_tools(context, toolkit, stated.as_ref())?);
     variables.push(Variable::own_or(env, FOR_CMAKE, Vec::from_iter(archs.iter().map(in_cmake)).join(";")));
     let single = || Variable::own_or(env, SINGLE, lowest(&context.journal, &archs).to_string());
     variables.push(Variable::own(env, SINGLE).unwrap_or_else(single));
     Ok(variables)
-}
-
-/// One number names the oldest GPU, as the guess does, so CMake's code is to run on later ones too.
-fn with_ptx(mut single: Setting) -> Setting {
-    if single.value.parse::<f32>().is_ok() {
-        single.value += "+PTX";
-    }
-    single
 }
 
 fn in_cmake(arch: &Arch) -> String {

@@ -5,15 +5,14 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use super::contents::{Contents, Entry};
-use crate::base::files;
+use crate::base::{files, lock};
 
 pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()> {
-    let lock = files::open_for_lock(&view.with_file_name(format!("{}.lock", files::name(view))))?;
-    // A file system without locks still serves one command at a time.
-    let _ = lock.lock();
+    // Every step is safe beside another run, so one that was suspended is not waited for.
+    let _lock = lock::acquire(&view.with_file_name(format!("{}.lock", files::name(view))), Duration::from_secs(5));
 
     // Parents sort first, and the view itself is the empty path.
     let folders: BTreeSet<&Path> = entries.keys().flat_map(|path| path.ancestors().skip(1)).collect();
@@ -21,23 +20,48 @@ pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()
         let dir = files::tidy(&view.join(folder));
         // A link here would lead all that follows into the toolkit.
         if !is_folder(&dir) {
+            set_aside(&dir)?;
             let _ = fs::remove_file(&dir);
             fs::create_dir(&dir)?;
         }
         for present in files::list(&dir) {
             let path = folder.join(present.file_name().unwrap_or_default());
-            if is_folder(&present) && !folders.contains(&*path) {
-                fs::remove_dir_all(present)?;
-            } else if !folders.contains(&*path) && !entries.contains_key(&path) {
-                fs::remove_file(present)?;
+            if !folders.contains(&*path) && !entries.contains_key(&path) {
+                remove_ours(&present)?;
             }
         }
     }
     for (path, entry) in entries {
+        set_aside(&view.join(path))?;
         match entry {
             Entry::Link(original) => link(&view.join(path), original)?,
             Entry::File(bytes) => write(&view.join(path), bytes)?,
         }
+    }
+    Ok(())
+}
+
+/// Whether someone has copied this into the view, as cuDNN's instructions say to. We make only links and dated files.
+fn is_the_user_s(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|entry| !entry.is_symlink() && entry.modified().ok() != Some(files::long_ago()))
+}
+
+/// Renames what someone has put in the place of one of our entries.
+fn set_aside(path: &Path) -> io::Result<()> {
+    if !is_the_user_s(path) {
+        return Ok(());
+    }
+    let mut names = (1..).map(|number| path.with_file_name(format!("{}.replaced-{number}", files::name(path))));
+    fs::rename(path, names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default())
+}
+
+fn remove_ours(path: &Path) -> io::Result<()> {
+    if is_folder(path) {
+        files::list(path).iter().try_for_each(|entry| remove_ours(entry))?;
+        // It stays if it still holds something.
+        let _ = fs::remove_dir(path);
+    } else if !is_the_user_s(path) {
+        fs::remove_file(path)?;
     }
     Ok(())
 }
@@ -64,7 +88,6 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     }
     let partial = files::temporary(path);
     fs::write(&partial, bytes)?;
-    // Cargo would rerun a script that watches a file which is newer than its own start.
-    File::options().write(true).open(&partial)?.set_modified(UNIX_EPOCH + Duration::from_secs(1 << 30))?;
+    File::options().write(true).open(&partial)?.set_modified(files::long_ago())?;
     fs::rename(partial, path)
 }

@@ -12,6 +12,7 @@ use crate::base::{Code, Finding, Os, Result, files, text};
 use crate::context::{Context, Derived, Variables};
 use crate::discover::Toolkit;
 use crate::discover::cuda::named::{COMPILER_VARIABLES, ROOT_VARIABLES, is_installer_default};
+use crate::discover::cuda::temporary;
 use crate::discover::cuda::view_mark::view_of;
 use crate::plan::{path_text, refuse};
 
@@ -49,6 +50,9 @@ pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Ve
     // Another nvcc that came first would mix two toolkits.
     let mut programs = Vec::from_iter(view.nvcc.as_ref().map(|_| view.root.join("bin")));
     if machine.host.os == Os::Windows {
+        for (name, dir) in temporary::replacement(machine) {
+            variables.push(Variable { name, value: dir.into(), kind: Kind::Replacing });
+        }
         // nvcc finds cl only as a developer prompt would have it.
         let with_msvc = |ours: &[PathBuf], name: &str| {
             let of_host = host.iter().flat_map(|host| &host.env).filter(|(own, _)| own == name);

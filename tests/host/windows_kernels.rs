@@ -55,13 +55,12 @@ fn files_that_a_scanner_has_open_are_waited_for() {
 }
 
 #[test]
-fn a_time_out_ends_all_that_the_compiler_started() {
+fn all_that_the_compiler_started_ends_with_the_script() {
     let machine = Machine::new();
     write(machine.package.join("k.cu"), "// hang");
-    thread::scope(|scope| {
-        scope.spawn(|| machine.compile().env("CUDA_LINK_TIMEOUT", "5").fails().has("did not finish in 5 s"));
-        machine.await_orphan(true);
-    });
+    let mut script = machine.compile().started();
+    machine.await_orphan(true);
+    script.kill().and_then(|()| script.wait()).unwrap();
     machine.await_orphan(false);
 }
 

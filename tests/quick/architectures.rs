@@ -13,7 +13,9 @@ fn the_first_source_wins() {
     shell_script(bench.script.bin.join("nvidia-smi"), "echo 8.9");
     let variables = [("TORCH_CUDA_ARCH_LIST", "8.0"), ("CUDAARCHS", "86"), ("CUDA_COMPUTE_CAP", "87")];
     assert_eq!(chosen(bench.compile(&["arch=7.5"]).envs(variables)), "sm_75");
-    for (skipped, expected) in ["sm_80", "sm_86 compute_86", "sm_87", "sm_89 compute_89"].into_iter().enumerate() {
+    for (skipped, expected) in
+        ["sm_80", "sm_86 compute_86", "sm_87 compute_87", "sm_89 compute_89"].into_iter().enumerate()
+    {
         assert_eq!(chosen(bench.compile(&[]).envs(variables[skipped..].to_vec())), expected);
     }
     assert!(
@@ -65,21 +67,20 @@ fn a_release_and_a_target_that_we_have_never_seen_are_accepted() {
 }
 
 #[test]
-fn a_probe_that_fails_hangs_or_talks_nonsense_gives_the_default_set() {
+fn a_probe_that_finds_no_gpu_gives_the_default_set_and_one_that_hangs_or_crashes_is_an_error() {
     let bench = Bench::new("13.2");
     let default = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120";
     bench.compile(&[]).ok().has(format!("compiling for {default}. TORCH_CUDA_ARCH_LIST narrows this"));
-    for body in [
-        "echo 'Failed to initialize NVML: Driver/library version mismatch'",
-        "exit 9",
-        "exec sleep 30",
-        "echo '[N/A]'",
-        "kill -SEGV $$",
-    ] {
+    for body in ["echo 'Failed to initialize NVML: Driver/library version mismatch'", "exit 9", "echo '[N/A]'"] {
         shell_script(bench.script.bin.join("nvidia-smi"), body);
         assert_eq!(chosen(bench.compile(&[]).env("CUDA_LINK_TIMEOUT", "2").limit(15)), default, "{body}");
     }
     assert!(!bench.commands().concat().contains("NVML"));
+    for body in ["exec sleep 30", "kill -SEGV $$"] {
+        shell_script(bench.script.bin.join("nvidia-smi"), body);
+        bench.compile(&[]).env("CUDA_LINK_TIMEOUT", "2").limit(15).fails().has("[no-answer]").has("nvidia-smi");
+    }
+    assert!(bench.commands().is_empty());
 }
 
 #[test]

@@ -140,10 +140,8 @@ fn a_child_that_hangs_crashes_or_floods_is_stopped() {
             .has(why);
     }
     let bench = Bench::new("13.2");
-    for (mode, why) in [("flood", "printed more than"), ("hang", "did not finish")] {
-        write(bench.cuda.join(mode), "");
-        bench.compile(&[]).env("CUDA_LINK_TIMEOUT", "2").limit(10).fails().has("nvcc failed on").has(why);
-    }
+    write(bench.cuda.join("flood"), "");
+    bench.compile(&[]).limit(10).fails().has("nvcc failed on").has("printed more than");
 }
 
 #[test]

@@ -137,7 +137,10 @@ fn the_folder_itself_stays_and_only_what_changed_is_copied() {
 
     let mut damaged = fs::read(out.join("lib/libc10.so")).unwrap();
     damaged[0] = 0;
-    write(out.join("lib/libc10.so"), damaged);
+    write(out.join("lib/libc10.so"), &damaged);
+    bundle().fails().has("lib/libc10.so changed after bundle wrote it");
+    assert_eq!(fs::read(out.join("lib/libc10.so")).unwrap(), damaged);
+    fs::remove_file(out.join("lib/libc10.so")).unwrap();
     write(out.join(".cuda-link-partial/lib/left.so"), "by an interrupted run");
     assert_eq!(bundle().ok().has("lib/libc10.so").stderr.matches("Copied").count(), 1);
     assert_eq!((identity("."), identity("lib/libtorch_cpu.so")), (folder, library));

@@ -9,7 +9,7 @@ use crate::staleness::bench;
 use crate::support::*;
 
 fn entries(cache: &Path, pattern: &str) -> Vec<PathBuf> {
-    glob::glob(&format!("{}/v1/??/{pattern}", cache.display())).unwrap().flatten().collect()
+    glob::glob(&format!("{}/cuda-link-v1/??/{pattern}", cache.display())).unwrap().flatten().collect()
 }
 
 /// Another checkout of the package, with its own target folder, on the same machine.
@@ -122,7 +122,7 @@ fn an_entry_under_another_s_name_is_refused() {
 fn a_cache_that_takes_no_writes_fails_no_build() {
     let bench = bench("#define V 7");
     // Like a full disk, for root too: no entry's folder can be made.
-    (0..256).for_each(|shard| drop(write(bench.cache().join(format!("v1/{shard:02x}")), "")));
+    (0..256).for_each(|shard| drop(write(bench.cache().join(format!("cuda-link-v1/{shard:02x}")), "")));
     assert_eq!((bench.value(&[]), bench.commands().len()), (7, 2));
     let file = write(bench.script.dir.join("file"), "");
     bench.compile(&[]).env("CUDA_LINK_CACHE", &file).ok().has("is not used");
@@ -143,7 +143,7 @@ fn the_default_is_private_and_needs_a_home() {
     bench.compile(&[]).ok().lacks("cache");
     let cache = home.join(".cache/cuda-link/kernels");
     assert_eq!(entries(&cache, "*.result").len(), 1);
-    assert_eq!(fs::metadata(cache.join("v1")).unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(fs::metadata(cache.join("cuda-link-v1")).unwrap().permissions().mode() & 0o777, 0o700);
     bench.compile(&["define=1"]).env("XDG_CACHE_HOME", home.join("xdg")).env("CUDA_LINK_CACHE", "on").ok();
     assert_eq!(entries(&home.join("xdg/cuda-link/kernels"), "*.result").len(), 1);
     for (name, value) in [("CUDA_LINK_CACHE", "cache"), ("CUDA_LINK_CACHE_SIZE", "5"), ("CUDA_LINK_CACHE_SIZE", "-1G")]

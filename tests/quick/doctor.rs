@@ -15,13 +15,13 @@ pub fn assert_snapshot(name: &str, actual: &str) {
 }
 
 /// A made-up machine, and a project on it that depends on the stand-in tch.
-struct Machine {
+pub struct Machine {
     script: Script,
     app: Project,
 }
 
 impl Machine {
-    fn new() -> Machine {
+    pub fn new() -> Machine {
         let script = Script::new();
         let app = Project::new(&script.dir, "app", &format!("[dependencies]\n{}", stand_in_tch(&script.dir)))
             .script(CONFIGURE)
@@ -29,21 +29,21 @@ impl Machine {
         Machine { script, app }
     }
 
-    fn at(&self, path: &str) -> PathBuf {
+    pub fn at(&self, path: &str) -> PathBuf {
         self.script.dir.join(path)
     }
 
-    fn doctor(&self) -> Run {
+    pub fn doctor(&self) -> Run {
         let rustc = Path::new(env!("CARGO")).with_file_name("rustc");
         self.app.cli(&["doctor", "--sysroot"]).arg(&self.script.root).env("PATH", &self.script.bin).env("RUSTC", rustc)
     }
 
     /// A program that needs these libraries, and has no rpath unless `flags` gives it one.
-    fn program(&self, needs: &[&Path], flags: &[&str]) -> PathBuf {
+    pub fn program(&self, needs: &[&Path], flags: &[&str]) -> PathBuf {
         shared(self.at("out/program"), "", needs, flags)
     }
 
-    fn driver(&self, version: &str, cuda: &str, capability: &str) {
+    pub fn driver(&self, version: &str, cuda: &str, capability: &str) {
         let real = shared(self.at(&format!("root/usr/lib/libcuda.so.{version}")), "", &[], &[]);
         link(&real, real.with_file_name("libcuda.so.1"));
         let body =
@@ -105,7 +105,9 @@ fn debian_s_libtorch_and_a_tch_that_does_not_fit() {
     Torch { version: "1.13.1", ..CPU }.headers(&machine.at("root/usr"));
     machine.expect("debian", 1, machine.doctor().env("LIBTORCH", multiarch));
 
-    machine.app.file("Cargo.toml", &read(machine.app.dir.join("Cargo.toml")).replace("\"0.27\"", "\"0.20\""));
+    for manifest in [machine.app.dir.join("Cargo.toml"), machine.at("tch/Cargo.toml")] {
+        write(&manifest, read(&manifest).replace("\"0.27", "\"0.20"));
+    }
     let old = Torch { version: "2.2.2", old_abi: true, ..CUDA }.zip(machine.at("libtorch"));
     machine.expect("tch-version", 1, machine.doctor().env("LIBTORCH", old));
 }
@@ -283,4 +285,24 @@ fn apple_advice_never_mentions_ld_library_path() {
     write(&program, images::dylib("app", &["@rpath/libtorch_cpu.dylib"], &["@executable_path/../libtorch/lib"]));
     machine.doctor().arg(&program).ok().lacks("CUDA").lacks("GPU");
     machine.doctor().arg(machine.app.dir.join("Cargo.toml")).fails().has("it is not a program or a shared library");
+}
+
+#[test]
+fn advice_on_the_driver_fits_where_it_is_and_what_exists() {
+    let machine = Machine::new();
+    let root = CUDA.wheel(machine.at("venv"));
+    let doctor = || machine.doctor().env("LIBTORCH", &root).fails();
+    machine.driver("570.86", "12.8", "7.0");
+    assert_eq!(doctor().stdout.matches("The last tch that has one is 0.26").count(), 2);
+
+    // WSL's own driver is another than that of the Linux package in the system's folder.
+    let smi = machine.script.bin.join("nvidia-smi");
+    shell_script(&smi, "echo '| Driver Version: 595.45  CUDA Version: 13.2 |'");
+    doctor().has("[driver-mismatch]").has("remove the package that has").lacks("ld.so.conf");
+
+    shell_script(
+        &smi,
+        "echo \"NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.\"; exit 9",
+    );
+    doctor().has("error[no-gpu]").has("kernel module is not loaded");
 }

@@ -107,7 +107,7 @@ fn a_failed_build_shows_that_the_project_needs_nvcc() {
         .ok()
         .has("No faults in what could be checked");
     app.build().env("CUDA_LINK_SYSROOT", &*dir).env("CUDA_COMPUTE_CAP", "80").fails();
-    app.cli(&["doctor"]).env("CUDA_LINK_SYSROOT", &*dir).fails().has("error[toolkit-not-found]").has("the last build");
+    app.cli(&["doctor"]).env("CUDA_LINK_SYSROOT", &*dir).fails().has("error[toolkit-not-found]").lacks("build it, and");
 }
 
 #[test]

@@ -139,7 +139,7 @@ fn kernels_does_not_take_the_guess_for_the_user_s_wish() {
     script(&["architectures"]).ok().has("architecture: sm_120");
     script(&["architectures", "require_arch"]).fails().has("does not guess");
     let edited = script(&["architectures"]).env("CUDA_COMPUTE_CAP", "90").ok().lacks("warning");
-    assert_eq!(edited.values("architecture: "), ["sm_90 90 false"]);
+    assert_eq!(edited.values("architecture: "), ["sm_90 90 false", "compute_90 90 true"]);
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn what_is_edited_during_an_install_stays() {
 fn init_adds_no_second_table_and_moves_no_comment() {
     let dir = dir();
     let root = CUDA.zip(dir.join("libtorch"));
-    let ours = "cuda-link = { version = \"0.1.0\", git = \"file:///u\" }\n";
+    let ours = "cuda-link = { git = \"file:///u\" }\n";
     for (before, added) in [
         ("[build_dependencies]\ncc = \"1\"\n", ours.to_owned()),
         ("# serde = \"1\"\n", format!("\n[build-dependencies]\n{ours}")),
@@ -212,4 +212,107 @@ fn a_bundle_has_the_toolkit_s_licence() {
     let app = Project::new(&dir, "app", "").script(script).main("fn main() {}");
     app.cli(&["bundle", "--out", "../out"]).env("CUDA_HOME", cuda).ok();
     assert_eq!(read(dir.join("out/licenses/cuda/EULA.txt")), "terms");
+}
+
+#[test]
+fn compilers_end_with_a_script_that_is_killed() {
+    for signal in ["-TERM", "-KILL"] {
+        let bench = Bench::new("13.2");
+        let is_running = hanging_tool(&bench.script, "stuck", WAITS);
+        write(bench.cuda.join("hang"), "stuck");
+        let mut script = bench.compile(&[]).started();
+        assert_soon(|| is_running() == Some(true));
+        Run::new("sh").args(["-c", &format!("kill {signal} {}", script.id())]).ok();
+        script.wait().unwrap();
+        assert_soon(|| is_running() == Some(false));
+    }
+}
+
+#[test]
+fn a_suspended_build_holds_another_up_only_for_seconds() {
+    let bench = Bench::new("13.2");
+    let is_running = hanging_tool(&bench.script, "stuck", WAITS);
+    write(bench.cuda.join("hang"), "stuck");
+    let mut suspended = bench.cached(&[]).started();
+    assert_soon(|| is_running() == Some(true));
+    Run::new("sh").args(["-c", &format!("kill -STOP {}", suspended.id())]).ok();
+    fs::remove_file(bench.cuda.join("hang")).unwrap();
+    let other = bench.cached(&[]).env("OUT_DIR", bench.script.dir.join("other")).limit(20).outcome();
+    suspended.kill().and_then(|()| suspended.wait()).unwrap();
+    other.has("waiting for another build").has("compiled in");
+}
+
+#[test]
+fn the_time_out_for_probes_spares_a_compile() {
+    let bench = Bench::new("13.2");
+    write(bench.cuda.join("slow"), "4");
+    bench.compile(&[]).env("CUDA_LINK_TIMEOUT", "3").ok();
+}
+
+#[test]
+fn a_result_is_not_kept_without_the_host_compiler_s_answer() {
+    let bench = Bench::new("13.2");
+    let answering = |action: &str| {
+        let _ = fs::remove_file(bench.script.bin.join("c++"));
+        shell_script(bench.script.bin.join("c++"), &format!("case $* in *'-E -v'*) {action};; esac\nexec cc \"$@\""));
+        bench.cached(&[]).env("CUDA_LINK_TIMEOUT", "2")
+    };
+    answering("exec sleep 30").fails().has("[no-answer]");
+    assert!(bench.commands().is_empty());
+    answering("exit 1").ok().has("is not kept");
+}
+
+#[test]
+fn the_cache_removes_only_what_it_wrote() {
+    let bench = Bench::new("13.2");
+    let names = ["v1/01/train.csv", "v1/ledger", "cuda-link-v1/01/notes.txt"];
+    let files = names.map(|name| write(bench.cache().join(name), "the user's"));
+    bench.cached(&[]).ok();
+    bench.cached(&["define=2"]).env("CUDA_LINK_CACHE_SIZE", "10KB").ok();
+    cli(&["cache", "--clear"], &bench.script.dir).env("CUDA_LINK_CACHE", bench.cache()).ok();
+    assert!(files.iter().all(|file| read(file) == "the user's"));
+}
+
+#[test]
+fn a_bundle_keeps_a_file_that_has_been_changed_also_in_one_without_checksums() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", "").main("fn main() {}").in_target(dir.join("target"));
+    let bundle = |words: &[&str]| app.cli(&["bundle", "--out", "dist"]).args(words);
+    for has_checksums in [true, false] {
+        for value in ["one", "two"] {
+            app.file("state.db", value);
+            bundle(&["--include", "state.db"]).ok();
+            assert_eq!(read(app.dir.join("dist/state.db")), value);
+            if !has_checksums {
+                fs::remove_file(app.dir.join("dist/.cuda-link-checksums")).unwrap();
+            }
+        }
+        std::thread::sleep(Duration::from_millis(20));
+        app.file("dist/state.db", "new");
+        for words in [&["--include", "state.db"][..], &[]] {
+            bundle(words).fails().has("state.db changed after bundle wrote it");
+            assert_eq!(read(app.dir.join("dist/state.db")), "new");
+        }
+        fs::remove_file(app.dir.join("dist/state.db")).unwrap();
+    }
+}
+
+#[test]
+fn two_threads_make_a_library_and_ptx_of_one_name() {
+    let app = crate::freshness::KernelApp::new("");
+    let compile = |output| {
+        format!(
+            "s.spawn(|| cuda_link::Kernels::new().file(\"a.cu\").output(cuda_link::Output::{output}).compile(\"k\"));"
+        )
+    };
+    let script = format!(
+        "fn main() {{ std::thread::scope(|s| {{ {} {} {} }}); }}",
+        compile("Library"),
+        compile("Fatbin"),
+        compile("Library")
+    );
+    app.project.file("build.rs", &script);
+    app.source("a.cu", "#define V 5");
+    write(app.bench.cuda.join("slow"), "1");
+    assert_eq!((app.value(), app.bench.commands().len()), (5, 2));
 }

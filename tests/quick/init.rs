@@ -49,9 +49,7 @@ fn the_user_s_script_values_and_line_ends_stay() {
     let [edited, script, config] = files(&app).map(Option::unwrap);
     assert_eq!(
         edited,
-        format!(
-            "{manifest}\r\n[build-dependencies]\r\ncuda-link = {{ version = \"0.1.0\", git = 'https://example.com/a\"b' }}\r\n"
-        )
+        format!("{manifest}\r\n[build-dependencies]\r\ncuda-link = {{ git = 'https://example.com/a\"b' }}\r\n")
     );
     assert_eq!((&*script, &*config), ("fn main() {}", "env.LIBTORCH = '/mine' # keep"));
 }
@@ -125,7 +123,7 @@ fn a_package_that_asks_for_libtorch_without_tch_gets_it_recorded() {
     let dir = dir();
     let app = Project::new(&dir, "app", "[package.metadata.cuda-link]\nlibtorch = true").main("fn main() {}");
     let torch = CUDA.wheel(dir.join("venv"));
-    app.file("build.rs", "fn main() {}").cli(&["init"]).env("VIRTUAL_ENV", dir.join("venv")).ok().has("watch-package");
+    app.file("build.rs", "fn main() {}").cli(&["init"]).env("VIRTUAL_ENV", dir.join("venv")).ok().has("Add this line");
     assert_eq!(app.dir.join(".cuda-link/libtorch").canonicalize().unwrap(), torch);
 }
 

@@ -62,11 +62,7 @@ fn only_what_changed_is_compiled() {
     let before = fs::metadata(k.join("inner.cuh")).unwrap().modified().unwrap();
     fs::File::open(write(k.join("inner.cuh"), "#define INNER 2")).unwrap().set_modified(before).unwrap();
     assert_eq!(bench.compiled(&[]), 1, "same size and time, other content");
-    bench
-        .compile(&[])
-        .ok()
-        .has(format!("rerun-if-changed={}\n", k.join("inner.cuh").display()))
-        .has(format!("rerun-if-changed={}\n", k.display()));
+    bench.compile(&[]).ok().has(format!("rerun-if-changed={}\n", k.join("inner.cuh").display())).has(folder_watch(&k));
 
     assert_eq!(bench.compiled(&["define=1"]), 2, "other flags");
     write(bench.cuda.join("release"), "13.3\n");
@@ -83,7 +79,7 @@ fn a_failed_or_damaged_object_is_never_trusted() {
     bench
         .compile(&[])
         .fails()
-        .has("k/a.cu(2): error: identifier \"x\" is undefined")
+        .has("k/a.cu:2: error: identifier \"x\" is undefined")
         .has("1 error detected")
         .lacks("fix:")
         .lacks("rustc-link");

@@ -121,13 +121,10 @@ fn every_absent_dependency_is_named_at_once() {
     let failed = script
         .configure(&torch)
         .fails()
-        .has("libnccl.so.2 was not found")
-        .has("needed by libtorch_cuda.so\n")
+        .has("libnccl.so.2, libcublasLt.so.13 were not found")
+        .has("needed by libtorch_cuda.so, ")
         .lacks("rustc-link");
-    failed
-        .has("libcublasLt.so.13 was not found")
-        .has("libtorch_cuda.so -> libcublas.so.13")
-        .has(torch.with_file_name("nvidia").join("nccl/lib"));
+    failed.has("libtorch_cuda.so -> libcublas.so.13").has(torch.with_file_name("nvidia").join("nccl/lib"));
     // A program that is shipped elsewhere may find them there.
     script.configure(&torch).env("CUDA_LINK_RPATH", "none").ok().has("warning[missing-library]");
 }

@@ -137,7 +137,7 @@ fn the_manifest_s_keys_are_read_and_a_wrong_one_gets_a_suggestion() {
     app.build().env("LIBTORCH", &torch).ok().lacks("warning");
     dynamic_section(&app.program()).has("(RUNPATH)");
     start(&app.program()).has("libcublas.so.13").lacks("libtorch_cuda.so");
-    app.cli(&["doctor"]).arg(app.program()).ok().lacks("warning[");
+    app.cli(&["doctor"]).arg(app.program()).env("LIBTORCH", &torch).ok().lacks("warning[");
 
     app.file(
         "Cargo.toml",
@@ -152,14 +152,17 @@ fn the_manifest_s_keys_are_read_and_a_wrong_one_gets_a_suggestion() {
 }
 
 #[test]
-fn a_failing_cargo_metadata_never_fails_the_build() {
+fn without_an_answer_from_cargo_metadata_the_manifest_s_keys_still_hold() {
     let script = Script::new();
     write(script.package.join("Cargo.toml"), "[package.metadata.cuda-link]\ngpu = false");
     write(script.package.join("src/lib.rs"), "");
     let root = CUDA.zip(script.dir.join("libtorch"));
-    for body in ["exit 1", "echo nonsense", "exec sleep 30"] {
+    let configure = |body| {
         let cargo = shell_script(script.dir.join("cargo"), body);
-        let linked = script.configure(&root).env("CARGO", cargo).env("CUDA_LINK_TIMEOUT", "1").limit(10).ok();
-        linked.has("dylib=cuda_link_").has("[package.metadata.cuda-link] was not read");
+        script.configure(&root).env("CARGO", cargo).env("CUDA_LINK_TIMEOUT", "1").limit(10)
+    };
+    for body in ["exit 1", "echo nonsense"] {
+        configure(body).ok().has("dylib=cuda_link_").lacks("warning").lacks("libtorch_cuda.so\ncargo::rustc-link-arg");
     }
+    configure("exec sleep 30").fails().has("[no-answer]");
 }

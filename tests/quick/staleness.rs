@@ -94,7 +94,7 @@ fn a_header_whose_absence_mattered_counts() {
         bench.file(name, &format!("#undef V\n{}", define(value)));
         assert_eq!(bench.value(&words), value, "{name}");
     }
-    bench.cached(&words).ok().has(format!("rerun-if-changed={}\n", bench.script.package.join("first").display()));
+    bench.cached(&words).ok().has(folder_watch(bench.script.package.join("first")));
 }
 
 #[test]
@@ -106,6 +106,26 @@ fn a_header_that_a_macro_names_can_be_hidden() {
         bench.file(name, &define(value));
         std::thread::sleep(Duration::from_millis(20));
         assert_eq!(bench.value(&words), value, "{name}");
+    }
+}
+
+#[test]
+fn a_header_can_be_hidden_however_its_include_is_spelled() {
+    let cases = [
+        ("/* #12 */ #include \"v.h\"", "std=c++17", "k/v.h"),
+        ("#define A 1\r#include \"v.h\"\r", "std=c++17", "k/v.h"),
+        ("# /* a\nb */ include /* c\nd */ \"v.h\"", "std=c++17", "k/v.h"),
+        ("#inc\\\nlude \"v.\\\r\nh\"", "std=c++17", "k/v.h"),
+        ("%:include \"v.h\"", "std=c++17", "k/v.h"),
+        ("", "flag=-includev.h", "v.h"),
+    ];
+    for (text, word, hiding) in cases {
+        let bench = bench(text);
+        for (name, value) in [("include/v.h", 1), (hiding, 2)] {
+            bench.file(name, &define(value));
+            assert_eq!(bench.value(&["include=include", word]), value, "{text:?} {word}");
+        }
+        assert_eq!(bench.commands().len(), 2, "{text:?} {word}");
     }
 }
 
@@ -250,15 +270,14 @@ fn only_the_toolkit_s_own_headers_are_trusted_not_to_tell_the_time() {
 }
 
 #[test]
-fn a_missing_header_is_awaited_where_no_folder_is_watched() {
+fn a_missing_header_is_awaited_in_every_folder_that_may_get_it() {
     let bench = bench("#define V 1");
-    bench.file("top.cu", "#include \"here.h\"\n#if 0\n#include \"idle.h\"\n#endif\n#include \"late.h\"");
+    bench.file("top.cu", "#include \"here.h\"\n#include \"late.h\"");
     bench.file("include/here.h", "");
-    let watches = |path: PathBuf| format!("rerun-if-changed={}\n", path.display());
-    let [late, here, idle, covered] =
-        ["late.h", "here.h", "idle.h", "include/late.h"].map(|name| watches(bench.script.package.join(name)));
+    let package = &bench.script.package;
     let failed = bench.script.run(&["try_compile", "file=top.cu", "include=include"]).ok().has("outcome: Err");
-    failed.has(late).has(watches(bench.cuda.join("include"))).lacks(here).lacks(idle).lacks(covered);
+    let failed = failed.has(folder_watch(package)).has(folder_watch(package.join("include")));
+    failed.has(folder_watch(bench.cuda.join("include"))).lacks("late.h");
 }
 
 #[test]
@@ -268,7 +287,7 @@ fn a_script_that_fell_back_reruns_when_the_cause_may_be_gone() {
     let attempt = || script.run(&["try_compile", "file=k/a.cu", "include=include"]).ok().has("outcome: Err");
     let watches = |path: PathBuf| format!("rerun-if-changed={}\n", path.display());
     bench.file("include/other.h", "");
-    attempt().has(watches(package.join("k"))).has(watches(package.join("include")));
+    attempt().has(folder_watch(package.join("k"))).has(folder_watch(package.join("include")));
     bench.file("k/v.h", "#error not yet");
     attempt().has(watches(package.join("k/v.h")));
     fs::remove_dir_all(&bench.cuda).unwrap();
@@ -302,6 +321,7 @@ fn cargo_sees_renames_and_links_and_doctor_sees_the_rest() {
     Run::new("cp").arg("-p").arg(fourth).arg(third).ok();
     built().has("value 3");
     doctor().has("[stale-kernel]").has(&header);
+    app.cli(&["doctor"]).arg(app.program()).envs(variables.clone()).fails().has("[stale-kernel]");
     date(&app.dir.join("k/a.cu"), SystemTime::now());
     built().has("value 4");
     doctor().lacks("stale-kernel");

@@ -134,7 +134,7 @@ fn cuda_link_may_be_renamed_inherited_optional_or_for_one_target() {
 }
 
 #[test]
-fn the_dependency_names_where_the_command_came_from_and_a_version() {
+fn the_dependency_names_where_the_command_came_from_and_no_version() {
     let dir = dir();
     let (root, version) = (CUDA.zip(dir.join("libtorch")), env!("CARGO_PKG_VERSION"));
     let installed = dir.join("home/bin/cargo-cuda-link");
@@ -143,18 +143,15 @@ fn the_dependency_names_where_the_command_came_from_and_a_version() {
     let source = "git+https://example.com/link?branch=fix%2Fone#0123abc";
     write(dir.join("home/.crates.toml"), format!("[v1]\n\"cuda-link {version} ({source})\" = [\"cargo-cuda-link\"]"));
     let init = Run::new(installed).arg("init").cwd(&with_tch(&dir, "").dir).env("LIBTORCH", &root);
-    init.ok().has(format!("{{ version = \"{version}\", git = \"https://example.com/link\", branch = \"fix/one\" }}"));
+    init.ok().has("{ git = \"https://example.com/link\", branch = \"fix/one\" }");
 
     let app = with_tch(&dir, "");
     let init = |words: &[&str]| app.cli(&["init", "--dry-run"]).args(words).env("LIBTORCH", &root);
-    init(&[]).ok().has(format!("version = \"{version}\", path = {REPOSITORY:?}")).has("Before you commit");
+    init(&[]).ok().has(format!("{{ path = {REPOSITORY:?}")).has("Before you commit");
     init(&["--path", "../tools/link"]).fails().has("is no checkout of cuda-link");
     write(dir.join("tools/link/Cargo.toml"), "[package]\nname = \"cuda-link\"\nversion = \"0.9.0\"");
     fs::create_dir(dir.join(".git")).unwrap();
-    init(&["--path", "../tools/link"])
-        .ok()
-        .has("{ version = \"0.9.0\", path = \"../tools/link\" }")
-        .lacks("Before you");
+    init(&["--path", "../tools/link"]).ok().has("{ path = \"../tools/link\" }").lacks("Before you");
 }
 
 #[test]

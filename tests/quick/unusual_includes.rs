@@ -54,7 +54,7 @@ fn a_reported_file_that_is_not_there_is_forgiven_only_as_a_label() {
 }
 
 #[test]
-fn doctor_sees_a_header_that_hides_another_unless_cargo_will_rerun() {
+fn doctor_sees_a_header_that_hides_another_until_the_next_build() {
     let bench = bench("");
     let app = Project::new(&bench.script.dir, "app", "")
         .script("cuda_link::Kernels::new().file(\"a.cu\").include(\"include\").arch(\"9.0\").compile(\"k\");")
@@ -66,6 +66,6 @@ fn doctor_sees_a_header_that_hides_another_unless_cargo_will_rerun() {
     doctor().lacks("stale-kernel");
     app.file("v.h", "");
     doctor().has("[stale-kernel]").has(app.dir.join("v.h"));
-    app.file("a.cu", "#include \"v.h\" // edited");
+    app.build().envs(variables.clone()).ok();
     doctor().lacks("stale-kernel");
 }

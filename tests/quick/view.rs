@@ -158,7 +158,9 @@ fn a_damaged_view_is_mended_without_following_its_links() {
     link(pip.root.join("lib"), &lib);
     fs::remove_file(view.join("bin/nvcc")).unwrap();
     write(view.join("bin/nvcc/stray"), "");
+    let copied_in = write(view.join("include/cudnn.h"), "the user's");
     pip.view();
+    assert!(copied_in.is_file() && view.join("bin/nvcc.replaced-1/stray").is_file());
     assert!(view.join("bin/nvcc").is_file() && view.join("lib64/libcudart.so").is_file());
     assert_eq!(listing(&pip.venv), before);
 }

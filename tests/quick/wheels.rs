@@ -6,9 +6,9 @@ use crate::support::fixtures::*;
 use crate::support::project::{CONFIGURE, PROBE, stand_in_tch};
 use crate::support::*;
 
-const MATURIN: &str = "[build-system]\nbuild-backend = \"maturin\"\n\n[project]\nname = \"a\"\n";
+pub const MATURIN: &str = "[build-system]\nbuild-backend = \"maturin\"\n\n[project]\nname = \"a\"\n";
 
-fn extension(dir: &Path, pyproject: &str) -> Project {
+pub fn extension(dir: &Path, pyproject: &str) -> Project {
     let manifest = format!("[lib]\ncrate-type = [\"cdylib\"]\n[dependencies]\n{}", stand_in_tch(dir));
     let code = format!("use tch as _;{PROBE}#[unsafe(no_mangle)] extern \"C\" fn PyInit_a() {{ report(); }}");
     let project = Project::new(dir, "extension", &manifest).library(&code);

@@ -71,6 +71,11 @@ pub fn text(path: impl AsRef<Path>) -> String {
     path.as_ref().to_str().unwrap().to_owned()
 }
 
+/// How the line ends that has cargo watch a folder's entries.
+pub fn folder_watch(dir: impl AsRef<Path>) -> String {
+    format!("//{}\n", dir.as_ref().display())
+}
+
 /// A folder that is removed at the end of the test.
 pub struct Dir(tempfile::TempDir);
 

@@ -33,10 +33,11 @@ impl Script {
     pub fn targeting(target: &str) -> Script {
         let dir = dir();
         let [root, package, bin, profile] = ["root", "package", "bin", "target/debug"].map(|name| dir.join(name));
-        for folder in [&root, &package, &profile.join("deps"), &profile.join("build/app-0/out")] {
+        for folder in [&root, &package, &profile.join("deps"), &profile.join("build/app-0123456789abcdef/out")] {
             std::fs::create_dir_all(folder).unwrap();
         }
         write(profile.join(".cargo-lock"), "");
+        write(package.join("build.rs"), "fn main() { cuda_link::configure(); }");
         for name in ["cc", "as", "ar", "ld", "cat", "sleep", "yes", "mkdir", "rmdir"] {
             link(tool(name, "apt-get install gcc"), bin.join(name));
         }
@@ -50,7 +51,12 @@ impl Script {
             "[[package]]\nname = \"app\"\ndependencies = [\n \"tch\",\n]\n\n[[package]]\nname = \"torch-sys\"\nversion = \"{version}\"\n"
         );
         write(self.package.join("Cargo.lock"), lock);
-        write(self.profile.join("build/torch-sys-0/output"), "");
+        let run = self.profile.join("build/torch-sys-0123456789abcdef");
+        write(run.join("out/libtch.a"), "");
+        write(
+            run.join("output"),
+            "cargo:rerun-if-env-changed=LIBTORCH_USE_PYTORCH\ncargo:rerun-if-env-changed=LIBTORCH\n",
+        );
         self
     }
 
@@ -62,7 +68,7 @@ impl Script {
     }
 
     pub fn out_dir(&self) -> PathBuf {
-        self.profile.join("build/app-0/out")
+        self.profile.join("build/app-0123456789abcdef/out")
     }
 
     /// PATH with `first` in front.

@@ -57,7 +57,7 @@ const BLOCK: u64 = 4096;
 /// A cache of ten blocks. It has one entry of a block for each of these times of last use.
 fn filled(root: &Root, used: &[u64]) -> Location {
     for (index, &seconds) in used.iter().enumerate() {
-        let entry = std::fs::File::options().write(true).open(root.write(&format!("00/{index}.result"), b"x"));
+        let entry = std::fs::File::options().write(true).open(root.write(&format!("00/{index:062x}.result"), b"x"));
         entry.unwrap().set_modified(UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
     }
     Location { dir: root.path(""), files: root.path(""), limit: 10 * BLOCK, is_default: false }
@@ -73,7 +73,9 @@ fn a_cache_is_trimmed_only_when_full_and_no_further_than_needed() {
     let root = Root::new();
     let location = filled(&root, &[1, 2, 3, 4, 5, 6, 7, 8, 9, 10]);
     assert_eq!((blocks_after_adding(&location, 0), blocks_after_adding(&location, 1)), (10, 8));
-    assert!(!root.path("00/1.result").exists() && root.path("00/2.result").exists());
+    assert!(
+        !root.path(&format!("00/{:062x}.result", 1)).exists() && root.path(&format!("00/{:062x}.result", 2)).exists()
+    );
     let Totals { hits, misses, .. } = ledger::measure(&location);
     assert_eq!((hits, misses), (2, 4));
 

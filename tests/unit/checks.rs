@@ -214,16 +214,21 @@ fn the_abi_variable_must_say_what_libtorch_has() {
 
 #[test]
 fn a_stale_torch_sys_is_cleaned_in_this_build_s_profile_and_target() {
-    for (profile, out_dir, flags) in [
-        ("debug", "/target/debug/out".to_owned(), String::new()),
-        ("release", "/target/release/out".into(), " --release".into()),
-        ("debug", format!("/target/{LINUX}/debug/out"), format!(" --target {LINUX}")),
+    for (profile_dir, flags) in [
+        ("/target/debug".to_owned(), String::new()),
+        ("/target/release".into(), " --release".into()),
+        ("/target/ship".into(), " --profile ship".into()),
+        (format!("/target/{LINUX}/debug"), format!(" --target {LINUX}")),
+        ("/other/debug".into(), " --target-dir /other".into()),
     ] {
-        let context = context(LINUX, &[("CARGO_PKG_NAME", "app"), ("PROFILE", profile), ("OUT_DIR", &out_dir)]);
-        let found = tch::stale(&context.env, &context.machine, "/old", "/new");
-        assert_eq!(found.why, "it was built against /old, and does not notice the change to /new");
-        assert_eq!(fix(Some(found), Code::TorchSysStale), Some(format!("cargo clean -p torch-sys -p app{flags}")));
+        assert_eq!(
+            crate::package::cargo_layout::flags_for(profile_dir.as_ref(), LINUX, Some("/target".as_ref())),
+            flags
+        );
     }
+    let found = tch::stale("/old", "/new", "cargo clean".into());
+    assert_eq!(found.why, "it was built against /old, and does not notice the change to /new");
+    assert_eq!(fix(Some(found), Code::TorchSysStale), Some("cargo clean".to_owned()));
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn every_damaged_or_absent_library_is_reported_with_the_way_to_it() {
     let (mut loaded, system) = resolve(&root, LINUX, &elf("app", &["libgpu.so", "msvcp1.so"]).bytes());
     loaded.missing[0].sought.clear();
     loaded.missing[1].sought.truncate(2);
-    let findings = closure::loadable(&loaded, &system, Severity::Warning, &advice);
+    let findings = closure::loadable(&loaded, &system, Severity::Warning, &mut advice);
     let expected = [
         "error[damaged-file]: cannot read /opt/libempty.so
   why: it is empty
@@ -97,7 +97,7 @@ fn the_missing_parts_of_microsoft_s_runtime_are_one_finding() {
     let root = Root::new();
     let app = images::dll(&["MSVCP140.dll", "c10.dll", "KERNEL32.dll", "vcruntime140.dll"], &[]);
     let (loaded, system) = resolve(&root, WINDOWS, &app);
-    let findings = closure::loadable(&loaded, &system, Severity::Fault, &advice);
+    let findings = closure::loadable(&loaded, &system, Severity::Fault, &mut advice);
     let runtime = Finding::fault(Code::VcRuntime, "the Microsoft Visual C++ Redistributable is missing or too old")
         .why("Windows has no MSVCP140.dll, vcruntime140.dll, and blames whichever DLL asks for it")
         .fix(REDISTRIBUTABLE);

@@ -3,7 +3,7 @@ use crate::link::deployment::{Deployment, Place};
 use crate::package::{Choices, Package, Rpath, TorchSys};
 
 fn package(has_library: bool, has_program: bool, torch_sys: TorchSys) -> Package {
-    Package { has_library, has_program, torch_sys, ..Package::default() }
+    Package { has_library, has_program, is_application: has_program, torch_sys, ..Package::default() }
 }
 
 #[test]
@@ -19,6 +19,7 @@ fn the_package_s_targets_and_its_pin_decide_who_gets_the_libraries() {
         (&library, pin(None), Dependents, true),
         (&library, pin(Some(false)), Dependents, false),
         (&both, pin(None), Dependents, false),
+        (&Package { is_application: false, ..both.clone() }, pin(None), Dependents, true),
         (&both, pin(Some(true)), Dependents, true),
         (&tested, pin(None), TorchUsers, false),
         (&tested, pin(Some(true)), TorchUsers, false),

@@ -14,7 +14,9 @@ pub(crate) struct Tree {
 impl Tree {
     pub fn spawn(command: &mut Command) -> io::Result<Tree> {
         let root = command.spawn()?;
-        Ok(Tree { job: Job::around(&root), root })
+        let job = Job::around(&root);
+        job.iter().for_each(|job| job.end_with_us(true));
+        Ok(Tree { job, root })
     }
 
     /// Like `Child::try_wait`, with the peak of memory.
@@ -26,6 +28,13 @@ impl Tree {
         self.job.iter().for_each(Job::end);
         let _ = self.root.kill();
         let _ = self.root.wait();
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        // A server that the tool has started, such as sccache's, is meant to stay.
+        self.job.iter().for_each(|job| job.end_with_us(false));
     }
 }
 

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 
+use super::checksums::{self, CHECKSUMS, Checksums};
 use super::contents::{Contents, files_under};
-use crate::base::files;
+use crate::base::{files, lock, text};
 use crate::cli::owner::BUNDLE_LIST;
 
 const PARTIAL: &str = ".cuda-link-partial";
@@ -27,7 +28,7 @@ pub(super) fn earlier_files(dir: &Path) -> Result<Vec<PathBuf>> {
     let listed = files::read_text(&dir.join(BUNDLE_LIST)).ok();
     let ours = BTreeSet::from_iter(listed.iter().flat_map(|list| list.lines()).map(|own| dir.join(own)));
     let mut entries = files::list(dir);
-    entries.retain(|entry| ![BUNDLE_LIST, PARTIAL, RECOVERED].iter().any(|name| entry.ends_with(name)));
+    entries.retain(|entry| ![BUNDLE_LIST, CHECKSUMS, PARTIAL, RECOVERED].iter().any(|name| entry.ends_with(name)));
     if listed.is_some() {
         entries = entries.iter().flat_map(|entry| files_under(entry)).collect();
     }
@@ -56,6 +57,13 @@ fn is_same_file(source: &Path, copy: &Path) -> io::Result<bool> {
     }
 }
 
+/// The next run has to be able to update a folder whose original is read-only.
+fn writable_by_owner(mode: fs::Permissions) -> fs::Permissions {
+    #[cfg(unix)]
+    let mode = std::os::unix::fs::PermissionsExt::from_mode(std::os::unix::fs::PermissionsExt::mode(&mode) | 0o700);
+    mode
+}
+
 pub(super) struct Folder<'a> {
     out: &'a Path,
     was_there: bool,
@@ -71,12 +79,13 @@ impl<'a> Folder<'a> {
     pub fn begin(out: &'a Path, contents: &'a Contents) -> Result<Folder<'a>> {
         let (partial, was_there) = (out.join(PARTIAL), out.exists());
         fs::create_dir_all(&partial).with_context(|| format!("cannot create {}", partial.display()))?;
-        let lock = files::open_for_lock(&partial.join(BUNDLE_LIST))?;
+        let lock = lock::open(&partial.join(BUNDLE_LIST))?;
         ensure!(lock.try_lock().is_ok(), "another `cargo cuda-link bundle` is making {}", out.display());
         let mut folder = Folder { out, was_there, contents, partial, unchanged: BTreeSet::new(), lock: Some(lock) };
         for left in files::list(&folder.partial).iter().filter(|left| !left.ends_with(BUNDLE_LIST)) {
             fs::remove_file(left).or_else(|_| fs::remove_dir_all(left))?;
         }
+        folder.make_private_folders(&folder.partial)?;
         // Some file systems would open a file under another letter case.
         let (earlier, mut needed) = (BTreeSet::from_iter(earlier_files(out)?), 0);
         for (name, source) in &contents.files {
@@ -94,6 +103,19 @@ impl<'a> Folder<'a> {
         let (free, place) = (fs4::available_space(out)?, out.display());
         ensure!(needed <= free, "the bundle needs {}, and {place} has {} free", megabytes(needed), megabytes(free));
         Ok(folder)
+    }
+
+    /// Gives the user's folders under `root` the access of their originals, before any file is put into them.
+    fn make_private_folders(&self, root: &Path) -> io::Result<()> {
+        for (name, mode) in &self.contents.folder_modes {
+            let has_files =
+                self.contents.files.range(name.clone()..).next().is_some_and(|(file, _)| file.starts_with(name));
+            if has_files && cfg!(unix) {
+                fs::create_dir_all(root.join(name))?;
+                fs::set_permissions(root.join(name), writable_by_owner(mode.clone()))?;
+            }
+        }
+        Ok(())
     }
 
     /// Copies and never links, so that nothing done to the bundle can reach the install. Returns the size.
@@ -116,16 +138,45 @@ impl<'a> Folder<'a> {
         let now = BTreeSet::from_iter(self.contents.names());
         let earlier = earlier_files(self.out)?;
         let mut stale = Vec::from_iter(earlier.iter().filter_map(|own| Some(own.strip_prefix(self.out).ok()?.into())));
+        let replaced = self.verify_replaced(&stale)?;
         stale.retain(|name| !now.contains(name));
-        let moved = self.move_in(&stale, programs);
+        let moved = self.move_in(&stale, &replaced, programs);
         moved.with_context(|| format!("cannot update {}; run this again", self.out.display()))?;
         Ok(stale)
     }
 
+    /// The checksums of those `earlier` files that are about to be replaced or removed. Fails if one has been changed.
+    fn verify_replaced(&self, earlier: &[PathBuf]) -> Result<Vec<String>> {
+        let (checksums, mut lines, mut changed) = (Checksums::read(self.out), Vec::new(), Vec::new());
+        for name in earlier.iter().filter(|name| !self.unchanged.contains(name)) {
+            match checksums.verify(name).with_context(|| format!("cannot read {}", self.out.join(name).display()))? {
+                Some(line) => lines.push(line),
+                None => changed.push(name),
+            }
+        }
+        ensure!(
+            changed.is_empty(),
+            "in {}, {} changed after bundle wrote it, and would be lost: move that away or delete it, or name another folder with --out",
+            self.out.display(),
+            text::join_paths(&changed)
+        );
+        Ok(lines)
+    }
+
     /// In an order that leaves a program its libraries for as long as can be.
-    fn move_in(&self, stale: &[PathBuf], programs: &[PathBuf]) -> io::Result<()> {
-        // Until the end the list has the names of both, so that the next run can take up an interrupted one.
-        self.write_list(self.contents.names().chain(stale).map(PathBuf::as_path))?;
+    fn move_in(&self, stale: &[PathBuf], replaced: &[String], programs: &[PathBuf]) -> io::Result<()> {
+        let names = Vec::from_iter(self.contents.names().map(|name| name.display().to_string()));
+        let sums: Vec<_> = self
+            .contents
+            .names()
+            .map(|name| checksums::line(&self.partial.join(name), name))
+            .collect::<io::Result<_>>()?;
+        // Until the end the lists have both bundles, so that the next run can take up an interrupted one.
+        self.write_list(CHECKSUMS, &[&sums, replaced].concat())?;
+        self.write_list(
+            BUNDLE_LIST,
+            &[names.clone(), stale.iter().map(|name| name.display().to_string()).collect()].concat(),
+        )?;
         let mut changed = Vec::from_iter(self.contents.names().filter(|name| !self.unchanged.contains(name)));
         changed.sort_by_key(|name| programs.contains(name));
         let folded = |name: &Path| PathBuf::from(name.as_os_str().to_ascii_lowercase());
@@ -134,13 +185,15 @@ impl<'a> Folder<'a> {
         let (first, last): (Vec<_>, Vec<_>) = stale.iter().partition(|name| is_in_the_way(folded(name)));
 
         first.into_iter().try_for_each(|name| self.remove(name))?;
+        self.make_private_folders(self.out)?;
         for name in changed {
             let place = self.out.join(name);
             fs::create_dir_all(files::parent(&place))?;
             files::rename(&self.partial.join(name), &place)?;
         }
         last.into_iter().try_for_each(|name| self.remove(name))?;
-        self.write_list(self.contents.names().map(PathBuf::as_path))
+        self.write_list(CHECKSUMS, &sums)?;
+        self.write_list(BUNDLE_LIST, &names)
     }
 
     /// With the folders that it leaves empty.
@@ -151,10 +204,10 @@ impl<'a> Folder<'a> {
         Ok(())
     }
 
-    fn write_list<'n>(&self, names: impl Iterator<Item = &'n Path>) -> io::Result<()> {
-        let list = self.partial.join(format!("{BUNDLE_LIST}.new"));
-        fs::write(&list, String::from_iter(names.map(|name| format!("{}\n", name.display()))))?;
-        files::rename(&list, &self.out.join(BUNDLE_LIST))
+    fn write_list(&self, name: &str, lines: &[String]) -> io::Result<()> {
+        let list = self.partial.join(format!("{name}.new"));
+        fs::write(&list, lines.join("\n") + "\n")?;
+        files::rename(&list, &self.out.join(name))
     }
 }
 

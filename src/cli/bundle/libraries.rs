@@ -10,10 +10,11 @@ use super::licences;
 use crate::base::{Code, Finding, Os, Severity, files, text};
 use crate::binary::{self, Binary};
 use crate::check;
+use crate::cli::doctor;
 use crate::context::Context;
 use crate::discover::torch::BACKENDS;
 use crate::link::cuda_libraries;
-use crate::loader::{Closure, Loaded, Loader, Provider, System, first_use};
+use crate::loader::{Closure, Loaded, Loader, Missing, Provider, System, first_use};
 
 pub(super) const LICENCES: &str = "licenses";
 
@@ -34,8 +35,11 @@ pub(super) fn resolve(context: &Context, system: &System, built: &Built, notes: 
     let mut roots = vec![program];
     let mut closure = loader.resolve_with_parts(&roots);
     let named = text::join_paths(&built.linked_from);
-    let fix = |_: &_| format!("call cuda_link::configure() in build.rs; the build named only {named}");
-    if let Some(fault) = check::closure::loadable(&closure, system, Severity::Fault, &fix).into_iter().next() {
+    let mut fix = |missing: &Missing| match doctor::naming_cuda_libraries(&closure, missing, &[]) {
+        Some(advice) => advice,
+        None => format!("call cuda_link::configure() in build.rs; the build named only {named}"),
+    };
+    if let Some(fault) = check::closure::loadable(&closure, system, Severity::Fault, &mut fix).into_iter().next() {
         return Err(fault.into());
     }
     for name in OPENED_BY_CUDNN {

@@ -1,7 +1,9 @@
 //! Makes a folder that runs on another machine: programs, the libraries that they need, and their licences.
 
 mod build;
+mod checksums;
 mod contents;
+mod extras;
 mod floors;
 mod folder;
 mod libraries;
@@ -21,7 +23,8 @@ use super::project::{NO_MANIFEST, Project, Selector, Unnamed};
 use super::{built, script_context};
 use crate::base::{Code, Finding, Os, Severity, files};
 use crate::context::{Context, Variables};
-use crate::link::Request;
+use crate::discover::torch;
+use crate::link::{Request, torch_sys};
 use crate::loader::System;
 use crate::package::Choices;
 use build::Workshop;
@@ -46,17 +49,24 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
     ensure!(is_supported, "bundle works for Linux and Windows targets, not for {}", target.triple);
     let out = files::real(&std::path::absolute(&options.out)?);
     folder::earlier_files(&out)?;
+    let mut bundle = Bundle::default();
     let wanted = programs::wanted(&projects, selector, options)?;
-    let mut contents = extra_files(&options.include, &out)?;
+    let mut contents = extras::collect(&options.include, &out, &mut bundle.findings)?;
 
     let workshop = Workshop::enter(&first.target_dir, progress)?;
     let mut finder = licences::Finder::new(&context.machine, &context.tools);
-    let (mut bundle, mut names, mut unlicensed) = (Bundle::default(), Vec::new(), Vec::new());
+    let (mut names, mut unlicensed) = (Vec::new(), Vec::new());
+    for project in
+        projects.iter().filter(|project| wanted.iter().any(|program| std::ptr::eq(program.project, *project)))
+    {
+        let libtorch = torch::search::hint(&script_context::require(project, selector)?);
+        workshop.clean(project, &libtorch.as_ref().map(torch_sys::identity).unwrap_or_default(), selector, options)?;
+    }
     for program in &wanted {
         let built = workshop.build(target.os, program, selector, options)?;
         let own = script_context::require(program.project, selector)?;
         let closure = libraries::resolve(&own, &system, &built, &mut bundle.findings)?;
-        let choices = Request::new(&own, &Choices::default()).choices;
+        let choices = Request::for_package(&own, program.project.describe(&own), &Choices::default()).choices;
         if !options.no_gpu && !built::leave_backend_out(built.runs.iter()) && choices.keeps_gpu() {
             bundle.findings.extend(libraries::without_backend(&closure, &system, choices.requires_gpu()));
         }
@@ -93,22 +103,6 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: &dyn Fn(&str
 
 fn require_no_fault(findings: &[Finding], otherwise: &'static str) -> Result<()> {
     findings.iter().find(|finding| finding.is_fault()).map_or(Ok(()), |fault| Err(fault.clone()).context(otherwise))
-}
-
-fn extra_files(paths: &[PathBuf], out: &Path) -> Result<Contents> {
-    let mut contents = Contents::default();
-    for path in paths {
-        let (source, real) = (files::tidy(&std::path::absolute(path)?), files::real(path));
-        let overlaps = out.starts_with(&real) || real.starts_with(out);
-        ensure!(!overlaps, "--include {} and --out must not lie one in the other", path.display());
-        ensure!(
-            !source.ends_with(libraries::LICENCES),
-            "bundle makes a folder of that name: rename {}",
-            path.display()
-        );
-        contents.add_tree(files::name(&source).as_ref(), &source).context("cannot take what --include names")?;
-    }
-    Ok(contents)
 }
 
 /// Returns the size of the whole bundle.

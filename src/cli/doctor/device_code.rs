@@ -8,6 +8,7 @@ use super::needs::{DeviceCode, Needs};
 use super::releases;
 use crate::base::{Code, Finding, Severity, text};
 use crate::binary::fatbin::{Image, Module};
+use crate::check::tch;
 use crate::cli::built::Call;
 use crate::context::Variables;
 use crate::discover::Backend;
@@ -108,7 +109,10 @@ fn no_code(code: &DeviceCode, gpu: u32, failing: &[&Module], compiler: &Compiler
         _ if code.is_own && gpu < 75 => format!("add {name} to its architectures, with a toolkit older than CUDA 13"),
         _ if code.is_own => format!("add {name} to its architectures, as in TORCH_CUDA_ARCH_LIST"),
         _ if TEGRA.contains(&gpu) => "use NVIDIA's torch for Jetson".to_owned(),
-        Some(oldest) if oldest.capability > gpu => "use a torch built with an older CUDA".to_owned(),
+        _ if (50..75).contains(&gpu) => tch::way_to_older_cuda(12).unwrap_or_default(),
+        Some(oldest) if oldest.capability > gpu => {
+            "build torch from its source, with this GPU in TORCH_CUDA_ARCH_LIST".to_owned()
+        }
         _ => "use a torch built with a newer CUDA".to_owned(),
     };
     Finding::fault(Code::GpuUnsupported, format!("{} has no code for this GPU ({name})", code.owner))

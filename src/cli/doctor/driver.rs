@@ -10,6 +10,8 @@ use super::needs::Needs;
 use super::{embedded, releases};
 use crate::base::{Code, Finding, Os, Severity, files, text};
 use crate::binary::{self, Binary, fatbin};
+use crate::check::tch;
+use crate::cli::owner::Owner;
 use crate::discover::gpu;
 use crate::loader::{System, provider};
 
@@ -46,11 +48,11 @@ pub(super) fn check(exam: &mut Examination<'_>, system: &System, needs: &Needs) 
     };
     let file = binary::read(picked, cpu).map_err(|error| Finding::unreadable(picked, &error));
     let file = exam.keep_fault(file.map_err(|fault| fault.fix("install the driver again, or delete that file")))?;
-    let driver = Driver::new(&file, &copies, gpu::ask_nvidia_smi(exam.context, &[]), ahead);
+    let driver = Driver::new(&file, &copies, gpu::ask_nvidia_smi(exam.context, &[]));
     if !driver.is_stub {
         exam.fact("driver", format!("{} at {}", driver.version.as_deref().unwrap_or("found"), picked.display()));
     }
-    if let Some(fault) = driver.fault() {
+    if let Some(fault) = driver.fault(|| removal(exam, system, picked, ahead)) {
         exam.report(fault);
         return None;
     }
@@ -68,6 +70,22 @@ pub(super) fn check(exam: &mut Examination<'_>, system: &System, needs: &Needs) 
     Some(WorkingDriver { supports })
 }
 
+/// How to keep the loader from a wrong copy of the driver.
+fn removal(exam: &mut Examination<'_>, system: &System, copy: &Path, ahead: &[PathBuf]) -> String {
+    let folder = files::parent(copy);
+    if system.is_default_folder(folder) {
+        // The loader searches this folder whatever it is told.
+        return match exam.owners.of(copy) {
+            Some(Owner::Debian(package)) => format!("remove the package that has it: `sudo apt-get remove {package}`"),
+            _ => format!("remove the package that has {}, or else delete that file and run ldconfig", copy.display()),
+        };
+    }
+    if ahead.iter().any(|dir| dir == folder) {
+        return format!("take {} out of LD_LIBRARY_PATH or the rpath", folder.display());
+    }
+    format!("take {} out of /etc/ld.so.conf.d, then run ldconfig", folder.display())
+}
+
 /// The file that the loader takes for the driver.
 struct Driver<'a> {
     path: &'a Path,
@@ -78,7 +96,6 @@ struct Driver<'a> {
     summary: Result<String, String>,
     is_stub: bool,
     is_compat: bool,
-    is_ahead_of_system: bool,
 }
 
 /// From driver 610 on, nvidia-smi has the second of the `labels`.
@@ -99,7 +116,7 @@ fn is_compat(file: &Binary) -> bool {
 }
 
 impl<'a> Driver<'a> {
-    fn new(file: &'a Binary, copies: &[PathBuf], summary: Result<String, String>, ahead: &[PathBuf]) -> Driver<'a> {
+    fn new(file: &'a Binary, copies: &[PathBuf], summary: Result<String, String>) -> Driver<'a> {
         let mut plain_copies = copies.iter().filter(|copy| !provider::is_driver_folder(files::parent(copy)));
         let installed = stated(&summary, ["Driver Version:", "KMD Version:"])
             .or_else(|| plain_copies.find_map(|own| version_in_name(own)));
@@ -115,25 +132,26 @@ impl<'a> Driver<'a> {
             summary,
             is_stub: is_stub(file),
             is_compat,
-            is_ahead_of_system: ahead.iter().any(|dir| dir == files::parent(path)),
         }
     }
 
-    fn fault(&self) -> Option<Finding> {
+    /// `removal` says how to keep the loader from this file.
+    fn fault(&self, removal: impl FnOnce() -> String) -> Option<Finding> {
         let entry = files::parent(self.path).display();
-        let remove = match self.is_ahead_of_system {
-            true => format!("take {entry} out of LD_LIBRARY_PATH or the rpath"),
-            false => format!("take {entry} out of /etc/ld.so.conf.d, then run ldconfig"),
-        };
         if self.is_stub {
             let what = format!("{} is the toolkit's stub, not a driver", self.path.display());
             let why = "it exists for linking, and answers every call with an error";
-            return Some(Finding::fault(Code::DriverStub, what).why(why).fix(remove));
+            return Some(Finding::fault(Code::DriverStub, what).why(why).fix(removal()));
         }
         if let Some(error) = self.summary.as_ref().err().filter(|error| error.contains("mismatch")) {
             let what = "the driver's libraries and its kernel module are from different versions";
             let fix = "reboot: the driver was upgraded while the old module was loaded";
             return Some(Finding::fault(Code::DriverMismatch, what).why(error.replace('\n', " ")).fix(fix));
+        }
+        if let Some(error) = self.summary.as_ref().err().filter(|error| error.contains("couldn't communicate")) {
+            let what = "NVIDIA's driver is installed, but its kernel module is not loaded";
+            let fix = "run `sudo modprobe nvidia`. If that fails, install the driver again for this kernel, and with Secure Boot on, sign its module";
+            return Some(Finding::fault(Code::NoGpu, what).why(error.replace('\n', " ")).fix(fix));
         }
         let (own, host) = (self.version.as_ref()?, self.installed.as_ref()?);
         let is_geforce = self.summary.as_ref().is_ok_and(|text| text.contains("GeForce"));
@@ -148,7 +166,7 @@ impl<'a> Driver<'a> {
         };
         let kind = if self.is_compat { "compat driver" } else { "driver" };
         let what = format!("the {kind} {own} in {entry} hides this machine's driver {host}");
-        Some(Finding::fault(code, what).why(why).fix(remove))
+        Some(Finding::fault(code, what).why(why).fix(removal()))
     }
 
     fn supported_cuda(&self) -> Option<Version> {
@@ -163,5 +181,9 @@ fn too_old(needs: &Needs, supports: &Version) -> Option<Finding> {
     let (has, driver) = (text::release(supports), releases::driver_for(&runtime.cuda));
     let what = format!("the driver supports CUDA {has}, but the program uses CUDA {}", runtime.cuda.major);
     let fault = Finding::fault(Code::DriverTooOld, what).why(format!("that is the runtime of {}", runtime.owner));
-    Some(fault.fix(format!("install {driver}, or use a torch and toolkit for CUDA {}", supports.major)))
+    let other_way = match needs.code.iter().any(|code| !code.is_own) {
+        true => tch::way_to_older_cuda(supports.major),
+        false => Some(format!("build with a toolkit for CUDA {}", supports.major)),
+    };
+    Some(fault.fix(format!("install {driver}{}", other_way.map(|way| format!(", or {way}")).unwrap_or_default())))
 }

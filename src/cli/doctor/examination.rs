@@ -1,8 +1,10 @@
 //! One examination in progress, and the report that it ends in.
 
+use std::collections::HashSet;
+use std::fmt::Debug;
 use std::path::PathBuf;
 
-use crate::base::{Code, Finding, Result, Severity, files};
+use crate::base::{Code, Finding, Result, Severity, digest, files};
 use crate::cli::owner::Owners;
 use crate::context::Context;
 use crate::loader::{Closure, Loaded, Missing};
@@ -37,11 +39,19 @@ pub(super) struct Examination<'a> {
     pub require_gpu: bool,
     pub so_far: Report,
     pub owners: Owners<'a>,
+    /// Digests of the subjects of slow checks.
+    checked: HashSet<String>,
 }
 
 impl<'a> Examination<'a> {
     pub fn new(context: &'a Context, require_gpu: bool) -> Examination<'a> {
-        Examination { context, require_gpu, so_far: Report::default(), owners: Owners::new(&context.tools) }
+        Examination {
+            context,
+            require_gpu,
+            so_far: Report::default(),
+            owners: Owners::new(&context.tools),
+            checked: HashSet::new(),
+        }
     }
 
     /// Goes on in the surroundings of another package.
@@ -53,9 +63,17 @@ impl<'a> Examination<'a> {
     }
 
     fn take_journal(&mut self) {
-        let Context { env, journal, .. } = self.context;
+        let Context { env, journal, tools, .. } = self.context;
+        if let Err(fault) = tools.require_answers() {
+            self.report(Finding { severity: self.in_doubt(), ..fault });
+        }
         self.so_far.findings.extend(journal.warnings());
         self.so_far.trail.extend(journal.trail().into_iter().filter(|_| env.shows_trail()));
+    }
+
+    /// Whether this is the first call for this subject.
+    pub fn is_first_check(&mut self, subject: &dyn Debug) -> bool {
+        self.checked.insert(digest::of(subject))
     }
 
     pub fn has_examined_program(&self) -> bool {

@@ -2,12 +2,14 @@
 
 mod build_script;
 mod copies;
+mod dependencies;
 mod device_code;
 mod driver;
 mod embedded;
 mod examination;
 mod extension;
 mod gpus;
+mod graph;
 mod member;
 mod needs;
 mod package;
@@ -22,6 +24,7 @@ mod wheel;
 
 use std::path::Path;
 
+use super::built::Builds;
 use super::project::{Project, Selector, Unnamed};
 use super::script_context;
 use crate::base::{Finding, Result};
@@ -29,9 +32,10 @@ use crate::context::Context;
 pub(crate) use device_code::demands;
 use examination::Examination;
 pub(crate) use examination::{Node, Report};
-use member::Member;
+use member::{Member, Workspace};
 pub(crate) use needs::Needs;
 use program::Origin;
+pub(crate) use program::naming_cuda_libraries;
 
 pub(crate) struct Question<'a> {
     /// A file to examine, in place of the project.
@@ -53,8 +57,12 @@ pub(crate) fn run(selector: &Selector, question: &Question<'_>) -> anyhow::Resul
         contexts.push(context);
         bad_settings.extend(faults);
     }
-    let members =
-        Vec::from_iter(projects.iter().zip(&contexts).map(|(own, context)| Member::read(own, context, selector)));
+    let builds = projects.first().map(|first| Builds::new(first, selector, &contexts[0].machine, question.binary));
+    let shared = builds.map(|builds| Workspace::new(&projects, selector, builds));
+    let mut members = Vec::new();
+    if let Some(shared) = &shared {
+        members.extend(projects.iter().zip(&contexts).map(|(project, context)| Member::read(project, context, shared)));
+    }
     let mut exam = Examination::new(&contexts[0], question.require_gpu);
     exam.report_all(bad_settings);
     let outcome = match question.binary {
@@ -66,6 +74,11 @@ pub(crate) fn run(selector: &Selector, question: &Question<'_>) -> anyhow::Resul
 }
 
 fn binary<'a>(exam: &mut Examination<'a>, path: &Path, member: Option<&Member<'a>>) -> Result<()> {
+    if let Some(member) = member.filter(|member| member.has_built(path)) {
+        let needs = package::examine(member, exam, &[path.to_owned()], true)?;
+        gpus::check(exam, &needs);
+        return Ok(());
+    }
     let origin = member.filter(|own| own.may_have_built(path)).map(|own| own.origin_of(path)).unwrap_or_default();
     let needs = program::examine(exam, path, &origin)?;
     gpus::check(exam, &needs);
@@ -81,7 +94,7 @@ fn workspace<'a>(exam: &mut Examination<'a>, members: &[Member<'a>]) -> Result<(
         if members.is_empty() { set_up::of_machine(exam)? } else { Needs::new(&exam.context.machine.target) };
     for member in members {
         exam.turn_to(member.context);
-        needs.add(package::examine(member, exam, members.len() == 1)?);
+        needs.add(package::examine(member, exam, &member.builds.programs(member.project), members.len() == 1)?);
     }
     gpus::check(exam, &needs);
     Ok(())
@@ -97,7 +110,10 @@ pub(crate) fn examine_for_any_machine(context: &Context, binary: &Path) -> (Repo
 
 /// What would stop a build of the project.
 pub(crate) fn build_faults(context: &Context, project: &Project, selector: &Selector, compiles: bool) -> Vec<Finding> {
-    let (mut exam, member) = (Examination::new(context, false), Member::read(project, context, selector));
+    let builds = Builds::new(project, selector, &context.machine, None);
+    let shared = Workspace::new(std::slice::from_ref(project), selector, builds);
+    let (mut exam, member) = (Examination::new(context, false), Member::read(project, context, &shared));
+    exam.report_all(dependencies::check(project));
     let outcome = set_up::of_package(&mut exam, &member.request, set_up::Kernels { compiles, ..Default::default() });
     exam.into_report(outcome.map(drop)).findings.into_iter().filter(Finding::is_fault).collect()
 }

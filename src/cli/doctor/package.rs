@@ -7,28 +7,37 @@ use super::member::{Member, Service};
 use super::needs::Needs;
 use super::program::{self, Origin};
 use super::set_up::{self, Kernels};
-use super::{build_script, device_code, stale_kernels};
+use super::{build_script, dependencies, device_code, stale_kernels};
 use crate::base::{Code, Finding, Result, files};
 use crate::cli::built::{Call, ScriptRun};
 use crate::discover::Source;
 use crate::discover::torch::layout::{self, Location};
+use crate::link::torch_sys;
 use crate::package::{Rpath, TorchSys};
 
 /// `is_alone` says that the workspace's other packages, which may link this one, are not examined.
-pub(super) fn examine(member: &Member<'_>, exam: &mut Examination<'_>, is_alone: bool) -> Result<Needs> {
+pub(super) fn examine(
+    member: &Member<'_>,
+    exam: &mut Examination<'_>,
+    programs: &[PathBuf],
+    is_alone: bool,
+) -> Result<Needs> {
     let package = &member.request.package;
     let tch = package.tch_version.as_ref().filter(|_| package.torch_sys.may_be_linked());
     let tch = tch.map(|version| format!(", with tch {version}")).unwrap_or_default();
     exam.fact("package", format!("{} for {}{tch}", member.name(), member.context.machine.target.triple));
     let mut needs = set_up::of_package(exam, &member.request, kernels(member))?;
-    exam.report_all(stale_kernels::check(member.project, &member.builds, &member.context.machine.host));
+    exam.report_all(dependencies::check(member.project));
     for run in member.runs() {
-        exam.report_all(run.calls.iter().filter_map(|call| replaced_libtorch(member, run, call)));
+        if exam.is_first_check(&run.out_dir) {
+            exam.report_all(stale_libtorch(member, run));
+            exam.report_all(stale_kernels::check(run, member));
+        }
     }
     fallbacks(member, exam);
 
-    let (programs, faults_before) = (member.builds.programs(), exam.fault_count());
-    for path in &programs {
+    let faults_before = exam.fault_count();
+    for path in programs {
         let origin = Origin { folders: folders_left_to_user(member), ..member.origin_of(path) };
         let outcome = program::examine(exam, path, &origin);
         exam.keep_fault(outcome).into_iter().for_each(|own| needs.add(own));
@@ -40,7 +49,7 @@ pub(super) fn examine(member: &Member<'_>, exam: &mut Examination<'_>, is_alone:
     if package.has_program || is_alone {
         exam.report_all(build_script::check(member, programs.is_empty() || exam.fault_count() > faults_before));
     }
-    say_what_is_unbuilt(member, exam, &programs);
+    say_what_is_unbuilt(member, exam, programs);
     if member.runs_below.iter().any(|run| run.output.is_none()) {
         exam.unchecked(format!("the last build of a dependency of {} failed", member.name()), "build it to see why");
     }
@@ -66,6 +75,15 @@ fn folders_left_to_user(member: &Member<'_>) -> Vec<PathBuf> {
     let is_shipped = |call: &&Call| matches!(call.rpath(), Some(Rpath::Origin | Rpath::None | Rpath::Wheel));
     let libraries = member.calls().filter(is_shipped).flat_map(|call| call.list("libraries"));
     files::unique(libraries.map(|path| files::parent(path.as_ref()).to_owned()).collect())
+}
+
+/// What the script would find at its next run, or else what cargo would not rerun it for.
+fn stale_libtorch(member: &Member<'_>, run: &ScriptRun) -> Option<Finding> {
+    let package = &member.request.package;
+    let selected = member.request.libtorch(member.context).ok().flatten().filter(|_| package.links_torch_sys());
+    let stale = selected.and_then(|libtorch| torch_sys::check(member.context, package, &libtorch, &run.out_dir));
+    let replaced = run.calls.iter().find_map(|call| replaced_libtorch(member, run, call));
+    replaced.or(stale.map(|fault| fault.fix(member.clean_command(&run.out_dir))))
 }
 
 /// Another libtorch at the same path, which cargo may not see: unpacking keeps the files' old times.
@@ -99,6 +117,9 @@ fn say_what_is_unbuilt(member: &Member<'_>, exam: &mut Examination<'_>, programs
     let what = match &member.run {
         Some(run) if run.output.is_none() => {
             let code = run.calls.last().and_then(|call| call.text("error"));
+            if exam.so_far.findings.iter().any(|finding| finding.is_fault() && Some(finding.code.name()) == code) {
+                return;
+            }
             let code = code.map(|code| format!(" with the error {code}")).unwrap_or_default();
             format!("the last build of {name} failed{code}, so what it would make was not checked")
         }

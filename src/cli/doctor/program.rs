@@ -6,13 +6,14 @@ use super::examination::Examination;
 use super::needs::Needs;
 use super::{copies, extension, parts, repair};
 use crate::base::{Code, Cpu, Finding, Os, Result, Severity, Target, files, text};
-use crate::binary::{self, Symbols, short_name};
+use crate::binary::{self, Symbols, names, short_name};
 use crate::check;
-use crate::context::{Machine, Variables};
+use crate::context::{Derived, Machine, Variables};
+use crate::discover::cuda::{self, view_mark};
 use crate::discover::python;
 use crate::discover::torch::{self, BACKENDS, Libtorch};
 use crate::link::locate;
-use crate::loader::{Closure, Loader, Missing, Route, System};
+use crate::loader::{Closure, Loader, Missing, Route, System, provider};
 
 const CONFIGURE: &str = "call cuda_link::configure() in build.rs; `cargo cuda-link init` sets that up";
 
@@ -24,6 +25,8 @@ pub(super) struct Origin {
     pub leaves_backend_out: bool,
     /// Folders that whoever ships it has to supply.
     pub folders: Vec<PathBuf>,
+    /// The CUDA libraries that the package names.
+    pub cuda_libs: Vec<String>,
 }
 
 fn variable_folders(env: &Variables, machine: &Machine, target: &Target) -> Vec<PathBuf> {
@@ -31,7 +34,16 @@ fn variable_folders(env: &Variables, machine: &Machine, target: &Target) -> Vec<
     let is_wine = target.os == Os::Windows && machine.host.os != Os::Windows;
     match env.raw("WINEPATH").filter(|_| is_wine) {
         Some(list) => list.to_string_lossy().split(';').map(PathBuf::from).collect(),
-        None => env.folders(target.library_path_variable()),
+        None => {
+            // The program is judged as it will be run, which is not under `exec`. That adds one folder at the end.
+            let (name, derived) = (target.library_path_variable(), Derived::read(env.raw(Derived::VARIABLE)));
+            let mut folders = env.folders(name);
+            if target.os == Os::Linux && env.raw(name).is_some_and(|list| derived.has(name, list)) {
+                folders.pop();
+            }
+            folders.retain(|dir| view_mark::view_of(dir).is_none());
+            folders
+        }
     }
 }
 
@@ -60,6 +72,10 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path, origin: &Origin) 
     let mut closure = loader.resolve(&[binary]);
     closure.missing.retain(|own| !(is_extension && short_name(&own.name).starts_with("python3")));
     exam.record_tree(&closure);
+    // A pinned library that has moved stops the program, and explains all else that is missing.
+    if closure.missing.iter().any(|missing| missing.name.starts_with('/')) {
+        closure.missing.retain(|missing| missing.name.starts_with('/') || provider::is_driver(&missing.name));
+    }
     if let Some(library) = closure.loaded.iter().find(|own| own.route == Route::Added && !is_extension) {
         let what = format!(
             "{} was built to be shipped with {}, so its start was not checked",
@@ -78,16 +94,13 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path, origin: &Origin) 
         false if missing.needed_by > 0 && missing.name.starts_with('/') => {
             check::closure::at_fixed_path(&closure, missing)
         }
-        false => advice(&loader, missing, &installed, origin),
+        false => naming_cuda_libraries(&closure, missing, &origin.cuda_libs)
+            .unwrap_or_else(|| advice(&loader, missing, &installed, origin)),
     };
-    let (mut findings, in_doubt) =
-        (check::closure::loadable(&closure, &system, Severity::Fault, &fix), exam.in_doubt());
-    // A pinned library that has moved stops the program, and explains all else that is missing.
-    if let Some(moved) = closure.missing.iter().find(|own| own.name.starts_with('/')) {
-        findings.retain(|own| own.code != Code::MissingLibrary || own.what.starts_with(&moved.name));
-    }
-    findings.extend(parts::check(&closure, &mut exam.owners, in_doubt));
-    repair::report_files(exam, &closure, findings);
+    repair::check_files(exam, &closure, &system, Severity::Fault, &fix);
+    let in_doubt = exam.in_doubt();
+    let lacking_parts = parts::check(&closure, &mut exam.owners, in_doubt);
+    exam.report_all(lacking_parts);
     exam.report_all(closure.loaded.iter().find_map(|library| check::libtorch::release_runtime(&library.binary).err()));
     repair::check_symbols(exam, &closure, &system);
     exam.report_all(copies::check(&closure, &system, &loader.search.variable, &installed));
@@ -106,6 +119,24 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path, origin: &Origin) 
     Ok(Needs { ahead: ahead.collect(), ..Needs::of_program(&closure, &target) })
 }
 
+/// The advice for a CUDA library that another crate has linked. `configure()` leads only to those that are `named`.
+pub(crate) fn naming_cuda_libraries(closure: &Closure, missing: &Missing, named: &[String]) -> Option<String> {
+    let unnamed = |missing: &Missing| {
+        let short = short_name(&missing.name);
+        let mut known = cuda::parts::LIBRARIES.iter().flat_map(|part| part.libraries);
+        let name = known.find(|name| name.eq_ignore_ascii_case(&short))?;
+        let is_for_libtorch = missing.needed_by > 0 && closure.by_short_name("torch_cpu").is_some();
+        let is_named = named.iter().any(|asked| names::bare_name(asked) == *name);
+        (!is_for_libtorch && !is_named && !missing.name.starts_with('/')).then_some(*name)
+    };
+    unnamed(missing)?;
+    let all = named.iter().map(String::as_str).chain(closure.missing.iter().filter_map(unnamed));
+    Some(format!(
+        "put `cuda-libs = {:?}` under [package.metadata.cuda-link] in the program's Cargo.toml, run `cargo cuda-link init` there, and build it again",
+        files::unique(all.collect())
+    ))
+}
+
 /// Says where a missing library really is, if it is anywhere near.
 fn advice(loader: &Loader<'_>, missing: &Missing, installed: &[PathBuf], origin: &Origin) -> String {
     let (target, file) = (&loader.system.target, files::name(missing.name.as_ref()));
@@ -115,7 +146,10 @@ fn advice(loader: &Loader<'_>, missing: &Missing, installed: &[PathBuf], origin:
     if missing.name.starts_with('/') {
         return "it has moved since the program was built: build again, or put it back".to_owned();
     }
-    let rebuild = origin.fix.as_deref().unwrap_or("build with cuda_link::configure() in build.rs");
+    let rebuild = origin
+        .fix
+        .as_deref()
+        .unwrap_or("build with cuda_link::configure() in the build.rs of the program's own package");
     match found.as_deref().map(Path::display) {
         Some(dir) if target.os == Os::Apple => format!("it is in {dir}: {rebuild}, which sets the rpath"),
         Some(dir) => format!("{rebuild}, or add {dir} to {}", target.library_path_variable()),

@@ -5,30 +5,38 @@ use std::path::Path;
 use super::examination::Examination;
 use crate::base::{Code, Finding, Os, Severity, files, text};
 use crate::binary::{self, short_name};
+use crate::check;
 use crate::check::symbols::{self, Lack};
 use crate::cli::owner::{Owner, Owners};
 use crate::cli::wheel_metadata::Metadata;
 use crate::discover::python;
-use crate::loader::{Closure, Provider, Route, System};
+use crate::loader::{Closure, Missing, Provider, Route, System};
 
 /// Any two C++ names start with `_ZN`, and much of CUDA with `cu`.
 const LEAST_LIKENESS: usize = 5;
 
-/// Reports `findings`, and gives those on a package's absent or damaged library the command that brings it back.
-pub(super) fn report_files(exam: &mut Examination<'_>, closure: &Closure, findings: Vec<Finding>) {
-    for mut finding in findings {
-        let damaged = closure.damaged.iter().find(|(path, error)| finding == Finding::unreadable(path, error));
-        let missing = closure.missing.iter().find(|own| finding.what.strip_suffix(" was not found") == Some(&own.name));
-        let fix = match (damaged, missing) {
-            (Some((path, _)), _) => exam.owners.of(path).map(|owner| reinstall(&owner)),
-            (_, Some(missing)) if !missing.name.contains("torch") => {
-                bring_back(&mut exam.owners, &closure.loaded[missing.needed_by].binary.path, &missing.name)
-            }
-            _ => None,
-        };
-        finding.fix = fix.unwrap_or(finding.fix);
-        exam.report(finding);
+/// Reports the absent and damaged libraries, with the command that brings each back. `advice` is for one that no
+/// package should have had.
+pub(super) fn check_files(
+    exam: &mut Examination<'_>,
+    closure: &Closure,
+    system: &System,
+    severity: Severity,
+    advice: &dyn Fn(&Missing) -> String,
+) {
+    for (path, error) in &closure.damaged {
+        let fault = Finding::unreadable(path, error);
+        let fix = exam.owners.of(path).map_or(fault.fix.clone(), |owner| reinstall(&owner));
+        exam.report(fault.fix(fix));
     }
+    let mut fix = |missing: &Missing| {
+        let user = &closure.loaded[missing.needed_by].binary.path;
+        let from_package =
+            if missing.name.contains("torch") { None } else { bring_back(&mut exam.owners, user, &missing.name) };
+        from_package.unwrap_or_else(|| advice(missing))
+    };
+    let findings = check::closure::all_present(closure, system, severity, &mut fix);
+    exam.report_all(findings);
 }
 
 /// For a library that the wheel of `user` needs.

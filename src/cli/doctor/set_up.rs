@@ -85,14 +85,21 @@ fn with_libtorch(exam: &mut Examination<'_>, request: &Request, libtorch: &Libto
         exam.report(Finding { severity, ..check::libtorch::cpu_build(&context.machine, libtorch, installed) });
     }
     exam.keep_fault(check::libtorch::supported_target(&system.target));
-    let wanted = selection::Wishes::of(&request.choices, Some(libtorch));
-    let Selection { closure, mut findings, .. } =
-        selection::select(context, system, wanted, request.deployment(Some(libtorch)));
-    let in_doubt = exam.in_doubt();
-    // Doctor can say more about these than a build script can.
-    findings.retain(|finding| finding.code != Code::MissingSymbol);
-    findings.extend(parts::check(&closure, &mut exam.owners, in_doubt));
-    repair::report_files(exam, &closure, findings);
+    let (wanted, deployment) =
+        (selection::Wishes::of(&request.choices, Some(libtorch)), request.deployment(Some(libtorch)));
+    // Most members of a workspace ask for the same libraries.
+    let kept = Vec::from_iter(wanted.keep.iter().map(|name| context.machine.path(name)));
+    if !exam.is_first_check(&(&libtorch.lib_dir, wanted.keeps_gpu, wanted.cuda_libs, kept, deployment.is_in_place())) {
+        return Needs::new(&system.target);
+    }
+    let Selection { closure, findings, .. } = selection::resolve(context, system, wanted, deployment);
+    exam.report_all(findings);
+    let (in_doubt, severity) = (exam.in_doubt(), selection::severity_of_absence(system, deployment));
+    let lacking_parts = parts::check(&closure, &mut exam.owners, in_doubt);
+    exam.report_all(lacking_parts);
+    repair::check_files(exam, &closure, system, severity, &|missing| {
+        selection::advice_for_absent(&closure, system, missing)
+    });
     repair::check_symbols(exam, &closure, system);
     let variable = context.env.folders(system.target.library_path_variable());
     exam.report_all(copies::check(&closure, system, &variable, &locate::installed_with(&context.machine, libtorch)));

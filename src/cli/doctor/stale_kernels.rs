@@ -1,17 +1,37 @@
-//! Kernels whose inputs have changed in a way that cargo does not see.
+//! Kernels that were built from other files than are there now.
 
-use crate::base::{Code, Finding, Target, files};
-use crate::cli::built::Builds;
-use crate::cli::project::Project;
-use crate::kernels::cache::watchlist::{self, LIST, Unseen};
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
-pub(super) fn check(project: &Project, builds: &Builds<'_>, host: &Target) -> Vec<Finding> {
-    let out_dirs = builds.out_dirs(&project.package.name);
-    let lists = out_dirs.iter().flat_map(|dir| files::matching(dir, &format!("cuda-link/kernels/*/{LIST}")));
-    let finding = |Unseen { changed, watched }| {
-        Finding::fault(Code::StaleKernel, format!("kernels were built before {} came or changed", changed.display()))
-            .why("cargo does not see a file that kept an old time, or a new one in a folder that cannot be watched")
-            .fix(format!("run `{}`, and build again", host.touch_command(&watched.to_string_lossy())))
-    };
-    lists.filter_map(|list| watchlist::unseen_change(&list, &project.dir)).map(finding).collect()
+use super::member::Member;
+use crate::base::{Code, Finding};
+use crate::cli::built::{Call, ScriptRun};
+use crate::context::Machine;
+use crate::kernels::cache::watchlist;
+use crate::kernels::sources;
+
+/// `run` is of the member's own build script, or of a dependency's.
+pub(super) fn check(run: &ScriptRun, member: &Member<'_>) -> Option<Finding> {
+    run.output.as_ref()?;
+    let machine = &member.context.machine;
+    let changed = run.successes().find_map(|call| changed_input(call).or_else(|| new_source(machine, call)))?;
+    let fault = Finding::fault(
+        Code::StaleKernel,
+        format!("kernels were built before {} came or changed", changed.display()),
+    )
+    .why("there has been no build since, or the file was overwritten and kept an old time, which cargo does not see")
+    .fix(format!("run `cargo clean -p {}{}`, and build again", run.package, member.builds.flags_for(&run.out_dir)));
+    Some(fault)
+}
+
+fn changed_input(call: &Call) -> Option<PathBuf> {
+    watchlist::first_change(call.text("kernels.inputs")?.as_ref())
+}
+
+fn new_source(machine: &Machine, call: &Call) -> Option<PathBuf> {
+    let package = Path::new(call.text("kernels.package")?);
+    let known: HashSet<_> = call.list("kernels.named").into_iter().map(Path::new).collect();
+    let globs = call.list("kernels.globs").into_iter();
+    let mut matching = globs.flat_map(|pattern| sources::matching_now(machine, package, pattern).unwrap_or_default());
+    matching.find(|source| !known.contains(source.as_path()))
 }

@@ -14,11 +14,9 @@ pub(super) fn set_up(state: &mut State<'_>, dependency: &Dependency) {
     let call = format!("{gate}    {}::configure();\n", dependency.crate_name);
     let path = state.project.dir.join("build.rs");
     match state.project.build_script() {
-        Some(_) if state.project.build_script_code().contains(&dependency.crate_name) => {}
+        Some(_) if state.project.build_script_mentions(sufficient_calls(state)) => {}
         Some(own) => state.outcome.advice.push(format!(
-            "Add this line to `main` in {}{}:\n{call}\
-             Cargo then no longer reruns it for every file of the package. If it reads any, print `rerun-if-changed` \
-             for them,\nor set `watch-package = true` in [package.metadata.cuda-link].",
+            "Add this line to `main` in {}{}:\n{call}",
             own.display(),
             if state.needs_libtorch() { ", in place of any linker flags for libtorch" } else { "" },
         )),
@@ -33,9 +31,18 @@ pub(super) fn set_up(state: &mut State<'_>, dependency: &Dependency) {
     }
 }
 
+/// A script that has one of these needs no further line.
+fn sufficient_calls(state: &State<'_>) -> &'static [&'static str] {
+    match (state.package.choices.cuda_libs.is_empty(), state.needs_libtorch()) {
+        (false, _) => &["configure", "try_configure"],
+        // `Kernels::torch` links libtorch too.
+        (true, true) => &["configure", "try_configure", "torch"],
+        (true, false) => &["configure", "try_configure", "Kernels", "Toolkit", "Libtorch"],
+    }
+}
+
 /// A fresh clone has no record of a build, so the script's text has to tell. Any condition in it leaves that open.
 pub(super) fn always_needs_nvcc(project: &Project) -> bool {
-    let code = project.build_script_code();
-    let has_any = |words: &[&str]| words.iter().any(|word| code.contains(word));
-    has_any(&["Kernels", "cc_build"]) && !has_any(&["if ", "match ", "cfg", "try_", "hip(true)"])
+    project.build_script_mentions(&["Kernels", "cc_build"])
+        && !project.build_script_mentions(&["if", "match", "cfg", "cfg_attr", "try_compile", "hip"])
 }

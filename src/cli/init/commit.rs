@@ -14,7 +14,7 @@ const UPDATE_TIMEOUT: Duration = Duration::from_secs(120);
 /// Else the first build would change the lock file in every clone. What is locked already stays.
 pub(super) fn update_lock(state: &mut State<'_>) {
     let lock = state.project.workspace_root.join("Cargo.lock");
-    if !state.manifest.is_changed() || !lock.is_file() {
+    if !(state.manifest.is_changed() || state.workspace_manifest.is_some()) || !lock.is_file() {
         return;
     }
     let mut command = Command::new(project::cargo());

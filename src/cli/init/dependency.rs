@@ -9,9 +9,9 @@ use toml_edit::{InlineTable, Item, Value};
 use super::edit::Document;
 use super::state::State;
 use crate::base::files;
+use crate::package::lockfile::CUDA_LINK as NAME;
 use crate::plan::path_text;
 
-const NAME: &str = "cuda-link";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const TABLE: &str = "build-dependencies";
 
@@ -53,15 +53,46 @@ pub(super) fn source(state: &State<'_>) -> Result<Option<Source>> {
     if let Some(key) = declared(state).next().map(|own| own.rename.as_deref().unwrap_or(NAME)) {
         return copied(&state.manifest, key).map(Some);
     }
-    let source = match (&state.options.git, &state.options.path) {
-        (Some(url), _) => Source::new(NAME, InlineTable::from_iter([("version", VERSION), ("git", url)])),
-        (_, Some(dir)) => folder(&state.project.dir, &std::path::absolute(dir)?)?,
-        _ => match inherited(&state.project.workspace_root)? {
-            Some(shared) => shared,
-            None => of_other_member(state)?.map_or_else(|| own_origin(&state.project.dir), Ok)?,
-        },
+    let source = match (asked_for(state, &state.project.dir)?, inherited(&state.project.workspace_root)?) {
+        (Some(source), _) | (None, Some(source)) => source,
+        (None, None) => of_other_member(state)?.map_or_else(|| own_origin(&state.project.dir), Ok)?,
     };
     Ok(Some(source))
+}
+
+/// The source that `--git` or `--path` names, for the manifest in `dir`.
+fn asked_for(state: &State<'_>, dir: &Path) -> Result<Option<Source>> {
+    Ok(match (&state.options.git, &state.options.path) {
+        (Some(url), _) => Some(Source::new(NAME, InlineTable::from_iter([("git", url)]))),
+        (_, Some(checkout)) => Some(folder(dir, &std::path::absolute(checkout)?)?),
+        (None, None) => None,
+    })
+}
+
+/// Points the entries that are there at the source which `--git` or `--path` names.
+fn mend(state: &mut State<'_>) -> Result<()> {
+    let Some(key) = declared(state).next().map(|entry| entry.rename.clone().unwrap_or(NAME.to_owned())) else {
+        return Ok(());
+    };
+    let is_inherited = entry(&state.manifest, &key)
+        .is_some_and(|value| value.as_inline_table().is_some_and(|table| table.contains_key("workspace")));
+    let dir = if is_inherited { &state.project.workspace_root } else { &state.project.dir };
+    let Some(Source { value: Value::InlineTable(source), .. }) = asked_for(state, dir)? else { return Ok(()) };
+    let paths = match is_inherited {
+        true => vec![vec!["workspace".to_owned(), "dependencies".to_owned(), key]],
+        false => entry_paths(&state.manifest, &key),
+    };
+    let manifest = match *dir == state.project.dir {
+        true => &mut state.manifest,
+        false => state.workspace_manifest.insert(Document::open(&dir.join("Cargo.toml"))?),
+    };
+    for path in paths {
+        let field = |name: &str| manifest.at(&path)?.get(name)?.as_str();
+        if field("version").is_some() || source.iter().any(|(name, value)| field(name) != value.as_str()) {
+            state.outcome.changes.push(manifest.replace_source(&path, &source)?);
+        }
+    }
+    Ok(())
 }
 
 fn copied(manifest: &Document, key: &str) -> Result<Source> {
@@ -90,12 +121,18 @@ fn of_other_member(state: &State<'_>) -> Result<Option<Source>> {
     Ok(None)
 }
 
-fn entry(manifest: &Document, key: &str) -> Option<Value> {
-    let per_target = manifest.get("", "target").and_then(Item::as_table_like).into_iter().flat_map(|all| all.iter());
+/// The keys that lead to each of a dependency's entries.
+fn entry_paths(manifest: &Document, key: &str) -> Vec<Vec<String>> {
+    let targets = manifest.get("", "target").and_then(Item::as_table_like).into_iter().flat_map(|all| all.iter());
+    let scopes = targets.map(|(target, _)| vec!["target", target]).chain([Vec::new()]);
     let tables = ["build-dependencies", "build_dependencies", "dependencies", "dev-dependencies", "dev_dependencies"];
-    let for_targets = per_target.flat_map(|(_, target)| tables.iter().filter_map(|name| target.get(name)));
-    let mut all = for_targets.chain(tables.iter().filter_map(|name| manifest.get("", name)));
-    all.find_map(|table| table.get(key))?.clone().into_value().ok()
+    let paths = scopes
+        .flat_map(|scope| tables.map(|table| scope.iter().chain(&[table, key]).map(|name| name.to_string()).collect()));
+    paths.filter(|path: &Vec<String>| manifest.at(path).is_some()).collect()
+}
+
+fn entry(manifest: &Document, key: &str) -> Option<Value> {
+    manifest.at(entry_paths(manifest, key).first()?)?.clone().into_value().ok()
 }
 
 fn inherited(workspace: &Path) -> Result<Option<Source>> {
@@ -106,7 +143,8 @@ fn inherited(workspace: &Path) -> Result<Option<Source>> {
     Ok(own.map(|(key, _)| Source::new(key, InlineTable::from_iter([("workspace", true)]))))
 }
 
-/// The source that this command was built from. With a version beside it, the project can be packaged.
+/// The source that this command was built from. A version beside a path or a repository would make a published
+/// package take that name from the registry, so it is written only for a command that came from there.
 fn own_origin(package: &Path) -> Result<Source> {
     let built_from = Path::new(env!("CARGO_MANIFEST_DIR"));
     let is_in_cargo_home = |folder: &str| built_from.ancestors().any(|dir| dir.ends_with(folder));
@@ -114,9 +152,14 @@ fn own_origin(package: &Path) -> Result<Source> {
         return Ok(Source::new(NAME, git));
     }
     ensure!(!is_in_cargo_home("git/checkouts"), "cargo has no record of this command's repository: pass --git URL");
-    if is_in_cargo_home("registry/src") || !built_from.join("Cargo.toml").is_file() {
+    if is_in_cargo_home("registry/src") {
         return Ok(Source::new(NAME, VERSION));
     }
+    ensure!(
+        built_from.join("Cargo.toml").is_file(),
+        "this command was built from {}, which is gone: say where cuda-link is with --path DIR or --git URL",
+        built_from.display()
+    );
     folder(package, built_from)
 }
 
@@ -127,7 +170,7 @@ fn installed_from_git() -> Option<InlineTable> {
     let source = list.get("", "v1")?.as_table_like()?.iter().find_map(|(key, _)| key.strip_prefix(&start))?;
     let source = source.rsplit_once('#')?.0;
     let (url, query) = source.split_once('?').unwrap_or((source, ""));
-    let mut table = InlineTable::from_iter([("version", VERSION), ("git", url)]);
+    let mut table = InlineTable::from_iter([("git", url)]);
     table.extend(form_urlencoded::parse(query.as_bytes()).map(|(key, value)| (key.into_owned(), value.into_owned())));
     Some(table)
 }
@@ -141,10 +184,8 @@ fn relative(from: &Path, to: &Path) -> Option<PathBuf> {
 fn folder(package: &Path, dir: &Path) -> Result<Source> {
     let dir = files::tidy(dir);
     let manifest = Document::open(&dir.join("Cargo.toml"))?;
-    let field = |key| manifest.get("package", key).and_then(Item::as_str);
-    let version = field("version").filter(|_| field("name") == Some(NAME));
-    let version =
-        version.with_context(|| format!("{} is no checkout of cuda-link: name one with --path", dir.display()))?;
+    let name = manifest.get("package", "name").and_then(Item::as_str);
+    ensure!(name == Some(NAME), "{} is no checkout of cuda-link: name one with --path", dir.display());
 
     let repository = package.ancestors().find(|folder| folder.join(".git").exists());
     let is_in_repository = repository.is_some_and(|root| dir.starts_with(root));
@@ -152,14 +193,11 @@ fn folder(package: &Path, dir: &Path) -> Result<Source> {
         Some(way) => path_text(&way)?.replace(std::path::MAIN_SEPARATOR, "/"),
         None => path_text(&dir)?.to_owned(),
     };
-    let source = Source::new(NAME, InlineTable::from_iter([("version", version), ("path", &path)]));
+    let source = Source::new(NAME, InlineTable::from_iter([("path", &path)]));
     Ok(Source { local: (!is_in_repository).then_some(dir), ..source })
 }
 
 pub(super) fn set_up(state: &mut State<'_>, source: Option<Source>) -> Result<Dependency> {
-    if declared(state).next().is_some() && (state.options.git.is_some() || state.options.path.is_some()) {
-        state.outcome.advice.push("Cargo.toml already says where cuda-link comes from, and that stays.".to_owned());
-    }
     let (key, features) = match (for_every_build(state), source) {
         (Some(own), _) => {
             let key = own.rename.as_deref().unwrap_or(NAME);
@@ -180,5 +218,6 @@ pub(super) fn set_up(state: &mut State<'_>, source: Option<Source>) -> Result<De
             (key, Vec::new())
         }
     };
+    mend(state)?;
     Ok(Dependency { crate_name: key.replace('-', "_"), features })
 }

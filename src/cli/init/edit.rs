@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
-use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
 use crate::base::{Finding, files};
 
@@ -40,7 +40,11 @@ impl Document {
 
     /// `table` is a dotted path of plain names, and empty for the top level.
     pub fn get(&self, table: &str, key: &str) -> Option<&Item> {
-        self.path_of(table).iter().try_fold(self.toml.as_item(), |item, name| item.get(name))?.get(key)
+        self.at(&self.path_of(table))?.get(key)
+    }
+
+    pub fn at(&self, path: &[String]) -> Option<&Item> {
+        path.iter().try_fold(self.toml.as_item(), |item, name| item.get(name))
     }
 
     pub fn strings(&self, table: &str, key: &str) -> Vec<String> {
@@ -89,6 +93,41 @@ impl Document {
             }
             _ => anyhow::bail!("cannot {description}: something else is there"),
         }
+        Ok(description)
+    }
+
+    /// Takes a key out. Comment lines above it stay, at the end of the file.
+    pub fn remove(&mut self, table: &str, key: &str) -> Result<String> {
+        let description = format!("remove `{key}` from {}", self.place(table));
+        let entries = self.edit(table, &description)?;
+        let above = entries.key(key).and_then(|key| key.leaf_decor().prefix()?.as_str()).unwrap_or_default().to_owned();
+        entries.remove(key);
+        if above.contains('#') {
+            let closing_lines = self.toml.trailing().as_str().unwrap_or_default();
+            self.toml.set_trailing(format!("{above}{closing_lines}"));
+        }
+        Ok(description)
+    }
+
+    /// Changes where a dependency comes from, and keeps the rest of its entry. `path` leads to the entry.
+    pub fn replace_source(&mut self, path: &[String], source: &InlineTable) -> Result<String> {
+        let description = format!("set `{}` to `{source}` in {}", path.join("."), self.path.display());
+        self.begin_change(&description)?;
+        let entry = descend(self.toml.as_item_mut(), path).with_context(|| format!("cannot {description}"))?;
+        if let Item::Value(version @ Value::String(_)) = entry {
+            let decor = version.decor().clone();
+            *version = InlineTable::new().into();
+            *version.decor_mut() = decor;
+        }
+        let fields =
+            entry.as_table_like_mut().with_context(|| format!("cannot {description}: something else is there"))?;
+        for key in ["version", "registry", "path", "git", "branch", "tag", "rev"] {
+            fields.remove(key);
+        }
+        for (key, value) in source {
+            fields.insert(key, value.clone().into());
+        }
+        entry.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
         Ok(description)
     }
 

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 
+use super::link::ignore_in_git;
 use super::state::State;
 use super::uv::UvProject;
-use crate::base::files;
+use crate::base::{files, lock};
 use crate::discover::python::{self, INSTALLING};
 
 /// Lists what a finished install holds. It is also how an environment is known to be ours.
@@ -121,9 +122,9 @@ impl Environment {
         let contents = || [self.packages("*"), self.packages("nvidia/*/*"), files::list(&self.dir.join("conda-meta"))];
         let whole = (self.dir.join(INSTALLED).exists() && !self.was_interrupted()).then(contents);
         fs::create_dir_all(&self.dir)?;
-        let mark = files::open_for_lock(&self.dir.join(INSTALLING))?;
+        let mark = lock::open(&self.dir.join(INSTALLING))?;
         ensure!(mark.try_lock().is_ok(), "another `cargo cuda-link init` is installing there");
-        fs::write(self.dir.join(".gitignore"), "*\n")?;
+        ignore_in_git(&self.dir)?;
 
         let outcome = steps();
         if outcome.is_ok() {

@@ -1,6 +1,6 @@
 //! Finds or installs the project's libtorch, and records it in a form that can be committed.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use semver::Version;
@@ -20,11 +20,12 @@ use crate::discover::{Libtorch, Source, python};
 use crate::package::{Package, TorchSys};
 
 const VARIABLE: &str = "LIBTORCH";
+const ABI: &str = "LIBTORCH_CXX11_ABI";
 
 pub(super) fn set_up(state: &mut State<'_>) -> Result<()> {
     let libtorch = match state.options.install {
         true => install(state)?,
-        false if state.package.downloads => None,
+        false if state.package.downloads && state.options.venv.is_none() => in_place_of_download(state),
         false => find(state)?,
     };
     let tch = if state.is_new() { Some(add_tch(state, libtorch.as_ref())?.clone()) } else { state.tch().cloned() };
@@ -63,8 +64,36 @@ fn install(state: &mut State<'_>) -> Result<Option<Libtorch>> {
     Ok(Some(layout::read(&state.context.machine.target, &state.context.journal, location)?))
 }
 
-/// The libtorch that the shell names. Else an active, the recorded or an installed one, preferring the version that tch needs.
+/// torch-sys takes `LIBTORCH` before its download, and a dependency such as rust-bert leaves no way to turn that off.
+fn in_place_of_download(state: &mut State<'_>) -> Option<Libtorch> {
+    let libtorch = find(state).ok().flatten()?;
+    let Some(mismatch) = tch::version(&state.context.env, &state.package, &libtorch) else { return Some(libtorch) };
+    let advice = "`cargo cuda-link init --install` installs the one that fits";
+    state.outcome.advice.push(format!("torch-sys will download a libtorch, since {}. {advice}.", mismatch.what));
+    None
+}
+
+/// The torch in the environment that `--venv` names.
+fn in_environment(state: &State<'_>, dir: &Path) -> Result<Libtorch> {
+    let Context { machine, journal, .. } = &state.context;
+    let roots = search::roots_in(&files::tidy(&std::path::absolute(dir)?));
+    let read = |root: &PathBuf| layout::read(&machine.target, journal, Location::new(root, Source::Guess("--venv")));
+    let mut outcomes = roots.iter().map(read);
+    let found = outcomes.find(|outcome| !outcome.as_ref().is_err_and(|fault| fault.code == Code::LibtorchNotFound));
+    let absent = || {
+        let state = if dir.is_dir() { "has no torch" } else { "is no folder" };
+        let flags = if dir.is_dir() { "--install --existing" } else { "--install" };
+        Finding::fault(Code::LibtorchNotFound, format!("--venv names {}, which {state}", dir.display()))
+            .fix(format!("name another environment, or add {flags} to install torch there"))
+    };
+    Ok(found.ok_or_else(absent)??)
+}
+
+/// The libtorch that `--venv` or the shell names. Else an active, the recorded or an installed one, preferring the version that tch needs.
 fn find(state: &State<'_>) -> Result<Option<Libtorch>> {
+    if let Some(dir) = &state.options.venv {
+        return in_environment(state, dir).map(Some);
+    }
     let env = &state.context.env;
     let mut variables = env.all.clone();
     let is_recorded = env.folder(VARIABLE).is_some_and(|root| Some(root) == setting::recorded(state, VARIABLE));
@@ -152,8 +181,11 @@ fn offer_conversion(state: &mut State<'_>, libtorch: &Libtorch, recorded: Option
 }
 
 fn record_the_rest(state: &mut State<'_>, libtorch: &Libtorch, recorded: PathBuf) -> Result<()> {
-    if libtorch.cxx11_abi == Some(false) {
-        setting::record(state, "LIBTORCH_CXX11_ABI", "0".into(), "0".as_ref(), &libtorch.summary())?;
+    let has_old_abi_line = state.config.get("env", ABI).and_then(|line| line.as_str()) == Some("0");
+    match libtorch.cxx11_abi {
+        Some(false) => setting::record(state, ABI, "0".into(), "0".as_ref(), &libtorch.summary())?,
+        Some(true) if has_old_abi_line => state.outcome.changes.push(state.config.remove("env", ABI)?),
+        _ => {}
     }
     // Cargo builds torch-sys again for another spelling of the same folder.
     let in_shell = Variables::current().folder(VARIABLE).filter(|root| *root != recorded).map(|_| VARIABLE);

@@ -57,7 +57,7 @@ impl Link {
             self.clean_torch_sys()?;
         }
         let write = || {
-            files::write(&self.path.with_file_name(".gitignore"), b"*\n")?;
+            ignore_in_git(files::parent(&self.path))?;
             if !self.is_made() {
                 point(&self.path, &self.target)?;
             }
@@ -83,6 +83,12 @@ impl Link {
         }
         Ok(())
     }
+}
+
+/// Keeps a folder of ours out of git, unless the user has said otherwise there.
+pub(super) fn ignore_in_git(dir: &Path) -> io::Result<()> {
+    let list = dir.join(".gitignore");
+    if list.exists() { Ok(()) } else { files::write(&list, b"*\n") }
 }
 
 /// Within the workspace the link is relative, so that it holds wherever the checkout is moved or mounted.

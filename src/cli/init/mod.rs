@@ -31,6 +31,7 @@ pub(crate) fn run(selector: &Selector, options: &Options, progress: Progress<'_>
     let source = dependency::source(&state)?;
     match toolkit::wanted(&state)? {
         Some(release) => toolkit::set_up(&mut state, &release)?,
+        None if toolkit::record_existing(&mut state)? => {}
         None => libtorch::set_up(&mut state)?,
     }
     let dependency = dependency::set_up(&mut state, source)?;

@@ -18,8 +18,8 @@ pub(crate) struct Options {
     /// Install torch's build for this CUDA, such as 13.2, or in a project without tch that toolkit alone
     #[arg(long, requires = "install", value_name = "VERSION", value_parser = parse_release)]
     pub(super) cuda: Option<String>,
-    /// Where to install [default: .venv in the workspace]
-    #[arg(long, requires = "install", value_name = "DIR")]
+    /// The environment to use, or with --install to fill [default: the active one, or .venv in the workspace]
+    #[arg(long, value_name = "DIR")]
     pub(super) venv: Option<PathBuf>,
     /// Add to an environment of your own: that of --venv, the active one, or the project's
     #[arg(long, requires = "install")]

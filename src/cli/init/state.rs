@@ -14,7 +14,7 @@ use crate::base::{Finding, files};
 use crate::cli::project::{Project, Selector};
 use crate::cli::{cargo_config, script_context};
 use crate::context::Context;
-use crate::package::{self, Package, TorchSys, pyproject};
+use crate::package::{Package, TorchSys, pyproject};
 
 /// Shows a verb and its object.
 pub(super) type Progress<'a> = &'a dyn Fn(&str, &str);
@@ -41,6 +41,8 @@ pub(super) struct State<'a> {
     pub manifest: Document,
     pub config: Document,
     pub pyproject: Option<Document>,
+    /// The workspace's own Cargo.toml, if that is another file and is to change.
+    pub workspace_manifest: Option<Document>,
     pub link: Option<Link>,
     /// A file that is not there yet, and its text.
     pub new_script: Option<(PathBuf, String)>,
@@ -64,14 +66,14 @@ impl<'a> State<'a> {
     pub fn read(selector: &'a Selector, options: &'a Options, progress: Progress<'a>) -> Result<Self> {
         let project = Project::require(selector)?;
         let context = script_context::require(&project, selector)?;
-        let package = package::read(&context);
+        let package = project.describe(&context);
         if let Some(fault) = package.faults.first() {
             return Err(fault.clone().into());
         }
         let manifest = Document::open(project.package.manifest_path.as_std_path())?;
         let home = home(&project, &package)?;
         let config = config_in(&home)?;
-        let (pyproject, link, new_script, outcome) = Default::default();
+        let (pyproject, workspace_manifest, link, new_script, outcome) = Default::default();
         Ok(State {
             selector,
             options,
@@ -83,6 +85,7 @@ impl<'a> State<'a> {
             manifest,
             config,
             pyproject,
+            workspace_manifest,
             link,
             new_script,
             outcome,
@@ -113,7 +116,9 @@ impl<'a> State<'a> {
         if let Some(link) = &self.link {
             link.make()?;
         }
-        for document in [&self.manifest, &self.config].into_iter().chain(&self.pyproject) {
+        for document in
+            [&self.manifest, &self.config].into_iter().chain(&self.pyproject).chain(&self.workspace_manifest)
+        {
             document.save()?;
         }
         if let Some((path, code)) = &self.new_script {

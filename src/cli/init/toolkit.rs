@@ -8,7 +8,7 @@ use super::environment::{Environment, torch_in};
 use super::installer::{Installer, Purpose};
 use super::state::State;
 use super::{options, setting};
-use crate::base::Os;
+use crate::base::{Os, files};
 use crate::context::Context;
 use crate::discover::cuda::named;
 use crate::discover::cuda::parts::{self, Part, Release};
@@ -37,9 +37,29 @@ pub(super) fn wanted(state: &State<'_>) -> Result<Option<String>> {
     options::parse_release(&recorded.value).map(Some).map_err(|advice| anyhow!("{recorded}: {advice}"))
 }
 
+/// Records the environment of `--venv` if it has a toolkit and no torch, and the project needs none. Returns whether it did.
+pub(super) fn record_existing(state: &mut State<'_>) -> Result<bool> {
+    let Some(dir) = state.options.venv.as_ref().filter(|_| !state.options.install) else { return Ok(false) };
+    let dir = files::tidy(&std::path::absolute(dir)?);
+    let has_nvcc = [
+        "bin/nvcc",
+        "Library/bin/nvcc.exe",
+        "*/site-packages/nvidia/cu*/bin/nvcc*",
+        "lib/*/site-packages/nvidia/cu*/bin/nvcc",
+    ]
+    .iter()
+    .any(|pattern| !files::matching(&dir, pattern).is_empty());
+    if state.needs_libtorch() || torch_in(&dir).is_some() || !has_nvcc {
+        return Ok(false);
+    }
+    let value = setting::folder_value(&state.home, &dir)?;
+    setting::record(state, named::OWN_VARIABLE, value, &dir, &format!("the toolkit in {}", dir.display()))?;
+    Ok(true)
+}
+
 pub(super) fn set_up(state: &mut State<'_>, release: &str) -> Result<()> {
     if !state.options.install {
-        return Ok(());
+        return record_existing(state).map(drop);
     }
     let environment = Environment::choose(state, setting::recorded(state, named::OWN_VARIABLE))?;
     let install = ToolkitInstall::new(state, environment, release)?;

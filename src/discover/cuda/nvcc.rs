@@ -51,8 +51,9 @@ fn version(tools: &Tools, nvcc: &Path) -> io::Result<Version> {
 /// A dry run compiles nothing, but it fails without a host compiler. Then the layout has to do.
 fn describe(context: &Context, nvcc: &Path) -> Description {
     let host = &context.machine.host;
-    let lent = temporary::of_windows(&context.machine).filter(|_| !temporary::suits(host.os, &std::env::temp_dir()));
-    let env = Vec::from_iter(lent.iter().flat_map(|dir| temporary::VARIABLES.map(|name| (name.into(), dir.into()))));
+    let env = Vec::from_iter(
+        temporary::replacement(&context.machine).into_iter().map(|(name, dir)| (name.into(), dir.into())),
+    );
     match context.tools.ask_with(&env, nvcc, &["--dryrun", "-c", "-x", "cu", host.null_device()]) {
         Ok(answer) => parse_dry_run(&answer),
         Err(error) => {

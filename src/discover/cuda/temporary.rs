@@ -17,3 +17,11 @@ pub(crate) fn suits(host: Os, dir: &Path) -> bool {
 pub(crate) fn of_windows(machine: &Machine) -> Option<PathBuf> {
     machine.windows_dir.as_ref().filter(|_| machine.host.os == Os::Windows).map(|dir| dir.join("Temp"))
 }
+
+/// The variables that lead nvcc to Windows' own folder, if the user's does not suit it.
+pub(crate) fn replacement(machine: &Machine) -> Vec<(&'static str, PathBuf)> {
+    match of_windows(machine) {
+        Some(dir) if !suits(machine.host.os, &std::env::temp_dir()) => VARIABLES.map(|name| (name, dir.clone())).into(),
+        _ => Vec::new(),
+    }
+}

@@ -85,8 +85,14 @@ pub(crate) fn guess(context: &Context, torch_sys: TorchSys) -> Result<Libtorch> 
             .fix(context.machine.host.set_command("LIBTORCH", libtorch.root.display()))),
         None => Err(fault
             .why("none is in the active environment or in the system's folders")
-            .fix("run `cargo cuda-link init --install`, or set LIBTORCH to an unpacked libtorch or to torch's folder in site-packages")),
+            .fix("if an environment has torch, activate it and run `cargo cuda-link init`. Otherwise run `cargo cuda-link init --install`, or set LIBTORCH to an unpacked libtorch")),
     }
+}
+
+/// Where a venv or a conda environment may have its libtorch.
+pub(crate) fn roots_in(prefix: &Path) -> Vec<PathBuf> {
+    let wheels = python::site_packages(prefix).into_iter().map(|site| site.join("torch"));
+    [prefix.to_owned(), prefix.join("Library")].into_iter().chain(wheels).collect()
 }
 
 /// Every libtorch in the active environments and the system's folders.
@@ -96,8 +102,7 @@ pub(crate) fn installed(context: &Context) -> Vec<Libtorch> {
     let mut environments = python::active_environments(env);
     environments.extend(python::project_environments(&machine.package_dir));
     for (via, prefix) in environments {
-        let wheels = python::site_packages(&prefix).into_iter().map(|site| site.join("torch"));
-        places.extend([prefix.clone(), prefix.join("Library")].into_iter().chain(wheels).map(|root| (root, via)));
+        places.extend(roots_in(&prefix).into_iter().map(|root| (root, via)));
     }
     places.extend(SYSTEM_ROOTS.iter().map(|root| (machine.system_path(format!("/{root}")), "the system's folders")));
     places.retain(|(root, _)| root.is_dir());

@@ -1,6 +1,9 @@
 //! The headers that a file asks for. A compiler reports only those that it read, not where it looked in vain.
 //!
-//! Conditions and comments are not understood, so this names more than the compiler sought, which is safe.
+//! Every `#` is taken for a directive, even in a comment or a false condition. That names more than the compiler sought,
+//! which is safe.
+
+use std::borrow::Cow;
 
 /// With one of these a file's output does not follow from what the compiler reports.
 const UNKNOWABLE: [&str; 4] = ["__DATE__", "__TIME__", "__TIMESTAMP__", ".incbin"];
@@ -11,6 +14,8 @@ pub(crate) enum Form {
     Angled,
     /// `"name"`, which is first sought beside the file.
     Quoted,
+    /// The value of `-include`, which is first sought in the working folder.
+    Forced,
     /// Part of a macro, which another file may include.
     InMacro,
     /// The name in a `#line`, which compilers report although they do not read it.
@@ -27,28 +32,33 @@ pub(crate) struct Scan {
 
 /// The toolkit's and the system's files are trusted to name no header in a macro, and not to tell the time.
 pub(crate) fn scan(text: &str, is_installed: bool) -> Scan {
+    let text = with_plain_lines(text);
     let mut scan = Scan::default();
-    let mut rest = text;
-    while let Some((before, after)) = rest.split_once('#') {
-        let line;
-        (line, rest) = logical_line(after.trim_start_matches([' ', '\t']));
-        let starts = |word| line.starts_with(word);
-        if starts("include") || starts("import") || starts("if") || starts("elif") {
-            add_names(line, starts("in"), None, &mut scan.names);
-            let is_macro = |rest: &str| rest.trim_start().starts_with(|c: char| c.is_alphabetic() || c == '_');
-            if !is_installed {
-                scan.computes_name |=
-                    line.strip_prefix("include").filter(|_| !starts("include_next")).is_some_and(is_macro);
-                if line.split("__has_include(").skip(1).any(is_macro) {
+    for (at, _) in text.match_indices('#') {
+        let directive = skip_blanks(&text[at + 1..]);
+        let (word, rest) = directive
+            .split_at(directive.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(directive.len()));
+        match word {
+            "include" | "include_next" | "import" => {
+                let line = without_comments(rest);
+                add_names(&line, true, None, &mut scan.names);
+                scan.computes_name |= !is_installed && starts_with_macro(&line);
+            }
+            "if" | "elif" => {
+                let line = without_comments(rest);
+                add_names(&line, false, None, &mut scan.names);
+                if !is_installed && tests_computed_name(&line) {
                     scan.unknowable = Some("a macro in __has_include");
                 }
             }
-        } else if starts("line") || line.starts_with(|c: char| c.is_ascii_digit()) {
-            add_names(line, false, Some(Form::Label), &mut scan.names);
-        } else if starts("define") && !is_installed {
-            add_names(line, false, Some(Form::InMacro), &mut scan.names);
-        } else if line.split([' ', '\t', '<', '"']).next() == Some("embed") && starts_line(before) {
-            scan.unknowable = Some("#embed");
+            "define" if !is_installed => {
+                add_names(&without_comments(rest), false, Some(Form::InMacro), &mut scan.names)
+            }
+            "embed" if starts_line(&text[..at]) => scan.unknowable = Some("#embed"),
+            _ if word == "line" || word.starts_with(|c: char| c.is_ascii_digit()) => {
+                add_names(&without_comments(rest), false, Some(Form::Label), &mut scan.names);
+            }
+            _ => {}
         }
     }
     if !is_installed {
@@ -57,15 +67,57 @@ pub(crate) fn scan(text: &str, is_installed: bool) -> Scan {
     scan
 }
 
-/// Whether what follows `before` is the first thing on its line.
-fn starts_line(before: &str) -> bool {
-    before.rsplit('\n').next().is_none_or(|start| start.trim().is_empty())
+/// The text as the preprocessor first sees it: one kind of line end, continued lines joined, and one spelling of `#`.
+fn with_plain_lines(text: &str) -> Cow<'_, str> {
+    let mut text = Cow::Borrowed(text);
+    for (spelling, plain) in [("\r\n", "\n"), ("\r", "\n"), ("??=", "#"), ("\\ \n", ""), ("\\\n", ""), ("%:", "#")] {
+        if text.contains(spelling) {
+            text = text.replace(spelling, plain).into();
+        }
+    }
+    text
 }
 
-/// Splits off a line with its continuations.
-fn logical_line(text: &str) -> (&str, &str) {
-    let is_continued = |end: usize| text[..end].trim_end_matches('\r').ends_with('\\');
-    text.split_at(text.match_indices('\n').map(|(end, _)| end).find(|&end| !is_continued(end)).unwrap_or(text.len()))
+/// Skips white space and comments, but not a line's end.
+fn skip_blanks(mut text: &str) -> &str {
+    loop {
+        text = text.trim_start_matches([' ', '\t', '\x0b', '\x0c']);
+        match text.strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
+            Some((_, after)) => text = after,
+            None => return text,
+        }
+    }
+}
+
+/// The rest of a directive. A comment may carry it over several lines.
+fn without_comments(mut text: &str) -> String {
+    let mut directive = String::new();
+    loop {
+        let line = text.split('\n').next().unwrap_or_default();
+        // A `/*` after `//`, or within quotes, starts no comment.
+        let is_code = |before: &str| before.matches('"').count().is_multiple_of(2) && !before.contains(" //");
+        let Some((start, _)) = line.match_indices("/*").find(|(start, _)| is_code(&line[..*start])) else {
+            return directive + line;
+        };
+        directive += &line[..start];
+        directive.push(' ');
+        text = text[start + 2..].split_once("*/").map_or("", |(_, after)| after);
+    }
+}
+
+fn starts_with_macro(text: &str) -> bool {
+    text.trim_start().starts_with(|c: char| c.is_alphabetic() || c == '_')
+}
+
+/// Whether a condition has `__has_include(MACRO)`.
+fn tests_computed_name(condition: &str) -> bool {
+    let mut tests = condition.split("__has_include").skip(1);
+    tests.any(|rest| rest.trim_start_matches("_next").trim_start().strip_prefix('(').is_some_and(starts_with_macro))
+}
+
+/// Whether what follows `before` is the first thing on its line.
+fn starts_line(before: &str) -> bool {
+    skip_blanks(before.rsplit('\n').next().unwrap_or_default()).is_empty()
 }
 
 /// Outside an `#include`, `<` is more often a comparison, which has spaces or another `<` before the next `>`.

@@ -1,16 +1,16 @@
 //! The shared cache's size and counts. Keeping a total means that its files are listed only when it is full.
 
-use std::fs::{self, DirEntry, File, TryLockError};
+use std::fs::{self, DirEntry};
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use super::location::Location;
-use crate::base::{files, text};
+use crate::base::{files, lock, text};
 
 const NAME: &str = "ledger";
 /// How long to wait for another build, which holds the ledger for longer only while it trims.
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Totals {
@@ -24,10 +24,17 @@ pub(super) fn blocks(size: u64) -> u64 {
     size.max(1).next_multiple_of(4096)
 }
 
-/// Every file of the cache. Its folders have two hexadecimal digits for a name.
+/// Whether the store gives its files such a name: the rest of a key, as it stands or as a temporary file has it.
+fn is_entry_name(name: &str) -> bool {
+    let key = name.trim_start_matches('.').split('.').next().unwrap_or_default();
+    key.len() == 62 && key.bytes().all(|c| c.is_ascii_hexdigit())
+}
+
+/// Every file that we wrote, with its last use and its size. The folders have two hexadecimal digits for a name.
 fn entries(dir: &Path) -> impl Iterator<Item = (DirEntry, SystemTime, u64)> {
     let shards = files::matching(dir, "[0-9a-f][0-9a-f]").into_iter().filter(|shard| !shard.is_symlink());
-    shards.flat_map(|shard| fs::read_dir(shard).into_iter().flatten().flatten()).filter_map(|entry| {
+    let listed = shards.flat_map(|shard| fs::read_dir(shard).into_iter().flatten().flatten());
+    listed.filter(|entry| is_entry_name(&entry.file_name().to_string_lossy())).filter_map(|entry| {
         let file = entry.metadata().ok()?;
         Some((entry, file.modified().ok()?, blocks(file.len())))
     })
@@ -53,16 +60,7 @@ pub(crate) fn clear(location: &Location) -> io::Result<()> {
 
 /// Adds to the totals, and makes room. Bytes are added before they are written, so a killed writer errs upward.
 pub(crate) fn add(location: &Location, added: Totals) -> io::Result<()> {
-    let mut file =
-        File::options().read(true).write(true).create(true).truncate(false).open(location.files.join(NAME))?;
-    let started = Instant::now();
-    // Where there are no locks, totals may be lost, until the next trim counts again.
-    while let Err(TryLockError::WouldBlock) = file.try_lock() {
-        if started.elapsed() > PATIENCE {
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        std::thread::sleep(Duration::from_millis(2));
-    }
+    let mut file = lock::acquire(&location.files.join(NAME), PATIENCE)?;
     let mut bytes = Vec::new();
     (&file).take(256).read_to_end(&mut bytes)?;
     let mut totals = parse(&String::from_utf8_lossy(&bytes)).unwrap_or_else(|| measure(location));

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::base::{Result, files, private};
 use crate::context::{Machine, Variables};
 
-/// Another format gets another folder, so releases that differ in it never read each other's files.
-const FORMAT: &str = "v1";
+/// No folder of the user's has this name. Another format gets another, so releases never misread each other's files.
+pub(super) const FORMAT: &str = "cuda-link-v1";
 const DEFAULT_LIMIT: u64 = 5_000_000_000;
 const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n# This folder is cuda-link's cache of kernels.\n";
 

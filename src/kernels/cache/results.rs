@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::digests::Digests;
+use super::location::FORMAT;
 use super::receipt::{Cost, Notes, Receipt};
 use super::scope::Scope;
-use super::store::{Lock, Store};
+use super::store::{Busy, Store};
 use super::view::{self, Trust, View};
 use super::watchlist::Watchlist;
 use crate::base::files::Identity;
+use crate::base::lock::Lease;
 use crate::base::{Finding, Result, digest, files};
 use crate::context::{Context, Journal, Machine};
 use crate::kernels::places::Places;
@@ -23,8 +25,8 @@ const MAX_DESCRIPTIONS: usize = 8;
 pub(crate) struct Slot {
     /// As the compiler gets it.
     pub source: PathBuf,
-    /// The compiler's arguments, with portable paths.
-    pub arguments: Vec<String>,
+    /// The digest of the compiler's arguments, with portable paths.
+    pub arguments: String,
     pub object: PathBuf,
 }
 
@@ -48,7 +50,7 @@ pub(crate) struct Attempt {
     before: View,
     foreseen: Vec<PathBuf>,
     command_key: String,
-    _lock: Option<Lock>,
+    _lease: Option<Lease>,
 }
 
 impl Attempt {
@@ -71,6 +73,8 @@ pub(crate) struct Cache {
     store: Option<Store>,
     /// The digest of the compilers.
     compiler: String,
+    /// The digest of the include path, and of the names of the files that flags bring in.
+    paths: String,
     /// The compilers' parts as they were when it was taken.
     identities: Vec<Option<Identity>>,
     /// What the digests of installed files are kept under in the store.
@@ -100,15 +104,15 @@ impl Cache {
             // A program that may be run but not read is known by its identity.
             parts.push(digest.or_else(|| files::stamp(part)));
         }
-        let compiler = digest::of(&(parts, &scope.footprint.settings));
+        let compiler = digest::of(&(FORMAT, parts, &scope.footprint.settings));
+        let paths = scope.search.iter().chain(&scope.footprint.named_files);
+        let paths = digest::of(&Vec::from_iter(paths.map(|path| scope.places.portable(path))));
         let (watchlist, dir) = (Watchlist::default(), dir.to_owned());
-        Ok(Cache { scope, store, compiler, identities, install_key, dir, watchlist, hits: 0, misses: 0 })
+        Ok(Cache { scope, store, compiler, paths, identities, install_key, dir, watchlist, hits: 0, misses: 0 })
     }
 
     fn arguments(&self, slot: &Slot) -> String {
-        let Scope { places, footprint, search, .. } = &*self.scope;
-        let paths = [&slot.source].into_iter().chain(search).chain(&footprint.named_files);
-        digest::of(&(&slot.arguments, Vec::from_iter(paths.map(|path| places.portable(path)))))
+        digest::of(&(&slot.arguments, self.scope.places.portable(&slot.source), &self.paths))
     }
 
     /// What the descriptions of a command's results are kept under.
@@ -182,15 +186,18 @@ impl Cache {
         Err(why.unwrap_or("this text of it has not been compiled with these arguments and this compiler".to_owned()))
     }
 
-    /// Starts on a slot that missed. Unless `may_wait`, it is compiled even while another build is at it.
-    pub fn begin(&mut self, slot: &Slot, may_wait: bool) -> Begun {
+    /// Starts on a slot that missed.
+    pub fn begin(&mut self, slot: &Slot) -> Begun {
         let mut before = View::new(&self.scope);
         let command_key = self.command_key(&mut before, slot);
-        let lock =
-            self.store.as_ref().filter(|_| self.scope.footprint.unknowable.is_none()).map(|own| own.lock(&command_key));
-        if may_wait && matches!(lock, Some(None)) {
-            return Begun::Busy;
-        }
+        let lease = match &self.store {
+            Some(store) if self.scope.footprint.unknowable.is_none() => store.lease(&command_key),
+            _ => Ok(None),
+        };
+        let lease = match lease {
+            Ok(lease) => lease,
+            Err(Busy) => return Begun::Busy,
+        };
         // This also looks at all that earlier compiles read.
         if let Lookup::Hit(notes) = self.find(&mut before, slot) {
             self.watchlist.absorb(&before);
@@ -199,17 +206,13 @@ impl Cache {
         let foreseen = before.foresee(&slot.source);
         self.watchlist.absorb(&before);
         self.misses += 1;
-        Begun::Compile(Attempt { before, foreseen, command_key, _lock: lock.flatten() })
+        Begun::Compile(Attempt { before, foreseen, command_key, _lease: lease })
     }
 
     /// The key that a compile which reads these files will have, for a compiler cache.
     pub fn key_ahead(&self, attempt: &mut Attempt, slot: &Slot, read: &[PathBuf]) -> Option<String> {
         let description = attempt.before.describe(&slot.source, read, &attempt.foreseen).ok()?;
         self.scope.footprint.unknowable.is_none().then(|| result_key(&attempt.command_key, &description))
-    }
-
-    pub fn lacks_header(&mut self, attempt: &Attempt, diagnostics: &str) {
-        self.watchlist.await_header(&self.scope, &attempt.before, diagnostics);
     }
 
     /// Moves what a compile `made` into place. `read` are the files that the compiler reported.
@@ -266,7 +269,7 @@ impl Cache {
             }
             None => installed.into_iter().for_each(|text| keep("installed.digests", text)),
         }
-        self.watchlist.close(&self.scope, machine, journal, &self.dir, self.store.as_ref().map(Store::files));
+        self.watchlist.close(&self.scope, machine, journal, &self.dir);
     }
 }
 

@@ -42,7 +42,7 @@ impl Scope {
             .filter(|dir| dir.has_root());
         let mut installed: Vec<_> = own_folders.flat_map(|dir| [dir.clone(), files::real(dir)]).collect();
         installed.retain(|dir| !places.package.starts_with(dir));
-        let mut named = Vec::new();
+        let mut named = Vec::from_iter(footprint.forced_headers.iter().map(|name| (Form::Forced, name.clone())));
         defines.iter().for_each(|define| includes::add_names(define, false, Some(Form::InMacro), &mut named));
         let (installed_digests, own_digests, scans) = Default::default();
         Scope {

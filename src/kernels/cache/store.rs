@@ -1,6 +1,6 @@
 //! The shared cache's files. Whatever goes wrong with them only costs a compile, so no error leaves this file.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use super::ledger::{self, Totals};
 use super::location::Location;
 use super::receipt::Notes;
+use crate::base::lock::{Lease, LeaseState};
 use crate::base::{Code, Finding, Result, digest, files, private};
 use crate::context::{Journal, Machine, Variables};
 
@@ -16,14 +17,8 @@ const MAX_LINE: u64 = 64 << 20;
 
 pub(super) struct Store(Location);
 
-/// The right to compile one command. It ends with the process, however that ends.
-pub(super) struct Lock(Option<(File, PathBuf)>);
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = self.0.as_ref().map(|(_, path)| fs::remove_file(path));
-    }
-}
+/// Another build is compiling the same command.
+pub(super) struct Busy;
 
 /// Ties an entry's parts to each other and to its key.
 fn seal(key: &str, notes: &str, object: &Path) -> io::Result<String> {
@@ -47,10 +42,6 @@ impl Store {
             journal.warn(finding.fix("set CUDA_LINK_CACHE to a folder of your own, or to off"));
         }
         Ok(None)
-    }
-
-    pub fn files(&self) -> &Path {
-        &self.0.files
     }
 
     fn path(&self, key: &str, extension: &str) -> PathBuf {
@@ -108,14 +99,16 @@ impl Store {
         let _ = put();
     }
 
-    /// Nothing while another build holds it. Where files cannot be locked, both builds compile.
-    pub fn lock(&self, key: &str) -> Option<Lock> {
+    /// Takes the lease on compiling one command. There is none to take if its holder is suspended, or if the file
+    /// cannot be made. Both builds then compile.
+    pub fn lease(&self, key: &str) -> Result<Option<Lease>, Busy> {
         let path = self.path(key, "lock");
-        let opened = private::create(files::parent(&path)).and_then(|()| files::open_for_lock(&path));
-        let Ok(file) = opened else { return Some(Lock(None)) };
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => None,
-            _ => Some(Lock(Some((file, path)))),
+        match private::create(files::parent(&path)).and_then(|()| Lease::take(&path)) {
+            Ok(lease) => Ok(Some(lease)),
+            Err(error) if error.kind() == io::ErrorKind::TimedOut && Lease::state(&path) != LeaseState::Expired => {
+                Err(Busy)
+            }
+            Err(_) => Ok(None),
         }
     }
 

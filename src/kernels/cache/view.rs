@@ -4,10 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
 use super::includes::{Form, Scan};
 use super::scope::Scope;
@@ -56,8 +56,40 @@ pub(super) struct View {
     taken: SystemTime,
     states: BTreeMap<String, String>,
     seen: BTreeMap<OsString, Seen>,
-    /// For each installed folder on the include path, its entries in lower case. They rule out most names at once.
-    listings: Vec<Option<BTreeSet<String>>>,
+    listing: Option<Listing>,
+    /// The first parts of the names that were sought on the include path, in lower case.
+    first_parts: BTreeSet<String>,
+}
+
+/// What the folders on the include path hold. It rules out most folders for a name without a look at the disk.
+#[derive(Default)]
+struct Listing {
+    /// The positions of the folders that have an entry of this name, in lower case.
+    by_entry: BTreeMap<String, Vec<usize>>,
+    /// Those that cannot be listed, and so may have anything.
+    unlisted: Vec<usize>,
+}
+
+impl Listing {
+    fn read(scope: &Scope) -> Listing {
+        let mut listing = Listing::default();
+        for (position, dir) in scope.search.iter().enumerate() {
+            match fs::read_dir(scope.places.package.join(dir)) {
+                Ok(entries) => {
+                    for entry in entries.flatten() {
+                        listing
+                            .by_entry
+                            .entry(entry.file_name().to_string_lossy().to_lowercase())
+                            .or_default()
+                            .push(position);
+                    }
+                }
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(_) => listing.unlisted.push(position),
+            }
+        }
+        listing
+    }
 }
 
 pub(super) fn subjects(description: &str) -> impl Iterator<Item = &str> {
@@ -75,13 +107,17 @@ pub(super) fn explain(subject: &str) -> String {
 
 impl View {
     pub fn new(scope: &Rc<Scope>) -> View {
-        let (states, seen, listings) = Default::default();
-        View { scope: scope.clone(), taken: SystemTime::now(), states, seen, listings }
+        let (states, seen, listing, first_parts) = Default::default();
+        View { scope: scope.clone(), taken: SystemTime::now(), states, seen, listing, first_parts }
     }
 
     /// Every file that has been looked at.
     pub fn seen(&self) -> impl Iterator<Item = (&Path, &Seen)> {
         self.seen.iter().map(|(path, seen)| (Path::new(path), seen))
+    }
+
+    pub fn first_parts(&self) -> impl Iterator<Item = &String> {
+        self.first_parts.iter()
     }
 
     fn look(&mut self, path: PathBuf) -> &mut Seen {
@@ -117,20 +153,18 @@ impl View {
     /// The positions of the folders on the include path that have `name`.
     fn folders_with(&mut self, name: &str) -> Vec<usize> {
         let scope = self.scope.clone();
-        if self.listings.is_empty() {
-            let entries = |dir| fs::read_dir(dir).into_iter().flatten().flatten();
-            let list = |dir| entries(dir).map(|entry| entry.file_name().to_string_lossy().to_lowercase()).collect();
-            self.listings = scope.search.iter().map(|dir| scope.is_installed(dir).then(|| list(dir))).collect();
-        }
-        let first = name.split(['/', '\\']).next().unwrap_or(name).to_lowercase();
-        let mut positions = Vec::new();
-        for (position, dir) in scope.search.iter().enumerate() {
-            let may_have =
-                first.starts_with('.') || self.listings[position].as_ref().is_none_or(|own| own.contains(&first));
-            if may_have && !self.look(scope.places.package.join(dir).join(name)).is_absent() {
-                positions.push(position);
-            }
-        }
+        let first = name.split(std::path::is_separator).next().unwrap_or(name).to_lowercase();
+        let mut positions = if first == "." || first == ".." {
+            (0..scope.search.len()).collect()
+        } else {
+            let Listing { by_entry, unlisted } = self.listing.get_or_insert_with(|| Listing::read(&scope));
+            Vec::from_iter(by_entry.get(&first).into_iter().flatten().chain(&*unlisted).copied())
+        };
+        self.first_parts.insert(first);
+        positions.sort_unstable();
+        positions.dedup();
+        positions
+            .retain(|&position| !self.look(scope.places.package.join(&scope.search[position]).join(name)).is_absent());
         positions
     }
 
@@ -183,11 +217,14 @@ impl View {
         match form {
             Form::Label => Vec::new(),
             // It may as well be a log or a device, so it is read only if the compiler reports it.
-            Form::InMacro if Path::new(name).has_root() => vec![format!("{BESIDE}{name}")],
+            Form::InMacro if Path::new(name).has_root() => Vec::new(),
             // The compiler's report cannot tell this from a path below a root.
             _ if Path::new(name).has_root() => vec![format!("{FILE}{name}")],
             Form::Angled => vec![format!("{NAME}{name}")],
             Form::Quoted => vec![format!("{NAME}{name}"), beside(file)],
+            Form::Forced => {
+                vec![format!("{NAME}{name}"), format!("{BESIDE}{}", self.scope.places.portable(name.as_ref()))]
+            }
             Form::InMacro => vec![format!("{NAME}{name}"), beside(file), beside(source)],
         }
     }
@@ -211,10 +248,14 @@ impl View {
                     Form::Label => continue,
                     Form::InMacro if Path::new(name).has_root() => continue,
                     Form::InMacro => &mut in_macros,
-                    Form::Angled | Form::Quoted => &mut pending,
+                    Form::Angled | Form::Quoted | Form::Forced => &mut pending,
                 };
                 list.extend(self.folders_with(name).iter().map(|&position| scope.search[position].join(name)));
-                list.extend((*form != Form::Angled).then(|| file.with_file_name(name)));
+                match form {
+                    Form::Angled => {}
+                    Form::Forced => list.push(name.into()),
+                    _ => list.push(file.with_file_name(name)),
+                }
             }
             computes_name |= scan.computes_name;
             reached.push(file);
@@ -232,6 +273,7 @@ impl View {
             scope.named.iter().flat_map(|own| self.subjects_for(own, source, source)).collect();
         let (mut unreadable, mut labels, mut found_as, mut computing) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut in_macros = BTreeSet::from_iter(scope.named.iter().map(|(_, name)| name.clone()));
         for file in read.iter().map(PathBuf::as_path).chain([source]) {
             let portable = scope.places.portable(file);
             if file.has_root() && !portable.starts_with('{') && file.starts_with(&scope.places.package) {
@@ -247,6 +289,8 @@ impl View {
                 return Err(format!("{} has {word}", file.display()));
             }
             subjects.extend(scan.names.iter().flat_map(|mention| self.subjects_for(mention, file, source)));
+            in_macros
+                .extend(scan.names.iter().filter(|(form, _)| *form == Form::InMacro).map(|(_, name)| name.clone()));
             computing.extend(scan.computes_name.then_some(file));
             labels.extend(
                 scan.names.iter().filter(|(form, _)| *form == Form::Label).map(|(_, name)| PathBuf::from(name)),
@@ -262,10 +306,9 @@ impl View {
         }
         let others = foreseen.iter().chain(&scope.footprint.named_files);
         subjects.extend(others.map(|file| format!("{FILE}{}", scope.places.portable(file))));
-        for file in read.iter().filter(|file| file.has_root()).map(|file| file.display()) {
-            if subjects.contains(&format!("{BESIDE}{file}")) {
-                subjects.insert(format!("{FILE}{file}"));
-            }
+        // A full path in a macro leads to the same file in every checkout, even if it lies below a root.
+        for file in read.iter().filter(|file| file.has_root() && in_macros.contains(&*file.to_string_lossy())) {
+            subjects.insert(format!("{FILE}{}", file.display()));
         }
         subjects.extend(scope.places.is_pinned.then(|| PACKAGE.to_owned()));
         Ok(subjects.iter().map(|subject| format!("{} {subject}\n", self.state(subject))).collect())

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
+use crate::base::watchdog::Watchdog;
 use crate::base::{Finding, Os, Result, digest, files, process};
 use crate::context::Context;
 use crate::kernels::toolchain::nvcc::Nvcc;
@@ -54,8 +55,12 @@ pub(crate) fn device_link(
                 .args(long_command::shortened(scratch, 0, &all)?)
                 .args(["-o", &files::name(&linked)]);
             scratch.lend_to(&mut command, false);
-            let timeout = context.tools.timeout(COMPILE_TIMEOUT);
-            nvcc.compiler.judge(subject, options, process::run_in(nvcc.compiler.encoding, &mut command, timeout))
+            let _watchdog = Watchdog::start();
+            nvcc.compiler.judge(
+                subject,
+                options,
+                process::run_in(nvcc.compiler.encoding, &mut command, COMPILE_TIMEOUT),
+            )
         })
     })?;
     nvcc.compiler.warn(&context.journal, subject, &warnings);
@@ -84,7 +89,7 @@ pub(crate) fn archive(context: &Context, dir: &Path, name: &str, objects: &[Path
 }
 
 fn run_archiver(context: &Context, library: &Path, name: &str, objects: &[PathBuf]) -> io::Result<()> {
-    let (dir, timeout) = (files::parent(library), context.tools.timeout(COMPILE_TIMEOUT));
+    let (dir, timeout) = (files::parent(library), COMPILE_TIMEOUT);
     let mut build = cc::Build::new();
     build.cargo_metadata(false).cargo_warnings(false).cargo_output(false).out_dir(dir);
     // cc runs `ar` twice, and each run loads every linker plug-in that is installed. A plain `ar` needs one.

@@ -82,9 +82,4 @@ impl Budget {
     pub fn release(&mut self, id: usize) {
         self.held.remove(&id);
     }
-
-    /// Shows other builds that this one is not suspended.
-    pub fn renew(&self) {
-        self.held.values().chain(&self.waiting).for_each(Posted::renew);
-    }
 }

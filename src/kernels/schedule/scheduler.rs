@@ -62,7 +62,6 @@ impl Scheduler {
 
     /// Waits, for at most `patience`, until a command ends or there is more room. `queued` more would like to start.
     pub fn wait(&mut self, queued: usize, patience: Duration) -> Option<(usize, io::Result<Finished>)> {
-        self.budget.renew();
         self.pool.wait(queued, patience)
     }
 }

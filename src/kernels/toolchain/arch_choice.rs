@@ -3,6 +3,7 @@
 use super::arch::{self, Arch, Item};
 use super::arch_list::{self, Entry, Stated};
 use super::architecture::{Architectures, GpuCode};
+use super::nvcc;
 use crate::base::{Code, Cpu, Finding, Result, text};
 use crate::context::{Context, Setting, Variables};
 use crate::discover::{Toolkit, cuda, gpu};
@@ -28,13 +29,16 @@ struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    fn new(context: &'a Context, toolkit: &'a Toolkit) -> Compiler<'a> {
-        let listed = toolkit.nvcc.as_ref().and_then(|nvcc| context.tools.ask(nvcc, &["--list-gpu-code"]).ok());
-        let listed = listed.unwrap_or_default();
+    fn new(context: &'a Context, toolkit: &'a Toolkit) -> Result<Compiler<'a>> {
+        let can_list = (toolkit.version.major, toolkit.version.minor) >= (11, 1);
+        let listed = match &toolkit.nvcc {
+            Some(program) if can_list => nvcc::ask(&context.tools, program, "--list-gpu-code")?,
+            _ => String::new(),
+        };
         let mut supported: Vec<u32> =
             listed.split_whitespace().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).collect();
         supported.sort();
-        Compiler { context, toolkit, supported }
+        Ok(Compiler { context, toolkit, supported })
     }
 
     fn has(&self, number: u32) -> bool {
@@ -59,8 +63,9 @@ impl<'a> Compiler<'a> {
     /// The GPUs present, each fitted to what nvcc can make for it, or else the default set.
     /// Also says why, if that is not what this machine has.
     fn native(&self) -> (Vec<Arch>, Option<String>) {
-        let present =
-            if self.context.machine.is_native() { gpu::nvidia_capabilities(self.context) } else { Vec::new() };
+        let probed =
+            if self.context.machine.is_native() { gpu::nvidia_capabilities(self.context) } else { Ok(Vec::new()) };
+        let present = probed.as_deref().unwrap_or_default();
         let fit = |&capability: &u32| {
             let arch = Arch::machine(*self.supported.iter().rfind(|&&number| number <= capability)?);
             Some(if arch.number / 10 == capability / 10 { arch } else { arch.as_ptx() })
@@ -68,7 +73,13 @@ impl<'a> Compiler<'a> {
         let fitted: Vec<_> = present.iter().filter_map(fit).collect();
         let shortfall = match present.iter().find(|own| fit(own).is_none()).map(|&own| arch::dotted(own)) {
             Some(old) => Some(format!("{} cannot compile for this machine's GPU ({old})", self.toolkit.summary())),
-            None => present.is_empty().then(|| "no GPU was found".to_owned()),
+            None if present.is_empty() => Some(
+                probed
+                    .as_ref()
+                    .err()
+                    .map_or("no GPU was found".to_owned(), |reason| format!("no GPU was found ({reason})")),
+            ),
+            None => None,
         };
         (if fitted.is_empty() { self.common() } else { with_ptx(fitted) }, shortfall)
     }
@@ -121,7 +132,7 @@ impl<'a> Compiler<'a> {
 }
 
 pub(super) fn choose(context: &Context, toolkit: &Toolkit, spec: &Spec, file: &FileSpec) -> Result<Architectures> {
-    let (compiler, stated) = (Compiler::new(context, toolkit), Stated::read(&context.env, file)?);
+    let (compiler, stated) = (Compiler::new(context, toolkit)?, Stated::read(&context.env, file)?);
     let (asked, shortfall) = compiler.asked(&stated)?;
     if let Some(cause) = shortfall.as_ref().filter(|_| spec.requires_architectures) {
         return Err(unstated(context, cause, "TORCH_CUDA_ARCH_LIST", "8.6"));
@@ -151,7 +162,7 @@ pub(super) fn choose(context: &Context, toolkit: &Toolkit, spec: &Spec, file: &F
 
 /// The list for other build tools. Many of those take only one architecture, so the default is one too.
 pub(crate) fn for_other_tools(context: &Context, toolkit: &Toolkit, list: Option<&Setting>) -> Result<Vec<Arch>> {
-    let compiler = Compiler::new(context, toolkit);
+    let compiler = Compiler::new(context, toolkit)?;
     let entries = list.map(|list| arch_list::entries(list, |_| true)).transpose()?.unwrap_or_default();
     let (mut asked, shortfall) = compiler.asked(&Stated { entries, ..Stated::default() })?;
     let Some(cause) = shortfall else { return Ok(asked) };
@@ -211,7 +222,7 @@ fn machine_code(numbers: &[u32]) -> Vec<GpuCode> {
 
 /// What the toolkit's nvcc can make machine code for.
 pub(crate) fn supported(context: &Context, toolkit: &Toolkit) -> Result<Vec<GpuCode>> {
-    let listed = machine_code(&Compiler::new(context, toolkit).supported);
+    let listed = machine_code(&Compiler::new(context, toolkit)?.supported);
     Some(listed).filter(|listed| !listed.is_empty()).ok_or_else(|| {
         Finding::fault(Code::ToolkitNotFound, format!("{} lists no architectures", toolkit.summary()))
             .fix("set CUDA_HOME to a toolkit that has nvcc, 11.1 or later")

@@ -54,7 +54,9 @@ impl Stated {
 
 pub(super) fn entries(list: &Setting, is_meant: fn(&str) -> bool) -> Result<Vec<Entry>> {
     let Setting { name, value } = list;
-    let parse = |spelling: String| match arch::parse(&spelling, name.contains("CUDAARCHS")) {
+    // So CMake reads its list, and bindgen_cuda its one number.
+    let bare_has_ptx = name.contains("CUDAARCHS") || name.contains("CUDA_COMPUTE_CAP");
+    let parse = |spelling: String| match arch::parse(&spelling, bare_has_ptx) {
         Some(item) => Ok(Entry { source: name.clone(), spelling, item }),
         None => Err(Finding::fault(Code::Architecture, format!("\"{spelling}\" in {name} is not a GPU architecture"))
             .why(format!("the whole value is {value:?}"))

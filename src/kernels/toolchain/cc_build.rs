@@ -2,12 +2,13 @@
 
 use super::architecture::GpuCode;
 use super::choice::Toolchain;
-use super::nvcc::Nvcc;
+use super::nvcc::{self, Nvcc};
 use super::raw_flags::{self, Inherited};
 use crate::base::{Code, Finding, Os, Result, text};
 use crate::check;
 use crate::context::Context;
 use crate::discover::Toolkit;
+use crate::discover::cuda::temporary;
 use crate::kernels::spec::Spec;
 
 /// `cc` has no supported way to be handed an nvcc, so this replaces its defaults with our own arguments.
@@ -19,6 +20,11 @@ pub(crate) fn new(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
     let mut build = cc::Build::new();
     build.compiler(&toolchain.compiler().program).cuda(true).cudart("none");
     build.no_default_flags(true).inherit_rustflags(false).warnings(false);
+    // We watch cc's variables. Its own lines would pass for the script's, and the sources would then go unwatched.
+    build.emit_rerun_if_env_changed(false);
+    for (name, dir) in temporary::replacement(&context.machine) {
+        build.env(name, dir);
+    }
     // cc adds CXXFLAGS as they stand.
     build.flag("-forward-unknown-to-host-compiler");
     if let Toolchain::Nvcc(nvcc) = &toolchain {
@@ -42,9 +48,7 @@ fn forwarding_of_slashes(context: &Context, nvcc: &Nvcc) -> Result<Option<&'stat
     };
     match env.forms("CXXFLAGS").into_iter().find_map(with_slash).filter(|_| machine.host.os == Os::Windows) {
         None => Ok(None),
-        Some(_) if tools.ask(&nvcc.compiler.program, &["--help"]).is_ok_and(|help| help.contains(OPTION)) => {
-            Ok(Some(OPTION))
-        }
+        Some(_) if nvcc::ask(tools, &nvcc.compiler.program, "--help")?.contains(OPTION) => Ok(Some(OPTION)),
         Some((name, flag)) => {
             Err(Finding::fault(Code::BadValue, format!("{name} has {flag}, which this nvcc would take for a file"))
                 .fix(format!("write it as -{}, which cl takes too", &flag[1..])))

@@ -7,6 +7,7 @@ use std::process::Command;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::locations::Locations;
 use super::options::Options;
 use super::{choice_hints, hints, quoting};
 use crate::base::process::{self, Finished};
@@ -45,6 +46,7 @@ impl Threading {
 }
 
 /// One output of one source file.
+#[derive(Clone)]
 pub(crate) struct Unit {
     pub source: PathBuf,
     /// Which of the source's cubins this is. Every other output holds all architectures, and has none.
@@ -52,7 +54,7 @@ pub(crate) struct Unit {
     /// The option that says what to make.
     pub action: &'static str,
     /// Every other argument but the names of the source and of the files to write.
-    pub args: Vec<String>,
+    pub args: Rc<[String]>,
     /// A compiler cache to run through.
     pub launcher: Option<PathBuf>,
     pub threading: Threading,
@@ -74,9 +76,9 @@ impl Unit {
     }
 
     /// The arguments for a cache key. That knows the host compiler by its contents, wherever it is.
-    pub fn key_arguments(self) -> Vec<String> {
-        let plain = |arg: String| arg.strip_prefix("-ccbin=").map(|path| files::name(path.as_ref())).unwrap_or(arg);
-        self.args.into_iter().map(plain).chain([self.action.to_owned()]).chain(self.threading.flag(1)).collect()
+    pub fn key_arguments(&self) -> Vec<String> {
+        let plain = |arg: &String| arg.strip_prefix("-ccbin=").map_or(arg.clone(), |path| files::name(path.as_ref()));
+        self.args.iter().map(plain).chain([self.action.to_owned()]).chain(self.threading.flag(1)).collect()
     }
 }
 
@@ -87,6 +89,9 @@ pub(crate) struct Compiler {
     pub env: Vec<(OsString, OsString)>,
     /// That of what it prints.
     pub encoding: Encoding,
+    /// `NVCC` names a compiler cache to run it through.
+    pub asks_for_launcher: bool,
+    pub locations: Locations,
 }
 
 impl Compiler {
@@ -108,7 +113,9 @@ impl Compiler {
             let hint = (hints::for_mistake(&said, options))
                 .or_else(|| hints::for_diagnostics(&said, &self.release))
                 .or_else(|| choice_hints::for_diagnostics(&said, options));
-            return Err(fault().why(format!("{}\n{said}", output.status)).fix(hint.unwrap_or_default()));
+            return Err(fault()
+                .why(format!("{}\n{}", output.status, self.locations.rewrite(&said)))
+                .fix(hint.unwrap_or_default()));
         }
         Ok(said.trim_end().to_owned())
     }
@@ -117,7 +124,12 @@ impl Compiler {
     pub fn warn(&self, journal: &Journal, subject: &Path, said: &str) {
         let said = without_commands(said);
         if said.contains("warning") {
-            let what = format!("{} on {}\n{}", files::name(&self.program), subject.display(), said.trim_end());
+            let what = format!(
+                "{} on {}\n{}",
+                files::name(&self.program),
+                subject.display(),
+                self.locations.rewrite(&said).trim_end()
+            );
             journal.warn(Finding::warning(Code::CompilerWarning, what));
         }
     }

@@ -28,8 +28,21 @@ const FOLDER_VARIABLES: [&str; 2] = ["CPATH", "CPLUS_INCLUDE_PATH"];
 const PART_VARIABLES: [&str; 5] =
     ["GCC_EXEC_PREFIX", "COMPILER_PATH", "NIX_CFLAGS_COMPILE", "HIP_CLANG_PATH", "HIP_DEVICE_LIB_PATH"];
 
-const FOLDER_OPTIONS: [&str; 7] =
-    ["-I", "/I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include"];
+const FOLDER_OPTIONS: [&str; 10] = [
+    "-I",
+    "/I",
+    "-isystem",
+    "-iquote",
+    "-idirafter",
+    "--include-path",
+    "--system-include",
+    "--include-directory-after",
+    "--include-directory",
+    "-cxx-isystem",
+];
+const FORCING_OPTIONS: [&str; 7] = ["-include", "--include", "--pre-include", "-imacros", "--imacros", "/FI", "-FI"];
+/// These make folders of headers from two flags.
+const PREFIX_OPTIONS: [&str; 2] = ["-iwithprefix", "--include-with-prefix"];
 const FORWARDING_OPTIONS: [&str; 5] = ["-Xcompiler", "--compiler-options", "-Xptxas", "--ptxas-options", "-Wp,"];
 const FILE_OPTIONS: [&str; 3] = ["@", "-optf", "--options-file"];
 /// With one of these, or `-g`, the result holds the full paths of its sources.
@@ -52,6 +65,8 @@ pub(crate) struct Footprint {
     /// Folders of headers, and files, that flags and variables name. They may be relative to the package.
     pub named_folders: Vec<PathBuf>,
     pub named_files: Vec<PathBuf>,
+    /// The headers that flags such as `-include` put before every source.
+    pub forced_headers: Vec<String>,
     /// Flags such as `-march=native`, which mean another thing on each machine.
     pub native_flags: Vec<String>,
     pub records_paths: bool,
@@ -112,17 +127,21 @@ impl Footprint {
     fn add_word(&mut self, package: &Path, word: &str, rest: &mut VecDeque<String>) {
         if let Some(list) = value_of(&FOLDER_OPTIONS, word, rest) {
             self.named_folders.extend(whole_and_split(&list));
+        } else if PREFIX_OPTIONS.iter().any(|option| word.starts_with(option)) {
+            self.unknowable = Some(format!("the flags have {word}"));
+        } else if let Some(list) = value_of(&FORCING_OPTIONS, word, rest) {
+            self.forced_headers.extend(whole_and_split(&list).iter().map(|name| name.to_string_lossy().into_owned()));
         } else if let Some(list) = value_of(&FORWARDING_OPTIONS, word, rest) {
-            let forwarded: Vec<_> = list.split(',').flat_map(text::words).collect();
+            let mut forwarded: Vec<_> = list.split(',').flat_map(text::words).collect();
             // `-Xcompiler -isystem -Xcompiler dir` forwards an option and its value apart.
-            let value =
-                rest.front().cloned().filter(|_| forwarded.len() == 1 && FOLDER_OPTIONS.contains(&&*forwarded[0]));
-            if let Some(next) = value.filter(|next| FORWARDING_OPTIONS.iter().any(|own| next.starts_with(own))) {
-                rest.pop_front();
-                self.named_folders.extend(value_of(&FORWARDING_OPTIONS, &next, rest).map(PathBuf::from));
-            } else {
-                forwarded.into_iter().rev().for_each(|own| rest.push_front(own));
+            let is_bare_option =
+                |word: &String| FOLDER_OPTIONS.contains(&&**word) || FORCING_OPTIONS.contains(&&**word);
+            let is_forwarded = |next: &String| FORWARDING_OPTIONS.iter().any(|option| next.starts_with(option));
+            if forwarded.last().is_some_and(is_bare_option) && rest.front().is_some_and(is_forwarded) {
+                let next = rest.pop_front().unwrap_or_default();
+                forwarded.extend(value_of(&FORWARDING_OPTIONS, &next, rest));
             }
+            forwarded.into_iter().rev().for_each(|word| rest.push_front(word));
         } else if let Some(list) = value_of(&FILE_OPTIONS, word, rest) {
             for file in whole_and_split(&list) {
                 if !self.named_files.contains(&file) {
@@ -159,7 +178,10 @@ impl Footprint {
     /// Returns the commands. It lists the folders even if it then fails.
     pub(super) fn ask(&mut self, tools: &Tools, machine: &Machine, command: &mut Command) -> Vec<String> {
         command.args(["-E", "-v", machine.host.null_device()]).env("LC_ALL", "C").current_dir(&machine.package_dir);
-        let answer = tools.stderr_of(command);
+        let answer = tools.stderr_of(command).unwrap_or_default();
+        if !answer.contains("search starts here:") {
+            self.unknowable = Some("the host compiler did not list its parts and its folders".to_owned());
+        }
         let (mut commands, mut is_listing) = (Vec::new(), false);
         for line in answer.lines() {
             is_listing = line.ends_with("search starts here:") || (is_listing && line.starts_with(' '));

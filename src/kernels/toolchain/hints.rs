@@ -13,6 +13,8 @@ const LIBRARY_HEADERS: &str = "a CUDA library's headers are not installed in thi
 const NEEDS_PYTHON: &str =
     "include <torch/library.h> and <ATen/ATen.h> in place of <torch/extension.h>, which needs Python";
 const CUTLASS: &str = "install CUTLASS's headers, such as conda's `cutlass`, and pass their folder to .include()";
+const NO_SPACE: &str =
+    "free some space in the target folder, or set TMPDIR (on Windows, TMP) to a folder that has room";
 const TOO_NEW: &str = "set NVCC_CCBIN to an older compiler";
 
 /// A hint applies to a line that has one of the first phrases and one of the second.
@@ -33,7 +35,7 @@ const HINTS: &[(&[&str], &[&str], &str)] = &[
         &[""],
         "pass the host compiler's options to .host_flag()",
     ),
-    (&["No space left on device"], &[""], "free some space in the target folder and in the folder for temporary files"),
+    (&["No space left on device", "Disk quota exceeded"], &[""], NO_SPACE),
 ];
 
 pub(super) const NO_FILE: &[&str] = &["No such file", "file not found", "Cannot open include file"];

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::architecture::{Architectures, GpuCode};
 use super::compiler::{Compiler, Threading, Unit};
 use super::footprint::Footprint;
+use super::locations::Locations;
 use super::options::{self, DebugInfo, Options};
 use super::{arch, arch_choice, quoting};
 use crate::base::{Code, Encoding, Finding, Os, Result, files, text};
@@ -116,7 +117,14 @@ impl Hipcc {
             (Os::Windows, true) => &["-fms-runtime-lib=static", "-fms-extensions", "-Wno-ignored-attributes"],
             _ => &["-fPIC"],
         };
-        let compiler = Compiler { program, release: text::release(&release), env, encoding: Encoding::Utf8 };
+        let compiler = Compiler {
+            program,
+            release: text::release(&release),
+            env,
+            encoding: Encoding::Utf8,
+            asks_for_launcher: false,
+            locations: Locations::new(&context.machine),
+        };
         Ok(Hipcc {
             compiler,
             rocm,
@@ -179,7 +187,7 @@ impl Hipcc {
             source: source.to_owned(),
             architecture: None,
             action,
-            args: quoting::for_hipcc(self.host_os, args)?,
+            args: quoting::for_hipcc(self.host_os, args)?.into(),
             launcher: None,
             threading: Threading::None,
             has_one_pass: false,

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use super::raw_flags::Inherited;
 use super::{flag, msvc};
 use crate::base::files::is_program;
-use crate::base::{Code, Finding, Os, Result, files, process, text};
+use crate::base::{Code, Finding, Os, Result, files, text};
 use crate::context::{Context, Setting, Variables};
 
 const LAUNCHERS: [&str; 3] = ["sccache", "ccache", "buildcache"];
@@ -40,6 +40,12 @@ fn is_launcher(word: &str) -> bool {
 
 pub(crate) fn is_sccache(launcher: &Path) -> bool {
     launcher.file_stem().is_some_and(|stem| stem == "sccache")
+}
+
+/// The `sccache` in `NVCC="sccache nvcc"`.
+pub(super) fn launcher_in_nvcc(env: &Variables) -> Result<Option<String>> {
+    let words = env.setting("NVCC")?.map(|setting| text::words(&setting.value)).unwrap_or_default();
+    Ok(words.into_iter().next().filter(|word| is_launcher(word)))
 }
 
 /// The compiler that the user chose for nvcc alone.
@@ -109,7 +115,7 @@ pub(super) fn through_cc(context: &Context, program: Option<&Path>) -> Result<Ho
     if let Some(program) = program {
         build.compiler(program);
     }
-    let tool = process::within(context.tools.probe_timeout(), move || build.try_get_compiler());
+    let tool = context.tools.probe_with("the host C++ compiler", move || build.try_get_compiler());
     let tool = tool.map_err(|error| fault("the host C++ compiler could not be set up", error.to_string()))?;
     let name = tool.path().to_string_lossy();
     let absent = || fault("nvcc's host compiler was not found", format!("there is no `{name}`"));
@@ -153,8 +159,10 @@ pub(super) fn find(context: &Context, nvcc_flags: &[String]) -> Result<Host> {
     setting.iter().try_for_each(|setting| require_usable(context, setting, program.as_deref()))?;
     let host = through_cc(context, program.as_deref())?;
     // Cargo passes RUSTC_WRAPPER on itself, and a cache does not change the result.
-    let in_nvcc = env.setting("NVCC")?.and_then(|setting| text::words(&setting.value).into_iter().next());
-    let named = in_nvcc.into_iter().chain([env.cargo("RUSTC_WRAPPER").to_owned()]).find(|word| is_launcher(word));
+    let named = launcher_in_nvcc(env)?
+        .into_iter()
+        .chain([env.cargo("RUSTC_WRAPPER").to_owned()])
+        .find(|word| is_launcher(word));
     let launcher = named.and_then(|name| context.tools.program(&name)).or(host.launcher);
     Ok(Host { chosen_by: setting, launcher, ..host })
 }

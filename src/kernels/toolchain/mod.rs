@@ -16,6 +16,7 @@ mod hints;
 mod hipcc;
 pub(crate) mod host;
 pub(crate) mod host_limit;
+mod locations;
 mod msvc;
 pub(crate) mod nvcc;
 mod nvcc_footprint;

@@ -4,7 +4,7 @@ use std::env::{join_paths, split_paths};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::base::{Encoding, files, process, text};
+use crate::base::{Encoding, files, text};
 use crate::context::Context;
 
 pub(super) type Environment = Vec<(OsString, OsString)>;
@@ -41,7 +41,7 @@ pub(super) fn other_versions(cl: &Path) -> Vec<PathBuf> {
 pub(super) fn installed(context: &Context) -> Option<(PathBuf, Environment)> {
     let triple = context.machine.target.triple.clone();
     let find = move || cc::windows_registry::find_tool(&triple, "cl.exe").ok_or("there is none");
-    let tool = process::within(context.tools.probe_timeout(), find).ok()?;
+    let tool = context.tools.probe_with("the search for Visual Studio", find).ok()?;
     Some((tool.path().to_owned(), tool.get_envs().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()))
 }
 

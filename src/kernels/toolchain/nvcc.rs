@@ -6,11 +6,12 @@ use std::rc::Rc;
 use super::architecture::GpuCode;
 use super::compiler::{Compiler, Threading, Unit};
 use super::host::{self, Family, Host};
+use super::locations::Locations;
 use super::options::{self, DebugInfo, Options};
 use super::raw_flags::Inherited;
 use super::{flag, host_limit, msvc, quoting};
 use crate::base::{Code, Encoding, Finding, Os, Result, text};
-use crate::context::Context;
+use crate::context::{Context, Tools};
 use crate::discover::Toolkit;
 use crate::kernels::sources;
 use crate::kernels::spec::Output;
@@ -41,6 +42,15 @@ pub(crate) struct Shortcuts {
     splits: bool,
 }
 
+/// What nvcc prints for an option that every release has.
+pub(super) fn ask(tools: &Tools, nvcc: &Path, option: &str) -> Result<String> {
+    tools.ask(nvcc, &[option]).map_err(|error| {
+        Finding::fault(Code::NoAnswer, format!("`{} {option}` gave no answer", nvcc.display()))
+            .why(error.to_string())
+            .fix("install that toolkit again, or set CUDA_HOME to another")
+    })
+}
+
 impl Nvcc {
     /// `flags` are the builder's, which may choose the host compiler.
     pub(super) fn new(context: &Context, toolkit: Toolkit, flags: &[String]) -> Result<Nvcc> {
@@ -50,7 +60,7 @@ impl Nvcc {
                 .fix("set CUDA_HOME to a toolkit that has nvcc")
         })?;
         let host = host_limit::accepted_host(context, &toolkit, flags)?;
-        let help = options::is_quick(env)?.then(|| tools.ask(&program, &["--help"]).ok()).flatten().unwrap_or_default();
+        let help = if options::is_quick(env)? { ask(tools, &program, "--help")? } else { String::new() };
         let inherited = Inherited::read(env);
         let shortcuts = Shortcuts {
             optimises_less: help.contains("--Ofast-compile")
@@ -60,7 +70,14 @@ impl Nvcc {
         let mut variables = host.env.clone();
         variables.extend(inherited.iter().filter_map(Inherited::remainder));
         let release = text::release(&toolkit.version);
-        let compiler = Compiler { program, release, env: variables, encoding: Encoding::Local };
+        let compiler = Compiler {
+            program,
+            release,
+            env: variables,
+            encoding: Encoding::Local,
+            asks_for_launcher: host::launcher_in_nvcc(env)?.is_some(),
+            locations: Locations::new(machine),
+        };
         let of_cl = ["CL", "_CL_"].into_iter().filter_map(|name| Some(env.raw(name)?.to_string_lossy().into_owned()));
         let flags_in_variables = inherited.into_iter().flat_map(|own| own.words).chain(of_cl).collect();
         Ok(Nvcc { compiler, toolkit, host, shortcuts, host_os: machine.host.os, flags_in_variables })
@@ -90,9 +107,7 @@ impl Nvcc {
                 .filter(|own| options.output == Output::Library || host::is_sccache(own)),
             threading: match self.host.launcher {
                 None if self.shortcuts.splits => Threading::Split,
-                None if can_thread => {
-                    Threading::ByArchitecture(architectures.iter().filter(|own| !own.is_ptx()).count())
-                }
+                _ if can_thread => Threading::ByArchitecture(architectures.iter().filter(|own| !own.is_ptx()).count()),
                 _ => Threading::None,
             },
             has_one_pass: matches!(options.output, Output::Ptx | Output::Cubin) && self.host.family != Family::Msvc,
