@@ -1,7 +1,6 @@
 //! The frame around every public call. Nothing is printed until it has ended, so a failure leaves no link directive.
 
 use std::panic::Location;
-use std::time::SystemTime;
 
 use super::error::Error;
 use crate::base::{Code, Faults, Result};
@@ -12,14 +11,13 @@ use crate::plan::{Plan, Record, writer};
 /// A call whose caller may fall back, so that cargo has to learn what to watch even after an error.
 #[track_caller]
 pub(super) fn attempt<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> Result<T, Error> {
-    let started = SystemTime::now();
     let (context, outcome) = run(name, work);
     outcome.inspect_err(|error| {
         record_error(&context, name, error);
         if error.may_pass_by_itself() {
             context.journal.rerun_next_build("last-run-failed");
         }
-        writer::print(&context, &[], started);
+        writer::print(&context, &[]);
     })
 }
 
@@ -68,7 +66,6 @@ pub(super) fn seek<T>(
 
 #[track_caller]
 fn run<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> (Context, Result<T, Error>) {
-    let started = SystemTime::now();
     let (context, bad_settings) = Context::called_from(Variables::current(), Some(Location::caller().file().as_ref()));
     let worked = work(&context);
     // Any other fault may only be the effect of the missing answer.
@@ -78,7 +75,7 @@ fn run<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) 
     };
     let outcome = planned.and_then(|(value, mut plan)| {
         plan.record.set("call", name);
-        writer::print(&context, &writer::carry_out(&context, plan)?, started);
+        writer::print(&context, &writer::carry_out(&context, plan)?);
         Ok(value)
     });
     let outcome = outcome.map_err(|mut faults| {

@@ -225,3 +225,9 @@ pub(crate) fn is_program(path: &Path) -> bool {
     let may_run = |_: &CString| true;
     path.is_file() && CString::new(path.as_os_str().as_encoded_bytes()).is_ok_and(|name| may_run(&name))
 }
+
+/// The latest modification time of `path` and all below it. Returns `None` if it is missing.
+pub(crate) fn newest_time(path: &Path) -> Option<SystemTime> {
+    let entries = walkdir::WalkDir::new(path).follow_links(true).into_iter().flatten();
+    entries.filter_map(|entry| modified(entry.path())).max()
+}

@@ -2,6 +2,7 @@
 
 pub(crate) mod digest;
 mod encoding;
+pub(crate) mod exit;
 pub(crate) mod files;
 mod finding;
 pub(crate) mod lock;

@@ -8,8 +8,8 @@ use super::rocm;
 use crate::base::{Os, digest, files, private, text};
 use crate::context::{Context, Machine};
 
-/// These choose the GPUs of a container or of a cluster's job.
-const ASSIGNMENTS: [&str; 3] = ["CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+/// These choose the GPUs of a container or of a cluster's job. `CUDA_VISIBLE_DEVICES` hides none from nvidia-smi.
+const ASSIGNMENTS: [&str; 3] = ["NVIDIA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"];
 
 fn nvidia_smi(context: &Context) -> Option<PathBuf> {
     let in_wsl = context.machine.system_path("/usr/lib/wsl/lib/nvidia-smi");

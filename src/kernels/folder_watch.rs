@@ -22,8 +22,7 @@ pub(super) struct FolderWatch<'a> {
 
 impl<'a> FolderWatch<'a> {
     pub fn new(machine: &'a Machine, journal: &'a Journal) -> FolderWatch<'a> {
-        let mut shared = vec![std::env::temp_dir(), "/".into(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
-        shared.extend(machine.home.clone());
+        let shared = vec![std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
         FolderWatch { machine, journal, shared, followed: BTreeSet::new() }
     }
 
@@ -79,7 +78,9 @@ impl<'a> FolderWatch<'a> {
                 return;
             }
             let parent = files::parent(step);
-            let is_parent_watched = self.is_exact() && parent.is_dir() && !self.is_shared(parent);
+            // The home folder changes often, and a hidden folder in it, such as `.cargo`, stays where it is.
+            let is_fixed = self.machine.home.as_deref() == Some(parent) && files::name(step).starts_with('.');
+            let is_parent_watched = self.is_exact() && parent.is_dir() && !is_fixed && !self.is_shared(parent);
             if is_parent_watched {
                 self.journal.watch_entries(parent);
             }

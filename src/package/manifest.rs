@@ -14,8 +14,9 @@ pub(crate) struct Manifest {
     /// The keys of `[package.metadata.cuda-link]` that are not understood.
     pub faults: Vec<Finding>,
     pub build_script: PathBuf,
-    /// `package.include` makes cargo count files that git ignores.
-    pub has_include_list: bool,
+    /// `package.include`. One that comes from the workspace stands for every file.
+    pub include: Option<Vec<String>>,
+    pub exclude: Vec<String>,
     pub declares_library: bool,
     pub declares_program: bool,
     pub mentions_cdylib: bool,
@@ -33,10 +34,15 @@ impl Manifest {
             choices,
             faults,
             build_script: package_dir.join(field("build").and_then(DeValue::as_str).unwrap_or("build.rs")),
-            has_include_list: field("include").is_some(),
+            include: field("include").map(|list| strings(list).unwrap_or_else(|| vec!["*".to_owned()])),
+            exclude: field("exclude").and_then(strings).unwrap_or_default(),
             declares_library: document.contains_key("lib"),
             declares_program: document.contains_key("bin"),
             mentions_cdylib: text.contains("cdylib"),
         }
     }
+}
+
+fn strings(list: &DeValue<'_>) -> Option<Vec<String>> {
+    list.as_array()?.iter().map(|item| item.get_ref().as_str().map(String::from)).collect()
 }

@@ -95,6 +95,10 @@ impl Script {
 
     /// Whether every successful run prints a `rerun-if` line: `main` has one outside any condition.
     pub fn always_prints_rerun_line(&self) -> bool {
+        // Which of several is compiled depends on their `cfg`.
+        if self.top_level.iter().filter(|token| is_word(token, "main")).count() != 1 {
+            return false;
+        }
         let mut after_main = self.top_level.iter().skip_while(|token| !is_word(token, "main"));
         let body = after_main.find_map(|token| match token {
             TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => Some(group.stream()),
@@ -156,6 +160,7 @@ mod tests {
             format!("#[cfg(x)] {line}"),
             format!("if x {{ return; }} go(); {line}"),
             format!("/* {line} */"),
+            format!("{line} }} #[cfg(unix)] fn main() {{"),
         ] {
             assert!(!script(&body).always_prints_rerun_line(), "{body}");
         }

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::console;
-use crate::base::Finding;
+use crate::base::{Finding, exit};
 
 struct Libraries {
     /// As they follow `rustc-link-lib=`.
@@ -26,19 +26,13 @@ pub(super) fn name(spec: &str) -> bool {
 }
 
 /// A later call may yet name the library, so the `warning` waits for the script's end.
-#[allow(unsafe_code)]
 pub(super) fn expect(library: String, warning: &Finding, prefix: &str) {
     let lines = console::labelled(&warning.to_string()).map(|line| format!("{prefix}warning={line}")).collect();
     libraries().expected.push((library, lines));
-    #[cfg(unix)]
-    // SAFETY: the function takes nothing, does not unwind, and lives as long as the process.
-    unsafe {
-        libc::atexit(warn_of_unnamed)
-    };
+    exit::on_success(warn_of_unnamed);
 }
 
-#[cfg_attr(not(unix), allow(dead_code))]
-extern "C" fn warn_of_unnamed() {
+fn warn_of_unnamed() {
     let Libraries { named, expected } = &mut *libraries();
     for (library, lines) in expected.drain(..) {
         if !named.iter().any(|spec| spec.trim_end_matches("_static").ends_with(&format!("={library}"))) {

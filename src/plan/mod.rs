@@ -7,7 +7,6 @@ mod libraries;
 pub(crate) mod package_watch;
 mod record;
 mod rerun;
-mod script_outputs;
 mod stage;
 pub(crate) mod writer;
 

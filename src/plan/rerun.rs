@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 
 use super::console;
 use super::directive::path_text;
-use super::script_outputs::ScriptOutputs;
-use crate::base::{Os, files};
+use crate::base::{Os, exit, files};
 use crate::context::{Machine, Variables};
 
 /// The longest path that Linux opens.
 const LONGEST_PATH: usize = 4095;
-/// Starts the line that says how many of a script's `rerun-if` lines are ours.
+const VARIABLE: &str = "rerun-if-env-changed=";
+const PATH: &str = "rerun-if-changed=";
+/// Starts the line that says how many of the `rerun-if` lines before it are ours.
 const COUNT: &str = "cuda-link watches: ";
 
 #[derive(Default)]
@@ -30,31 +31,31 @@ pub(super) fn print(env: &Variables, machine: &Machine, watched: Watched) {
     let Watched { variables, mut paths, mut folders } = watched;
     // Cargo takes what it has downloaded for unchanging, whatever its times are.
     folders.retain(|dir| !machine.is_downloaded_by_cargo(dir));
-    let mut outputs = ScriptOutputs::lock(out_dir);
-    paths.retain(|path| !outputs.includes(path));
-    folders.retain(|dir| !outputs.includes(dir));
 
-    let mut spelled = Vec::new();
+    let mut padded_folders = Vec::new();
     for dir in folders {
         if let Some(padded) = padded(machine.host.os, &dir) {
-            spelled.push(padded);
-        } else if outputs.lie_below(&dir) || files::real(out_dir).starts_with(files::real(&dir)) {
+            padded_folders.push(padded);
+        } else if files::real(out_dir).starts_with(files::real(&dir)) {
             // Watched whole, this folder would be new at every build.
-            paths.extend(files::list(&dir).into_iter().filter(|entry| entry.is_file() && !outputs.includes(entry)));
+            paths.extend(files::list(&dir).into_iter().filter(|entry| entry.is_file()));
         } else {
             paths.push(dir);
         }
     }
-    outputs.save();
-    for path in &paths {
-        // Its folder stands in for a path whose name a line cannot hold.
-        spelled.extend(path.ancestors().take(2).find_map(|path| path_text(path).ok()).map(String::from));
-    }
+    // Its folder stands in for a path whose name a line cannot hold.
+    let paths = paths.iter().filter_map(|path| path.ancestors().take(2).find_map(|path| path_text(path).ok()));
 
     let prefix = console::prefix(env);
     let names = variables.iter().filter(|name| !name.contains(['\n', '\r']));
-    let mut lines = Vec::from_iter(names.map(|name| format!("{prefix}rerun-if-env-changed={name}")));
-    lines.extend(spelled.iter().map(|path| format!("{prefix}rerun-if-changed={path}")));
+    let mut lines = Vec::from_iter(names.map(|name| format!("{prefix}{VARIABLE}{name}")));
+    lines.extend(paths.map(|path| format!("{prefix}{PATH}{path}")));
+    write_counted(lines);
+    // Cargo shows all that a failed script has printed, and these lines would bury the rest.
+    exit::on_success(move || write_counted(padded_folders.iter().map(|dir| format!("{prefix}{PATH}{dir}")).collect()));
+}
+
+fn write_counted(mut lines: Vec<String>) {
     lines.push(format!("{COUNT}{}", lines.len()));
     console::write(lines.into_iter());
 }
@@ -71,9 +72,21 @@ fn padded(host: Os, dir: &Path) -> Option<String> {
     Some(format!("/..{}{dir}", "/".repeat(LONGEST_PATH.checked_sub(dir.len() + 3)?)))
 }
 
-/// Whether a script's `output` has `rerun-if` lines besides ours.
-pub(super) fn has_foreign_lines(output: &str) -> bool {
-    let ours: usize = output.lines().filter_map(|line| line.strip_prefix(COUNT)?.parse::<usize>().ok()).sum();
-    let is_rerun_line = |line: &&str| line.starts_with("cargo:rerun-if-") || line.starts_with("cargo::rerun-if-");
-    ours > 0 && output.lines().filter(is_rerun_line).count() > ours
+/// What the `rerun-if` lines in a script's `output` name, apart from ours.
+pub(super) fn watched_by_script(output: &str) -> Watched {
+    let mut lines = Vec::new();
+    for line in output.lines() {
+        if let Some(count) = line.strip_prefix(COUNT).and_then(|count| count.parse().ok()) {
+            lines.truncate(lines.len().saturating_sub(count));
+        } else if let Some(directive) = line.strip_prefix("cargo:").map(|rest| rest.trim_start_matches(':'))
+            && directive.starts_with("rerun-if-")
+        {
+            lines.push(directive);
+        }
+    }
+    Watched {
+        variables: lines.iter().filter_map(|line| line.strip_prefix(VARIABLE)).map(String::from).collect(),
+        paths: lines.iter().filter_map(|line| line.strip_prefix(PATH)).map(PathBuf::from).collect(),
+        folders: Vec::new(),
+    }
 }

@@ -3,13 +3,11 @@
 use std::collections::HashSet;
 use std::fs;
 use std::sync::{Mutex, PoisonError};
-use std::time::SystemTime;
 
 use super::contents::Plan;
 use super::directive::Directive;
 use super::record::{self, Record};
 use super::rerun::{self, Watched};
-use super::script_outputs::ScriptOutputs;
 use super::{console, libraries, package_watch, stage};
 use crate::base::{Finding, Result, files};
 use crate::context::{Context, Journal, Machine, Variables};
@@ -74,11 +72,11 @@ pub(crate) fn messages(env: &Variables, journal: &Journal, directives: &[String]
     messages.iter().flat_map(|message| console::labelled(message)).collect()
 }
 
-/// Prints the `directives`, the messages, and what cargo is to watch. The call began at `started`.
-pub(crate) fn print(context: &Context, directives: &[String], started: SystemTime) {
+/// Prints the `directives`, the messages, and what cargo is to watch.
+pub(crate) fn print(context: &Context, directives: &[String]) {
     let Context { env, machine, journal, .. } = context;
     let Ok(out_dir) = machine.out_dir() else { return };
-    package_watch::prepare(context);
+    package_watch::print_at_exit();
     let mut lines = directives.to_vec();
     lines.extend(messages(env, journal, directives).iter().map(|line| format!("cargo::warning={line}")));
     lines.push(CHECK_CFG.to_owned());
@@ -88,7 +86,6 @@ pub(crate) fn print(context: &Context, directives: &[String], started: SystemTim
     let mut paths = journal.watched();
     // Cargo reruns a script that watches a missing file.
     paths.extend(journal.rerun_reason().map(|reason| out_dir.join("cuda-link").join(reason)));
-    ScriptOutputs::lock(out_dir).end_call(started);
     let variables = env.names_read().into_iter().collect();
     rerun::print(env, machine, Watched { variables, paths, folders: journal.watched_folders() });
 }

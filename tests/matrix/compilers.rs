@@ -84,7 +84,7 @@ fn sccache_serves_another_checkout_on_another_machine_and_may_be_down() {
             let words = ["compile", "file=k/a.cu", "include=../outside", "arch=9.0", kind, &format!("name=n{index}")];
             let outcome = script.run(&words).env("CUDA_HOME", &toolkit).envs(sccache.variables.clone()).ok();
             let object =
-                glob::glob(&format!("{}/**/n{index}/a-*.o", script.out_dir().display())).unwrap().flatten().next();
+                glob::glob(&format!("{}/**/n{index}*/a-*.o", script.out_dir().display())).unwrap().flatten().next();
             let bytes = fs::read(object.unwrap()).unwrap();
             assert!(!String::from_utf8_lossy(&bytes).contains(&text(&*script.dir)), "{kind}");
             results.push((bytes, outcome.contains("sccache failed")));

@@ -97,7 +97,7 @@ fn a_macos_library_pins_its_dependents_and_an_extension_undoes_that() {
     library.add_to_manifest("[package.metadata.cuda-link]\npin = false");
     build(&app).ok();
     assert_eq!(torch_dylibs(&built.join(&app.name)), names("@rpath"));
-    doctor().fails().has("build with cuda_link::configure() in build.rs");
+    doctor().fails().has("build with cuda_link::configure() in the build.rs of the program's own package");
 }
 
 #[test]

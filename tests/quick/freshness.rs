@@ -238,12 +238,76 @@ fn a_script_that_names_its_inputs_or_only_calls_us_is_not_rerun_for_other_files(
 }
 
 #[test]
-fn a_script_that_writes_into_its_package_comes_to_rest() {
+fn a_script_that_names_its_inputs_comes_to_rest_though_it_writes_into_its_package() {
     let dir = dir();
-    let app = reading_app(&dir, r#"std::fs::write("src/bindings.rs", "").unwrap();"#);
+    let more = r#"std::fs::write("src/bindings.rs", "").unwrap();
+        for line in ["changed=data", "env-changed=A"] { println!("cargo::rerun-if-{line}"); }"#;
+    let app = reading_app(&dir, more);
     assert_eq!([(); 4].map(|()| reruns(&app)), [true, true, false, false]);
     assert_eq!(app.file("data/value.txt", "2").cargo(&["run"]).ok().stdout, "2");
-    assert!(!reruns(&app));
+}
+
+#[test]
+fn a_script_that_stops_printing_rerun_lines_gets_cargo_s_default_back() {
+    let for_file = r#"if std::fs::exists("local").unwrap() { println!("cargo::rerun-if-changed=local"); }"#;
+    let for_variable = r#"if std::env::var("LOCAL").is_ok() { println!("cargo::rerun-if-env-changed=LOCAL"); }"#;
+    for more in [for_file, for_variable] {
+        let dir = dir();
+        let app = reading_app(&dir, more);
+        app.file("local", "").build().env("LOCAL", "1").ok();
+        fs::remove_file(app.dir.join("local")).unwrap();
+        app.build().ok();
+        assert_eq!(app.file("data/value.txt", "2").cargo(&["run"]).ok().stdout, "2", "{more}");
+    }
+}
+
+#[test]
+fn the_package_s_files_are_those_that_cargo_counts() {
+    let names = ["empty/new", "ignored/new", "logs/new", "big/a", "src/big/a", "a.csv", "src/a.csv", ".hidden"];
+    for key in ["", r#"exclude = ["/big", "*.csv"]"#, r#"include = ["*.rs", "big/", "/a.csv", "data"]"#] {
+        let verdicts = ["", CONFIGURE].map(|call| {
+            let dir = dir();
+            let app = Project::new(&dir, "app", "").script(&format!("{call} std::env::args();")).main("fn main() {}");
+            app.file(
+                "Cargo.toml",
+                &read(app.dir.join("Cargo.toml")).replace("[package]", &format!("[package]\n{key}")),
+            );
+            app.file(".gitignore", "/ignored\n*.log").file("logs/a.log", "").file("ignored/a", "");
+            fs::create_dir(app.dir.join("empty")).unwrap();
+            app.git(&["init", "-q"]);
+            app.git(&["add", "."]);
+            app.build().ok();
+            // A new file in a watched folder always reruns our script, so an edit tells more.
+            let created = names.map(|name| reruns(app.file(name, "1")));
+            (created, names.map(|name| reruns(app.file(name, "2"))))
+        });
+        let [(cargo_created, cargo_edited), (created, edited)] = verdicts;
+        assert_eq!(edited, cargo_edited, "{key}");
+        assert!(created.iter().zip(cargo_created).all(|(&ours, cargo)| ours || !cargo), "{key}: {created:?}");
+    }
+}
+
+#[test]
+fn a_tree_in_the_home_folder_is_followed() {
+    let app = KernelApp::new(".file(\"k/a.cu\").include(\"../home/lib\")");
+    app.source("k/a.cu", "#include <v.h>");
+    let value = || {
+        let cargo_home = variable("CARGO_HOME").unwrap_or(variable("HOME").unwrap() + "/.cargo");
+        let run = app.with_toolkit(app.project.cargo(&["run"])).env("HOME", app.at("../home").canonicalize().unwrap());
+        run.env("CARGO_HOME", cargo_home).ok().stdout
+    };
+    app.header("../home/lib/v.h", 1);
+    app.header("../home/new/v.h", 2);
+    assert_eq!(value(), "1");
+    app.shell("cd ../home; touch -d 2001-01-01 new; mv lib old; mv new lib");
+    assert_eq!(value(), "2");
+}
+
+#[test]
+fn a_script_that_fails_after_our_call_has_a_short_output() {
+    let app = KernelApp::new(".file(\"k/a.cu\").compile(\"first\"); std::process::exit(3); cuda_link::Kernels::new()");
+    app.project.file("k/a.cu", "");
+    app.with_toolkit(app.project.build()).fails().has("exit status: 3").lacks("////");
 }
 
 #[test]

@@ -152,7 +152,7 @@ pub fn check_linker(linker: &str) {
     let control = real_project(&scratch, "control", TCH).script("").main(&main);
     control.link_with(linker).env("LIBTORCH", &WHEEL.torch).ok();
     Run::bare(control.program()).fails().has("cannot open shared object file");
-    super::cli(&["doctor"], &scratch).arg(control.program()).fails().has("libtorch_cpu.so was not found");
+    super::cli(&["doctor"], &scratch).arg(control.program()).fails().has("libtorch_cpu.so, libc10.so were not found");
 
     let app = real_project(&scratch, "library", TCH).script(project::CONFIGURE).library(TCH_REPORT).dependent();
     app.link_with(linker).env("LIBTORCH", &WHEEL.torch).ok().lacks("cuda-link: ");

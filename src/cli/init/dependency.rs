@@ -88,7 +88,15 @@ fn mend(state: &mut State<'_>) -> Result<()> {
     };
     for path in paths {
         let field = |name: &str| manifest.at(&path)?.get(name)?.as_str();
-        if field("version").is_some() || source.iter().any(|(name, value)| field(name) != value.as_str()) {
+        let is_other_source = source.iter().any(|(name, value)| field(name) != value.as_str());
+        if is_other_source || field("version").is_some() {
+            let mut source = source.clone();
+            // The same repository keeps the commit that the user has chosen.
+            for key in ["branch", "tag", "rev"] {
+                if !is_other_source && let Some(value) = field(key) {
+                    source.insert(key, value.into());
+                }
+            }
             state.outcome.changes.push(manifest.replace_source(&path, &source)?);
         }
     }
