@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::cross::{cross, project, rust_lld};
 use crate::support::installs::{cache, copy_install};
@@ -21,6 +22,12 @@ pub fn report() -> String {
 }
 "#;
 const MAIN: &str = "fn main() { println!(\"{}\", report()); }";
+
+/// Tests that stage DLLs in the shared target folder would replace each other's.
+fn staging_lock() -> MutexGuard<'static, ()> {
+    static STAGING: Mutex<()> = Mutex::new(());
+    STAGING.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The real wheels in a venv of their own, with the stand-in backend added.
 fn venv(dir: &Path) -> PathBuf {
@@ -65,6 +72,7 @@ fn starts(program: &Path) -> bool {
 
 #[test]
 fn field_failure_msvc_keeps_the_backend_and_starts_with_nothing_on_path() {
+    let _lock = staging_lock();
     let dir = dir_in(&cache());
     let torch = venv(&dir);
     let dependent = project(&dir, "library", "").script(CONFIGURE).library(PROBE).dependent();
@@ -170,6 +178,7 @@ fn a_windows_hosted_cargo_runs_and_tests_a_dependent_with_a_separate_build_dir()
 
 #[test]
 fn dlls_reach_a_target_folder_that_cargo_check_does_not_name() {
+    let _lock = staging_lock();
     let dir = dir_in(&cache());
     let torch = venv(&dir);
     let app = project(&dir, "library", "").script(CONFIGURE).library(PROBE).dependent();

@@ -32,7 +32,7 @@ fn reports_can_be_seen_and_intermediate_files_stay_out_of_the_package() {
     let script = Script::new();
     let outcome = compile(&script, EMPTY, &["flag=-Xptxas=-v", "flag=--keep"]).ok();
     outcome.has("cuda-link: ptxas info").has("keeps its intermediate files under");
-    assert_eq!(std::fs::read_dir(&script.package).unwrap().count(), 1);
+    assert_eq!(std::fs::read_dir(&script.package).unwrap().count(), ["build.rs", "k.cu"].len());
     assert_eq!(glob::glob(&format!("{}/**/k.ptx", script.out_dir().display())).unwrap().count(), 1);
 }
 

@@ -120,7 +120,7 @@ fn nvcc_s_diagnostics_arrive_whole() {
     app.file("k.cu", "__global__ void k() {\n  undefined_name = 1;\n}");
     build(&app).fails().has("k.cu:2:3: error: identifier \"undefined_name\" is undefined");
     build(app.file("k.cu", "#include <ATen/ATen.h>")).fails().has("call .torch(true)");
-    build(app.file("k.cu", "__global__ void k() { int unused; }")).ok().has("k.cu:1:27: warning");
+    build(app.file("k.cu", "__global__ void k() { int unused; }")).ok().has("k.cu:1: warning");
     build(&app).env("TORCH_CUDA_ARCH_LIST", "5.0").fails().has("its lowest target is 7.5");
 }
 

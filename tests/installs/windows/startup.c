@@ -6,6 +6,9 @@ void run_initialisers(void);
 #if defined PROGRAM
 int main(int, char **);
 void exit(int);
+int _crt_atexit(Callback);
+
+int atexit(Callback function) { return _crt_atexit(function); }
 
 void mainCRTStartup(void) {
     run_initialisers();
