@@ -55,10 +55,11 @@ pub(crate) fn version(env: &Variables, package: &Package, libtorch: &Libtorch) -
     if env.raw(BYPASS).is_some() || (is_patch && !torch_sys_checks) {
         return None;
     }
+    let if_free = format!("if none of your dependencies needs tch {}", text::release(tch));
     let other_way = match tch_for(found) {
         _ if is_patch => format!(", or set {BYPASS}=1, since only the patch level differs"),
-        Some((tch, exact)) if exact == found => format!(", or use tch {}", text::release(tch)),
-        Some((tch, _)) => format!(", or use tch {} with {BYPASS}=1 for the patch level", text::release(tch)),
+        Some((tch, exact)) if exact == found => format!(", or use tch {} {if_free}", text::release(tch)),
+        Some((tch, _)) => format!(", or use tch {} with {BYPASS}=1 for the patch level, {if_free}", text::release(tch)),
         None => format!(". No known tch is made for torch {}; {BYPASS}=1 tries it anyway", text::release(found)),
     };
     let severity = if package.torch_sys == TorchSys::Certain { Severity::Fault } else { Severity::Warning };

@@ -64,6 +64,11 @@ fn is_sign(token: &TokenTree, sign: char) -> bool {
     matches!(token, TokenTree::Punct(punct) if punct.as_char() == sign)
 }
 
+fn is_rerun_line(literal: &str) -> bool {
+    let literal = literal.replace("::", ":");
+    literal.starts_with("\"cargo:rerun-if-changed=") || literal.starts_with("\"cargo:rerun-if-env-changed=")
+}
+
 impl Script {
     pub fn read(path: &Path) -> Option<Script> {
         Script::parse(&files::read_text(path).ok()?)
@@ -95,6 +100,10 @@ impl Script {
 
     /// Whether every successful run prints a `rerun-if` line: `main` has one outside any condition.
     pub fn always_prints_rerun_line(&self) -> bool {
+        // An unfinished line would swallow it.
+        if self.mentions(&["print", "stdout"]) {
+            return false;
+        }
         // Which of several is compiled depends on their `cfg`.
         if self.top_level.iter().filter(|token| is_word(token, "main")).count() != 1 {
             return false;
@@ -113,7 +122,7 @@ impl Script {
             }
             if let [name, _, TokenTree::Group(arguments)] = statement
                 && is_word(name, "println")
-                && arguments.stream().to_string().replace("::", ":").starts_with("\"cargo:rerun-if-")
+                && is_rerun_line(&arguments.stream().to_string())
             {
                 return true;
             }
@@ -160,6 +169,8 @@ mod tests {
             format!("#[cfg(x)] {line}"),
             format!("if x {{ return; }} go(); {line}"),
             format!("/* {line} */"),
+            format!("print!(\"note: \"); {line}"),
+            line.replace("changed", "change"),
             format!("{line} }} #[cfg(unix)] fn main() {{"),
         ] {
             assert!(!script(&body).always_prints_rerun_line(), "{body}");

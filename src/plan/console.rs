@@ -22,6 +22,8 @@ pub(super) fn prefix(env: &Variables) -> &'static str {
 }
 
 pub(super) fn write(lines: impl Iterator<Item = String>) {
+    // The script may have left a line unfinished, which would swallow our first.
+    let text = format!("\n{}", String::from_iter(lines.map(|line| line + "\n")));
     // If cargo has stopped reading, there is nobody left to tell.
-    let _ = std::io::stdout().lock().write_all(String::from_iter(lines.map(|line| line + "\n")).as_bytes());
+    let _ = std::io::stdout().lock().write_all(text.as_bytes());
 }

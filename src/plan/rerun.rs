@@ -79,7 +79,7 @@ pub(super) fn watched_by_script(output: &str) -> Watched {
         if let Some(count) = line.strip_prefix(COUNT).and_then(|count| count.parse().ok()) {
             lines.truncate(lines.len().saturating_sub(count));
         } else if let Some(directive) = line.strip_prefix("cargo:").map(|rest| rest.trim_start_matches(':'))
-            && directive.starts_with("rerun-if-")
+            && (directive.starts_with(PATH) || directive.starts_with(VARIABLE))
         {
             lines.push(directive);
         }

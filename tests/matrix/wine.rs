@@ -13,7 +13,7 @@ pub static WINE: LazyLock<PathBuf> = LazyLock::new(|| {
     for (program, package) in [("wine", "wine wine64"), ("clang", "clang"), ("llvm-dlltool", "llvm")] {
         debian(program, package);
     }
-    from_conda_forge("wine", 4)
+    from_conda_forge("wine", 3)
 });
 
 /// Wine boots anew whenever no program is left. This one waits for input, and so ends with the tests.

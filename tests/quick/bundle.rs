@@ -30,6 +30,10 @@ fn a_bundle_runs_after_it_has_moved_and_its_libtorch_is_gone() {
     assert!(["libcuda.so.1", "libc.so.6", "libtorch.so"].iter().all(|name| !out.join("lib").join(name).exists()));
     bundle(&small).arg("--no-gpu").ok().lacks("libcublas");
 
+    fs::remove_file(out.join("lib/libc10.so")).unwrap();
+    cli(&["doctor"], &dir).arg(out.join(&app.name)).fails().has("run `cargo cuda-link bundle` again");
+    bundle(&out).ok();
+
     let notes = write(out.join("lib/notes.txt"), "the user's");
     bundle(&out).fails().has("notes.txt, which bundle did not put there");
     bundle(&torch).fails().has("which bundle did not put there").lacks("Compiling");

@@ -304,6 +304,18 @@ fn a_tree_in_the_home_folder_is_followed() {
 }
 
 #[test]
+fn a_line_that_the_script_leaves_unfinished_swallows_no_directive() {
+    let app = KernelApp::new("");
+    let script = r#"fn main() { print!("wait... "); cuda_link::Kernels::new().file("k/a.cu").compile("k"); }"#;
+    app.project.file("build.rs", script);
+    app.source("k/a.cu", "#include \"v.h\"");
+    for value in [1, 2, 1] {
+        app.project.file("k/v.h", &format!("#define V {value}"));
+        assert_eq!(app.value(), value);
+    }
+}
+
+#[test]
 fn a_script_that_fails_after_our_call_has_a_short_output() {
     let app = KernelApp::new(".file(\"k/a.cu\").compile(\"first\"); std::process::exit(3); cuda_link::Kernels::new()");
     app.project.file("k/a.cu", "");

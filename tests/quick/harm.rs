@@ -293,6 +293,12 @@ fn a_bundle_keeps_a_file_that_has_been_changed_also_in_one_without_checksums() {
             bundle(words).fails().has("state.db changed after bundle wrote it");
             assert_eq!(read(app.dir.join("dist/state.db")), "new");
         }
+        // An older file in its place.
+        let older = fs::File::create(app.dir.join("older.db")).unwrap();
+        older.set_modified(std::time::UNIX_EPOCH).unwrap();
+        std::thread::sleep(Duration::from_secs(2));
+        fs::rename(app.dir.join("older.db"), app.dir.join("dist/state.db")).unwrap();
+        bundle(&["--include", "state.db"]).fails().has("state.db changed after bundle wrote it").lacks("Copied");
         fs::remove_file(app.dir.join("dist/state.db")).unwrap();
     }
 }

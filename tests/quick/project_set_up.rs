@@ -122,3 +122,30 @@ fn doctor_asks_cargo_twice_however_many_members_there_are() {
         .has("[libtorch-not-found]");
     assert_eq!(read(dir.join("calls")), "metadata\ntree\n");
 }
+
+#[test]
+fn a_toolkit_in_dot_venv_takes_the_place_of_another_machine_s() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", "").script("cuda_link::Toolkit::find().unwrap();").main("fn main() {}");
+    toolkit(venv(&app.dir.join(".venv")).join("nvidia/cu13"), "13.2");
+    app.file(".cargo/config.toml", "[env]\nCUDA_LINK_TOOLKIT = \"/home/colleague/venv\"\n");
+    app.build().fails().has("run `cargo cuda-link init` with `--venv DIR`");
+    app.cli(&["init"]).ok().has("CUDA_LINK_TOOLKIT");
+    app.build().ok();
+}
+
+#[test]
+fn init_fails_in_a_project_that_cargo_cannot_resolve() {
+    let dir = dir();
+    CUDA.wheel(dir.join("venv"));
+    let app = tch_project(&dir, "app").main("fn main() {}");
+    app.cli(&["init", "--venv", "../venv"]).ok();
+    let other = Project::new(&dir, "other", "links = \"tch\"").library("");
+    other.file("build.rs", "fn main() {}");
+    let manifest = read(app.dir.join("Cargo.toml"));
+    app.file(
+        "Cargo.toml",
+        &manifest.replace("[dependencies]", &format!("[dependencies]\n{}", other.dependency("other"))),
+    );
+    app.cli(&["init", "--venv", "../venv"]).fails().has("failed to select a version");
+}

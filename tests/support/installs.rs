@@ -57,7 +57,12 @@ pub fn installed(name: &str, gigabytes: u64) -> PathBuf {
     let scripts = Path::new(REPOSITORY).join("tests/installs");
     let (folder, script) = (cache().join(name), scripts.join(format!("{name}.sh")));
     let mut hasher = DefaultHasher::new();
+    // A script may compile the files beside it.
+    let beside = glob::glob(&format!("{}/windows/*", scripts.display())).unwrap().flatten();
     read(&script).hash(&mut hasher);
+    for file in beside.filter(|file| read(&script).contains(&*file.file_name().unwrap().to_string_lossy())) {
+        read(file).hash(&mut hasher);
+    }
     let done = folder.join(format!("installed-{:x}", hasher.finish()));
     if !done.exists() {
         let _ = fs::remove_dir_all(&folder);

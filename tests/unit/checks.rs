@@ -168,8 +168,13 @@ fn another_torch_than_tch_s_own_comes_with_the_ways_out() {
         (torch("2.9.1"), None),
         (Libtorch { source: Source::Python, ..torch("2.9.1") }, Some(patch.clone())),
         (Libtorch { root: root.path(""), ..torch("2.9.1") }, Some(patch)),
-        (torch("2.8.0"), Some(", or use tch 0.21".into())),
-        (torch("2.7.1"), Some(format!(", or use tch 0.20 with {BYPASS}=1 for the patch level"))),
+        (torch("2.8.0"), Some(", or use tch 0.21 if none of your dependencies needs tch 0.22".into())),
+        (
+            torch("2.7.1"),
+            Some(format!(
+                ", or use tch 0.20 with {BYPASS}=1 for the patch level, if none of your dependencies needs tch 0.22"
+            )),
+        ),
         (torch("2.14.0"), Some(format!(". No known tch is made for torch 2.14; {BYPASS}=1 tries it anyway"))),
     ] {
         let found = tch::version(&context(LINUX, &[]).env, &with_tch("0.22.0", TorchSys::Certain), &libtorch);

@@ -46,9 +46,23 @@ impl<'a> Checksums<'a> {
         let line = line(&path, name)?;
         let is_unchanged = match &self.lines {
             Some(lines) => lines.contains(&line),
-            // A bundle without checksums has only its list, which was written last.
-            None => Some(path.symlink_metadata()?.modified()?) <= files::modified(&self.dir.join(BUNDLE_LIST)),
+            None => is_older_than(&path, &self.dir.join(BUNDLE_LIST))?,
         };
         Ok(is_unchanged.then_some(line))
     }
+}
+
+/// A bundle without checksums has only its list, which was written last.
+fn is_older_than(path: &Path, list: &Path) -> io::Result<bool> {
+    let (file, list) = (path.symlink_metadata()?, list.metadata()?);
+    // A file that was moved here keeps its modification time, but not its change time. The clean-up after the list
+    // changes that time too.
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        if file.ctime() > list.ctime() + 1 {
+            return Ok(false);
+        }
+    }
+    Ok(file.modified()? <= list.modified()?)
 }

@@ -100,6 +100,8 @@ impl<'a> Folder<'a> {
                 needed += source.metadata().map_or(0, |file| file.len());
             }
         }
+        // A refusal is to come before the copying. `finish` checks again.
+        folder.verify_replaced(&folder.earlier_names()?)?;
         let (free, place) = (fs4::available_space(out)?, out.display());
         ensure!(needed <= free, "the bundle needs {}, and {place} has {} free", megabytes(needed), megabytes(free));
         Ok(folder)
@@ -136,13 +138,17 @@ impl<'a> Folder<'a> {
     /// Returns the earlier bundle's files that it has removed.
     pub fn finish(self, programs: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let now = BTreeSet::from_iter(self.contents.names());
-        let earlier = earlier_files(self.out)?;
-        let mut stale = Vec::from_iter(earlier.iter().filter_map(|own| Some(own.strip_prefix(self.out).ok()?.into())));
+        let mut stale = self.earlier_names()?;
         let replaced = self.verify_replaced(&stale)?;
         stale.retain(|name| !now.contains(name));
         let moved = self.move_in(&stale, &replaced, programs);
         moved.with_context(|| format!("cannot update {}; run this again", self.out.display()))?;
         Ok(stale)
+    }
+
+    fn earlier_names(&self) -> Result<Vec<PathBuf>> {
+        let earlier = earlier_files(self.out)?;
+        Ok(earlier.iter().filter_map(|path| Some(path.strip_prefix(self.out).ok()?.into())).collect())
     }
 
     /// The checksums of those `earlier` files that are about to be replaced or removed. Fails if one has been changed.

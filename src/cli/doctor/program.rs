@@ -8,6 +8,7 @@ use super::{copies, extension, parts, repair};
 use crate::base::{Code, Cpu, Finding, Os, Result, Severity, Target, files, text};
 use crate::binary::{self, Symbols, names, short_name};
 use crate::check;
+use crate::cli::owner::BUNDLE_LIST;
 use crate::context::{Derived, Machine, Variables};
 use crate::discover::cuda::{self, view_mark};
 use crate::discover::python;
@@ -91,6 +92,9 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path, origin: &Origin) 
     let is_among_sources = is_extension && python::site_of(&path).is_none();
     let fix = |missing: &Missing| match is_among_sources && missing.name.contains("torch") {
         true => "import torch before it, or run `cargo cuda-link init` and build it again".to_owned(),
+        false if is_bundled(&path, &missing.name) => {
+            "run `cargo cuda-link bundle` again, or copy the bundle whole".to_owned()
+        }
         false if missing.needed_by > 0 && missing.name.starts_with('/') => {
             check::closure::at_fixed_path(&closure, missing)
         }
@@ -117,6 +121,12 @@ pub(super) fn examine(exam: &mut Examination<'_>, path: &Path, origin: &Origin) 
         .filter(|(_, route)| *route != Route::System && target.os != Os::Windows)
         .map(|(path, _)| files::parent(&path).to_owned());
     Ok(Needs { ahead: ahead.collect(), ..Needs::of_program(&closure, &target) })
+}
+
+/// Whether `program` is in a bundle that was made with this library.
+fn is_bundled(program: &Path, library: &str) -> bool {
+    let list = files::read_text(&program.with_file_name(BUNDLE_LIST)).unwrap_or_default();
+    list.lines().any(|name| Path::new(name).ends_with(library))
 }
 
 /// The advice for a CUDA library that another crate has linked. `configure()` leads only to those that are `named`.

@@ -14,11 +14,15 @@ const UPDATE_TIMEOUT: Duration = Duration::from_secs(120);
 /// Else the first build would change the lock file in every clone. What is locked already stays.
 pub(super) fn update_lock(state: &mut State<'_>) {
     let lock = state.project.workspace_root.join("Cargo.lock");
-    if !(state.manifest.is_changed() || state.workspace_manifest.is_some()) || !lock.is_file() {
+    let update = || {
+        let mut command = Command::new(project::cargo());
+        command.args(["update", "--workspace", "--manifest-path"]).arg(&state.manifest.path);
+        command
+    };
+    if !lock.is_file() || process::run_ok(update().arg("--frozen"), UPDATE_TIMEOUT).is_ok() {
         return;
     }
-    let mut command = Command::new(project::cargo());
-    command.args(["update", "--workspace", "--manifest-path"]).arg(&state.manifest.path);
+    let mut command = update();
     let said = match process::run(&mut command, UPDATE_TIMEOUT) {
         Ok(output) if output.status.success() => return,
         Ok(output) => output.stderr.trim().to_owned(),

@@ -1,6 +1,6 @@
 //! An environment with a toolkit and no torch: pip's, or conda's for a CUDA whose wheels have no nvcc.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 
@@ -10,15 +10,13 @@ use super::state::State;
 use super::{options, setting};
 use crate::base::{Os, files};
 use crate::context::Context;
-use crate::discover::cuda::named;
+use crate::discover::cuda::named::{self, RELEASE_VARIABLE};
 use crate::discover::cuda::parts::{self, Part, Release};
 
 /// What candle links. Any other library is one `pip install` away, which the linker's error names.
 const LIBRARIES: [&str; 3] = ["nvrtc", "cublas", "curand"];
 /// conda-forge has nvcc from this major version on.
 const OLDEST: u64 = 12;
-/// Tells `init` in another checkout which release to install.
-const RELEASE_VARIABLE: &str = "CUDA_LINK_INSTALL_CUDA";
 
 const USING_TOOLKIT: &str = "Build crates such as cudarc and candle with:
     cargo cuda-link exec -- cargo build
@@ -37,9 +35,16 @@ pub(super) fn wanted(state: &State<'_>) -> Result<Option<String>> {
     options::parse_release(&recorded.value).map(Some).map_err(|advice| anyhow!("{recorded}: {advice}"))
 }
 
-/// Records the environment of `--venv` if it has a toolkit and no torch, and the project needs none. Returns whether it did.
+/// Records the environment of `--venv`, or else `.venv`, if it has a toolkit and no torch, and the project needs none. Returns whether it did.
 pub(super) fn record_existing(state: &mut State<'_>) -> Result<bool> {
-    let Some(dir) = state.options.venv.as_ref().filter(|_| !state.options.install) else { return Ok(false) };
+    if state.options.install {
+        return Ok(false);
+    }
+    let dir = match &state.options.venv {
+        Some(dir) => dir.clone(),
+        None if recorded_toolkit(state).is_none() => state.home.join(".venv"),
+        None => return Ok(false),
+    };
     let dir = files::tidy(&std::path::absolute(dir)?);
     let has_nvcc = [
         "bin/nvcc",
@@ -52,16 +57,29 @@ pub(super) fn record_existing(state: &mut State<'_>) -> Result<bool> {
     if state.needs_libtorch() || torch_in(&dir).is_some() || !has_nvcc {
         return Ok(false);
     }
-    let value = setting::folder_value(&state.home, &dir)?;
-    setting::record(state, named::OWN_VARIABLE, value, &dir, &format!("the toolkit in {}", dir.display()))?;
+    record(state, &dir, &format!("the toolkit in {}", dir.display()))?;
     Ok(true)
+}
+
+/// Returns `None` also for a folder of another machine.
+fn recorded_toolkit(state: &State<'_>) -> Option<PathBuf> {
+    setting::recorded(state, named::OWN_VARIABLE).filter(|dir| dir.exists() || dir.starts_with(&state.home))
+}
+
+fn record(state: &mut State<'_>, dir: &Path, subject: &str) -> Result<()> {
+    let value = setting::folder_value(&state.home, dir)?;
+    if state.config.get("env", named::OWN_VARIABLE).is_some() && recorded_toolkit(state).is_none() {
+        state.outcome.changes.push(state.config.replace("env", named::OWN_VARIABLE, value)?);
+        return Ok(());
+    }
+    setting::record(state, named::OWN_VARIABLE, value, dir, subject)
 }
 
 pub(super) fn set_up(state: &mut State<'_>, release: &str) -> Result<()> {
     if !state.options.install {
         return record_existing(state).map(drop);
     }
-    let environment = Environment::choose(state, setting::recorded(state, named::OWN_VARIABLE))?;
+    let environment = Environment::choose(state, recorded_toolkit(state))?;
     let install = ToolkitInstall::new(state, environment, release)?;
     if !install.is_whole() {
         install.environment.require_open()?;
@@ -72,9 +90,7 @@ pub(super) fn set_up(state: &mut State<'_>, release: &str) -> Result<()> {
             state.read_again()?;
         }
     }
-    let dir = &install.environment.dir;
-    let value = setting::folder_value(&state.home, dir)?;
-    setting::record(state, named::OWN_VARIABLE, value, dir, &format!("CUDA {release}"))?;
+    record(state, &install.environment.dir, &format!("CUDA {release}"))?;
     match setting::recorded(state, RELEASE_VARIABLE) {
         None => state.outcome.changes.push(state.config.insert("env", RELEASE_VARIABLE, release.into())?),
         Some(own) if own.as_os_str() == release || state.options.cuda.is_none() => {}

@@ -14,6 +14,8 @@ pub(crate) const ROOT_VARIABLES: &[&str] =
     &["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CUDAToolkit_ROOT"];
 /// Only we read this one, so it can name an environment that other tools could make nothing of.
 pub(crate) const OWN_VARIABLE: &str = "CUDA_LINK_TOOLKIT";
+/// Tells `init` in another checkout which release to install.
+pub(crate) const RELEASE_VARIABLE: &str = "CUDA_LINK_INSTALL_CUDA";
 
 pub(super) fn find(context: &Context, need: Need) -> Result<Option<Toolkit>> {
     for name in COMPILER_VARIABLES {
@@ -73,7 +75,11 @@ fn named_root(context: &Context, setting: &Setting, need: Need) -> Result<Toolki
         roots.map(|root| layout::read(&context.machine, &root, &setting.name)).find(|toolkit| toolkit.serves(need));
     let fault = |state: &str, why: String| {
         let name = &setting.name;
-        let install = if name == OWN_VARIABLE { "run `cargo cuda-link init --install`, " } else { "" };
+        let install = match name.as_str() {
+            OWN_VARIABLE if context.env.raw(RELEASE_VARIABLE).is_some() => "run `cargo cuda-link init --install`, ",
+            OWN_VARIABLE => "run `cargo cuda-link init` with `--venv DIR` or `--install --cuda 13.2`, ",
+            _ => "",
+        };
         let fix =
             format!("{install}set {name} to the folder that has the toolkit's `bin` and `include` in it, or unset it");
         Finding::fault(Code::ToolkitNotFound, format!("{setting}, which {state}")).why(why).fix(fix)

@@ -84,7 +84,10 @@ pub(super) fn for_diagnostics(diagnostics: &str, release: &str) -> Option<String
 /// For a slip in the build script that may have led to these diagnostics.
 pub(super) fn for_mistake(diagnostics: &str, options: &Options) -> Option<String> {
     if let Some(absent) = options.includes.iter().find(|dir| has(diagnostics, NO_FILE) && !dir.is_dir()) {
-        return Some(format!("{} was given to .include(), and there is no such folder", absent.display()));
+        return Some(format!(
+            "correct the header's name or the include path. {} was given to .include(), and there is no such folder",
+            absent.display()
+        ));
     }
     let is_refused = diagnostics.contains("nvcc fatal");
     if let Some(for_cl) =
