@@ -126,7 +126,8 @@ fn doctor_asks_cargo_twice_however_many_members_there_are() {
 #[test]
 fn a_toolkit_in_dot_venv_takes_the_place_of_another_machine_s() {
     let dir = dir();
-    let app = Project::new(&dir, "app", "").script("cuda_link::Toolkit::find().unwrap();").main("fn main() {}");
+    let app = Project::new(&dir, "app", "").script("").main("fn main() {}");
+    app.file("build.rs", "fn main() -> Result<(), cuda_link::Error> { cuda_link::Toolkit::find().map(drop) }");
     toolkit(venv(&app.dir.join(".venv")).join("nvidia/cu13"), "13.2");
     app.file(".cargo/config.toml", "[env]\nCUDA_LINK_TOOLKIT = \"/home/colleague/venv\"\n");
     app.build().fails().has("run `cargo cuda-link init` with `--venv DIR`");
