@@ -34,17 +34,22 @@ impl<'a> FolderWatch<'a> {
     /// Watches one of the user's folders, which need not exist yet, and the way to it.
     pub fn add(&mut self, dir: &Path) {
         self.follow(dir);
-        if !dir.is_dir() || self.machine.is_generated(dir) {
-            return;
+        if dir.is_dir() && !self.machine.is_generated(dir) {
+            self.journal.watch_entries(dir);
         }
-        if !self.is_exact() && self.machine.out_dir().is_ok_and(|out_dir| out_dir.starts_with(dir)) {
+    }
+
+    /// [`FolderWatch::add`] for a folder in which a new file would change the build.
+    pub fn add_awaiting(&mut self, dir: &Path) {
+        self.add(dir);
+        let holds_target = self.machine.out_dir().is_ok_and(|out_dir| out_dir.starts_with(dir));
+        if !self.is_exact() && holds_target && !self.machine.is_generated(dir) {
             let warning = Finding::warning(Code::KernelSource, "the build script runs again at every build")
                 .why(format!("kernels or headers are sought in {}, which also holds the target folder", dir.display()))
                 .fix("move them to a folder of their own");
             self.journal.warn(warning);
-            return self.journal.rerun_next_build("sources-beside-target");
+            self.journal.rerun_next_build("sources-beside-target");
         }
-        self.journal.watch_entries(dir);
     }
 
     /// [`FolderWatch::add`] for a folder that the user has named. If it is missing and no watched folder would show it

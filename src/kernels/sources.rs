@@ -114,7 +114,7 @@ pub(crate) fn matching_now(machine: &Machine, package: &Path, pattern: &str) -> 
 fn matches(machine: &Machine, folders: &mut FolderWatch<'_>, pattern: &str) -> Result<Vec<PathBuf>> {
     let search = search(machine, &machine.package_dir, pattern)?;
     let Found { files: found, searched } = search.run()?;
-    searched.iter().for_each(|dir| folders.add(dir));
+    searched.iter().for_each(|dir| folders.add_awaiting(dir));
     if found.is_empty() {
         let fix = if pattern.contains('{') {
             "braces have no meaning in a pattern: call .glob() once for each form"

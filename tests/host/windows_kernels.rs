@@ -41,6 +41,7 @@ fn files_that_a_scanner_has_open_are_waited_for() {
     machine.compile().ok();
     write(machine.package.join("k.cu"), "two");
     let made = glob::glob(&format!("{}/**/*.*", machine.out_dir.display())).unwrap().flatten();
+    let made = made.filter(|path| path.is_file());
     let open = Vec::from_iter(made.map(|path| File::options().read(true).share_mode(SHARE_READ).open(path).unwrap()));
     assert!(open.len() > 4);
     thread::scope(|scope| {

@@ -64,11 +64,18 @@ impl Watchlist {
         list.extend(self.names.iter().map(|name| format!("{NAME} {name}\n")));
         self.installed_folders.iter().for_each(|folder| folders.add_installed(folder.as_ref()));
 
+        let present = self.sought.iter().filter(|(_, is_absent)| !**is_absent);
+        let present_names = BTreeSet::from_iter(present.map(|(path, _)| files::name(path.as_ref())));
         let mut added = BTreeSet::new();
         for (path, &is_absent) in &self.sought {
             let path = files::tidy(path.as_ref());
-            if added.insert(files::parent(&path).as_os_str().to_owned()) {
-                folders.add(files::parent(&path));
+            let would_hide_header = is_absent && present_names.contains(&files::name(&path));
+            if added.insert((files::parent(&path).as_os_str().to_owned(), would_hide_header)) {
+                if would_hide_header {
+                    folders.add_awaiting(files::parent(&path));
+                } else {
+                    folders.add(files::parent(&path));
+                }
             }
             folders.follow(&path);
             if is_absent {
