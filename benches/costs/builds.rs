@@ -10,26 +10,37 @@ fn compare(rounds: usize, projects: &[(&str, Project)]) {
         for ((_, project), times) in projects.iter().zip(&mut times) {
             let target = dir();
             Run::new(env!("CARGO")).arg("fetch").cwd(&project.dir).ok();
-            let build = with_cpu_time().args([env!("CARGO"), "build"]).cwd(&project.dir);
+            let build = with_cpu_time()
+                .args([env!("CARGO"), "build"])
+                .cwd(&project.dir);
             times.push(cpu_seconds(&build.env("CARGO_TARGET_DIR", &*target).ok()));
         }
     }
     println!("| | CPU | Against the first | All runs |\n|---|---|---|---|");
     for ((label, _), own) in projects.iter().zip(&times) {
         let seconds = median(own.clone());
-        println!("| {label} | {seconds:.1} s | {:.0}% | {own:.1?} |", 100.0 * seconds / median(times[0].clone()));
+        println!(
+            "| {label} | {seconds:.1} s | {:.0}% | {own:.1?} |",
+            100.0 * seconds / median(times[0].clone())
+        );
     }
 }
 
 /// The dependency as a registry gives it: cargo compiles a path dependency incrementally, which is slower when clean.
 fn cuda_link(more: &str) -> String {
-    format!("cuda-link = {{ path = {REPOSITORY:?}{more} }}\n[profile.dev.package.cuda-link]\nincremental = false")
+    format!(
+        "cuda-link = {{ path = {REPOSITORY:?}{more} }}\n[profile.dev.package.cuda-link]\nincremental = false"
+    )
 }
 
 const LEAN: &str = ", default-features = false";
 
 fn project(parent: &Dir, index: usize, build_dependency: &str) -> Project {
-    let project = Project::new(parent, &format!("p{index}"), &format!("[build-dependencies]\n{build_dependency}"));
+    let project = Project::new(
+        parent,
+        &format!("p{index}"),
+        &format!("[build-dependencies]\n{build_dependency}"),
+    );
     project.file("build.rs", "fn main() {}");
     project.main("fn main() {}")
 }

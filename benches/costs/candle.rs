@@ -37,24 +37,55 @@ fn checkout(parent: &Path, name: &str, build_dependency: &str, script: &str) -> 
 
 fn ours(parent: &Path, name: &str) -> Project {
     let dependency = format!("cuda-link = {{ path = {REPOSITORY:?} }}");
-    checkout(parent, name, &dependency, &published::our_script("candle-kernels"))
+    checkout(
+        parent,
+        name,
+        &dependency,
+        &published::our_script("candle-kernels"),
+    )
 }
 
 /// The crate with its own script, in a target folder of its own, so that it can build beside ours.
 fn theirs(parent: &Path, name: &str) -> Project {
-    let project = checkout(parent, name, "cudaforge = \"=0.1.6\"", &read(SOURCE.join("build.rs")));
+    let project = checkout(
+        parent,
+        name,
+        "cudaforge = \"=0.1.6\"",
+        &read(SOURCE.join("build.rs")),
+    );
     project.in_target(cache().join("target-cudaforge"))
 }
 
 fn cost(project: &Project, words: &[&str], variables: &[(&str, String)]) -> Cost {
-    let (toolkit, costs) = (WHEEL.site.join("nvidia/cu13"), project.dir.with_extension("costs"));
+    let (toolkit, costs) = (
+        WHEEL.site.join("nvidia/cu13"),
+        project.dir.with_extension("costs"),
+    );
     let _ = fs::remove_file(&costs);
     let cores = std::thread::available_parallelism().unwrap().to_string();
-    let run = project.cargo(words).env("COSTS", &costs).env("CUDA_LINK_DEBUG", "1").env("CUDAFORGE_THREADS", cores);
-    let run = run.env("PATH", format!("{}/bin:{}", toolkit.display(), variable("PATH").unwrap()));
-    let outcome = run.env("CUDA_PATH", toolkit).env("CUDA_COMPUTE_CAP", "80").envs(variables.to_vec()).ok();
-    let figures: Vec<f64> = read(costs).split_whitespace().map(|figure| figure.parse().unwrap()).collect();
-    Cost { seconds: figures[0], cpu: figures[1] + figures[2], compiles: outcome.stderr.matches("\"-o\"").count() }
+    let run = project
+        .cargo(words)
+        .env("COSTS", &costs)
+        .env("CUDA_LINK_DEBUG", "1")
+        .env("CUDAFORGE_THREADS", cores);
+    let run = run.env(
+        "PATH",
+        format!("{}/bin:{}", toolkit.display(), variable("PATH").unwrap()),
+    );
+    let outcome = run
+        .env("CUDA_PATH", toolkit)
+        .env("CUDA_COMPUTE_CAP", "80")
+        .envs(variables.to_vec())
+        .ok();
+    let figures: Vec<f64> = read(costs)
+        .split_whitespace()
+        .map(|figure| figure.parse().unwrap())
+        .collect();
+    Cost {
+        seconds: figures[0],
+        cpu: figures[1] + figures[2],
+        compiles: outcome.stderr.matches("\"-o\"").count(),
+    }
 }
 
 /// The machine's speed drifts by more than the two differ, so they are made to share the same minutes.
@@ -77,23 +108,40 @@ fn race(ours: &Project, theirs: &Project, variables: &[(&str, String)]) {
         }
         (own.join().unwrap().cpu, peer.join().unwrap().cpu)
     });
-    println!("Cold, both at once: {own:.0} s of CPU against cudaforge's {peer:.0} s, or {:.1}%\n", 100.0 * own / peer);
+    println!(
+        "Cold, both at once: {own:.0} s of CPU against cudaforge's {peer:.0} s, or {:.1}%\n",
+        100.0 * own / peer
+    );
 }
 
 /// The names of the PTX entries, and of the symbols that the library exports.
 fn interface(project: &Project) -> BTreeSet<String> {
     let found = |pattern: &str| {
-        let out_dir = format!("{}/debug/build/{}-*/out", project.target_dir.display(), project.name);
-        glob::glob(&format!("{out_dir}/**/{pattern}")).unwrap().flatten()
+        let out_dir = format!(
+            "{}/debug/build/{}-*/out",
+            project.target_dir.display(),
+            project.name
+        );
+        glob::glob(&format!("{out_dir}/**/{pattern}"))
+            .unwrap()
+            .flatten()
     };
     let ptx = String::from_iter(found("*.ptx").map(read));
-    let symbols = Run::new("nm").args(["-gj", "--defined-only"]).args(found("libmoe.a")).ok().stdout;
+    let symbols = Run::new("nm")
+        .args(["-gj", "--defined-only"])
+        .args(found("libmoe.a"))
+        .ok()
+        .stdout;
     // nvcc names an anonymous namespace after a hash of the source's path.
     let plain = |name: &str| match name.split_once("_GLOBAL__N__") {
         Some((start, rest)) => format!("{start}{}", &rest[8..]),
         None => name.to_owned(),
     };
-    ptx.lines().filter(|line| line.contains(".entry ")).chain(symbols.lines()).map(plain).collect()
+    ptx.lines()
+        .filter(|line| line.contains(".entry "))
+        .chain(symbols.lines())
+        .map(plain)
+        .collect()
 }
 
 pub fn local() {
@@ -102,21 +150,45 @@ pub fn local() {
     let (first, rival) = (ours(&dir, "first"), theirs(&dir, "rival"));
     race(&first, &rival, &shared);
     let [own, published] = [&first, &rival].map(interface);
-    assert_eq!(Vec::from_iter(own.symmetric_difference(&published)), [""; 0]);
+    assert_eq!(
+        Vec::from_iter(own.symmetric_difference(&published)),
+        [""; 0]
+    );
     let entries = own.iter().filter(|name| name.contains(".entry ")).count();
-    println!("Both have the same {entries} PTX entries and {} symbols.\n", own.len() - entries);
+    println!(
+        "Both have the same {entries} PTX entries and {} symbols.\n",
+        own.len() - entries
+    );
 
     let peer = cost(&theirs(&dir, "peer"), &["build"], &[]);
     println!("| | Time | CPU | Compiles | Against cudaforge |\n|---|---|---|---|---|");
-    println!("| cudaforge, cold | {:.0} s | {:.0} s | | |", peer.seconds, peer.cpu);
-    let Cost { seconds, cpu, compiles } = cost(&ours(&dir, "quick"), &["build"], &[("CUDA_LINK_QUICK", "1".into())]);
+    println!(
+        "| cudaforge, cold | {:.0} s | {:.0} s | | |",
+        peer.seconds, peer.cpu
+    );
+    let Cost {
+        seconds,
+        cpu,
+        compiles,
+    } = cost(
+        &ours(&dir, "quick"),
+        &["build"],
+        &[("CUDA_LINK_QUICK", "1".into())],
+    );
     println!(
         "| Cold and quick | {seconds:.0} s | {cpu:.0} s | {compiles} | {:.1} times faster |",
         peer.seconds / seconds
     );
     let row = |label: &str, project: &Project, words: &[&str]| {
-        let Cost { seconds, cpu, compiles } = cost(project, words, &shared);
-        println!("| {label} | {seconds:.2} s | {cpu:.2} s | {compiles} | {:.0} times faster |", peer.seconds / seconds);
+        let Cost {
+            seconds,
+            cpu,
+            compiles,
+        } = cost(project, words, &shared);
+        println!(
+            "| {label} | {seconds:.2} s | {cpu:.2} s | {compiles} | {:.0} times faster |",
+            peer.seconds / seconds
+        );
     };
     row("Release after debug", &first, &["build", "--release"]);
     row("Clippy", &first, &["clippy"]);
@@ -124,21 +196,57 @@ pub fn local() {
     row("After `cargo clean`", &first, &["build"]);
     row("A second checkout", &ours(&dir, "second"), &["build"]);
     let original = read(first.dir.join("src/fill.cu"));
-    row("One file edited", first.file("src/fill.cu", &format!("{original}\n__global__ void added() {{}}")), &["build"]);
-    row("The branch switched back", first.file("src/fill.cu", &original), &["build"]);
-    println!("\nOne file edited, less its nvcc: {:.2} s", own_time_for_an_edit(&first, &shared));
+    row(
+        "One file edited",
+        first.file(
+            "src/fill.cu",
+            &format!("{original}\n__global__ void added() {{}}"),
+        ),
+        &["build"],
+    );
+    row(
+        "The branch switched back",
+        first.file("src/fill.cu", &original),
+        &["build"],
+    );
+    println!(
+        "\nOne file edited, less its nvcc: {:.2} s",
+        own_time_for_an_edit(&first, &shared)
+    );
 }
 
 /// The median of 5. The compile's seconds are those that the script recorded beside the object.
 fn own_time_for_an_edit(project: &Project, variables: &[(&str, String)]) -> f64 {
-    let (original, target) = (read(project.dir.join("src/fill.cu")), project.target_dir.display());
-    let receipt = format!("{target}/debug/build/{}-*/out/cuda-link/kernels/ptx.embedded/fill-*.inputs", project.name);
+    let (original, target) = (
+        read(project.dir.join("src/fill.cu")),
+        project.target_dir.display(),
+    );
+    let receipt = format!(
+        "{target}/debug/build/{}-*/out/cuda-link/kernels/ptx.embedded/fill-*.inputs",
+        project.name
+    );
     let once = |round| {
-        let whole = cost(project.file("src/fill.cu", &format!("{original}\n// {round}")), &["build"], variables);
-        let newest =
-            glob::glob(&receipt).unwrap().flatten().max_by_key(|path| path.metadata().unwrap().modified().unwrap());
+        let whole = cost(
+            project.file("src/fill.cu", &format!("{original}\n// {round}")),
+            &["build"],
+            variables,
+        );
+        let newest = glob::glob(&receipt)
+            .unwrap()
+            .flatten()
+            .max_by_key(|path| path.metadata().unwrap().modified().unwrap());
         let notes = read(newest.unwrap());
-        whole.seconds - notes.lines().nth(3).unwrap().split(':').next().unwrap().parse::<f64>().unwrap() / 1e3
+        whole.seconds
+            - notes
+                .lines()
+                .nth(3)
+                .unwrap()
+                .split(':')
+                .next()
+                .unwrap()
+                .parse::<f64>()
+                .unwrap()
+                / 1e3
     };
     crate::median((0..5).map(once).collect())
 }
@@ -147,17 +255,25 @@ pub fn through_sccache() {
     let dir = dir();
     let redis = Redis::start(&dir);
     println!("| | Time | Compiles |\n|---|---|---|");
-    for (label, name) in
-        [("Cold, with `RUSTC_WRAPPER=sccache`", "first"), ("Another checkout and home, with Redis warm", "second")]
-    {
+    for (label, name) in [
+        ("Cold, with `RUSTC_WRAPPER=sccache`", "first"),
+        ("Another checkout and home, with Redis warm", "second"),
+    ] {
         let sccache = Sccache::new(&dir.join(format!("{name}-home")), redis.port);
         // Cargo keeps its own home.
         let mut variables = sccache.variables.clone();
         variables.retain(|(name, _)| *name != "HOME");
-        let Cost { seconds, compiles, .. } = cost(&ours(&dir, name), &["build"], &variables);
+        let Cost {
+            seconds, compiles, ..
+        } = cost(&ours(&dir, name), &["build"], &variables);
         println!("| {label} | {seconds:.1} s | {compiles} |");
     }
-    let Cost { seconds, compiles, .. } =
-        cost(&ours(&dir, "plain"), &["build"], &[("CUDA_LINK_CACHE", text(dir.join("cache")))]);
+    let Cost {
+        seconds, compiles, ..
+    } = cost(
+        &ours(&dir, "plain"),
+        &["build"],
+        &[("CUDA_LINK_CACHE", text(dir.join("cache")))],
+    );
     println!("| Cold, without sccache | {seconds:.1} s | {compiles} |");
 }

@@ -11,40 +11,71 @@ const IMPORT: &str = "import torch; from torch.utils import cpp_extension as e; 
 /// A tch package in a workspace of `packages`, with the real wheel among `wheels`, on a machine with `toolkits`.
 fn machine(packages: usize, wheels: usize, toolkits: usize) -> Script {
     let script = Script::new();
-    let manifest = |name: &str| format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n{TCH}\n");
-    write(script.package.join("Cargo.toml"), manifest("app") + "[workspace]\nmembers = [\"members/*\"]");
+    let manifest =
+        |name: &str| format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n{TCH}\n");
+    write(
+        script.package.join("Cargo.toml"),
+        manifest("app") + "[workspace]\nmembers = [\"members/*\"]",
+    );
     write(
         script.package.join("Cargo.lock"),
         read(format!("{REPOSITORY}/test-crates/Cargo.lock")).replace("tch-program", "app"),
     );
     write(script.package.join("src/main.rs"), "");
     for index in 1..packages {
-        write(script.package.join(format!("members/m{index}/Cargo.toml")), manifest(&format!("m{index}")));
-        write(script.package.join(format!("members/m{index}/src/lib.rs")), "");
+        write(
+            script.package.join(format!("members/m{index}/Cargo.toml")),
+            manifest(&format!("m{index}")),
+        );
+        write(
+            script.package.join(format!("members/m{index}/src/lib.rs")),
+            "",
+        );
     }
     let site = fixtures::venv(&script.dir.join("venv"));
-    ["torch", "nvidia"].into_iter().for_each(|name| link(WHEEL.site.join(name), site.join(name)));
+    ["torch", "nvidia"]
+        .into_iter()
+        .for_each(|name| link(WHEEL.site.join(name), site.join(name)));
     for index in 0..wheels {
         write(site.join(format!("wheel{index}/__init__.py")), "");
         write(site.join(format!("wheel{index}-1.0.dist-info/RECORD")), "");
     }
     (0..toolkits).for_each(|minor| {
-        drop(fixtures::toolkit(script.root.join(format!("usr/local/cuda-13.{minor}")), &format!("13.{minor}")))
+        drop(fixtures::toolkit(
+            script.root.join(format!("usr/local/cuda-13.{minor}")),
+            &format!("13.{minor}"),
+        ))
     });
-    ["lib", "lib64"].into_iter().for_each(|name| link(format!("/{name}"), script.root.join(name)));
+    ["lib", "lib64"]
+        .into_iter()
+        .for_each(|name| link(format!("/{name}"), script.root.join(name)));
     script
 }
 
 pub fn script() {
-    let python = timed(5, || Run::new(WHEEL.venv.join("bin/python")).args(["-c", IMPORT]));
+    let python = timed(5, || {
+        Run::new(WHEEL.venv.join("bin/python")).args(["-c", IMPORT])
+    });
     println!(
         "| | Time | Against Python | Peak memory | Read |\n|---|---|---|---|---|\n| Importing torch, as torch-sys does | {:.0} ms | | | |",
         python * 1e3
     );
     for (label, sizes, words) in [
-        ("`configure()`: 5 packages, 35 wheels, 1 toolkit", (5, 35, 1), &["configure"][..]),
-        ("The same in a library, with pins", (5, 35, 1), &["configure", "pin"]),
-        ("50 packages, 350 wheels, 10 toolkits", (50, 350, 10), &["configure"]),
+        (
+            "`configure()`: 5 packages, 35 wheels, 1 toolkit",
+            (5, 35, 1),
+            &["configure"][..],
+        ),
+        (
+            "The same in a library, with pins",
+            (5, 35, 1),
+            &["configure", "pin"],
+        ),
+        (
+            "50 packages, 350 wheels, 10 toolkits",
+            (50, 350, 10),
+            &["configure"],
+        ),
         ("`Toolkit::find()`: 1 toolkit", (5, 35, 1), &["toolkit"]),
         ("10 toolkits", (50, 350, 10), &["toolkit"]),
     ] {
@@ -59,7 +90,13 @@ pub fn script() {
         };
         let (once, seconds) = (run().ok().lacks("warning"), timed(21, run));
         assert!(once.contains("libtorch_cuda.so") || once.contains("version: 13"));
-        let number = |prefix| once.values(prefix)[0].trim().trim_end_matches(" kB").parse::<f64>().unwrap();
+        let number = |prefix| {
+            once.values(prefix)[0]
+                .trim()
+                .trim_end_matches(" kB")
+                .parse::<f64>()
+                .unwrap()
+        };
         println!(
             "| {label} | {:.0} ms | {:.0} times | {:.1} MiB | {:.2} MiB |",
             seconds * 1e3,
@@ -73,33 +110,55 @@ pub fn script() {
 pub fn exec() {
     let dir = dir();
     let run = |caches: &std::path::Path| {
-        cli(&["exec", "--", "true"], &dir).envs(fixtures::activated(&WHEEL.venv)).env("XDG_CACHE_HOME", caches)
+        cli(&["exec", "--", "true"], &dir)
+            .envs(fixtures::activated(&WHEEL.venv))
+            .env("XDG_CACHE_HOME", caches)
     };
     let fresh = std::cell::Cell::new(0);
-    let first = timed(21, || run(&dir.join(fresh.replace(fresh.get() + 1).to_string())));
+    let first = timed(21, || {
+        run(&dir.join(fresh.replace(fresh.get() + 1).to_string()))
+    });
     let later = timed(21, || run(&dir.join("0")));
-    println!("`exec -- true` takes {:.0} ms when it makes the view, and then {:.0} ms", first * 1e3, later * 1e3);
+    println!(
+        "`exec -- true` takes {:.0} ms when it makes the view, and then {:.0} ms",
+        first * 1e3,
+        later * 1e3
+    );
 }
 
 pub fn doctor() {
     test_crate("build", "tch-program").ok();
     let program = real_target().join("debug/tch-program");
     println!("| | Time | Peak memory |\n|---|---|---|");
-    for (label, words) in
-        [("`doctor`", vec!["-p".into(), "tch-program".into()]), ("`doctor PROGRAM`", vec![text(&program)])]
-    {
+    for (label, words) in [
+        ("`doctor`", vec!["-p".into(), "tch-program".into()]),
+        ("`doctor PROGRAM`", vec![text(&program)]),
+    ] {
         let run = || {
-            let run = Run::new(tool("time", "apt-get install time")).args(["-f", "%M", CLI, "doctor"]).args(&words);
-            run.cwd(format!("{REPOSITORY}/test-crates").as_ref()).env("LIBTORCH", &WHEEL.torch)
+            let run = Run::new(tool("time", "apt-get install time"))
+                .args(["-f", "%M", CLI, "doctor"])
+                .args(&words);
+            run.cwd(format!("{REPOSITORY}/test-crates").as_ref())
+                .env("LIBTORCH", &WHEEL.torch)
         };
         let peak: f64 = run().ok().has("No faults").stderr.trim().parse().unwrap();
-        println!("| {label} | {:.2} s | {:.0} MiB |", timed(9, run), peak / 1024.0);
+        println!(
+            "| {label} | {:.2} s | {:.0} MiB |",
+            timed(9, run),
+            peak / 1024.0
+        );
     }
     println!("\n| Starting the tch example | Time | Peak memory |\n|---|---|---|");
     for gpu in ["1", "0"] {
-        test_crate("build", "tch-program").env("CUDA_LINK_GPU", gpu).ok();
+        test_crate("build", "tch-program")
+            .env("CUDA_LINK_GPU", gpu)
+            .ok();
         let run = || Run::new("time").args(["-f", "%M"]).arg(&program);
         let peak: f64 = run().ok().stderr.trim().parse().unwrap();
-        println!("| `CUDA_LINK_GPU={gpu}` | {:.2} s | {:.0} MiB |", timed(9, run), peak / 1024.0);
+        println!(
+            "| `CUDA_LINK_GPU={gpu}` | {:.2} s | {:.0} MiB |",
+            timed(9, run),
+            peak / 1024.0
+        );
     }
 }

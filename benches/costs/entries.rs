@@ -13,25 +13,46 @@ pub fn run() {
     let hit = || {
         let _ = fs::remove_dir_all(script.out_dir().join("cuda-link"));
         let run = script.run(&["compile", "file=k.cu", "arch=9.0", "costs"]);
-        run.env("CUDA_HOME", WHEEL.site.join("nvidia/cu13")).env("CUDA_LINK_CACHE", &cache)
+        run.env("CUDA_HOME", WHEEL.site.join("nvidia/cu13"))
+            .env("CUDA_LINK_CACHE", &cache)
     };
-    let peak = |run: Run| run.ok().values("VmHWM:")[0].trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0;
+    let peak = |run: Run| {
+        run.ok().values("VmHWM:")[0]
+            .trim()
+            .trim_end_matches(" kB")
+            .parse::<f64>()
+            .unwrap()
+            / 1024.0
+    };
     hit().ok();
     println!("| | Time | Peak memory |\n|---|---|---|");
     for count in [100, 100_000] {
         for index in 0..count {
             for kind in ["result", "inputs"] {
-                write(cache.join(format!("cuda-link-v1/{:02x}/{index:062x}.{kind}", index % 256)), "");
+                write(
+                    cache.join(format!(
+                        "cuda-link-v1/{:02x}/{index:062x}.{kind}",
+                        index % 256
+                    )),
+                    "",
+                );
             }
         }
         // It counts the files again.
         fs::remove_file(cache.join("cuda-link-v1/ledger")).unwrap();
         hit().ok();
         Run::new("sync").ok();
-        println!("| A hit among {count} entries | {:.0} ms | {:.1} MiB |", 1e3 * timed(21, hit), peak(hit()));
+        println!(
+            "| A hit among {count} entries | {:.0} ms | {:.1} MiB |",
+            1e3 * timed(21, hit),
+            peak(hit())
+        );
     }
     let trimming = || hit().env("CUDA_LINK_CACHE_SIZE", "800M");
     let started = std::time::Instant::now();
     let memory = peak(trimming());
-    println!("| The same, and dropping an eighth of them | {} ms | {memory:.1} MiB |", started.elapsed().as_millis());
+    println!(
+        "| The same, and dropping an eighth of them | {} ms | {memory:.1} MiB |",
+        started.elapsed().as_millis()
+    );
 }

@@ -28,11 +28,21 @@ fn with_cpu_time() -> support::Run {
 
 /// User and system time, with that of all children.
 fn cpu_seconds(outcome: &support::Outcome) -> f64 {
-    outcome.stderr.lines().last().unwrap().split(' ').map(|seconds| seconds.parse::<f64>().unwrap()).sum()
+    outcome
+        .stderr
+        .lines()
+        .last()
+        .unwrap()
+        .split(' ')
+        .map(|seconds| seconds.parse::<f64>().unwrap())
+        .sum()
 }
 
 fn main() {
-    let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let asked: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     let parts: [(&str, fn()); 10] = [
         ("configure", configure::script),
         ("doctor", configure::doctor),
@@ -45,7 +55,9 @@ fn main() {
         ("growth", growth::run),
         ("clean", builds::alone),
     ];
-    for (name, part) in parts.into_iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name))
+    for (name, part) in parts
+        .into_iter()
+        .filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name))
     {
         println!("\n## {name}\n");
         part();

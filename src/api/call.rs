@@ -10,7 +10,10 @@ use crate::plan::{Plan, Record, writer};
 
 /// A call whose caller may fall back, so that cargo has to learn what to watch even after an error.
 #[track_caller]
-pub(super) fn attempt<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> Result<T, Error> {
+pub(super) fn attempt<T>(
+    name: &str,
+    work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>,
+) -> Result<T, Error> {
     let (context, outcome) = run(name, work);
     outcome.inspect_err(|error| {
         record_error(&context, name, error);
@@ -23,12 +26,17 @@ pub(super) fn attempt<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, P
 
 /// A call that fails the build with its error, and no panic text.
 #[track_caller]
-pub(super) fn require<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> T {
+pub(super) fn require<T>(
+    name: &str,
+    work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>,
+) -> T {
     let (context, outcome) = run(name, work);
     outcome.unwrap_or_else(|error| {
         record_error(&context, name, &error);
         // Cargo shows all of a failed script's output, where rerun lines would bury the advice.
-        writer::messages(&context.env, &context.journal, &[]).iter().for_each(|line| eprintln!("{line}"));
+        writer::messages(&context.env, &context.journal, &[])
+            .iter()
+            .for_each(|line| eprintln!("{line}"));
         eprintln!("{error}");
         std::process::exit(1)
     })
@@ -57,19 +65,44 @@ pub(super) fn seek<T>(
     unsought: Unsought<T>,
     find: impl FnOnce(&Context) -> Result<(Record, T), Faults>,
 ) -> Result<T, Error> {
-    attempt(name, |context| match (context.env.skip(), unsought.placeholder) {
-        (None, _) => find(context).map(|(record, found)| (found, Plan { record, ..Plan::default() })),
-        (Some(Skip::ForLint), Some(placeholder)) => Ok((placeholder, skipped::plan(Skip::ForLint))),
-        (Some(skip), _) => Err(skipped::not_sought(skip, unsought.code, unsought.subject).into()),
+    attempt(name, |context| {
+        match (context.env.skip(), unsought.placeholder) {
+            (None, _) => find(context).map(|(record, found)| {
+                (
+                    found,
+                    Plan {
+                        record,
+                        ..Plan::default()
+                    },
+                )
+            }),
+            (Some(Skip::ForLint), Some(placeholder)) => {
+                Ok((placeholder, skipped::plan(Skip::ForLint)))
+            }
+            (Some(skip), _) => {
+                Err(skipped::not_sought(skip, unsought.code, unsought.subject).into())
+            }
+        }
     })
 }
 
 #[track_caller]
-fn run<T>(name: &str, work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>) -> (Context, Result<T, Error>) {
-    let (context, bad_settings) = Context::called_from(Variables::current(), Some(Location::caller().file().as_ref()));
+fn run<T>(
+    name: &str,
+    work: impl FnOnce(&Context) -> Result<(T, Plan), Faults>,
+) -> (Context, Result<T, Error>) {
+    let (context, bad_settings) = Context::called_from(
+        Variables::current(),
+        Some(Location::caller().file().as_ref()),
+    );
     let worked = work(&context);
     // Any other fault may only be the effect of the missing answer.
-    let planned = match context.tools.require_answers().map_err(Faults::from).and(worked) {
+    let planned = match context
+        .tools
+        .require_answers()
+        .map_err(Faults::from)
+        .and(worked)
+    {
         Ok(planned) => context.journal.admit(bad_settings).map(|()| planned),
         Err(Faults(faults)) => Err(Faults([bad_settings, faults].concat())),
     };

@@ -100,7 +100,10 @@ impl Config {
     /// Links the static form of a CUDA library, and of those that it needs in turn.
     /// In the manifest that is `cuda-libs = ["cublas_static"]`.
     pub fn cuda_lib_static(&mut self, name: &str) -> &mut Config {
-        self.cuda_lib(&format!("{}_static", bare_name(name).trim_end_matches("_static")))
+        self.cuda_lib(&format!(
+            "{}_static",
+            bare_name(name).trim_end_matches("_static")
+        ))
     }
 
     /// How the program finds its libraries. `CUDA_LINK_RPATH` overrides this.
@@ -139,8 +142,12 @@ impl Config {
     /// Links with these choices, or fails the build with one readable error.
     #[track_caller]
     pub fn configure(&self) -> Linked {
-        let libtorch = call::require("configure", |context| link::configure(context, &self.choices));
-        Linked { libtorch: libtorch.map(Libtorch) }
+        let libtorch = call::require("configure", |context| {
+            link::configure(context, &self.choices)
+        });
+        Linked {
+            libtorch: libtorch.map(Libtorch),
+        }
     }
 
     /// Links with these choices. After an error no link directive has been printed.
@@ -152,7 +159,11 @@ impl Config {
     /// ```
     #[track_caller]
     pub fn try_configure(&self) -> Result<Linked, Error> {
-        let libtorch = call::attempt("configure", |context| link::configure(context, &self.choices))?;
-        Ok(Linked { libtorch: libtorch.map(Libtorch) })
+        let libtorch = call::attempt("configure", |context| {
+            link::configure(context, &self.choices)
+        })?;
+        Ok(Linked {
+            libtorch: libtorch.map(Libtorch),
+        })
     }
 }

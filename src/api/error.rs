@@ -20,13 +20,20 @@ impl Error {
         let mut faults = files::unique(found);
         faults.sort_by_key(|fault| fault.code);
         // These need no story of how the tools were found.
-        let is_plain = faults.iter().all(|fault| [Code::CompileFailed, Code::BadValue].contains(&fault.code));
-        Error { faults, trail: if is_plain { Vec::new() } else { trail } }
+        let is_plain = faults
+            .iter()
+            .all(|fault| [Code::CompileFailed, Code::BadValue].contains(&fault.code));
+        Error {
+            faults,
+            trail: if is_plain { Vec::new() } else { trail },
+        }
     }
 
     /// Whether the cause is a busy or full machine, which cargo cannot watch.
     pub(super) fn may_pass_by_itself(&self) -> bool {
-        self.faults.iter().any(|fault| [Code::NoAnswer, Code::Io].contains(&fault.code))
+        self.faults
+            .iter()
+            .any(|fault| [Code::NoAnswer, Code::Io].contains(&fault.code))
     }
 
     /// The stable code of the first fault, as listed in `docs/troubleshooting.md`.
@@ -39,18 +46,28 @@ impl Error {
     /// }
     /// ```
     pub fn code(&self) -> &'static str {
-        self.faults.first().map_or(Code::Io, |fault| fault.code).name()
+        self.faults
+            .first()
+            .map_or(Code::Io, |fault| fault.code)
+            .name()
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let faults = self.faults.iter().map(|fault| format!("cuda-link: {fault}")).collect::<Vec<_>>();
+        let faults = self
+            .faults
+            .iter()
+            .map(|fault| format!("cuda-link: {fault}"))
+            .collect::<Vec<_>>();
         f.write_str(&faults.join("\n\n"))?;
         if !self.trail.is_empty() {
             f.write_str("\n\nwhat was looked at (CUDA_LINK_DEBUG=1 shows all of it):")?;
         }
-        self.trail.iter().take(TRAIL_LINES).try_for_each(|line| write!(f, "\n  {line}"))
+        self.trail
+            .iter()
+            .take(TRAIL_LINES)
+            .try_for_each(|line| write!(f, "\n  {line}"))
     }
 }
 

@@ -23,7 +23,11 @@ impl FileOptions {
     }
 
     /// Defines a macro, with or without a value.
-    pub fn define<'a>(&mut self, name: &str, value: impl Into<Option<&'a str>>) -> &mut FileOptions {
+    pub fn define<'a>(
+        &mut self,
+        name: &str,
+        value: impl Into<Option<&'a str>>,
+    ) -> &mut FileOptions {
         self.0.define(name, value.into());
         self
     }
@@ -41,7 +45,9 @@ impl FileOptions {
 
     /// Passes several arguments to nvcc or hipcc.
     pub fn flags(&mut self, flags: impl IntoIterator<Item = impl AsRef<str>>) -> &mut FileOptions {
-        self.0.flags.extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
+        self.0
+            .flags
+            .extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
         self
     }
 

@@ -52,7 +52,9 @@ impl Kernels {
 
     /// Adds several files.
     pub fn files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Kernels {
-        self.spec.files.extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        self.spec
+            .files
+            .extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
         self
     }
 
@@ -116,7 +118,10 @@ impl Kernels {
 
     /// Passes several arguments, as [`Kernels::flag`] does.
     pub fn flags(&mut self, flags: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Kernels {
-        self.spec.common.flags.extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
+        self.spec
+            .common
+            .flags
+            .extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
         self
     }
 
@@ -149,7 +154,10 @@ impl Kernels {
     /// # Ok::<(), cuda_link::Error>(())
     /// ```
     pub fn architectures(&self) -> Result<Vec<Architecture>, Error> {
-        call::attempt("architectures", |context| kernels::architectures(context, &self.spec)).map(Architecture::list)
+        call::attempt("architectures", |context| {
+            kernels::architectures(context, &self.spec)
+        })
+        .map(Architecture::list)
     }
 
     /// Gives each host thread a default stream of its own, as cudaforge and bindgen_cuda do.
@@ -225,13 +233,18 @@ impl Kernels {
     #[track_caller]
     pub fn compile(&self, name: &str) -> Compiled {
         let caller = Location::caller();
-        Compiled(call::require("compile", |context| kernels::build(context, &self.spec, name, caller)))
+        Compiled(call::require("compile", |context| {
+            kernels::build(context, &self.spec, name, caller)
+        }))
     }
 
     /// [`Kernels::compile`] as a `Result`. After an error no link directive has been printed.
     #[track_caller]
     pub fn try_compile(&self, name: &str) -> Result<Compiled, Error> {
         let caller = Location::caller();
-        call::attempt("compile", |context| kernels::build(context, &self.spec, name, caller)).map(Compiled)
+        call::attempt("compile", |context| {
+            kernels::build(context, &self.spec, name, caller)
+        })
+        .map(Compiled)
     }
 }

@@ -30,7 +30,11 @@ impl Libtorch {
     /// Under `CUDA_LINK_SKIP` the answer has no paths and no version. Under `DOCS_RS` it is an error.
     pub fn find() -> Result<Libtorch, Error> {
         let placeholder = Some(Libtorch(torch::Libtorch::none()));
-        let unsought = Unsought { placeholder, code: Code::LibtorchNotFound, subject: "libtorch" };
+        let unsought = Unsought {
+            placeholder,
+            code: Code::LibtorchNotFound,
+            subject: "libtorch",
+        };
         call::seek("find-libtorch", unsought, |context| {
             let package = package::read(context);
             context.journal.admit(package.faults)?;

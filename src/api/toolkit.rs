@@ -33,10 +33,18 @@ impl Toolkit {
     ///
     /// Under `CUDA_LINK_SKIP` the answer has no paths, and the version 0.0.0. Under `DOCS_RS` it is an error.
     pub fn find() -> Result<Toolkit, Error> {
-        call::seek("find-toolkit", unsought(Some(Toolkit(cuda::Toolkit::none()))), |context| {
-            let toolkit = cuda::search::find(context, Need::Anything, torch::search::hint(context).as_ref())?;
-            Ok((toolkit.record(), Toolkit(toolkit)))
-        })
+        call::seek(
+            "find-toolkit",
+            unsought(Some(Toolkit(cuda::Toolkit::none()))),
+            |context| {
+                let toolkit = cuda::search::find(
+                    context,
+                    Need::Anything,
+                    torch::search::hint(context).as_ref(),
+                )?;
+                Ok((toolkit.record(), Toolkit(toolkit)))
+            },
+        )
     }
 
     /// The folder that `CUDA_HOME` would name.
@@ -71,9 +79,16 @@ impl Toolkit {
 
     /// The architectures that its nvcc can make machine code for, from the lowest.
     pub fn architectures(&self) -> Result<Vec<Architecture>, Error> {
-        call::seek("toolkit-architectures", unsought(Some(Architecture::list(arch_choice::usual()))), |context| {
-            Ok((self.0.record(), Architecture::list(arch_choice::supported(context, &self.0)?)))
-        })
+        call::seek(
+            "toolkit-architectures",
+            unsought(Some(Architecture::list(arch_choice::usual()))),
+            |context| {
+                Ok((
+                    self.0.record(),
+                    Architecture::list(arch_choice::supported(context, &self.0)?),
+                ))
+            },
+        )
     }
 
     /// The version of a library such as `"cudnn"`, `"nccl"` or `"cublas"`. It is that of the copy which
@@ -85,9 +100,16 @@ impl Toolkit {
     /// # Ok::<(), cuda_link::Error>(())
     /// ```
     pub fn library_version(&self, name: &str) -> Result<Version, Error> {
-        call::seek("library-version", unsought(Some(Version::new(0, 0, 0))), |context| {
-            Ok((self.0.record(), cuda_libraries::version(context, &self.0, name)?))
-        })
+        call::seek(
+            "library-version",
+            unsought(Some(Version::new(0, 0, 0))),
+            |context| {
+                Ok((
+                    self.0.record(),
+                    cuda_libraries::version(context, &self.0, name)?,
+                ))
+            },
+        )
     }
 
     /// The root of this toolkit in the layout of NVIDIA's installer, for a tool that knows no other: `bin`, `include`,
@@ -116,11 +138,18 @@ impl Toolkit {
     /// ```
     pub fn view_env(&self) -> Result<Vec<(String, OsString)>, Error> {
         call::seek("view-env", unsought(Some(Vec::new())), |context| {
-            let variables = view::variables::of(context, &self.0, &view::provide(context, &self.0)?)?;
+            let variables =
+                view::variables::of(context, &self.0, &view::provide(context, &self.0)?)?;
             if let Ok(dir) = context.machine.work_dir() {
                 view::changes::track(&context.journal, &dir.join("view-env"), &self.0, &variables);
             }
-            Ok((self.0.record(), variables.into_iter().map(|own| (own.name.to_owned(), own.value)).collect()))
+            Ok((
+                self.0.record(),
+                variables
+                    .into_iter()
+                    .map(|own| (own.name.to_owned(), own.value))
+                    .collect(),
+            ))
         })
     }
 
@@ -128,10 +157,16 @@ impl Toolkit {
     /// [`Kernels`](crate::Kernels) would choose. It does not link the CUDA runtime:
     /// ask for that with [`Config::cuda_lib`](crate::Config::cuda_lib).
     pub fn cc_build(&self) -> Result<cc::Build, Error> {
-        call::seek("cc-build", unsought(None), |context| Ok((self.0.record(), cc_build::new(context, &self.0)?)))
+        call::seek("cc-build", unsought(None), |context| {
+            Ok((self.0.record(), cc_build::new(context, &self.0)?))
+        })
     }
 }
 
 fn unsought<T>(placeholder: Option<T>) -> Unsought<T> {
-    Unsought { placeholder, code: Code::ToolkitNotFound, subject: "the CUDA toolkit" }
+    Unsought {
+        placeholder,
+        code: Code::ToolkitNotFound,
+        subject: "the CUDA toolkit",
+    }
 }

@@ -20,7 +20,8 @@ impl Encoding {
     pub fn encode(self, text: &str) -> Option<Vec<u8>> {
         #[cfg(windows)]
         if self == Encoding::Local && !text.is_ascii() {
-            return Some(super::windows::code_page::encode(text)).filter(|bytes| self.decode(bytes) == text);
+            return Some(super::windows::code_page::encode(text))
+                .filter(|bytes| self.decode(bytes) == text);
         }
         Some(text.into())
     }

@@ -31,7 +31,10 @@ extern "C" fn run_tasks(status: c_int, _: *mut c_void) {
 #[allow(unsafe_code)]
 fn register() {
     unsafe extern "C" {
-        safe fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+        safe fn on_exit(
+            function: extern "C" fn(c_int, *mut c_void),
+            argument: *mut c_void,
+        ) -> c_int;
     }
     on_exit(run_tasks, std::ptr::null_mut());
 }

@@ -34,7 +34,10 @@ pub(crate) fn read_in(encoding: Encoding, path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     open(path)?.take(MAX_TEXT + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_TEXT {
-        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_TEXT >> 20)));
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {} MiB",
+            MAX_TEXT >> 20
+        )));
     }
     Ok(encoding.decode(&bytes))
 }
@@ -48,7 +51,10 @@ pub(crate) fn patiently(mut change: impl FnMut() -> io::Result<()>) -> io::Resul
         match change() {
             Err(error)
                 if cfg!(windows)
-                    && matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION))
+                    && matches!(
+                        error.raw_os_error(),
+                        Some(ACCESS_DENIED | SHARING_VIOLATION)
+                    )
                     && started.elapsed() < PATIENCE =>
             {
                 std::thread::sleep(Duration::from_millis(20));
@@ -65,7 +71,12 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
 /// A name beside `path` that no other process or thread uses.
 pub(crate) fn temporary(path: &Path) -> PathBuf {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
-    path.with_file_name(format!(".{}.{}-{}.tmp", name(path), std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)))
+    path.with_file_name(format!(
+        ".{}.{}-{}.tmp",
+        name(path),
+        std::process::id(),
+        COUNT.fetch_add(1, Ordering::Relaxed)
+    ))
 }
 
 /// Replaces `path` in one step, and leaves it untouched if it already holds `contents`.
@@ -75,16 +86,20 @@ pub(crate) fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     }
     fs::create_dir_all(parent(path))?;
     let partial = temporary(path);
-    fs::write(&partial, contents).and_then(|()| rename(&partial, path)).inspect_err(|_| {
-        let _ = fs::remove_file(&partial);
-    })
+    fs::write(&partial, contents)
+        .and_then(|()| rename(&partial, path))
+        .inspect_err(|_| {
+            let _ = fs::remove_file(&partial);
+        })
 }
 
 /// Copies a file with its time, unless `to` is such a copy already.
 pub(crate) fn mirror(from: &Path, to: &Path) -> io::Result<()> {
     let modified = fs::metadata(from)?.modified()?;
     // A file system that keeps only seconds cannot tell two quick versions apart.
-    let is_precise = modified.duration_since(UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() > 0);
+    let is_precise = modified
+        .duration_since(UNIX_EPOCH)
+        .is_ok_and(|time| time.subsec_nanos() > 0);
     if is_precise && stamp(to) == stamp(from) {
         return Ok(());
     }
@@ -96,7 +111,12 @@ pub(crate) fn mirror(from: &Path, to: &Path) -> io::Result<()> {
 
 /// The entries of a folder, sorted. A folder that cannot be read has none.
 pub(crate) fn list(dir: &Path) -> Vec<PathBuf> {
-    let mut entries: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut entries: Vec<_> = fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     entries.sort();
     entries
 }
@@ -106,7 +126,10 @@ pub(crate) fn list(dir: &Path) -> Vec<PathBuf> {
 pub(crate) fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
     let mut found = vec![root.to_owned()];
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
-        let wildcard = part.contains(['*', '[', '?']).then(|| glob::Pattern::new(part).ok()).flatten();
+        let wildcard = part
+            .contains(['*', '[', '?'])
+            .then(|| glob::Pattern::new(part).ok())
+            .flatten();
         let step = |dir: &PathBuf| match &wildcard {
             None if part == ".." => vec![parent(dir).to_owned()],
             None => vec![dir.join(part)],
@@ -119,9 +142,13 @@ pub(crate) fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
 }
 
 fn entries_like(dir: &Path, wildcard: &glob::Pattern) -> Vec<PathBuf> {
-    let options = glob::MatchOptions { case_sensitive: false, ..Default::default() };
+    let options = glob::MatchOptions {
+        case_sensitive: false,
+        ..Default::default()
+    };
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    let hits = entries.filter(|entry| wildcard.matches_with(&entry.file_name().to_string_lossy(), options));
+    let hits = entries
+        .filter(|entry| wildcard.matches_with(&entry.file_name().to_string_lossy(), options));
     let mut hits: Vec<_> = hits.map(|entry| entry.path()).collect();
     hits.sort_by_key(|path| (Reverse(text::numbers(&name(path))), path.clone()));
     hits
@@ -135,12 +162,15 @@ pub(crate) fn real(path: &Path) -> PathBuf {
 /// The path in its plainest spelling. `..` is resolved only where no link makes that wrong.
 pub(crate) fn tidy(path: &Path) -> PathBuf {
     let plain = match path.to_str().and_then(|text| text.strip_prefix(r"\\?\")) {
-        Some(rest) => rest.strip_prefix(r"UNC\").map_or_else(|| rest.into(), |share| format!(r"\\{share}").into()),
+        Some(rest) => rest
+            .strip_prefix(r"UNC\")
+            .map_or_else(|| rest.into(), |share| format!(r"\\{share}").into()),
         None => path.to_owned(),
     };
     let mut tidied = PathBuf::new();
     for component in plain.components() {
-        if component == Component::ParentDir && tidied.file_name().is_some() && !tidied.is_symlink() {
+        if component == Component::ParentDir && tidied.file_name().is_some() && !tidied.is_symlink()
+        {
             tidied.pop();
         } else {
             tidied.push(component);
@@ -154,7 +184,10 @@ pub(crate) fn same(a: &Path, b: &Path) -> bool {
 }
 
 pub(crate) fn name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 pub(crate) fn parent(path: &Path) -> &Path {
@@ -173,7 +206,11 @@ pub(crate) fn modified(path: &Path) -> Option<SystemTime> {
 /// Size and modification time, which tell one version of a large file from another without reading it.
 pub(crate) fn stamp(path: &Path) -> Option<String> {
     let metadata = fs::metadata(path).ok()?;
-    let modified = metadata.modified().ok()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let modified = metadata
+        .modified()
+        .ok()?
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default();
     Some(format!("{}-{}", metadata.len(), modified.as_nanos()))
 }
 
@@ -189,8 +226,19 @@ pub(crate) struct Identity {
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let nanoseconds = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-        write!(f, "{}-{}-{}-{}", self.size, self.inode, nanoseconds(self.modified), nanoseconds(self.changed))
+        let nanoseconds = |time: SystemTime| {
+            time.duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_nanos()
+        };
+        write!(
+            f,
+            "{}-{}-{}-{}",
+            self.size,
+            self.inode,
+            nanoseconds(self.modified),
+            nanoseconds(self.changed)
+        )
     }
 }
 
@@ -201,11 +249,23 @@ pub(crate) fn identity(path: &Path) -> Option<Identity> {
     #[cfg(unix)]
     let (inode, changed) = {
         use std::os::unix::fs::MetadataExt;
-        (file.ino(), UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32))
+        (
+            file.ino(),
+            UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32),
+        )
     };
     #[cfg(not(unix))]
-    let (inode, changed) = (0, file.created().map_or(modified, |created| created.max(modified)));
-    Some(Identity { size: file.len(), inode, modified, changed })
+    let (inode, changed) = (
+        0,
+        file.created()
+            .map_or(modified, |created| created.max(modified)),
+    );
+    Some(Identity {
+        size: file.len(),
+        inode,
+        modified,
+        changed,
+    })
 }
 
 /// Drops repeats and keeps the order.
@@ -223,11 +283,15 @@ pub(crate) fn is_program(path: &Path) -> bool {
     let may_run = |name: &CString| unsafe { libc::access(name.as_ptr(), libc::X_OK) } == 0;
     #[cfg(not(unix))]
     let may_run = |_: &CString| true;
-    path.is_file() && CString::new(path.as_os_str().as_encoded_bytes()).is_ok_and(|name| may_run(&name))
+    path.is_file()
+        && CString::new(path.as_os_str().as_encoded_bytes()).is_ok_and(|name| may_run(&name))
 }
 
 /// The latest modification time of `path` and all below it. Returns `None` if it is missing.
 pub(crate) fn newest_time(path: &Path) -> Option<SystemTime> {
-    let entries = walkdir::WalkDir::new(path).follow_links(true).into_iter().flatten();
+    let entries = walkdir::WalkDir::new(path)
+        .follow_links(true)
+        .into_iter()
+        .flatten();
     entries.filter_map(|entry| modified(entry.path())).max()
 }

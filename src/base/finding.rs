@@ -12,7 +12,14 @@ pub(crate) struct Faults(pub Vec<Finding>);
 impl Faults {
     /// For a step that cannot go on: its fault, with those among the findings so far.
     pub fn after(so_far: &[Finding], fault: Finding) -> Faults {
-        Faults(so_far.iter().filter(|finding| finding.is_fault()).cloned().chain([fault]).collect())
+        Faults(
+            so_far
+                .iter()
+                .filter(|finding| finding.is_fault())
+                .cloned()
+                .chain([fault])
+                .collect(),
+        )
     }
 }
 
@@ -116,7 +123,13 @@ pub(crate) struct Finding {
 
 impl Finding {
     pub fn new(severity: Severity, code: Code, what: impl Into<String>) -> Finding {
-        Finding { severity, code, what: what.into(), why: String::new(), fix: String::new() }
+        Finding {
+            severity,
+            code,
+            what: what.into(),
+            why: String::new(),
+            fix: String::new(),
+        }
     }
 
     pub fn fault(code: Code, what: impl Into<String>) -> Finding {
@@ -128,11 +141,17 @@ impl Finding {
     }
 
     pub fn why(self, why: impl Into<String>) -> Finding {
-        Finding { why: why.into(), ..self }
+        Finding {
+            why: why.into(),
+            ..self
+        }
     }
 
     pub fn fix(self, fix: impl Into<String>) -> Finding {
-        Finding { fix: fix.into(), ..self }
+        Finding {
+            fix: fix.into(),
+            ..self
+        }
     }
 
     pub fn is_fault(&self) -> bool {
@@ -160,7 +179,14 @@ impl Finding {
     pub fn details(&self) -> String {
         let parts = [("why", &self.why), ("fix", &self.fix)];
         let given = parts.iter().filter(|(_, text)| !text.is_empty());
-        given.map(|(label, text)| format!("\n  {label}: {}", text.trim_end().replace('\n', "\n       "))).collect()
+        given
+            .map(|(label, text)| {
+                format!(
+                    "\n  {label}: {}",
+                    text.trim_end().replace('\n', "\n       ")
+                )
+            })
+            .collect()
     }
 }
 
@@ -168,6 +194,13 @@ impl std::error::Error for Finding {}
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}[{}]: {}{}", self.severity.label(), self.code.name(), self.what, self.details())
+        write!(
+            f,
+            "{}[{}]: {}{}",
+            self.severity.label(),
+            self.code.name(),
+            self.what,
+            self.details()
+        )
     }
 }

@@ -12,7 +12,12 @@ const EXPIRY: Duration = Duration::from_secs(5);
 
 /// Opens or creates a file without truncating it, which Windows refuses while the file is locked.
 pub(crate) fn open(path: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).create(true).truncate(false).open(path)
+    File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)
 }
 
 /// Locks a file until the result is dropped. Fails with `TimedOut` if another process holds it for all of `timeout`.
@@ -59,7 +64,11 @@ impl Lease {
                 let _ = renewed.set_modified(SystemTime::now());
             }
         })?;
-        Ok(Lease { path: path.to_owned(), _file: file, _stop_renewing: sender })
+        Ok(Lease {
+            path: path.to_owned(),
+            _file: file,
+            _stop_renewing: sender,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -68,14 +77,23 @@ impl Lease {
 
     /// The state of another process's lease.
     pub fn state(path: &Path) -> LeaseState {
-        let Ok(file) = super::files::open(path) else { return LeaseState::Free };
+        let Ok(file) = super::files::open(path) else {
+            return LeaseState::Free;
+        };
         if !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) {
             return LeaseState::Free;
         }
-        let renewed = file.metadata().and_then(|metadata| metadata.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
+        let renewed = file
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .unwrap_or(SystemTime::UNIX_EPOCH);
         // The holder may be on a machine whose clock is ahead.
         let age = renewed.elapsed().unwrap_or_else(|ahead| ahead.duration());
-        if age > EXPIRY { LeaseState::Expired } else { LeaseState::Held }
+        if age > EXPIRY {
+            LeaseState::Expired
+        } else {
+            LeaseState::Held
+        }
     }
 }
 

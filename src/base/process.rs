@@ -39,7 +39,10 @@ impl Finished {
             return Ok(self);
         }
         let said: String = self.text().trim().chars().take(400).collect();
-        Err(io::Error::other(format!("it failed ({}): {said}", self.status)))
+        Err(io::Error::other(format!(
+            "it failed ({}): {said}",
+            self.status
+        )))
     }
 }
 
@@ -54,8 +57,17 @@ pub(crate) fn run(command: &mut Command, timeout: Duration) -> io::Result<Finish
 }
 
 /// Like [`run`], for a tool that prints in that `encoding`.
-pub(crate) fn run_in(encoding: Encoding, command: &mut Command, timeout: Duration) -> io::Result<Finished> {
-    let mut tree = Tree::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+pub(crate) fn run_in(
+    encoding: Encoding,
+    command: &mut Command,
+    timeout: Duration,
+) -> io::Result<Finished> {
+    let mut tree = Tree::spawn(
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped()),
+    )?;
     wait_for(&mut tree, timeout, encoding).inspect_err(|_| tree.end())
 }
 
@@ -94,28 +106,45 @@ fn wait_for(tree: &mut Tree, timeout: Duration, encoding: Encoding) -> io::Resul
                 Some(end) => break end,
                 None => ended = tree.try_wait()?,
             },
-            Err(RecvTimeoutError::Disconnected) => match ended.map_or_else(|| tree.try_wait(), |end| Ok(Some(end)))? {
-                Some(end) => break end,
-                None => thread::sleep(Duration::from_micros(200).max(started.elapsed() / 1000)),
-            },
+            Err(RecvTimeoutError::Disconnected) => {
+                match ended.map_or_else(|| tree.try_wait(), |end| Ok(Some(end)))? {
+                    Some(end) => break end,
+                    None => thread::sleep(Duration::from_micros(200).max(started.elapsed() / 1000)),
+                }
+            }
         }
         if stdout.len() + stderr.len() > MAX_OUTPUT {
-            return Err(io::Error::other(format!("it printed more than {} MiB and was stopped", MAX_OUTPUT >> 20)));
+            return Err(io::Error::other(format!(
+                "it printed more than {} MiB and was stopped",
+                MAX_OUTPUT >> 20
+            )));
         }
         if started.elapsed() > timeout {
             return Err(timed_out(timeout));
         }
     };
     let [stdout, stderr] = [stdout, stderr].map(|bytes| encoding.decode(&bytes));
-    Ok(Finished { status, stdout, stderr, peak })
+    Ok(Finished {
+        status,
+        stdout,
+        stderr,
+        peak,
+    })
 }
 
 fn timed_out(timeout: Duration) -> io::Error {
-    io::Error::new(io::ErrorKind::TimedOut, format!("it did not finish in {} s", timeout.as_secs()))
+    io::Error::new(
+        io::ErrorKind::TimedOut,
+        format!("it did not finish in {} s", timeout.as_secs()),
+    )
 }
 
 /// Sends on what comes through a pipe. The sender is dropped at its end.
-fn forward(pipe: Box<dyn Read + Send>, chunk: fn(Vec<u8>) -> Chunk, sender: Sender<Chunk>) -> io::Result<()> {
+fn forward(
+    pipe: Box<dyn Read + Send>,
+    chunk: fn(Vec<u8>) -> Chunk,
+    sender: Sender<Chunk>,
+) -> io::Result<()> {
     let copy = move || {
         let (mut pipe, mut buffer) = (pipe.take(MAX_OUTPUT as u64 + 1), vec![0; 64 << 10]);
         while let Ok(count @ 1..) = pipe.read(&mut buffer) {

@@ -18,8 +18,16 @@ pub(super) struct Tree {
 
 impl Tree {
     pub fn spawn(command: &mut Command) -> io::Result<Tree> {
-        let mark = format!("{}{:?}-{:?}", mark_prefix(), thread::current().id(), SystemTime::now());
-        Ok(Tree { root: command.env(MARK, &mark).spawn()?, mark })
+        let mark = format!(
+            "{}{:?}-{:?}",
+            mark_prefix(),
+            thread::current().id(),
+            SystemTime::now()
+        );
+        Ok(Tree {
+            root: command.env(MARK, &mark).spawn()?,
+            mark,
+        })
     }
 
     /// Like `Child::try_wait`, with the peak of memory. It must not be called again once it has answered.
@@ -28,20 +36,38 @@ impl Tree {
         let (mut status, mut usage) = (0, std::mem::MaybeUninit::<libc::rusage>::zeroed());
         // SAFETY: both pointers outlive the call, and zeroes are a valid `rusage`.
         let (id, usage) = unsafe {
-            (libc::wait4(self.root.id() as _, &mut status, libc::WNOHANG, usage.as_mut_ptr()), usage.assume_init())
+            (
+                libc::wait4(
+                    self.root.id() as _,
+                    &mut status,
+                    libc::WNOHANG,
+                    usage.as_mut_ptr(),
+                ),
+                usage.assume_init(),
+            )
         };
-        let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
+        let unit = if cfg!(target_vendor = "apple") {
+            1
+        } else {
+            1024
+        };
         match id {
             -1 => Err(io::Error::last_os_error()),
             0 => Ok(None),
-            _ => Ok(Some((ExitStatus::from_raw(status), Some(usage.ru_maxrss as u64 * unit)))),
+            _ => Ok(Some((
+                ExitStatus::from_raw(status),
+                Some(usage.ru_maxrss as u64 * unit),
+            ))),
         }
     }
 
     pub fn end(&mut self) {
         // Once a child has been waited for, its id may be another process's.
         let is_running = matches!(self.root.try_wait(), Ok(None));
-        kill(Vec::from_iter(is_running.then(|| self.root.id())), Some(&self.mark));
+        kill(
+            Vec::from_iter(is_running.then(|| self.root.id())),
+            Some(&self.mark),
+        );
         if is_running {
             let _ = self.root.kill().and_then(|()| self.root.wait());
         }
@@ -57,7 +83,10 @@ impl ThreadChildren {
     }
 
     pub fn end(&self) {
-        let list = self.0.as_ref().and_then(|list| fs::read_to_string(list).ok());
+        let list = self
+            .0
+            .as_ref()
+            .and_then(|list| fs::read_to_string(list).ok());
         kill(ids(&list.unwrap_or_default()), None);
     }
 }
@@ -69,7 +98,10 @@ fn kill(roots: Vec<u32>, mark: Option<&str>) {
     loop {
         generation.iter().for_each(|&id| signal(id, libc::SIGSTOP));
         tree.append(&mut generation);
-        generation = offspring(&tree, mark).into_iter().filter(|child| !tree.contains(child)).collect();
+        generation = offspring(&tree, mark)
+            .into_iter()
+            .filter(|child| !tree.contains(child))
+            .collect();
         if generation.is_empty() {
             return tree.iter().for_each(|&id| signal(id, libc::SIGKILL));
         }
@@ -88,26 +120,44 @@ fn signal(id: u32, signal: libc::c_int) {
 #[cfg(target_os = "linux")]
 fn offspring(parents: &[u32], mark: Option<&str>) -> Vec<u32> {
     let read = |id: u32, file| {
-        String::from_utf8_lossy(&fs::read(format!("/proc/{id}/{file}")).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(&fs::read(format!("/proc/{id}/{file}")).unwrap_or_default())
+            .into_owned()
     };
     // The line is `id (name) state parent group session …`, and the name may hold anything.
-    let stat = |id, field| read(id, "stat").rsplit_once(')')?.1.split_whitespace().nth(field)?.parse::<u32>().ok();
+    let stat = |id, field| {
+        read(id, "stat")
+            .rsplit_once(')')?
+            .1
+            .split_whitespace()
+            .nth(field)?
+            .parse::<u32>()
+            .ok()
+    };
     let is_child = |id| stat(id, 1).is_some_and(|parent| parents.contains(&parent));
-    let has_mark = |id| mark.is_some_and(|mark| read(id, "environ").contains(&format!("{MARK}={mark}\0")));
+    let has_mark =
+        |id| mark.is_some_and(|mark| read(id, "environ").contains(&format!("{MARK}={mark}\0")));
     // A daemon, such as sccache's server, has a session of its own and serves other builds too.
     let is_orphan = |id| has_mark(id) && stat(id, 3) == stat(std::process::id(), 3);
-    let all =
-        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let all = fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     all.filter(|&id| is_child(id) || is_orphan(id)).collect()
 }
 
 #[cfg(not(target_os = "linux"))]
 fn offspring(parents: &[u32], _mark: Option<&str>) -> Vec<u32> {
     let parents: Vec<_> = parents.iter().map(u32::to_string).collect();
-    let listed = std::process::Command::new("pgrep").args(["-P", &parents.join(",")]).output();
-    ids(&String::from_utf8_lossy(&listed.map(|output| output.stdout).unwrap_or_default()))
+    let listed = std::process::Command::new("pgrep")
+        .args(["-P", &parents.join(",")])
+        .output();
+    ids(&String::from_utf8_lossy(
+        &listed.map(|output| output.stdout).unwrap_or_default(),
+    ))
 }
 
 fn ids(list: &str) -> Vec<u32> {
-    list.split_whitespace().filter_map(|id| id.parse().ok()).collect()
+    list.split_whitespace()
+        .filter_map(|id| id.parse().ok())
+        .collect()
 }

@@ -47,9 +47,16 @@ pub(crate) struct Target {
 
 impl Target {
     pub fn parse(triple: &str) -> Target {
-        let systems = [("windows", Os::Windows), ("apple", Os::Apple), ("linux", Os::Linux)];
-        let os =
-            systems.into_iter().find(|(name, _)| triple.split('-').any(|part| part == *name)).unwrap_or_default().1;
+        let systems = [
+            ("windows", Os::Windows),
+            ("apple", Os::Apple),
+            ("linux", Os::Linux),
+        ];
+        let os = systems
+            .into_iter()
+            .find(|(name, _)| triple.split('-').any(|part| part == *name))
+            .unwrap_or_default()
+            .1;
         let cpu = match triple.split('-').next().unwrap_or_default() {
             "x86_64" | "x86_64h" => Cpu::X86_64,
             "aarch64" | "arm64e" => Cpu::Aarch64,
@@ -57,14 +64,25 @@ impl Target {
             cpu if cpu.starts_with("riscv64") => Cpu::Riscv64,
             _ => Cpu::Other,
         };
-        Target { triple: triple.to_owned(), os, cpu }
+        Target {
+            triple: triple.to_owned(),
+            os,
+            cpu,
+        }
     }
 
     /// The machine that this code runs on, for callers that cargo has told nothing.
     pub fn running() -> Target {
-        let (cpu, system) = (ARCH.replace("powerpc64", "powerpc64le"), OS.replace("macos", "apple"));
+        let (cpu, system) = (
+            ARCH.replace("powerpc64", "powerpc64le"),
+            OS.replace("macos", "apple"),
+        );
         let plain = Target::parse(&format!("{cpu}-{system}"));
-        if plain.os == Os::Other || plain.cpu == Cpu::Other { plain } else { Target::usual(plain.os, plain.cpu) }
+        if plain.os == Os::Other || plain.cpu == Cpu::Other {
+            plain
+        } else {
+            Target::usual(plain.os, plain.cpu)
+        }
     }
 
     /// The most common target of that system and CPU.
@@ -74,7 +92,11 @@ impl Target {
             Os::Apple => "apple-darwin",
             Os::Linux | Os::Other => "unknown-linux-gnu",
         };
-        Target { triple: format!("{cpu}-{rest}"), os, cpu }
+        Target {
+            triple: format!("{cpu}-{rest}"),
+            os,
+            cpu,
+        }
     }
 
     /// Whether this platform runs the programs of `other` as they are.
@@ -102,20 +124,36 @@ impl Target {
 
     /// The file that the linker opens for the shared library `name`.
     pub fn link_library(&self, name: &str) -> String {
-        if self.os == Os::Windows { format!("{name}.lib") } else { self.shared_library(name) }
+        if self.os == Os::Windows {
+            format!("{name}.lib")
+        } else {
+            self.shared_library(name)
+        }
     }
 
     pub fn static_library(&self, name: &str) -> String {
-        if self.os == Os::Windows { format!("{name}.lib") } else { format!("lib{name}.a") }
+        if self.os == Os::Windows {
+            format!("{name}.lib")
+        } else {
+            format!("lib{name}.a")
+        }
     }
 
     pub fn program(&self, name: &str) -> String {
         let bare = self.os == Os::Windows && !name.to_ascii_lowercase().ends_with(".exe");
-        if bare { format!("{name}.exe") } else { name.to_owned() }
+        if bare {
+            format!("{name}.exe")
+        } else {
+            name.to_owned()
+        }
     }
 
     pub fn null_device(&self) -> &'static str {
-        if self.os == Os::Windows { "NUL" } else { "/dev/null" }
+        if self.os == Os::Windows {
+            "NUL"
+        } else {
+            "/dev/null"
+        }
     }
 
     /// The variable that this platform's loader searches.

@@ -7,9 +7,15 @@ use semver::Version;
 /// Reads the leading numbers of a version as vendors spell it: `2.15.0+cu132`, `v13.2`, `2.16.0a0`, `12`.
 pub(crate) fn version(text: &str) -> Option<Version> {
     let text = text.trim_start_matches(|c: char| c.is_whitespace() || "vV\u{feff}".contains(c));
-    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+    let end = text
+        .find(|c: char| !c.is_ascii_digit() && c != '.')
+        .unwrap_or(text.len());
     let mut numbers = text[..end].split('.').map_while(|part| part.parse().ok());
-    Some(Version::new(numbers.next()?, numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)))
+    Some(Version::new(
+        numbers.next()?,
+        numbers.next().unwrap_or(0),
+        numbers.next().unwrap_or(0),
+    ))
 }
 
 /// `13.2` for 13.2.86: the part of a version that decides compatibility.
@@ -19,7 +25,9 @@ pub(crate) fn release(version: &Version) -> String {
 
 /// Every run of digits in `text`, for sorting names such as `cuda-12.10` after `cuda-12.9`.
 pub(crate) fn numbers(text: &str) -> Vec<u64> {
-    text.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
+    text.split(|c: char| !c.is_ascii_digit())
+        .filter_map(|part| part.parse().ok())
+        .collect()
 }
 
 /// The number in a C header's `#define NAME 123`.
@@ -36,7 +44,11 @@ pub(crate) fn assigned<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines().find_map(|line| {
         let (left, right) = line.split_once('=')?;
         let value = right.split(" #").next()?.trim().trim_matches(['"', '\'']);
-        left.split(':').next()?.trim().eq_ignore_ascii_case(name).then_some(value)
+        left.split(':')
+            .next()?
+            .trim()
+            .eq_ignore_ascii_case(name)
+            .then_some(value)
     })
 }
 
@@ -44,8 +56,17 @@ pub(crate) fn assigned<'a>(text: &'a str, name: &str) -> Option<&'a str> {
 pub(crate) fn shell_quote(word: &str) -> String {
     // shlex also quotes these, which matter only at a command's start or inside braces.
     let bare = word.replace([',', '=', '%'], "-");
-    let quote = |word| shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default();
-    if quote(&bare) == bare { word.to_owned() } else { quote(word).into_owned() }
+    let quote = |word| {
+        shlex::Quoter::new()
+            .allow_nul(true)
+            .quote(word)
+            .unwrap_or_default()
+    };
+    if quote(&bare) == bare {
+        word.to_owned()
+    } else {
+        quote(word).into_owned()
+    }
 }
 
 /// Quotes one word for PowerShell.
@@ -77,9 +98,16 @@ pub(crate) fn spelled_words(line: &str) -> Vec<String> {
         is_escaped = c == '\\' && !is_escaped;
         c.is_whitespace() && !is_quoted
     };
-    line.split(is_gap).filter(|word| !word.is_empty()).map(String::from).collect()
+    line.split(is_gap)
+        .filter(|word| !word.is_empty())
+        .map(String::from)
+        .collect()
 }
 
 pub(crate) fn join_paths(paths: &[impl AsRef<Path>]) -> String {
-    paths.iter().map(|path| path.as_ref().display().to_string()).collect::<Vec<_>>().join(", ")
+    paths
+        .iter()
+        .map(|path| path.as_ref().display().to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }

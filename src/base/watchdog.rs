@@ -29,9 +29,18 @@ impl Watchdog {
             return Watchdog(None);
         }
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", SCRIPT, "cuda-link-watchdog"]).arg(format!("{MARK}={}", mark_prefix()));
+        shell
+            .args(["-c", SCRIPT, "cuda-link-watchdog"])
+            .arg(format!("{MARK}={}", mark_prefix()));
         shell.env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin");
-        Watchdog(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok())
+        Watchdog(
+            shell
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .ok(),
+        )
     }
 }
 

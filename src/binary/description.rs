@@ -33,11 +33,18 @@ pub(crate) struct Import {
 
 impl Binary {
     pub(super) fn new(path: &Path, os: Os, cpu: Cpu) -> Binary {
-        Binary { path: path.to_owned(), os, cpu, ..Binary::default() }
+        Binary {
+            path: path.to_owned(),
+            os,
+            cpu,
+            ..Binary::default()
+        }
     }
 
     /// The name that other binaries ask for this one by.
     pub fn name(&self) -> String {
-        self.own_name.clone().unwrap_or_else(|| files::name(&self.path))
+        self.own_name
+            .clone()
+            .unwrap_or_else(|| files::name(&self.path))
     }
 }

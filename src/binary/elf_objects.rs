@@ -1,7 +1,9 @@
 //! The tiny ELF files that carry a link through a library, or stand in for the driver. Writing them here needs no compiler for the
 //! target, and takes microseconds where a compiler would take a run for each.
 
-use object::elf::{self, Dyn64, FileHeader64, Ident, ProgramHeader64, Rela64, SectionHeader64, Sym64};
+use object::elf::{
+    self, Dyn64, FileHeader64, Ident, ProgramHeader64, Rela64, SectionHeader64, Sym64,
+};
 use object::pod::{bytes_of, bytes_of_slice};
 use object::{I64, LittleEndian as LE, U16, U32, U64};
 
@@ -33,7 +35,13 @@ fn intern(table: &mut Vec<u8>, name: &str) -> u32 {
 
 fn global(name: u32, kind: u8, section: u16, value: usize) -> Sym64<LE> {
     let st_info = elf::STB_GLOBAL << 4 | kind;
-    Sym64 { st_name: u32le(name), st_info, st_shndx: u16le(section), st_value: u64le(value), ..Default::default() }
+    Sym64 {
+        st_name: u32le(name),
+        st_info,
+        st_shndx: u16le(section),
+        st_value: u64le(value),
+        ..Default::default()
+    }
 }
 
 /// An ELF file being laid out. Sections are numbered from 1 in the order they are added.
@@ -48,17 +56,33 @@ struct Writer {
 impl Writer {
     fn new(segments: usize) -> Writer {
         let bytes = vec![0; HEADER_SIZE + segments * size_of::<ProgramHeader64<LE>>()];
-        Writer { bytes, sections: Vec::new(), names: vec![0], segments }
+        Writer {
+            bytes,
+            sections: Vec::new(),
+            names: vec![0],
+            segments,
+        }
     }
 
     /// `table` is the section's link, info and entry size. Returns where the contents start.
-    fn section(&mut self, name: &str, kind: u32, flags: u32, table: (u32, u32, u64), contents: &[u8]) -> usize {
+    fn section(
+        &mut self,
+        name: &str,
+        kind: u32,
+        flags: u32,
+        table: (u32, u32, u64),
+        contents: &[u8],
+    ) -> usize {
         let start = self.bytes.len();
         self.sections.push(SectionHeader64 {
             sh_name: u32le(intern(&mut self.names, name)),
             sh_type: u32le(kind),
             sh_flags: u64le(flags),
-            sh_addr: u64le(if self.segments > 0 && flags & ALLOC != 0 { start } else { 0 }),
+            sh_addr: u64le(if self.segments > 0 && flags & ALLOC != 0 {
+                start
+            } else {
+                0
+            }),
             sh_offset: u64le(start),
             sh_size: u64le(contents.len()),
             sh_link: u32le(table.0),
@@ -75,7 +99,10 @@ impl Writer {
         let mut names = self.names.clone();
         intern(&mut names, ".shstrtab");
         self.section(".shstrtab", elf::SHT_STRTAB, 0, (0, 0, 0), &names);
-        let machine = MACHINES.iter().find(|(own, _)| *own == cpu).map_or(elf::EM_NONE, |(_, machine)| *machine);
+        let machine = MACHINES
+            .iter()
+            .find(|(own, _)| *own == cpu)
+            .map_or(elf::EM_NONE, |(_, machine)| *machine);
         let is_shared = !segments.is_empty();
         let header = FileHeader64 {
             e_ident: Ident {
@@ -84,7 +111,11 @@ impl Writer {
                 data: elf::ELFDATA2LSB,
                 version: elf::EV_CURRENT,
                 // bfd honours SHF_GNU_RETAIN only in an object that is marked as GNU.
-                os_abi: if is_shared { elf::ELFOSABI_NONE } else { elf::ELFOSABI_GNU },
+                os_abi: if is_shared {
+                    elf::ELFOSABI_NONE
+                } else {
+                    elf::ELFOSABI_GNU
+                },
                 abi_version: 0,
                 padding: [0; 7],
             },
@@ -96,7 +127,11 @@ impl Writer {
             e_shoff: u64le(self.bytes.len()),
             e_flags: u32le(flags),
             e_ehsize: u16le(HEADER_SIZE as u16),
-            e_phentsize: u16le(if is_shared { size_of::<ProgramHeader64<LE>>() as u16 } else { 0 }),
+            e_phentsize: u16le(if is_shared {
+                size_of::<ProgramHeader64<LE>>() as u16
+            } else {
+                0
+            }),
             e_phnum: u16le(segments.len() as u16),
             e_shentsize: u16le(size_of::<SectionHeader64<LE>>() as u16),
             e_shnum: u16le(self.sections.len() as u16 + 1),
@@ -131,16 +166,43 @@ fn referring(cpu: Cpu, flags: u32, symbols: &[&str], relocation: u32) -> Vec<u8>
     let (mut names, mut table, mut relocations) = (vec![0], vec![Sym64::default()], Vec::new());
     for (index, symbol) in symbols.iter().enumerate() {
         let r_info = Rela64::r_info(LE, false, table.len() as u32, relocation);
-        relocations.push(Rela64 { r_offset: u64le(8 * index), r_info, r_addend: I64::new(LE, 0) });
-        table.push(global(intern(&mut names, symbol), elf::STT_NOTYPE, elf::SHN_UNDEF, 0));
+        relocations.push(Rela64 {
+            r_offset: u64le(8 * index),
+            r_info,
+            r_addend: I64::new(LE, 0),
+        });
+        table.push(global(
+            intern(&mut names, symbol),
+            elf::STT_NOTYPE,
+            elf::SHN_UNDEF,
+            0,
+        ));
     }
     let mut file = Writer::new(0);
     let retained = ALLOC | elf::SHF_WRITE | elf::SHF_GNU_RETAIN;
-    file.section(".data.rel.ro.cuda_link", elf::SHT_PROGBITS, retained, (0, 0, 0), &vec![0; 8 * symbols.len()]);
+    file.section(
+        ".data.rel.ro.cuda_link",
+        elf::SHT_PROGBITS,
+        retained,
+        (0, 0, 0),
+        &vec![0; 8 * symbols.len()],
+    );
     let relocates = (3, 1, size_of::<Rela64<LE>>() as u64);
     let relocations = bytes_of_slice(&relocations);
-    file.section(".rela.data.rel.ro.cuda_link", elf::SHT_RELA, elf::SHF_INFO_LINK, relocates, relocations);
-    file.section(".symtab", elf::SHT_SYMTAB, 0, (4, 1, SYMBOL_SIZE), bytes_of_slice(&table));
+    file.section(
+        ".rela.data.rel.ro.cuda_link",
+        elf::SHT_RELA,
+        elf::SHF_INFO_LINK,
+        relocates,
+        relocations,
+    );
+    file.section(
+        ".symtab",
+        elf::SHT_SYMTAB,
+        0,
+        (4, 1, SYMBOL_SIZE),
+        bytes_of_slice(&table),
+    );
     file.section(".strtab", elf::SHT_STRTAB, 0, (0, 0, 0), &names);
     // Without this section the program would get an executable stack.
     file.section(".note.GNU-stack", elf::SHT_PROGBITS, 0, (0, 0, 0), &[]);
@@ -152,18 +214,35 @@ pub(crate) fn archive_defining(cpu: Cpu, flags: u32, symbols: &[String]) -> Vec<
     let (mut names, mut table) = (vec![0], vec![Sym64::default()]);
     for symbol in symbols {
         let st_info = elf::STB_WEAK << 4 | elf::STT_FUNC;
-        table.push(Sym64 { st_info, st_other: elf::STV_HIDDEN, ..global(intern(&mut names, symbol), 0, 1, 0) });
+        table.push(Sym64 {
+            st_info,
+            st_other: elf::STV_HIDDEN,
+            ..global(intern(&mut names, symbol), 0, 1, 0)
+        });
     }
     let mut file = Writer::new(0);
-    file.section(".text.cuda_link", elf::SHT_PROGBITS, ALLOC | elf::SHF_EXECINSTR, (0, 0, 0), &[0; 8]);
-    file.section(".symtab", elf::SHT_SYMTAB, 0, (3, 1, SYMBOL_SIZE), bytes_of_slice(&table));
+    file.section(
+        ".text.cuda_link",
+        elf::SHT_PROGBITS,
+        ALLOC | elf::SHF_EXECINSTR,
+        (0, 0, 0),
+        &[0; 8],
+    );
+    file.section(
+        ".symtab",
+        elf::SHT_SYMTAB,
+        0,
+        (3, 1, SYMBOL_SIZE),
+        bytes_of_slice(&table),
+    );
     file.section(".strtab", elf::SHT_STRTAB, 0, (0, 0, 0), &names);
     file.section(".note.GNU-stack", elf::SHT_PROGBITS, 0, (0, 0, 0), &[]);
     let object = file.finish(cpu, flags, &[]);
 
     // The index has the count, the place of the member for each symbol, and then the names.
-    let header =
-        |name: &str, size: usize| format!("{name:16}{:<12}{:<6}{:<6}{:<8}{size:<10}`\n", 0, 0, 0, 644).into_bytes();
+    let header = |name: &str, size: usize| {
+        format!("{name:16}{:<12}{:<6}{:<6}{:<8}{size:<10}`\n", 0, 0, 0, 644).into_bytes()
+    };
     let index_size = (4 + 4 * symbols.len() + names.len() - 1).next_multiple_of(2);
     let mut archive = [object::archive::MAGIC.to_vec(), header("/", index_size)].concat();
     let member_start = archive.len() + index_size;
@@ -186,12 +265,28 @@ pub(crate) fn stub_for_mention(cpu: Cpu, flags: u32, soname: &str, symbol: &str)
 
 fn shared_object(cpu: Cpu, flags: u32, soname: &str, symbols: &[&str], section: u16) -> Vec<u8> {
     let mut file = Writer::new(2);
-    let code = file.section(".text", elf::SHT_PROGBITS, ALLOC | elf::SHF_EXECINSTR, (0, 0, 0), &[0; 8]);
+    let code = file.section(
+        ".text",
+        elf::SHT_PROGBITS,
+        ALLOC | elf::SHF_EXECINSTR,
+        (0, 0, 0),
+        &[0; 8],
+    );
     let mut names = vec![0];
     let mut table = vec![Sym64::default()];
-    table.extend(symbols.iter().map(|symbol| global(intern(&mut names, symbol), elf::STT_FUNC, section, code)));
+    table.extend(
+        symbols
+            .iter()
+            .map(|symbol| global(intern(&mut names, symbol), elf::STT_FUNC, section, code)),
+    );
     let soname = intern(&mut names, soname);
-    let symbols = file.section(".dynsym", elf::SHT_DYNSYM, ALLOC, (3, 1, SYMBOL_SIZE), bytes_of_slice(&table));
+    let symbols = file.section(
+        ".dynsym",
+        elf::SHT_DYNSYM,
+        ALLOC,
+        (3, 1, SYMBOL_SIZE),
+        bytes_of_slice(&table),
+    );
     let strings = file.section(".dynstr", elf::SHT_STRTAB, ALLOC, (0, 0, 0), &names);
     let entries = [
         (elf::DT_SONAME, soname as usize),
@@ -201,9 +296,18 @@ fn shared_object(cpu: Cpu, flags: u32, soname: &str, symbols: &[&str], section: 
         (elf::DT_STRSZ, names.len()),
         (elf::DT_NULL, 0),
     ]
-    .map(|(tag, value)| Dyn64 { d_tag: u64le(tag), d_val: u64le(value) });
+    .map(|(tag, value)| Dyn64 {
+        d_tag: u64le(tag),
+        d_val: u64le(value),
+    });
     let entry_size = size_of::<Dyn64<LE>>() as u64;
-    let dynamic = file.section(".dynamic", elf::SHT_DYNAMIC, ALLOC, (3, 0, entry_size), bytes_of_slice(&entries));
+    let dynamic = file.section(
+        ".dynamic",
+        elf::SHT_DYNAMIC,
+        ALLOC,
+        (3, 0, entry_size),
+        bytes_of_slice(&entries),
+    );
     let segment = |kind, start: usize, size: usize| ProgramHeader64 {
         p_type: u32le(kind),
         p_flags: u32le(elf::PF_R),
@@ -214,7 +318,9 @@ fn shared_object(cpu: Cpu, flags: u32, soname: &str, symbols: &[&str], section: 
         p_memsz: u64le(size),
         p_align: u64le(8),
     };
-    let segments =
-        [segment(elf::PT_LOAD, 0, file.bytes.len()), segment(elf::PT_DYNAMIC, dynamic, size_of_val(&entries))];
+    let segments = [
+        segment(elf::PT_LOAD, 0, file.bytes.len()),
+        segment(elf::PT_DYNAMIC, dynamic, size_of_val(&entries)),
+    ];
     file.finish(cpu, flags, &segments)
 }

@@ -10,19 +10,27 @@ use object::read::elf::{FileHeader, Sym};
 use super::source::{Source, malformed, text};
 
 pub(crate) fn undefined(path: &Path) -> io::Result<Vec<String>> {
-    names(path, |symbol| symbol.is_undefined(LE) && symbol.st_bind() == STB_GLOBAL)
+    names(path, |symbol| {
+        symbol.is_undefined(LE) && symbol.st_bind() == STB_GLOBAL
+    })
 }
 
 pub(crate) fn defined(path: &Path) -> io::Result<Vec<String>> {
-    names(path, |symbol| !symbol.is_undefined(LE) && !symbol.is_local())
+    names(path, |symbol| {
+        !symbol.is_undefined(LE) && !symbol.is_local()
+    })
 }
 
 fn names(path: &Path, is_wanted: fn(&Sym64<LE>) -> bool) -> io::Result<Vec<String>> {
     let source = Source::open(path)?;
     let read = || {
-        let table = FileHeader64::<LE>::parse(&source)?.sections(LE, &source)?.symbols(LE, &source, SHT_SYMTAB)?;
+        let table = FileHeader64::<LE>::parse(&source)?
+            .sections(LE, &source)?
+            .symbols(LE, &source, SHT_SYMTAB)?;
         let wanted = table.iter().filter(|symbol| is_wanted(symbol));
-        wanted.map(|symbol| table.symbol_name(LE, symbol).map(text)).collect::<Result<_, _>>()
+        wanted
+            .map(|symbol| table.symbol_name(LE, symbol).map(text))
+            .collect::<Result<_, _>>()
     };
     read().map_err(malformed)
 }

@@ -53,10 +53,17 @@ fn images(source: &Source, start: u64, section_end: u64) -> io::Result<(Module, 
         }
         let (kind, flags) = (half(entry)?, word(entry + 40)?);
         let suffixes = [(FOR_ONE_CHIP, 'a'), (FOR_ONE_FAMILY, 'f')];
-        let suffix = suffixes.into_iter().find(|(bit, _)| flags & bit != 0).map(|(_, suffix)| suffix);
+        let suffix = suffixes
+            .into_iter()
+            .find(|(bit, _)| flags & bit != 0)
+            .map(|(_, suffix)| suffix);
         let ptx = (kind == PTX).then_some((half(entry + 26)?, half(entry + 24)?));
         if [PTX, MACHINE_CODE].contains(&kind) {
-            images.push(Image { ptx, capability: word(entry + 28)?, suffix });
+            images.push(Image {
+                ptx,
+                capability: word(entry + 28)?,
+                suffix,
+            });
         }
         entry = (entry + u64::from(word(entry + 4)?).max(32)).saturating_add(size(entry + 8)?);
     }
@@ -93,7 +100,12 @@ pub(crate) fn section_of(binary: &Binary, name: &str) -> io::Result<Option<(u64,
 
 /// The `gfx` names in `text`.
 pub(crate) fn gfx_names(text: &str) -> impl Iterator<Item = String> {
-    let name = |(at, _)| text[at..].split(|c: char| !c.is_ascii_alphanumeric()).next().filter(|name| name.len() > 5);
+    let name = |(at, _)| {
+        text[at..]
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .next()
+            .filter(|name| name.len() > 5)
+    };
     text.match_indices("gfx").filter_map(name).map(String::from)
 }
 

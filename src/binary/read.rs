@@ -35,7 +35,9 @@ pub(crate) fn imports(binary: &Binary) -> io::Result<Vec<Import>> {
 pub(crate) fn visit_exports(binary: &Binary, visit: &mut dyn FnMut(&[u8])) -> io::Result<bool> {
     let source = Source::open(&binary.path)?;
     match binary.os {
-        Os::Windows => pe::Image::parse(&source)?.visit_exports(visit).map(|()| true),
+        Os::Windows => pe::Image::parse(&source)?
+            .visit_exports(visit)
+            .map(|()| true),
         Os::Apple => macho::Image::parse(&source, binary.cpu)?.visit_exports(visit),
         Os::Linux | Os::Other => elf_symbols::visit_exports(&source, visit).map(|()| true),
     }

@@ -25,7 +25,10 @@ pub(super) fn damaged(reason: &str) -> io::Error {
 
 /// `object` does not say whether a table was cut short or was over our limit.
 pub(super) fn malformed(error: object::Error) -> io::Error {
-    damaged(&format!("it is truncated or corrupt, or has a table over {} MiB: {error}", MAX_TABLE >> 20))
+    damaged(&format!(
+        "it is truncated or corrupt, or has a table over {} MiB: {error}",
+        MAX_TABLE >> 20
+    ))
 }
 
 fn truncated((): ()) -> io::Error {
@@ -49,8 +52,13 @@ impl<'a> ReadRef<'a> for &'a Source {
     }
 
     fn read_bytes_at(self, offset: u64, size: u64) -> Result<&'a [u8], ()> {
-        self.budget.set(self.budget.get().checked_sub(size).ok_or(())?);
-        if size > MAX_TABLE { Err(()) } else { self.cache.read_bytes_at(offset, size) }
+        self.budget
+            .set(self.budget.get().checked_sub(size).ok_or(())?);
+        if size > MAX_TABLE {
+            Err(())
+        } else {
+            self.cache.read_bytes_at(offset, size)
+        }
     }
 
     /// The cache's own search gives up at 4 KiB, and Nix and Bazel write longer rpaths. Most names are short.
@@ -58,23 +66,35 @@ impl<'a> ReadRef<'a> for &'a Source {
         // Names that lie side by side then come from one read.
         let (start, end) = (range.start / BLOCK * BLOCK, range.end.min(self.size));
         let within = |size: u64| {
-            let block = self.read_bytes_at(start, size.min(end.saturating_sub(start))).ok()?;
+            let block = self
+                .read_bytes_at(start, size.min(end.saturating_sub(start)))
+                .ok()?;
             let bytes = block.get((range.start - start) as usize..)?;
             Some(&bytes[..bytes.iter().position(|&byte| byte == delimiter)?])
         };
-        [BLOCK, 4096, range.start - start + MAX_STRING].into_iter().find_map(within).ok_or(())
+        [BLOCK, 4096, range.start - start + MAX_STRING]
+            .into_iter()
+            .find_map(within)
+            .ok_or(())
     }
 }
 
 impl Source {
     pub fn open(path: &Path) -> io::Result<Source> {
         let file = files::open(path)?;
-        Ok(Source { size: file.metadata()?.len(), cache: ReadCache::new(file), budget: Cell::new(16 * MAX_TABLE) })
+        Ok(Source {
+            size: file.metadata()?.len(),
+            cache: ReadCache::new(file),
+            budget: Cell::new(16 * MAX_TABLE),
+        })
     }
 
     /// Says what the file is, when it is not what was `expected`.
     pub fn unrecognised(&self, expected: &str) -> io::Error {
-        if self.up_to(0, 32).is_ok_and(|start| start.starts_with(b"version https://git-lfs")) {
+        if self
+            .up_to(0, 32)
+            .is_ok_and(|start| start.starts_with(b"version https://git-lfs"))
+        {
             damaged("it is a git-lfs pointer; `git lfs pull` fetches the real file")
         } else {
             damaged(&format!("it is not {expected}"))
@@ -83,12 +103,17 @@ impl Source {
 
     /// Checks that a part of the file is there, without reading it.
     pub fn require(&self, (offset, size): (u64, u64)) -> io::Result<()> {
-        if size == 0 || offset.saturating_add(size) <= self.size { Ok(()) } else { Err(truncated(())) }
+        if size == 0 || offset.saturating_add(size) <= self.size {
+            Ok(())
+        } else {
+            Err(truncated(()))
+        }
     }
 
     /// `size` bytes, or as many as there are.
     pub fn up_to(&self, offset: u64, size: u64) -> io::Result<&[u8]> {
-        self.read_bytes_at(offset, size.min(self.size.saturating_sub(offset))).map_err(truncated)
+        self.read_bytes_at(offset, size.min(self.size.saturating_sub(offset)))
+            .map_err(truncated)
     }
 
     pub fn value<T: Pod>(&self, offset: u64) -> io::Result<&T> {
@@ -105,6 +130,7 @@ impl Source {
     }
 
     pub fn string(&self, offset: u64) -> io::Result<&[u8]> {
-        self.read_bytes_at_until(offset..self.size, 0).map_err(|()| damaged("it has a name that does not end"))
+        self.read_bytes_at_until(offset..self.size, 0)
+            .map_err(|()| damaged("it has a name that does not end"))
     }
 }

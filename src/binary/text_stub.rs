@@ -7,8 +7,11 @@ use super::macho::{Image, Linkage};
 use super::source::Source;
 use crate::base::Cpu;
 
-const LISTS: [(Linkage, &str); 3] =
-    [(Linkage::Plain, "symbols"), (Linkage::Weak, "weak-symbols"), (Linkage::ThreadLocal, "thread-local-symbols")];
+const LISTS: [(Linkage, &str); 3] = [
+    (Linkage::Plain, "symbols"),
+    (Linkage::Weak, "weak-symbols"),
+    (Linkage::ThreadLocal, "thread-local-symbols"),
+];
 
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
@@ -21,7 +24,11 @@ pub(crate) fn of(dylib: &Binary, install_name: &str) -> io::Result<Option<String
     if image.reexports() {
         return Ok(None);
     }
-    let targets = if dylib.cpu == Cpu::Aarch64 { "targets: [ arm64-macos ]" } else { "targets: [ x86_64-macos ]" };
+    let targets = if dylib.cpu == Cpu::Aarch64 {
+        "targets: [ arm64-macos ]"
+    } else {
+        "targets: [ x86_64-macos ]"
+    };
     // A stub's versions would else be 1.0, and any real file satisfies these.
     let mut stub = format!(
         "--- !tapi-tbd\ntbd-version: 4\n{targets}\ninstall-name: {}\ncurrent-version: 0\ncompatibility-version: 0\n",

@@ -38,49 +38,93 @@ pub(crate) const NEWEST_TCH: &Version = &RELEASES[RELEASES.len() - 1].0;
 /// The torch that a tch needs. A newer tch than the table knows is given the benefit of the doubt.
 pub(crate) fn torch_for(tch: &Version) -> Option<&'static Version> {
     let is_known = (tch.major, tch.minor) <= (NEWEST_TCH.major, NEWEST_TCH.minor);
-    RELEASES.iter().rev().find(|(first, _)| is_known && first <= tch).map(|(_, torch)| torch)
+    RELEASES
+        .iter()
+        .rev()
+        .find(|(first, _)| is_known && first <= tch)
+        .map(|(_, torch)| torch)
 }
 
 /// The tch for a torch's minor version, and the exact torch that it expects.
 pub(crate) fn tch_for(torch: &Version) -> Option<&'static (Version, Version)> {
-    let same_release = || RELEASES.iter().filter(|(_, own)| (own.major, own.minor) == (torch.major, torch.minor));
-    same_release().find(|(_, own)| own == torch).or(same_release().next_back())
+    let same_release = || {
+        RELEASES
+            .iter()
+            .filter(|(_, own)| (own.major, own.minor) == (torch.major, torch.minor))
+    };
+    same_release()
+        .find(|(_, own)| own == torch)
+        .or(same_release().next_back())
 }
 
 pub(crate) fn version(env: &Variables, package: &Package, libtorch: &Libtorch) -> Option<Finding> {
     let (tch, found) = (package.tch_version.as_ref()?, libtorch.version.as_ref()?);
     let wanted = torch_for(tch).filter(|wanted| *wanted != found)?;
     let is_patch = (wanted.major, wanted.minor) == (found.major, found.minor);
-    let torch_sys_checks = libtorch.source == Source::Python || libtorch.root.join("build-version").exists();
+    let torch_sys_checks =
+        libtorch.source == Source::Python || libtorch.root.join("build-version").exists();
     if env.raw(BYPASS).is_some() || (is_patch && !torch_sys_checks) {
         return None;
     }
-    let if_free = format!("if none of your dependencies needs tch {}", text::release(tch));
+    let if_free = format!(
+        "if none of your dependencies needs tch {}",
+        text::release(tch)
+    );
     let other_way = match tch_for(found) {
         _ if is_patch => format!(", or set {BYPASS}=1, since only the patch level differs"),
-        Some((tch, exact)) if exact == found => format!(", or use tch {} {if_free}", text::release(tch)),
-        Some((tch, _)) => format!(", or use tch {} with {BYPASS}=1 for the patch level, {if_free}", text::release(tch)),
-        None => format!(". No known tch is made for torch {}; {BYPASS}=1 tries it anyway", text::release(found)),
+        Some((tch, exact)) if exact == found => {
+            format!(", or use tch {} {if_free}", text::release(tch))
+        }
+        Some((tch, _)) => format!(
+            ", or use tch {} with {BYPASS}=1 for the patch level, {if_free}",
+            text::release(tch)
+        ),
+        None => format!(
+            ". No known tch is made for torch {}; {BYPASS}=1 tries it anyway",
+            text::release(found)
+        ),
     };
-    let severity = if package.torch_sys == TorchSys::Certain { Severity::Fault } else { Severity::Warning };
-    let what = format!("tch {} needs torch {wanted}, not {found}", text::release(tch));
+    let severity = if package.torch_sys == TorchSys::Certain {
+        Severity::Fault
+    } else {
+        Severity::Warning
+    };
+    let what = format!(
+        "tch {} needs torch {wanted}, not {found}",
+        text::release(tch)
+    );
     let finding = Finding::new(severity, Code::TchVersion, what)
-        .why(format!("{} leads to {}", libtorch.source.name(), libtorch.summary()))
+        .why(format!(
+            "{} leads to {}",
+            libtorch.source.name(),
+            libtorch.summary()
+        ))
         .fix(format!("install torch {wanted}{other_way}"));
     Some(finding)
 }
 
 pub(crate) fn abi(env: &Variables, host: &Target, libtorch: &Libtorch) -> Option<Finding> {
     const NAME: &str = "LIBTORCH_CXX11_ABI";
-    let is_new = libtorch.cxx11_abi.filter(|_| libtorch.source != Source::Python)?;
+    let is_new = libtorch
+        .cxx11_abi
+        .filter(|_| libtorch.source != Source::Python)?;
     let set = env.raw(NAME).map(|value| value.to_string_lossy());
     // torch-sys pastes the value into a macro, where C++ also understands `true` and `false`.
-    let (age, value, word) = if is_new { ("new", "1", "true") } else { ("old", "0", "false") };
+    let (age, value, word) = if is_new {
+        ("new", "1", "true")
+    } else {
+        ("old", "0", "false")
+    };
     if [value, word].contains(&set.as_deref().map_or("1", str::trim)) {
         return None;
     }
-    let state = set.map_or("is not set, which torch-sys takes as 1".to_owned(), |set| format!("is {set:?}"));
-    let what = format!("{} has the {age} C++ ABI, but {NAME} {state}", libtorch.summary());
+    let state = set.map_or("is not set, which torch-sys takes as 1".to_owned(), |set| {
+        format!("is {set:?}")
+    });
+    let what = format!(
+        "{} has the {age} C++ ABI, but {NAME} {state}",
+        libtorch.summary()
+    );
     let finding = Finding::fault(Code::CxxAbi, what)
         .why("the link would fail with undefined references to functions that take a std::string")
         .fix(host.set_command(NAME, value));
@@ -95,9 +139,14 @@ pub(crate) fn zig_compiler(env: &Variables, package: &Package) -> Option<Finding
     let compiler = is_checked.then(|| env.setting("CXX").ok().flatten())??;
     let name = &env.forms("CXX")[1];
     cargo_layout::is_zig(&files::name(compiler.value.as_ref())).then(|| {
-        Finding::fault(Code::CxxAbi, format!("{compiler}, and zig cannot compile torch-sys"))
-            .why("zig has LLVM's C++ library, and libtorch is built with GNU's")
-            .fix(format!("leave only the link to zig: export {name}=g++, or a g++ for that target"))
+        Finding::fault(
+            Code::CxxAbi,
+            format!("{compiler}, and zig cannot compile torch-sys"),
+        )
+        .why("zig has LLVM's C++ library, and libtorch is built with GNU's")
+        .fix(format!(
+            "leave only the link to zig: export {name}=g++, or a g++ for that target"
+        ))
     })
 }
 
@@ -105,17 +154,26 @@ pub(crate) fn zig_compiler(env: &Variables, package: &Package) -> Option<Finding
 pub(crate) fn stale(before: &str, now: &str, clean: String) -> Finding {
     let what = "torch-sys was built against another libtorch than the one that is now selected";
     Finding::fault(Code::TorchSysStale, what)
-        .why(format!("it was built against {before}, and does not notice the change to {now}"))
+        .why(format!(
+            "it was built against {before}, and does not notice the change to {now}"
+        ))
         .fix(clean)
 }
 
 /// The first torch of each range, and the newest CUDA that both its downloads and torch-sys have.
-const CUDA_DOWNLOADS: [((u64, u64), &str); 5] =
-    [((2, 12), "cu126"), ((2, 7), "cu128"), ((2, 6), "cu126"), ((2, 4), "cu124"), ((2, 1), "cu121")];
+const CUDA_DOWNLOADS: [((u64, u64), &str); 5] = [
+    ((2, 12), "cu126"),
+    ((2, 7), "cu128"),
+    ((2, 6), "cu126"),
+    ((2, 4), "cu124"),
+    ((2, 1), "cu121"),
+];
 
 /// For each older CUDA major: the last tch whose torch was built for it, and that build.
-static LAST_BUILDS: [(u64, Version, &str); 2] =
-    [(11, Version::new(0, 20, 0), "11.8"), (12, Version::new(0, 26, 0), "12.6")];
+static LAST_BUILDS: [(u64, Version, &str); 2] = [
+    (11, Version::new(0, 20, 0), "11.8"),
+    (12, Version::new(0, 26, 0), "12.6"),
+];
 
 /// The way to a torch for this older CUDA major, if there is one.
 pub(crate) fn way_to_older_cuda(major: u64) -> Option<String> {
@@ -127,16 +185,27 @@ pub(crate) fn way_to_older_cuda(major: u64) -> Option<String> {
 }
 
 pub(crate) fn cpu_download(host: &Target, package: &Package) -> Finding {
-    let fault =
-        Finding::fault(Code::CpuBuild, "tch's download-libtorch feature fetches a libtorch with no GPU backend");
+    let fault = Finding::fault(
+        Code::CpuBuild,
+        "tch's download-libtorch feature fetches a libtorch with no GPU backend",
+    );
     // torch-sys can download no build for CUDA 13.
     let (_, last_tch, _) = &LAST_BUILDS[1];
-    let Some(tch) = package.tch_version.as_ref().filter(|tch| tch.minor <= last_tch.minor) else {
+    let Some(tch) = package
+        .tch_version
+        .as_ref()
+        .filter(|tch| tch.minor <= last_tch.minor)
+    else {
         return fault.why(format!("the last tch that can download a CUDA build is {}", text::release(last_tch))).fix(
             "run `cargo cuda-link init --install`, which installs one that torch-sys takes in place of its download",
         );
     };
     let torch = torch_for(tch).map_or((0, 0), |torch| (torch.major, torch.minor));
-    let build = CUDA_DOWNLOADS.iter().find(|(first, _)| torch >= *first).map_or("cu117", |(_, build)| build);
-    fault.why("TORCH_CUDA_VERSION is not set").fix(host.set_command("TORCH_CUDA_VERSION", build))
+    let build = CUDA_DOWNLOADS
+        .iter()
+        .find(|(first, _)| torch >= *first)
+        .map_or("cu117", |(_, build)| build);
+    fault
+        .why("TORCH_CUDA_VERSION is not set")
+        .fix(host.set_command("TORCH_CUDA_VERSION", build))
 }

@@ -19,7 +19,9 @@ pub(crate) struct Call(Table);
 
 impl Call {
     fn get(&self, key: &str) -> Option<&Item> {
-        let (first, rest) = key.split_once('.').map_or((key, None), |(first, rest)| (first, Some(rest)));
+        let (first, rest) = key
+            .split_once('.')
+            .map_or((key, None), |(first, rest)| (first, Some(rest)));
         rest.map_or(self.0.get(first), |rest| self.0.get(first)?.get(rest))
     }
 
@@ -36,7 +38,12 @@ impl Call {
     }
 
     pub fn list(&self, key: &str) -> Vec<&str> {
-        self.get(key).and_then(Item::as_array).into_iter().flatten().filter_map(|item| item.as_str()).collect()
+        self.get(key)
+            .and_then(Item::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(|item| item.as_str())
+            .collect()
     }
 
     pub fn is(&self, name: &str) -> bool {
@@ -58,8 +65,16 @@ impl Call {
             libtorch: self.flag("stated.libtorch"),
             gpu: self.flag("stated.gpu"),
             require_gpu: self.flag("stated.require-gpu"),
-            keep: self.list("stated.keep").into_iter().map(PathBuf::from).collect(),
-            cuda_libs: self.list("stated.cuda-libs").into_iter().map(String::from).collect(),
+            keep: self
+                .list("stated.keep")
+                .into_iter()
+                .map(PathBuf::from)
+                .collect(),
+            cuda_libs: self
+                .list("stated.cuda-libs")
+                .into_iter()
+                .map(String::from)
+                .collect(),
             rpath: self.rpath(),
             ..Choices::default()
         }
@@ -80,10 +95,18 @@ impl ScriptRun {
     pub fn read(package: &str, out_dir: &Path) -> Option<ScriptRun> {
         let started = cargo_layout::script_start(out_dir)?;
         // Whatever is older than the run was left by an earlier one.
-        let read = |path: PathBuf| files::read_text(&path).ok().filter(|_| modified(&path) >= Some(started));
-        let record = read(out_dir.join("cuda-link/record.toml")).and_then(|text| text.parse::<DocumentMut>().ok());
+        let read = |path: PathBuf| {
+            files::read_text(&path)
+                .ok()
+                .filter(|_| modified(&path) >= Some(started))
+        };
+        let record = read(out_dir.join("cuda-link/record.toml"))
+            .and_then(|text| text.parse::<DocumentMut>().ok());
         let known = record.filter(|own| own.get("version").and_then(Item::as_integer) == Some(1));
-        let calls = known.iter().filter_map(|own| own.get("call")?.as_array_of_tables()).flatten();
+        let calls = known
+            .iter()
+            .filter_map(|own| own.get("call")?.as_array_of_tables())
+            .flatten();
         let output = cargo_layout::script_output(out_dir).and_then(read);
         Some(ScriptRun {
             package: package.to_owned(),
@@ -96,41 +119,56 @@ impl ScriptRun {
 
     /// The calls that gave their result.
     pub fn successes(&self) -> impl Iterator<Item = &Call> {
-        self.calls.iter().filter(|call| call.text("error").is_none())
+        self.calls
+            .iter()
+            .filter(|call| call.text("error").is_none())
     }
 
     /// What the script's own code chose.
     pub fn stated(&self) -> Choices {
-        let stated = self.successes().filter(|call| call.is("configure")).map(Call::stated);
+        let stated = self
+            .successes()
+            .filter(|call| call.is("configure"))
+            .map(Call::stated);
         stated.reduce(|all, next| all.or(&next)).unwrap_or_default()
     }
 
     /// For each call of `configure()` that linked a libtorch, whether it was to keep the GPU backend.
     pub fn gpu_choices(&self) -> impl Iterator<Item = bool> {
-        self.successes().filter(|call| call.text("libtorch.root").is_some()).filter_map(|call| call.flag("choices.gpu"))
+        self.successes()
+            .filter(|call| call.text("libtorch.root").is_some())
+            .filter_map(|call| call.flag("choices.gpu"))
     }
 
     pub fn has_printed(&self, text: &str) -> bool {
-        self.output.as_ref().is_some_and(|output| output.contains(text))
+        self.output
+            .as_ref()
+            .is_some_and(|output| output.contains(text))
     }
 
     /// Whether it has seen to the link with libtorch. Version 0.1.0 left no record, but set this variable.
     pub fn has_configured(&self) -> bool {
-        let links = |call: &Call| call.is("configure") || (call.is("compile") && call.text("libtorch.root").is_some());
+        let links = |call: &Call| {
+            call.is("configure") || (call.is("compile") && call.text("libtorch.root").is_some())
+        };
         self.successes().any(links) || self.has_printed("rustc-env=CUDA_LINK_TORCH_VERSION=")
     }
 
     pub fn has_pinned(&self) -> bool {
-        self.successes().any(|call| call.flag("deployment.pinned") == Some(true))
+        self.successes()
+            .any(|call| call.flag("deployment.pinned") == Some(true))
     }
 
     /// Whether its stubs for macOS come before the pins of the libraries below it.
     pub fn has_undone_pins(&self) -> bool {
-        self.successes().any(|call| call.flag("deployment.undoes-pins") == Some(true))
+        self.successes()
+            .any(|call| call.flag("deployment.undoes-pins") == Some(true))
     }
 
     fn was_skipped(&self) -> bool {
-        self.calls.iter().any(|call| call.flag("skipped") == Some(true))
+        self.calls
+            .iter()
+            .any(|call| call.flag("skipped") == Some(true))
     }
 }
 
@@ -151,38 +189,74 @@ type LazyRun = LazyCell<Option<ScriptRun>, Box<dyn FnOnce() -> Option<ScriptRun>
 
 impl Builds {
     /// If `binary` is in one of the profiles' folders, only that profile counts.
-    pub fn new(project: &Project, selector: &Selector, machine: &Machine, binary: Option<&Path>) -> Builds {
+    pub fn new(
+        project: &Project,
+        selector: &Selector,
+        machine: &Machine,
+        binary: Option<&Path>,
+    ) -> Builds {
         let profile = match selector.profile() {
             None => "*".to_owned(),
             Some("dev" | "test") => "debug".to_owned(),
             Some("bench") => "release".to_owned(),
             Some(name) => glob::Pattern::escape(name),
         };
-        let mut patterns = vec![format!("{}/{profile}", glob::Pattern::escape(&machine.target.triple))];
+        let mut patterns = vec![format!(
+            "{}/{profile}",
+            glob::Pattern::escape(&machine.target.triple)
+        )];
         patterns.extend((machine.host.triple == machine.target.triple).then_some(profile));
-        let folders = |root: &Path| Vec::from_iter(patterns.iter().flat_map(|pattern| files::matching(root, pattern)));
-        let (mut program_dirs, mut build_dirs) = (folders(&project.target_dir), folders(&project.build_dir));
-        if let Some(dir) = binary.and_then(|binary| folder_of(&program_dirs, binary)).cloned() {
-            build_dirs =
-                Vec::from_iter(dir.strip_prefix(&project.target_dir).map(|profile| project.build_dir.join(profile)));
+        let folders = |root: &Path| {
+            Vec::from_iter(
+                patterns
+                    .iter()
+                    .flat_map(|pattern| files::matching(root, pattern)),
+            )
+        };
+        let (mut program_dirs, mut build_dirs) =
+            (folders(&project.target_dir), folders(&project.build_dir));
+        if let Some(dir) = binary
+            .and_then(|binary| folder_of(&program_dirs, binary))
+            .cloned()
+        {
+            build_dirs = Vec::from_iter(
+                dir.strip_prefix(&project.target_dir)
+                    .map(|profile| project.build_dir.join(profile)),
+            );
             program_dirs = vec![dir];
         }
 
         let mut out_dirs: HashMap<String, Vec<PathBuf>> = HashMap::new();
-        for (package, out_dir) in build_dirs.iter().flat_map(|dir| cargo_layout::out_dirs(dir)) {
+        for (package, out_dir) in build_dirs
+            .iter()
+            .flat_map(|dir| cargo_layout::out_dirs(dir))
+        {
             out_dirs.entry(package).or_default().push(out_dir);
         }
         let newest = |package: String, dirs: Vec<PathBuf>| -> LazyRun {
-            let runs = dirs.into_iter().filter_map(move |dir| ScriptRun::read(&package, &dir));
-            LazyCell::new(Box::new(|| runs.filter(|run| !run.was_skipped()).max_by_key(|run| run.started)))
+            let runs = dirs
+                .into_iter()
+                .filter_map(move |dir| ScriptRun::read(&package, &dir));
+            LazyCell::new(Box::new(|| {
+                runs.filter(|run| !run.was_skipped())
+                    .max_by_key(|run| run.started)
+            }))
         };
-        let flag = |dir: &PathBuf| format!(" --target-dir {}", text::shell_quote(&dir.to_string_lossy()));
+        let flag = |dir: &PathBuf| {
+            format!(
+                " --target-dir {}",
+                text::shell_quote(&dir.to_string_lossy())
+            )
+        };
         Builds {
             target: machine.target.clone(),
             profile_dirs: [program_dirs.clone(), build_dirs].concat(),
             program_dirs,
             target_dir_flag: selector.target_dir.as_ref().map(flag).unwrap_or_default(),
-            runs: out_dirs.into_iter().map(|(package, dirs)| (package.clone(), newest(package, dirs))).collect(),
+            runs: out_dirs
+                .into_iter()
+                .map(|(package, dirs)| (package.clone(), newest(package, dirs)))
+                .collect(),
         }
     }
 
@@ -194,7 +268,11 @@ impl Builds {
     /// The flags that lead cargo to the build which has this file. `cargo clean -p` touches no other.
     pub fn flags_for(&self, file: &Path) -> String {
         let file = files::real(file);
-        let profile = self.profile_dirs.iter().filter(|dir| file.starts_with(files::real(dir))).max();
+        let profile = self
+            .profile_dirs
+            .iter()
+            .filter(|dir| file.starts_with(files::real(dir)))
+            .max();
         let flags = profile.map(|dir| cargo_layout::flags_for(dir, &self.target.triple, None));
         flags.unwrap_or_default() + &self.target_dir_flag
     }
@@ -210,10 +288,16 @@ impl Builds {
             let file = match own {
                 _ if own.is_bin() => self.target.program(&own.name),
                 _ if own.is_example() => format!("examples/{}", self.target.program(&own.name)),
-                _ if own.is_cdylib() && self.target.os != Os::Other => self.target.shared_library(&own.name),
+                _ if own.is_cdylib() && self.target.os != Os::Other => {
+                    self.target.shared_library(&own.name)
+                }
                 _ => continue,
             };
-            let built = self.program_dirs.iter().map(|dir| dir.join(&file)).filter(|path| path.is_file());
+            let built = self
+                .program_dirs
+                .iter()
+                .map(|dir| dir.join(&file))
+                .filter(|path| path.is_file());
             found.extend(built.max_by_key(|path| modified(path)));
         }
         found

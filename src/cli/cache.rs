@@ -21,10 +21,13 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Option<(Loca
     // Only cargo's `[env]` matters here, which also holds at a workspace's root.
     let project = Project::find(selector).ok().flatten();
     let (context, _) = Context::new(script_context::variables(project.as_ref(), selector, None)?);
-    let Some(location) = Location::find(&context.env, &context.machine)? else { return Ok(None) };
+    let Some(location) = Location::find(&context.env, &context.machine)? else {
+        return Ok(None);
+    };
     let totals = ledger::measure(&location);
     if options.clear {
-        ledger::clear(&location).with_context(|| format!("cannot clear {}", location.files.display()))?;
+        ledger::clear(&location)
+            .with_context(|| format!("cannot clear {}", location.files.display()))?;
     }
     Ok(Some((location, totals)))
 }

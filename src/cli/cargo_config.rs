@@ -12,7 +12,9 @@ use crate::context::Variables;
 
 /// Cargo reads the name without an extension first.
 pub(super) fn config_file(cargo_dir: &Path) -> PathBuf {
-    Some(cargo_dir.join("config")).filter(|path| path.is_file()).unwrap_or_else(|| cargo_dir.join("config.toml"))
+    Some(cargo_dir.join("config"))
+        .filter(|path| path.is_file())
+        .unwrap_or_else(|| cargo_dir.join("config.toml"))
 }
 
 /// One entry of cargo's `[env]`.
@@ -26,8 +28,15 @@ impl EnvEntry {
     pub fn read(config: &Path, entry: &Item) -> Option<EnvEntry> {
         let is_set = |key| entry.get(key).and_then(Item::as_bool) == Some(true);
         let value = entry.as_str().or_else(|| entry.get("value")?.as_str())?;
-        let value = if is_set("relative") { files::parent(files::parent(config)).join(value) } else { value.into() };
-        Some(EnvEntry { value: value.into(), overrides_shell: is_set("force") })
+        let value = if is_set("relative") {
+            files::parent(files::parent(config)).join(value)
+        } else {
+            value.into()
+        };
+        Some(EnvEntry {
+            value: value.into(),
+            overrides_shell: is_set("force"),
+        })
     }
 }
 
@@ -41,7 +50,9 @@ pub(super) struct CargoConfig {
 
 impl CargoConfig {
     pub fn read(start: &Path, shell: &Variables) -> Result<CargoConfig> {
-        let home = shell.folder("CARGO_HOME").or(shell.home().map(|home| home.join(".cargo")));
+        let home = shell
+            .folder("CARGO_HOME")
+            .or(shell.home().map(|home| home.join(".cargo")));
         let mut merged = CargoConfig::default();
         for dir in start.ancestors().map(|dir| dir.join(".cargo")).chain(home) {
             merged.fill_from(&config_file(&dir))?;
@@ -60,12 +71,27 @@ impl CargoConfig {
         let target = config.get("build").and_then(|build| build.get("target"));
         let target = target.and_then(|own| own.as_str().or_else(|| own.get(0)?.as_str()));
         self.target = self.target.take().or(target.map(String::from));
-        for (name, entry) in config.get("env").and_then(Item::as_table_like).iter().flat_map(|own| own.iter()) {
-            self.env.entry(name.to_owned()).or_insert(EnvEntry::read(path, entry));
+        for (name, entry) in config
+            .get("env")
+            .and_then(Item::as_table_like)
+            .iter()
+            .flat_map(|own| own.iter())
+        {
+            self.env
+                .entry(name.to_owned())
+                .or_insert(EnvEntry::read(path, entry));
         }
-        let included = config.get("include").and_then(|list| list.clone().into_value().ok());
-        for entry in Vec::from_iter(included.iter().filter_map(Value::as_array).flatten()).into_iter().rev() {
-            if let Some(name) = entry.as_str().or_else(|| entry.as_inline_table()?.get("path")?.as_str()) {
+        let included = config
+            .get("include")
+            .and_then(|list| list.clone().into_value().ok());
+        for entry in Vec::from_iter(included.iter().filter_map(Value::as_array).flatten())
+            .into_iter()
+            .rev()
+        {
+            if let Some(name) = entry
+                .as_str()
+                .or_else(|| entry.as_inline_table()?.get("path")?.as_str())
+            {
                 self.fill_from(&files::parent(path).join(name))?;
             }
         }

@@ -9,16 +9,30 @@ use crate::context::Variables;
 /// What a shell with this `path` would start for `name`. On Windows std tries only `.exe`, and a shell also `.bat`.
 pub(super) fn program(name: &OsStr, path: &OsStr) -> OsString {
     let env = Variables::current();
-    let extensions = env.cargo("PATHEXT").split(';').filter(|own| cfg!(windows) && is_startable(own));
-    let file_names = Vec::from_iter(extensions.map(|extension| OsString::from_iter([name, extension.as_ref()])));
+    let extensions = env
+        .cargo("PATHEXT")
+        .split(';')
+        .filter(|own| cfg!(windows) && is_startable(own));
+    let file_names =
+        Vec::from_iter(extensions.map(|extension| OsString::from_iter([name, extension.as_ref()])));
     let is_path = std::path::Path::new(name).components().count() > 1;
-    let folders = if is_path { vec![".".into()] } else { env.split(path) };
-    let mut candidates = folders.iter().flat_map(|dir| file_names.iter().map(|own| dir.join(own)));
-    candidates.find(|own| own.is_file()).map_or(name.to_owned(), OsString::from)
+    let folders = if is_path {
+        vec![".".into()]
+    } else {
+        env.split(path)
+    };
+    let mut candidates = folders
+        .iter()
+        .flat_map(|dir| file_names.iter().map(|own| dir.join(own)));
+    candidates
+        .find(|own| own.is_file())
+        .map_or(name.to_owned(), OsString::from)
 }
 
 fn is_startable(extension: &str) -> bool {
-    [".com", ".exe", ".bat", ".cmd"].iter().any(|own| own.eq_ignore_ascii_case(extension))
+    [".com", ".exe", ".bat", ".cmd"]
+        .iter()
+        .any(|own| own.eq_ignore_ascii_case(extension))
 }
 
 /// Returns only if it cannot be started. Its signals, input and status need no passing on.

@@ -26,7 +26,9 @@ use project::Selector;
 /// The command's entry point. It is public only so that the program can call it, and is no part of the API.
 pub fn main() -> ExitCode {
     // Cargo passes the subcommand's name first; a direct call does not.
-    let words = std::env::args_os().enumerate().filter(|(position, word)| *position != 1 || word != "cuda-link");
+    let words = std::env::args_os()
+        .enumerate()
+        .filter(|(position, word)| *position != 1 || word != "cuda-link");
     let arguments = Arguments::parse_from(words.map(|(_, word)| word));
     match arguments.color {
         ColorChoice::Auto => {}
@@ -41,22 +43,54 @@ pub fn main() -> ExitCode {
 
 fn run(action: Action, selector: Selector) -> Result<ExitCode> {
     match action {
-        Action::Doctor { binary, json, tree, require_gpu, sysroot } => {
-            let question = doctor::Question { binary: binary.as_deref(), sysroot: sysroot.as_deref(), require_gpu };
+        Action::Doctor {
+            binary,
+            json,
+            tree,
+            require_gpu,
+            sysroot,
+        } => {
+            let question = doctor::Question {
+                binary: binary.as_deref(),
+                sysroot: sysroot.as_deref(),
+                require_gpu,
+            };
             let report = doctor::run(&selector, &question)?;
-            report.trail.iter().for_each(|line| show::progress("Looked", line));
-            show::result(&if json { show::json(&report) } else { show::report(&report, tree) });
-            return Ok(if report.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+            report
+                .trail
+                .iter()
+                .for_each(|line| show::progress("Looked", line));
+            show::result(&if json {
+                show::json(&report)
+            } else {
+                show::report(&report, tree)
+            });
+            return Ok(if report.is_healthy() {
+                ExitCode::SUCCESS
+            } else {
+                ExitCode::FAILURE
+            });
         }
         Action::Init(options) => {
             let outcome = init::run(&selector, &options, &show::progress)?;
             show::result(&show::changes(&outcome, options.dry_run));
             show::findings(&outcome.faults);
-            return Ok(if outcome.faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+            return Ok(if outcome.faults.is_empty() {
+                ExitCode::SUCCESS
+            } else {
+                ExitCode::FAILURE
+            });
         }
         Action::Exec(options) => return exec::run(&selector, &options),
-        Action::Cache(options) => show::result(&show::cache(cache::run(&selector, &options)?, options.clear)),
-        Action::Bundle(options) => show::result(&show::bundle(&bundle::run(&selector, &options, &show::progress)?)),
+        Action::Cache(options) => show::result(&show::cache(
+            cache::run(&selector, &options)?,
+            options.clear,
+        )),
+        Action::Bundle(options) => show::result(&show::bundle(&bundle::run(
+            &selector,
+            &options,
+            &show::progress,
+        )?)),
     }
     Ok(ExitCode::SUCCESS)
 }

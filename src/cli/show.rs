@@ -37,38 +37,67 @@ pub(super) fn progress(verb: &str, text: &str) {
 
 pub(super) fn trail(context: &Context) {
     if context.env.shows_trail() {
-        context.journal.trail().iter().for_each(|line| progress("Looked", line));
+        context
+            .journal
+            .trail()
+            .iter()
+            .for_each(|line| progress("Looked", line));
     }
 }
 
 pub(super) fn findings(findings: &[Finding]) {
-    let _ = write!(anstream::stderr(), "{}", findings.iter().map(finding).collect::<String>());
+    let _ = write!(
+        anstream::stderr(),
+        "{}",
+        findings.iter().map(finding).collect::<String>()
+    );
 }
 
 pub(super) fn error(error: &anyhow::Error) {
     let red = style(Severity::Fault);
-    let describe = |(depth, cause): (usize, &(dyn std::error::Error + 'static))| match cause.downcast_ref::<Finding>() {
+    let describe = |(depth, cause): (usize, &(dyn std::error::Error + 'static))| match cause
+        .downcast_ref::<Finding>()
+    {
         Some(own) => finding(own),
         None if depth == 0 => format!("{red}error{red:#}: {cause}\n"),
         None => format!("  why: {cause}\n"),
     };
-    let _ = write!(anstream::stderr(), "{}", error.chain().enumerate().map(describe).collect::<String>());
+    let _ = write!(
+        anstream::stderr(),
+        "{}",
+        error.chain().enumerate().map(describe).collect::<String>()
+    );
 }
 
 fn finding(finding: &Finding) -> String {
     let style = style(finding.severity);
-    let Finding { severity, code, what, .. } = finding;
-    format!("{style}{}[{}]{style:#}: {what}{}\n", severity.label(), code.name(), finding.details())
+    let Finding {
+        severity,
+        code,
+        what,
+        ..
+    } = finding;
+    format!(
+        "{style}{}[{}]{style:#}: {what}{}\n",
+        severity.label(),
+        code.name(),
+        finding.details()
+    )
 }
 
 fn tree(libraries: &[Node]) -> String {
-    let children =
-        |parent: Option<usize>| (0..libraries.len()).rev().filter(move |&index| libraries[index].parent == parent);
+    let children = |parent: Option<usize>| {
+        (0..libraries.len())
+            .rev()
+            .filter(move |&index| libraries[index].parent == parent)
+    };
     let mut pending: Vec<_> = children(None).map(|index| (index, 0)).collect();
     let mut text = String::new();
     while let Some((index, depth)) = pending.pop() {
         let Node { name, path, .. } = &libraries[index];
-        let path = path.as_ref().map_or("not found".into(), |path| path.to_string_lossy());
+        let path = path
+            .as_ref()
+            .map_or("not found".into(), |path| path.to_string_lossy());
         text += &format!("{}{name} => {path}\n", "  ".repeat(depth));
         pending.extend(children(Some(index)).map(|child| (child, depth + 1)));
     }
@@ -77,17 +106,39 @@ fn tree(libraries: &[Node]) -> String {
 
 pub(super) fn report(report: &Report, with_tree: bool) -> String {
     let mut sections: Vec<_> = report.findings.iter().map(finding).collect();
-    let width = report.facts.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
-    sections.push(report.facts.iter().map(|(label, value)| format!("{label:width$}  {value}\n")).collect());
+    let width = report
+        .facts
+        .iter()
+        .map(|(label, _)| label.len())
+        .max()
+        .unwrap_or(0);
+    sections.push(
+        report
+            .facts
+            .iter()
+            .map(|(label, value)| format!("{label:width$}  {value}\n"))
+            .collect(),
+    );
     sections.extend(with_tree.then(|| tree(&report.libraries)));
-    sections.push(match report.findings.iter().filter(|finding| finding.is_fault()).count() {
-        0 if report.findings.iter().any(|finding| finding.code == Code::Unchecked) => {
-            "No faults in what could be checked.".to_owned()
-        }
-        0 => format!("{GOOD}No faults found.{GOOD:#}"),
-        1 => "1 fault found.".to_owned(),
-        count => format!("{count} faults found."),
-    });
+    sections.push(
+        match report
+            .findings
+            .iter()
+            .filter(|finding| finding.is_fault())
+            .count()
+        {
+            0 if report
+                .findings
+                .iter()
+                .any(|finding| finding.code == Code::Unchecked) =>
+            {
+                "No faults in what could be checked.".to_owned()
+            }
+            0 => format!("{GOOD}No faults found.{GOOD:#}"),
+            1 => "1 fault found.".to_owned(),
+            count => format!("{count} faults found."),
+        },
+    );
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
 }
@@ -110,7 +161,11 @@ pub(super) fn json(report: &Report) -> String {
 
 pub(super) fn changes(outcome: &Outcome, dry_run: bool) -> String {
     let lead = if dry_run { "would" } else { "done:" };
-    let mut lines: Vec<_> = outcome.changes.iter().map(|change| format!("{lead} {change}")).collect();
+    let mut lines: Vec<_> = outcome
+        .changes
+        .iter()
+        .map(|change| format!("{lead} {change}"))
+        .collect();
     if lines.is_empty() {
         lines.push("Nothing to change.".to_owned());
     }
@@ -124,14 +179,30 @@ pub(super) fn bundle(made: &Bundle) -> String {
         text += &format!("The other machine needs:\n  {}\n", made.floors.join("\n  "));
     }
     let programs = Vec::from_iter(made.programs.iter().map(|path| path.to_string_lossy()));
-    format!("{text}{} ({} in all)", programs.join("\n"), bundle::megabytes(made.size))
+    format!(
+        "{text}{} ({} in all)",
+        programs.join("\n"),
+        bundle::megabytes(made.size)
+    )
 }
 
 pub(super) fn cache(found: Option<(Location, Totals)>, was_cleared: bool) -> String {
-    let Some((location, Totals { bytes, hits, misses })) = found else {
+    let Some((
+        location,
+        Totals {
+            bytes,
+            hits,
+            misses,
+        },
+    )) = found
+    else {
         return "The cache is off: CUDA_LINK_CACHE says so, or there is no home folder.".to_owned();
     };
-    let (dir, size, limit) = (location.dir.display(), bundle::megabytes(bytes), bundle::megabytes(location.limit));
+    let (dir, size, limit) = (
+        location.dir.display(),
+        bundle::megabytes(bytes),
+        bundle::megabytes(location.limit),
+    );
     if was_cleared {
         return format!("Cleared {size} from {dir}");
     }

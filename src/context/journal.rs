@@ -47,9 +47,14 @@ impl Journal {
 
     /// Keeps the warnings among what the checks found, and fails with all of the faults at once.
     pub fn admit(&self, findings: Vec<Finding>) -> Result<(), Faults> {
-        let (faults, warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_fault);
+        let (faults, warnings): (Vec<_>, Vec<_>) =
+            findings.into_iter().partition(Finding::is_fault);
         warnings.into_iter().for_each(|warning| self.warn(warning));
-        if faults.is_empty() { Ok(()) } else { Err(Faults(faults)) }
+        if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(Faults(faults))
+        }
     }
 
     pub fn trail(&self) -> Vec<String> {
@@ -61,7 +66,11 @@ impl Journal {
     }
 
     pub fn watched_folders(&self) -> Vec<PathBuf> {
-        self.watched_folders.borrow().iter().map(PathBuf::from).collect()
+        self.watched_folders
+            .borrow()
+            .iter()
+            .map(PathBuf::from)
+            .collect()
     }
 
     pub fn rerun_reason(&self) -> Option<&'static str> {

@@ -34,7 +34,9 @@ impl Machine {
     /// `caller` is the source file of the build script, as rustc was given it.
     pub(super) fn new(env: &Variables, caller: Option<&Path>) -> Machine {
         let folder = |name| env.untracked(name).map(|dir| files::tidy(dir.as_ref()));
-        let package_dir = folder("CARGO_MANIFEST_DIR").or_else(|| std::env::current_dir().ok()).unwrap_or_default();
+        let package_dir = folder("CARGO_MANIFEST_DIR")
+            .or_else(|| std::env::current_dir().ok())
+            .unwrap_or_default();
         Machine {
             workspace_dir: caller.and_then(|caller| workspace_above(&package_dir, caller)),
             cargo_home: folder("CARGO_HOME").or(env.home().map(|home| home.join(".cargo"))),
@@ -49,7 +51,9 @@ impl Machine {
     }
 
     pub(super) fn read_sysroot(&mut self, env: &Variables) -> Result<()> {
-        let Some(setting) = env.setting("CUDA_LINK_SYSROOT")? else { return Ok(()) };
+        let Some(setting) = env.setting("CUDA_LINK_SYSROOT")? else {
+            return Ok(());
+        };
         let root = self.path(&setting.value);
         if !root.is_dir() {
             return Err(setting.invalid("the folder that holds the target's system files"));
@@ -78,25 +82,39 @@ impl Machine {
 
     /// Our folder among the user's caches. Its variables do not change a result, so they are not watched.
     pub fn cache_dir(&self, env: &Variables) -> Option<PathBuf> {
-        let named = |name| env.untracked(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let named = |name| {
+            env.untracked(name)
+                .map(PathBuf::from)
+                .filter(|dir| dir.is_absolute())
+        };
         // A sandbox may name a home that is not there, such as Nix's /homeless-shelter, which must not be made.
-        let home = self.home.as_ref().filter(|home| home.is_absolute() && home.is_dir());
+        let home = self
+            .home
+            .as_ref()
+            .filter(|home| home.is_absolute() && home.is_dir());
         let caches = match self.host.os {
             Os::Windows => named("LOCALAPPDATA"),
             Os::Apple => home.map(|home| home.join("Library/Caches")),
-            Os::Linux | Os::Other => named("XDG_CACHE_HOME").or(home.map(|home| home.join(".cache"))),
+            Os::Linux | Os::Other => {
+                named("XDG_CACHE_HOME").or(home.map(|home| home.join(".cache")))
+            }
         };
         caches.map(|dir| dir.join("cuda-link"))
     }
 
     /// Whether the build script itself made this. Watching it would rerun the script on every build.
     pub fn is_generated(&self, path: &Path) -> bool {
-        self.out_dir.as_ref().is_some_and(|dir| path.starts_with(dir))
+        self.out_dir
+            .as_ref()
+            .is_some_and(|dir| path.starts_with(dir))
     }
 
     /// Whether this is part of a package from a registry or from git.
     pub fn is_downloaded_by_cargo(&self, path: &Path) -> bool {
-        let within = self.cargo_home.as_ref().and_then(|home| path.strip_prefix(home).ok());
+        let within = self
+            .cargo_home
+            .as_ref()
+            .and_then(|home| path.strip_prefix(home).ok());
         within.is_some_and(|within| within.starts_with("registry") || within.starts_with("git"))
     }
 
@@ -111,9 +129,17 @@ impl Machine {
 
     /// One of the system's own paths, such as `/usr/local/cuda`.
     pub fn system_path(&self, path: impl AsRef<Path>) -> PathBuf {
-        let Some(root) = &self.sysroot else { return path.as_ref().to_owned() };
-        let is_below = |part: &Component<'_>| !matches!(part, Component::RootDir | Component::Prefix(_));
-        root.join(path.as_ref().components().filter(is_below).collect::<PathBuf>())
+        let Some(root) = &self.sysroot else {
+            return path.as_ref().to_owned();
+        };
+        let is_below =
+            |part: &Component<'_>| !matches!(part, Component::RootDir | Component::Prefix(_));
+        root.join(
+            path.as_ref()
+                .components()
+                .filter(is_below)
+                .collect::<PathBuf>(),
+        )
     }
 
     /// The system's folders that match `pattern`.

@@ -39,8 +39,17 @@ impl Context {
         let bad_sysroot = machine.read_sysroot(&env).err();
         let (env, machine) = (Rc::new(env), Rc::new(machine));
         let mut tools = Tools::new(env.clone(), machine.clone());
-        let [bad_debug, bad_skip] = ["CUDA_LINK_DEBUG", "CUDA_LINK_SKIP"].map(|name| env.flag(name).err());
+        let [bad_debug, bad_skip] =
+            ["CUDA_LINK_DEBUG", "CUDA_LINK_SKIP"].map(|name| env.flag(name).err());
         let faults = [bad_sysroot, tools.read_timeout().err(), bad_debug, bad_skip];
-        (Context { env, machine, tools, journal: Journal::default() }, faults.into_iter().flatten().collect())
+        (
+            Context {
+                env,
+                machine,
+                tools,
+                journal: Journal::default(),
+            },
+            faults.into_iter().flatten().collect(),
+        )
     }
 }

@@ -28,13 +28,26 @@ pub(crate) struct Tools {
 
 impl Tools {
     pub(super) fn new(env: Rc<Variables>, machine: Rc<Machine>) -> Tools {
-        Tools { env, machine, timeout: PROBE_TIMEOUT, unanswered: RefCell::default() }
+        Tools {
+            env,
+            machine,
+            timeout: PROBE_TIMEOUT,
+            unanswered: RefCell::default(),
+        }
     }
 
     pub(super) fn read_timeout(&mut self) -> Result<()> {
-        let Some(setting) = self.env.setting("CUDA_LINK_TIMEOUT")? else { return Ok(()) };
-        let seconds = setting.value.trim_end_matches(['s', ' ']).parse().ok().filter(|&seconds| seconds > 0);
-        self.timeout = Duration::from_secs(seconds.ok_or_else(|| setting.invalid("a number of seconds"))?);
+        let Some(setting) = self.env.setting("CUDA_LINK_TIMEOUT")? else {
+            return Ok(());
+        };
+        let seconds = setting
+            .value
+            .trim_end_matches(['s', ' '])
+            .parse()
+            .ok()
+            .filter(|&seconds| seconds > 0);
+        self.timeout =
+            Duration::from_secs(seconds.ok_or_else(|| setting.invalid("a number of seconds"))?);
         Ok(())
     }
 
@@ -44,17 +57,28 @@ impl Tools {
 
     /// Fails if a probe has hung or crashed. Whatever its caller made of the error, the result would rest on a guess.
     pub fn require_answers(&self) -> Result<()> {
-        self.unanswered.borrow().first().cloned().map_or(Ok(()), Err)
+        self.unanswered
+            .borrow()
+            .first()
+            .cloned()
+            .map_or(Ok(()), Err)
     }
 
     fn note_unanswered(&self, tool: &str, error: &io::Error) {
         let fix = if error.kind() == io::ErrorKind::TimedOut {
-            let longer = self.machine.host.set_command("CUDA_LINK_TIMEOUT", self.timeout.as_secs().saturating_mul(10));
-            format!("if it is only slow, give it longer: {longer}\nif it hangs, repair it or take it off PATH")
+            let longer = self.machine.host.set_command(
+                "CUDA_LINK_TIMEOUT",
+                self.timeout.as_secs().saturating_mul(10),
+            );
+            format!(
+                "if it is only slow, give it longer: {longer}\nif it hangs, repair it or take it off PATH"
+            )
         } else {
             "build again, and repair it if it keeps crashing".to_owned()
         };
-        let fault = Finding::fault(Code::NoAnswer, format!("{tool} gave no answer")).why(error.to_string()).fix(fix);
+        let fault = Finding::fault(Code::NoAnswer, format!("{tool} gave no answer"))
+            .why(error.to_string())
+            .fix(fix);
         self.unanswered.borrow_mut().push(fault);
     }
 
@@ -92,7 +116,11 @@ impl Tools {
     /// Every program of this name on `PATH`, in order.
     pub fn on_path(&self, name: &str) -> Vec<PathBuf> {
         let name = self.machine.host.program(name);
-        let candidates = self.env.folders("PATH").into_iter().map(|dir| self.machine.path(dir.join(&name)));
+        let candidates = self
+            .env
+            .folders("PATH")
+            .into_iter()
+            .map(|dir| self.machine.path(dir.join(&name)));
         candidates.filter(|path| files::is_program(path)).collect()
     }
 
@@ -101,7 +129,10 @@ impl Tools {
         if !value.contains(['/', '\\']) {
             return self.on_path(value).into_iter().next();
         }
-        let spellings = [self.machine.path(value), self.machine.path(self.machine.host.program(value))];
+        let spellings = [
+            self.machine.path(value),
+            self.machine.path(self.machine.host.program(value)),
+        ];
         spellings.into_iter().find(|path| path.is_file())
     }
 
@@ -113,7 +144,10 @@ impl Tools {
 
     /// What a probe prints on stderr, whether or not it succeeds.
     pub fn stderr_of(&self, probe: &mut Command) -> io::Result<String> {
-        let key = format!("{probe:?} {:?}", files::identity(probe.get_program().as_ref()));
+        let key = format!(
+            "{probe:?} {:?}",
+            files::identity(probe.get_program().as_ref())
+        );
         once_per_process(key, || Ok(self.run_probe(probe)?.stderr))
     }
 
@@ -124,16 +158,36 @@ impl Tools {
     }
 
     /// Like [`Tools::ask`], with further variables.
-    pub fn ask_with(&self, env: &[(OsString, OsString)], program: &Path, args: &[&str]) -> io::Result<String> {
+    pub fn ask_with(
+        &self,
+        env: &[(OsString, OsString)],
+        program: &Path,
+        args: &[&str],
+    ) -> io::Result<String> {
         let mut magic = [0; 2];
         files::open(program)?.read_exact(&mut magic)?;
-        let key = digest::short(&(program, files::real(program), files::identity(program), args, env));
-        let kept = self.machine.work_dir().ok().filter(|_| &magic != b"#!").map(|dir| dir.join("answers").join(&key));
+        let key = digest::short(&(
+            program,
+            files::real(program),
+            files::identity(program),
+            args,
+            env,
+        ));
+        let kept = self
+            .machine
+            .work_dir()
+            .ok()
+            .filter(|_| &magic != b"#!")
+            .map(|dir| dir.join("answers").join(&key));
         if let Some(answer) = kept.as_ref().and_then(|kept| files::read_text(kept).ok()) {
             return Ok(answer);
         }
         let mut command = self.command(program);
-        let answer = once_per_process(key, || Ok(self.probe(command.args(args).envs(env.iter().cloned()))?.text()))?;
+        let answer = once_per_process(key, || {
+            Ok(self
+                .probe(command.args(args).envs(env.iter().cloned()))?
+                .text())
+        })?;
         if let Some(kept) = kept {
             // Failing to keep it only costs the next run some time.
             let _ = files::write(&kept, answer.as_bytes());
@@ -145,7 +199,11 @@ impl Tools {
 /// A failure is not remembered.
 fn once_per_process(key: String, ask: impl FnOnce() -> io::Result<String>) -> io::Result<String> {
     static ANSWERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-    match ANSWERS.lock().unwrap_or_else(PoisonError::into_inner).entry(key) {
+    match ANSWERS
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .entry(key)
+    {
         Entry::Occupied(known) => Ok(known.get().clone()),
         Entry::Vacant(new) => Ok(new.insert(ask()?).clone()),
     }

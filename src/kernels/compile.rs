@@ -31,21 +31,39 @@ pub(super) fn all(
 ) -> Result<(), Faults> {
     let Context { env, journal, .. } = context;
     let (mut estimates, mut missed) = (Estimates::new(work.len()), Vec::new());
-    for (index, lookup) in cache.look_up(work.iter().map(|(_, slot)| slot)).into_iter().enumerate() {
+    for (index, lookup) in cache
+        .look_up(work.iter().map(|(_, slot)| slot))
+        .into_iter()
+        .enumerate()
+    {
         match lookup {
             Lookup::Hit(notes) => {
                 estimates.learn(index, notes.cost);
                 report(context, compiler, cache, &work[index], &notes, None);
             }
             Lookup::Miss(why) => {
-                journal.note(format!("cache: {} missed: {why}", work[index].1.source.display()));
-                cache.last_cost(&work[index].1).into_iter().for_each(|cost| estimates.learn(index, cost));
+                journal.note(format!(
+                    "cache: {} missed: {why}",
+                    work[index].1.source.display()
+                ));
+                cache
+                    .last_cost(&work[index].1)
+                    .into_iter()
+                    .for_each(|cost| estimates.learn(index, cost));
                 missed.push(index);
             }
         }
     }
-    journal.note(format!("kernels: {} of {} to compile", missed.len(), work.len()));
-    let Some(useful_threads) = missed.iter().map(|&index| work[index].0.threading.useful()).min() else {
+    journal.note(format!(
+        "kernels: {} of {} to compile",
+        missed.len(),
+        work.len()
+    ));
+    let Some(useful_threads) = missed
+        .iter()
+        .map(|&index| work[index].0.threading.useful())
+        .min()
+    else {
         return Ok(());
     };
     // The slowest file goes first, so that it does not run alone at the end.
@@ -55,7 +73,11 @@ pub(super) fn all(
         context,
         shop: Workshop::new(context, compiler, cache, work, dir)?,
         scheduler: Scheduler::new(limits, missed.len(), useful_threads, COMPILE_TIMEOUT),
-        progress: Progress::new(env, files::name(dir).trim_end_matches(".embedded"), missed.len()),
+        progress: Progress::new(
+            env,
+            files::name(dir).trim_end_matches(".embedded"),
+            missed.len(),
+        ),
         queue: missed.into(),
         running: HashMap::new(),
         tries: HashMap::new(),
@@ -79,9 +101,16 @@ fn report(
 ) {
     let said = cache.places().reveal(&notes.said);
     if how.is_some() || !said.is_empty() {
-        let architecture = unit.architecture.as_ref().map(|name| format!(" for {name}")).unwrap_or_default();
+        let architecture = unit
+            .architecture
+            .as_ref()
+            .map(|name| format!(" for {name}"))
+            .unwrap_or_default();
         let how = how.unwrap_or("from the cache".to_owned());
-        console::say(&format!("{}{architecture}: {how}\n{said}", slot.source.display()));
+        console::say(&format!(
+            "{}{architecture}: {how}\n{said}",
+            slot.source.display()
+        ));
     }
     compiler.warn(&context.journal, &unit.source, &said);
 }
@@ -116,13 +145,19 @@ impl<'a> Batch<'a> {
                 return self.faults;
             }
             if self.running.is_empty() && !std::mem::replace(&mut has_waited, true) {
-                console::say("waiting for another build, which has the memory or is compiling the same file");
+                console::say(
+                    "waiting for another build, which has the memory or is compiling the same file",
+                );
             }
             if self.progress.is_due() {
                 self.progress.show(self.running.len(), self.time_left());
             }
-            let Some((index, outcome)) = self.scheduler.wait(self.queue.len(), POLL) else { continue };
-            let Some(job) = self.running.remove(&index) else { continue };
+            let Some((index, outcome)) = self.scheduler.wait(self.queue.len(), POLL) else {
+                continue;
+            };
+            let Some(job) = self.running.remove(&index) else {
+                continue;
+            };
 
             match job.advance(&mut self.shop, self.cache, outcome) {
                 Ok(Step::Continue(job)) => {
@@ -140,7 +175,8 @@ impl<'a> Batch<'a> {
     fn start(&mut self, job: Job<'a>) {
         match job.command(&self.shop) {
             Ok(command) => {
-                self.scheduler.start(job.index, command, self.shop.compiler.encoding);
+                self.scheduler
+                    .start(job.index, command, self.shop.compiler.encoding);
                 if self.queue.is_empty() {
                     job.attempt.work_ahead();
                 }
@@ -154,15 +190,26 @@ impl<'a> Batch<'a> {
     fn next_job(&mut self) -> Option<Job<'a>> {
         for _ in 0..self.queue.len() {
             let index = *self.queue.front().filter(|_| self.faults.is_empty())?;
-            let demand =
-                if self.killed.contains(&index) { Demand::Alone } else { Demand::Bytes(self.estimates.memory(index)) };
+            let demand = if self.killed.contains(&index) {
+                Demand::Alone
+            } else {
+                Demand::Bytes(self.estimates.memory(index))
+            };
             let threads = self.scheduler.admit(index, demand)?;
             self.queue.pop_front();
             match self.cache.begin(&self.work[index].1) {
                 Begun::Compile(attempt) => {
-                    return Some(Job::new(&self.shop, index, &self.work[index], attempt, threads));
+                    return Some(Job::new(
+                        &self.shop,
+                        index,
+                        &self.work[index],
+                        attempt,
+                        threads,
+                    ));
                 }
-                Begun::Done(notes) => self.finish(index, &notes, "made by another build".to_owned()),
+                Begun::Done(notes) => {
+                    self.finish(index, &notes, "made by another build".to_owned())
+                }
                 Begun::Busy => self.queue.push_back(index),
             }
             self.scheduler.release(index);
@@ -172,27 +219,42 @@ impl<'a> Batch<'a> {
 
     /// Nothing unless every file that is left has been compiled before.
     fn time_left(&self) -> Option<Duration> {
-        let running = self.running.values().map(|job| (job.index, job.started.elapsed()));
+        let running = self
+            .running
+            .values()
+            .map(|job| (job.index, job.started.elapsed()));
         let all = running.chain(self.queue.iter().map(|&index| (index, Duration::ZERO)));
-        let left: Vec<_> =
-            all.map(|(index, spent)| Some(self.estimates.time(index)?.saturating_sub(spent))).collect::<Option<_>>()?;
-        let spread = left.iter().sum::<Duration>().checked_div(self.running.len() as u32)?;
+        let left: Vec<_> = all
+            .map(|(index, spent)| Some(self.estimates.time(index)?.saturating_sub(spent)))
+            .collect::<Option<_>>()?;
+        let spread = left
+            .iter()
+            .sum::<Duration>()
+            .checked_div(self.running.len() as u32)?;
         left.into_iter().chain([spread]).max()
     }
 
     fn retry_alone(&mut self, index: usize, fault: Finding, peak: Option<u64>) {
         self.estimates.learn_of_kill(peak);
         if self.killed.insert(index) {
-            let line =
-                format!("{} ran out of memory, and is compiled again alone", self.work[index].1.source.display());
+            let line = format!(
+                "{} ran out of memory, and is compiled again alone",
+                self.work[index].1.source.display()
+            );
             console::say(&line);
             self.context.journal.note(format!("kernels: {line}"));
             return self.queue.push_front(index);
         }
         self.context.journal.rerun_next_build("out-of-memory");
         let amount = |bytes: u64| format!("{:.1} GB", bytes as f64 / 1e9);
-        let had = peak.map(|peak| format!(", at {}", amount(peak))).unwrap_or_default();
-        let at_hand = self.scheduler.memory_at_hand().map(|bytes| format!(" of {}", amount(bytes))).unwrap_or_default();
+        let had = peak
+            .map(|peak| format!(", at {}", amount(peak)))
+            .unwrap_or_default();
+        let at_hand = self
+            .scheduler
+            .memory_at_hand()
+            .map(|bytes| format!(" of {}", amount(bytes)))
+            .unwrap_or_default();
         self.faults.push(fault.fix(format!(
             "it ran out of memory twice, the second time with no other kernel compiling{had}{at_hand}. Give the build more \
              memory or swap, lift any `ulimit -v`, run less beside it (`cargo build -j1`), or try CUDA_LINK_QUICK=1. \
@@ -207,7 +269,9 @@ impl<'a> Batch<'a> {
             Kept::ForGood => {}
             Kept::ForNow(why) => journal.note(format!("cache: {source} is not kept: {why}")),
             Kept::Outdated(how) => {
-                journal.note(format!("cache: {source} is not kept: {how} during the compile"));
+                journal.note(format!(
+                    "cache: {source} is not kept: {how} during the compile"
+                ));
                 let tries = self.tries.entry(index).or_insert(0);
                 *tries += 1;
                 if *tries < MAX_TRIES {
@@ -218,14 +282,29 @@ impl<'a> Batch<'a> {
         if is_outdated {
             journal.rerun_next_build("inputs-changed");
         }
-        let peak = notes.cost.peak.map(|peak| format!(" and {} MB", peak / 1_000_000)).unwrap_or_default();
-        self.finish(index, notes, format!("compiled in {:.1} s{peak}", notes.cost.took.as_secs_f64()));
+        let peak = notes
+            .cost
+            .peak
+            .map(|peak| format!(" and {} MB", peak / 1_000_000))
+            .unwrap_or_default();
+        self.finish(
+            index,
+            notes,
+            format!("compiled in {:.1} s{peak}", notes.cost.took.as_secs_f64()),
+        );
     }
 
     fn finish(&mut self, index: usize, notes: &Notes, how: String) {
         self.estimates.learn(index, notes.cost);
         self.progress.done += 1;
         let how = format!("{how} ({} of {})", self.progress.done, self.progress.total);
-        report(self.context, self.shop.compiler, self.cache, &self.work[index], notes, Some(how));
+        report(
+            self.context,
+            self.shop.compiler,
+            self.cache,
+            &self.work[index],
+            notes,
+            Some(how),
+        );
     }
 }

@@ -22,8 +22,18 @@ pub(super) struct FolderWatch<'a> {
 
 impl<'a> FolderWatch<'a> {
     pub fn new(machine: &'a Machine, journal: &'a Journal) -> FolderWatch<'a> {
-        let shared = vec![std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
-        FolderWatch { machine, journal, shared, followed: BTreeSet::new() }
+        let shared = vec![
+            std::env::temp_dir(),
+            "/tmp".into(),
+            "/var/tmp".into(),
+            "/dev/shm".into(),
+        ];
+        FolderWatch {
+            machine,
+            journal,
+            shared,
+            followed: BTreeSet::new(),
+        }
     }
 
     /// Only on Linux can cargo watch a folder without all that is below it.
@@ -42,11 +52,20 @@ impl<'a> FolderWatch<'a> {
     /// [`FolderWatch::add`] for a folder in which a new file would change the build.
     pub fn add_awaiting(&mut self, dir: &Path) {
         self.add(dir);
-        let holds_target = self.machine.out_dir().is_ok_and(|out_dir| out_dir.starts_with(dir));
+        let holds_target = self
+            .machine
+            .out_dir()
+            .is_ok_and(|out_dir| out_dir.starts_with(dir));
         if !self.is_exact() && holds_target && !self.machine.is_generated(dir) {
-            let warning = Finding::warning(Code::KernelSource, "the build script runs again at every build")
-                .why(format!("kernels or headers are sought in {}, which also holds the target folder", dir.display()))
-                .fix("move them to a folder of their own");
+            let warning = Finding::warning(
+                Code::KernelSource,
+                "the build script runs again at every build",
+            )
+            .why(format!(
+                "kernels or headers are sought in {}, which also holds the target folder",
+                dir.display()
+            ))
+            .fix("move them to a folder of their own");
             self.journal.warn(warning);
             self.journal.rerun_next_build("sources-beside-target");
         }
@@ -56,11 +75,23 @@ impl<'a> FolderWatch<'a> {
     /// come, the script has to run at every build.
     pub fn add_named(&mut self, dir: &Path) {
         self.add(dir);
-        let is_unseen = |existing: &Path| existing != dir && (!self.is_exact() || self.is_shared(existing));
-        if !self.machine.is_generated(dir) && dir.ancestors().find(|dir| dir.is_dir()).is_some_and(is_unseen) {
-            let warning = Finding::warning(Code::KernelSource, "the build script runs again at every build")
-                .why(format!("headers are sought in {}, which does not exist", dir.display()))
-                .fix("create that folder, or take it off the include path");
+        let is_unseen =
+            |existing: &Path| existing != dir && (!self.is_exact() || self.is_shared(existing));
+        if !self.machine.is_generated(dir)
+            && dir
+                .ancestors()
+                .find(|dir| dir.is_dir())
+                .is_some_and(is_unseen)
+        {
+            let warning = Finding::warning(
+                Code::KernelSource,
+                "the build script runs again at every build",
+            )
+            .why(format!(
+                "headers are sought in {}, which does not exist",
+                dir.display()
+            ))
+            .fix("create that folder, or take it off the include path");
             self.journal.warn(warning);
             self.journal.rerun_next_build("folder-awaited");
         }
@@ -84,8 +115,10 @@ impl<'a> FolderWatch<'a> {
             }
             let parent = files::parent(step);
             // The home folder changes often, and a hidden folder in it, such as `.cargo`, stays where it is.
-            let is_fixed = self.machine.home.as_deref() == Some(parent) && files::name(step).starts_with('.');
-            let is_parent_watched = self.is_exact() && parent.is_dir() && !is_fixed && !self.is_shared(parent);
+            let is_fixed =
+                self.machine.home.as_deref() == Some(parent) && files::name(step).starts_with('.');
+            let is_parent_watched =
+                self.is_exact() && parent.is_dir() && !is_fixed && !self.is_shared(parent);
             if is_parent_watched {
                 self.journal.watch_entries(parent);
             }

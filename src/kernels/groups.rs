@@ -41,7 +41,9 @@ impl Groups {
             let group = *groups.entry(membership).or_insert(options.len());
             if group == options.len() {
                 let mut file = spec.common.clone();
-                membership.iter().for_each(|&index| file.apply(&spec.customs[index].1));
+                membership
+                    .iter()
+                    .for_each(|&index| file.apply(&spec.customs[index].1));
                 options.push(Rc::new(toolchain.options(context, spec, &file, libtorch)?));
             }
             sources.push((path.clone(), group));
@@ -49,10 +51,17 @@ impl Groups {
         let union = Options::union(&options);
         let has_other_list = |own: &Rc<Options>| own.architectures.list != union.architectures.list;
         if spec.separate && spec.output == Output::Library && options.iter().any(has_other_list) {
-            return Err(Finding::fault(Code::Architecture, "Kernels::customize gives some files other architectures")
-                .why("with separate compilation, all files are linked for each of them")
-                .fix("give those files a compile() of their own"));
+            return Err(Finding::fault(
+                Code::Architecture,
+                "Kernels::customize gives some files other architectures",
+            )
+            .why("with separate compilation, all files are linked for each of them")
+            .fix("give those files a compile() of their own"));
         }
-        Ok(Groups { union, options, sources })
+        Ok(Groups {
+            union,
+            options,
+            sources,
+        })
     }
 }

@@ -37,15 +37,37 @@ impl<'a> Workshop<'a> {
         work: &[(Unit, Slot)],
         dir: &Path,
     ) -> Result<Workshop<'a>> {
-        let Context { machine, tools, journal, .. } = context;
+        let Context {
+            machine,
+            tools,
+            journal,
+            ..
+        } = context;
         let (package, scratch) = (&machine.package_dir, Scratch::new(machine, dir)?);
-        let sccache = work.iter().find_map(|(unit, _)| unit.launcher.as_deref()).filter(|own| is_sccache(own));
+        let sccache = work
+            .iter()
+            .find_map(|(unit, _)| unit.launcher.as_deref())
+            .filter(|own| is_sccache(own));
         let courier = sccache.and_then(|sccache| Courier::new(sccache, dir));
         // Run through sccache, nvcc takes almost twice as long. That pays only where sccache has other machines to use.
-        let runs_compiler =
-            courier.as_ref().is_some_and(|courier| compiler.asks_for_launcher || courier.has_workers(tools));
-        let package_map = if runs_compiler { cache.places().package_map() } else { None };
-        Ok(Workshop { tools, journal, compiler, package, scratch, launcher_works: true, courier, package_map })
+        let runs_compiler = courier
+            .as_ref()
+            .is_some_and(|courier| compiler.asks_for_launcher || courier.has_workers(tools));
+        let package_map = if runs_compiler {
+            cache.places().package_map()
+        } else {
+            None
+        };
+        Ok(Workshop {
+            tools,
+            journal,
+            compiler,
+            package,
+            scratch,
+            launcher_works: true,
+            courier,
+            package_map,
+        })
     }
 
     fn drop_launcher(&mut self, warning: Finding) -> Stage {
@@ -56,8 +78,13 @@ impl<'a> Workshop<'a> {
     }
 
     fn stage_for_miss(&self, forecast: Forecast) -> Stage {
-        let is_usable = self.launcher_works && (self.courier.is_none() || self.package_map.is_some());
-        if is_usable { Stage::ThroughLauncher(forecast) } else { Stage::Direct(Some(forecast)) }
+        let is_usable =
+            self.launcher_works && (self.courier.is_none() || self.package_map.is_some());
+        if is_usable {
+            Stage::ThroughLauncher(forecast)
+        } else {
+            Stage::Direct(Some(forecast))
+        }
     }
 }
 
@@ -105,24 +132,51 @@ impl<'a> Job<'a> {
         attempt: Attempt,
         threads: usize,
     ) -> Job<'a> {
-        let stage = if unit.launcher.is_some() && shop.launcher_works { Stage::List } else { Stage::Direct(None) };
-        Job { index, unit, slot, attempt, stage, threads, started: Instant::now() }
+        let stage = if unit.launcher.is_some() && shop.launcher_works {
+            Stage::List
+        } else {
+            Stage::Direct(None)
+        };
+        Job {
+            index,
+            unit,
+            slot,
+            attempt,
+            stage,
+            threads,
+            started: Instant::now(),
+        }
     }
 
     pub fn command(&self, shop: &Workshop<'_>) -> Result<Command> {
         if let (Stage::Fetch(forecast), Some(courier)) = (&self.stage, &shop.courier) {
             return Ok(courier.command(shop.tools, &shop.scratch, self.index, &forecast.key));
         }
-        let launcher = self.unit.launcher.as_ref().filter(|_| matches!(self.stage, Stage::ThroughLauncher(_)));
+        let launcher = self
+            .unit
+            .launcher
+            .as_ref()
+            .filter(|_| matches!(self.stage, Stage::ThroughLauncher(_)));
         let mut command = shop.compiler.command(shop.tools, launcher);
-        let (object, depfile) = (shop.scratch.file(self.index, "o"), shop.scratch.file(self.index, "d"));
-        let mut source = shop.scratch.source(self.index, &self.slot.source, shop.package)?;
+        let (object, depfile) = (
+            shop.scratch.file(self.index, "o"),
+            shop.scratch.file(self.index, "d"),
+        );
+        let mut source = shop
+            .scratch
+            .source(self.index, &self.slot.source, shop.package)?;
         if let Some(package_map) = shop.package_map.as_ref().filter(|_| launcher.is_some()) {
             // sccache would make the path a full one itself, and follow links as well.
             source = shop.package.join(source);
             command.args(package_map);
         }
-        command.current_dir(shop.package).args(long_command::shortened(&shop.scratch, self.index, &self.unit.args)?);
+        command
+            .current_dir(shop.package)
+            .args(long_command::shortened(
+                &shop.scratch,
+                self.index,
+                &self.unit.args,
+            )?);
         shop.scratch.lend_to(&mut command, launcher.is_some());
         match &self.stage {
             Stage::List => command.args(["-M", "-MF"]).arg(depfile),
@@ -131,18 +185,30 @@ impl<'a> Job<'a> {
             Stage::ThroughLauncher(Forecast { key, .. }) => {
                 command.args([self.unit.action, &format!("-Xlinker={key}")])
             }
-            Stage::Fetch(_) | Stage::Direct(_) => command.arg(self.unit.action).args(self.unit.listing(&depfile)),
+            Stage::Fetch(_) | Stage::Direct(_) => command
+                .arg(self.unit.action)
+                .args(self.unit.listing(&depfile)),
         };
         if self.unit.options.keeps_intermediates {
             let kept = self.slot.object.with_extension("");
             fs::create_dir_all(&kept).map_err(|error| Finding::unwritable(&kept, &error))?;
             command.arg("--keep-dir").arg(kept);
         }
-        command.args(self.unit.threading.flag(if launcher.is_some() { 1 } else { self.threads })).arg(source);
+        command
+            .args(
+                self.unit
+                    .threading
+                    .flag(if launcher.is_some() { 1 } else { self.threads }),
+            )
+            .arg(source);
         if !matches!(self.stage, Stage::List) {
             command.arg("-o").arg(object);
         }
-        shop.journal.note(format!("kernels: {:?} {:?}", command.get_program(), Vec::from_iter(command.get_args())));
+        shop.journal.note(format!(
+            "kernels: {:?} {:?}",
+            command.get_program(),
+            Vec::from_iter(command.get_args())
+        ));
         Ok(command)
     }
 
@@ -163,13 +229,25 @@ impl<'a> Job<'a> {
             },
             Stage::Fetch(forecast) => {
                 let made = shop.scratch.file(self.index, "o");
-                match succeeded.then(|| Courier::unpack(&shop.scratch, self.index, &forecast.key, &made)).flatten() {
+                match succeeded
+                    .then(|| Courier::unpack(&shop.scratch, self.index, &forecast.key, &made))
+                    .flatten()
+                {
                     Some(notes) => {
-                        shop.journal.note(format!("cache: {} came from sccache", self.slot.source.display()));
-                        return Ok(Step::Compiled(self.keep(shop, cache, Ok(forecast.read), &notes)?, notes));
+                        shop.journal.note(format!(
+                            "cache: {} came from sccache",
+                            self.slot.source.display()
+                        ));
+                        return Ok(Step::Compiled(
+                            self.keep(shop, cache, Ok(forecast.read), &notes)?,
+                            notes,
+                        ));
                     }
                     // Where nvcc runs through sccache next, that shows whether it works.
-                    None => match self.launcher_failure(&outcome).filter(|_| shop.package_map.is_none()) {
+                    None => match self
+                        .launcher_failure(&outcome)
+                        .filter(|_| shop.package_map.is_none())
+                    {
                         Some(warning) => shop.drop_launcher(warning),
                         None => shop.stage_for_miss(forecast),
                     },
@@ -179,7 +257,10 @@ impl<'a> Job<'a> {
                 Some(warning) => shop.drop_launcher(warning),
                 None => {
                     // The cache may have had the result, or have done the work in its server.
-                    let outcome = outcome.map(|output| Finished { peak: None, ..output });
+                    let outcome = outcome.map(|output| Finished {
+                        peak: None,
+                        ..output
+                    });
                     return self.conclude(shop, cache, outcome, Some(forecast));
                 }
             },
@@ -189,8 +270,14 @@ impl<'a> Job<'a> {
     }
 
     fn forecast(&mut self, shop: &Workshop<'_>, cache: &Cache) -> Option<Forecast> {
-        let read = shop.scratch.files_read(self.index, self.unit, shop.package).ok()?;
-        Some(Forecast { key: cache.key_ahead(&mut self.attempt, self.slot, &read)?, read })
+        let read = shop
+            .scratch
+            .files_read(self.index, self.unit, shop.package)
+            .ok()?;
+        Some(Forecast {
+            key: cache.key_ahead(&mut self.attempt, self.slot, &read)?,
+            read,
+        })
     }
 
     /// Takes in the `outcome` of the compile itself.
@@ -208,14 +295,26 @@ impl<'a> Job<'a> {
         }
         let is_killed = failed.is_some_and(Compiler::ran_out_of_memory);
         let peak = outcome.as_ref().ok().and_then(|output| output.peak);
-        let said = match shop.compiler.judge(&self.unit.source, &self.unit.options, outcome) {
+        let said = match shop
+            .compiler
+            .judge(&self.unit.source, &self.unit.options, outcome)
+        {
             Err(fault) if is_killed => return Ok(Step::Killed(fault, peak)),
             judged => judged?,
         };
-        let notes = Notes { cost: Cost { took: self.started.elapsed(), peak }, said: cache.places().hide(&said) };
+        let notes = Notes {
+            cost: Cost {
+                took: self.started.elapsed(),
+                peak,
+            },
+            said: cache.places().hide(&said),
+        };
         let (index, object) = (self.index, &self.slot.object);
         let (key, read) = forecast.map(|own| (own.key, own.read)).unzip();
-        let read = read.map_or_else(|| shop.scratch.files_read(index, self.unit, shop.package), Ok);
+        let read = read.map_or_else(
+            || shop.scratch.files_read(index, self.unit, shop.package),
+            Ok,
+        );
         let kept = self.keep(shop, cache, read, &notes)?;
         if let (Kept::ForGood, Some(courier), Some(key)) = (&kept, &shop.courier, key) {
             courier.send(shop.tools, &shop.scratch, index, &key, object, &notes);
@@ -231,7 +330,8 @@ impl<'a> Job<'a> {
         notes: &Notes,
     ) -> Result<Kept> {
         let made = shop.scratch.file(self.index, "o");
-        let kept = read.and_then(|read| cache.finish(self.attempt, self.slot, &made, read, notes.clone()));
+        let kept =
+            read.and_then(|read| cache.finish(self.attempt, self.slot, &made, read, notes.clone()));
         kept.map_err(|error| Finding::unwritable(&self.slot.object, &error))
     }
 
@@ -239,13 +339,27 @@ impl<'a> Job<'a> {
     fn launcher_failure(&self, outcome: &io::Result<Finished>) -> Option<Finding> {
         let name = files::name(&self.unit.launcher.as_ref()?.with_extension(""));
         let why = match outcome {
-            Ok(output) if output.status.success() || !output.stderr.contains(&format!("{name}: ")) => return None,
+            Ok(output)
+                if output.status.success() || !output.stderr.contains(&format!("{name}: ")) =>
+            {
+                return None;
+            }
             Ok(output) => output.stderr.clone(),
-            Err(error) if matches!(error.kind(), io::ErrorKind::Other | io::ErrorKind::TimedOut) => return None,
+            Err(error)
+                if matches!(error.kind(), io::ErrorKind::Other | io::ErrorKind::TimedOut) =>
+            {
+                return None;
+            }
             Err(error) => error.to_string(),
         };
-        let warning =
-            Finding::warning(Code::CompilerWarning, format!("{name} failed, so kernels are compiled without it"));
-        Some(warning.why(why).fix("check its settings, and that its server can be reached"))
+        let warning = Finding::warning(
+            Code::CompilerWarning,
+            format!("{name} failed, so kernels are compiled without it"),
+        );
+        Some(
+            warning
+                .why(why)
+                .fix("check its settings, and that its server can be reached"),
+        )
     }
 }

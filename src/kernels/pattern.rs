@@ -34,26 +34,48 @@ impl Search {
     /// `base` is left as the pattern spells it.
     pub fn parse(pattern: &str) -> Result<Search, glob::PatternError> {
         let (base, rest) = split(pattern);
-        let part = |text: &str| if text == "**" { Ok(Part::AnyFolders) } else { Pattern::new(text).map(Part::Name) };
-        let parts = rest.iter().map(|text| part(text)).collect::<Result<_, _>>()?;
+        let part = |text: &str| {
+            if text == "**" {
+                Ok(Part::AnyFolders)
+            } else {
+                Pattern::new(text).map(Part::Name)
+            }
+        };
+        let parts = rest
+            .iter()
+            .map(|text| part(text))
+            .collect::<Result<_, _>>()?;
         Ok(Search { base, parts })
     }
 
     /// In order. Each folder is searched once, by its own name if the pattern reaches that.
     pub fn run(&self) -> Result<Found> {
-        let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-        let (mut pending, mut searched, mut found) =
-            (VecDeque::from([(self.base.clone(), 0)]), HashSet::new(), Vec::new());
+        let options = MatchOptions {
+            require_literal_leading_dot: true,
+            ..MatchOptions::new()
+        };
+        let (mut pending, mut searched, mut found) = (
+            VecDeque::from([(self.base.clone(), 0)]),
+            HashSet::new(),
+            Vec::new(),
+        );
         let mut folders = Vec::new();
         while let Some((dir, depth)) = pending.pop_front() {
-            let Some(part) = self.parts.get(depth).filter(|_| searched.insert((files::real(&dir), depth))) else {
+            let Some(part) = self
+                .parts
+                .get(depth)
+                .filter(|_| searched.insert((files::real(&dir), depth)))
+            else {
                 continue;
             };
             folders.push(dir.clone());
             for path in entries(&dir)? {
                 let (matches, next) = match part {
                     Part::AnyFolders => (!files::name(&path).starts_with('.'), depth),
-                    Part::Name(pattern) => (pattern.matches_with(&files::name(&path), options), depth + 1),
+                    Part::Name(pattern) => (
+                        pattern.matches_with(&files::name(&path), options),
+                        depth + 1,
+                    ),
                 };
                 match (matches, path.is_dir()) {
                     (true, false) if next == self.parts.len() => found.push(path),
@@ -68,7 +90,10 @@ impl Search {
             }
         }
         found.sort();
-        Ok(Found { files: found, searched: files::unique(folders) })
+        Ok(Found {
+            files: found,
+            searched: files::unique(folders),
+        })
     }
 }
 
@@ -76,9 +101,15 @@ fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
     match fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         listed => listed.map_err(|error| {
-            Finding::fault(Code::KernelSource, format!("the folder {} cannot be searched for sources", dir.display()))
-                .why(error.to_string())
-                .fix("make it readable, or give a pattern that does not enter it")
+            Finding::fault(
+                Code::KernelSource,
+                format!(
+                    "the folder {} cannot be searched for sources",
+                    dir.display()
+                ),
+            )
+            .why(error.to_string())
+            .fix("make it readable, or give a pattern that does not enter it")
         }),
     }
 }
@@ -95,14 +126,24 @@ impl Filter {
     pub fn parse(machine: &Machine, pattern: &str) -> Result<Filter, glob::PatternError> {
         let (base, rest) = split(pattern);
         let base = (rest.len() > 1 || base != Path::new("")).then(|| machine.path(base));
-        Ok(Filter { base, rest: Pattern::new(&rest.join("/"))?, package: machine.package_dir.clone() })
+        Ok(Filter {
+            base,
+            rest: Pattern::new(&rest.join("/"))?,
+            package: machine.package_dir.clone(),
+        })
     }
 
     /// Whether the file matches, or one of its folders does.
     fn matches(&self, file: &Path) -> bool {
-        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        let options = MatchOptions {
+            require_literal_separator: true,
+            ..MatchOptions::new()
+        };
         let matches = |path: &Path| self.rest.matches_path_with(path, options);
-        match (&self.base, file.strip_prefix(self.base.as_ref().unwrap_or(&self.package))) {
+        match (
+            &self.base,
+            file.strip_prefix(self.base.as_ref().unwrap_or(&self.package)),
+        ) {
             (Some(_), Ok(within)) => within.ancestors().any(matches),
             (Some(_), Err(_)) => false,
             (None, Ok(within)) => within.iter().any(|name| matches(name.as_ref())),
@@ -139,7 +180,11 @@ impl<'a> FileIndex<'a> {
             base => base.clone(),
         };
         let mut positions = match fixed_part {
-            Some(part) => self.by_part.get(part.as_os_str()).cloned().unwrap_or_default(),
+            Some(part) => self
+                .by_part
+                .get(part.as_os_str())
+                .cloned()
+                .unwrap_or_default(),
             None => (0..self.files.len()).collect(),
         };
         positions.dedup();
@@ -150,8 +195,14 @@ impl<'a> FileIndex<'a> {
 
 /// A pattern's leading folders, which have no wildcard, and its other parts.
 fn split(pattern: &str) -> (PathBuf, Vec<String>) {
-    let mut base: Vec<_> = Path::new(pattern.trim()).iter().map(|part| part.to_string_lossy().into_owned()).collect();
-    let fixed = base.iter().take_while(|part| !part.contains(WILDCARDS)).count();
+    let mut base: Vec<_> = Path::new(pattern.trim())
+        .iter()
+        .map(|part| part.to_string_lossy().into_owned())
+        .collect();
+    let fixed = base
+        .iter()
+        .take_while(|part| !part.contains(WILDCARDS))
+        .count();
     let rest = base.split_off(fixed.min(base.len().saturating_sub(1)));
     (base.iter().collect(), rest)
 }

@@ -12,7 +12,11 @@ const MAX_NAME: usize = 64;
 
 /// nvcc and hipcc put file names in a shell command inside double quotes.
 pub(super) fn is_shell_safe(host: Os, path: &Path) -> bool {
-    let special: &[char] = if host == Os::Windows { &['%'] } else { &['$', '`', '"', '\\'] };
+    let special: &[char] = if host == Os::Windows {
+        &['%']
+    } else {
+        &['$', '`', '"', '\\']
+    };
     !path.to_string_lossy().contains(special)
 }
 
@@ -22,7 +26,9 @@ fn length(path: &Path) -> usize {
 
 /// Whether the compilers can reach our files in this folder by their full paths.
 pub(super) fn is_reachable(host: Os, dir: &Path) -> bool {
-    let suits_windows = || length(dir) + MAX_NAME <= MAX_PATH && quoting::require_whole(&dir.to_string_lossy()).is_ok();
+    let suits_windows = || {
+        length(dir) + MAX_NAME <= MAX_PATH && quoting::require_whole(&dir.to_string_lossy()).is_ok()
+    };
     is_shell_safe(host, dir) && (host != Os::Windows || suits_windows())
 }
 
@@ -33,5 +39,8 @@ pub(super) fn require_reachable(source: &Path) -> Result<()> {
             .why(format!("it has {} characters, and the limit is {MAX_PATH}", length(source)))
             .fix("move it or the package to a shorter path, or give a folder above it a drive letter with `subst`"));
     }
-    quoting::require_whole(&source.to_string_lossy()).map_err(|fault| Finding { code: Code::BadPath, ..fault })
+    quoting::require_whole(&source.to_string_lossy()).map_err(|fault| Finding {
+        code: Code::BadPath,
+        ..fault
+    })
 }

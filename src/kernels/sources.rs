@@ -10,7 +10,11 @@ use crate::base::{Code, Finding, Result, Severity, files};
 use crate::context::{Journal, Machine};
 
 pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
+    path.extension().is_some_and(|own| {
+        extensions
+            .iter()
+            .any(|extension| own.eq_ignore_ascii_case(extension))
+    })
 }
 
 pub(super) fn is_device_code(path: &Path) -> bool {
@@ -28,11 +32,19 @@ pub(super) fn named(machine: &Machine, journal: &Journal, spec: &Spec) -> Result
 }
 
 /// The positions of the files that a pattern of `exclude` or `customize` matches.
-pub(super) fn select(machine: &Machine, index: &FileIndex<'_>, pattern: &str) -> Result<Vec<usize>> {
+pub(super) fn select(
+    machine: &Machine,
+    index: &FileIndex<'_>,
+    pattern: &str,
+) -> Result<Vec<usize>> {
     Ok(index.select(&Filter::parse(machine, pattern).map_err(|error| invalid(pattern, &error))?))
 }
 
-pub(super) fn without_excluded(machine: &Machine, spec: &Spec, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
+pub(super) fn without_excluded(
+    machine: &Machine,
+    spec: &Spec,
+    named: &[PathBuf],
+) -> Result<Vec<PathBuf>> {
     let (index, mut excluded) = (FileIndex::new(named), HashSet::new());
     for pattern in &spec.excludes {
         excluded.extend(select(machine, &index, pattern)?);
@@ -44,7 +56,12 @@ pub(super) fn without_excluded(machine: &Machine, spec: &Spec, named: &[PathBuf]
 }
 
 /// The files to compile, from all that are `named`.
-pub(super) fn collect(machine: &Machine, journal: &Journal, spec: &Spec, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
+pub(super) fn collect(
+    machine: &Machine,
+    journal: &Journal,
+    spec: &Spec,
+    named: &[PathBuf],
+) -> Result<Vec<PathBuf>> {
     let index = FileIndex::new(named);
     let nothing = |fix| Finding::fault(Code::KernelSource, "there is nothing to compile").fix(fix);
     if named.is_empty() {
@@ -53,22 +70,32 @@ pub(super) fn collect(machine: &Machine, journal: &Journal, spec: &Spec, named: 
     for pattern in &spec.excludes {
         idle_pattern(machine, &index, "exclude", pattern)?
             .into_iter()
-            .for_each(|idle| journal.warn(Finding { severity: Severity::Warning, ..idle }));
+            .for_each(|idle| {
+                journal.warn(Finding {
+                    severity: Severity::Warning,
+                    ..idle
+                })
+            });
     }
     for (pattern, _) in &spec.customs {
         idle_pattern(machine, &index, "customize", pattern)?.map_or(Ok(()), Err)?;
     }
     let sources = without_excluded(machine, spec, named)?;
     if sources.is_empty() {
-        return Err(nothing("narrow the patterns given to .exclude(), which match every source"));
+        return Err(nothing(
+            "narrow the patterns given to .exclude(), which match every source",
+        ));
     }
     for source in &sources {
         if !machine.is_generated(source) {
             journal.watch(source);
         }
-        let fault = |state: &str| Finding::fault(Code::KernelSource, format!("{} {state}", source.display()));
+        let fault = |state: &str| {
+            Finding::fault(Code::KernelSource, format!("{} {state}", source.display()))
+        };
         if source.is_dir() {
-            return Err(fault("is a folder").fix("name its files with a pattern such as .glob(\"kernels/**/*.cu\")"));
+            return Err(fault("is a folder")
+                .fix("name its files with a pattern such as .glob(\"kernels/**/*.cu\")"));
         }
         if let Err(error) = files::open(source) {
             return Err(fault("cannot be read")
@@ -87,33 +114,57 @@ pub(super) fn collect(machine: &Machine, journal: &Journal, spec: &Spec, named: 
 }
 
 /// The fault, if a pattern matches none of the sources.
-fn idle_pattern(machine: &Machine, index: &FileIndex<'_>, method: &str, pattern: &str) -> Result<Option<Finding>> {
-    let what = format!("the pattern \"{pattern}\" given to Kernels::{method} matches none of the sources");
-    let fault =
-        Finding::fault(Code::KernelSource, what).fix("give a file's name, or its path from Cargo.toml's folder");
+fn idle_pattern(
+    machine: &Machine,
+    index: &FileIndex<'_>,
+    method: &str,
+    pattern: &str,
+) -> Result<Option<Finding>> {
+    let what =
+        format!("the pattern \"{pattern}\" given to Kernels::{method} matches none of the sources");
+    let fault = Finding::fault(Code::KernelSource, what)
+        .fix("give a file's name, or its path from Cargo.toml's folder");
     Ok(select(machine, index, pattern)?.is_empty().then_some(fault))
 }
 
 fn invalid(pattern: &str, error: &glob::PatternError) -> Finding {
-    Finding::fault(Code::KernelSource, format!("the pattern \"{pattern}\" is not valid"))
-        .why(error.msg)
-        .fix("correct it")
+    Finding::fault(
+        Code::KernelSource,
+        format!("the pattern \"{pattern}\" is not valid"),
+    )
+    .why(error.msg)
+    .fix("correct it")
 }
 
 fn search(machine: &Machine, package: &Path, pattern: &str) -> Result<Search> {
     let mut search = Search::parse(pattern).map_err(|error| invalid(pattern, &error))?;
-    search.base = machine.path(if search.base.starts_with("~") { search.base } else { package.join(search.base) });
+    search.base = machine.path(if search.base.starts_with("~") {
+        search.base
+    } else {
+        package.join(search.base)
+    });
     Ok(search)
 }
 
 /// What a pattern of the build script in `package` matches now.
-pub(crate) fn matching_now(machine: &Machine, package: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+pub(crate) fn matching_now(
+    machine: &Machine,
+    package: &Path,
+    pattern: &str,
+) -> Result<Vec<PathBuf>> {
     Ok(search(machine, package, pattern)?.run()?.files)
 }
 
-fn matches(machine: &Machine, folders: &mut FolderWatch<'_>, pattern: &str) -> Result<Vec<PathBuf>> {
+fn matches(
+    machine: &Machine,
+    folders: &mut FolderWatch<'_>,
+    pattern: &str,
+) -> Result<Vec<PathBuf>> {
     let search = search(machine, &machine.package_dir, pattern)?;
-    let Found { files: found, searched } = search.run()?;
+    let Found {
+        files: found,
+        searched,
+    } = search.run()?;
     searched.iter().for_each(|dir| folders.add_awaiting(dir));
     if found.is_empty() {
         let fix = if pattern.contains('{') {
@@ -121,9 +172,12 @@ fn matches(machine: &Machine, folders: &mut FolderWatch<'_>, pattern: &str) -> R
         } else {
             "give it from the folder that has Cargo.toml"
         };
-        return Err(Finding::fault(Code::KernelSource, format!("the pattern \"{pattern}\" matches no file"))
-            .why(format!("it was sought in {}", search.base.display()))
-            .fix(fix));
+        return Err(Finding::fault(
+            Code::KernelSource,
+            format!("the pattern \"{pattern}\" matches no file"),
+        )
+        .why(format!("it was sought in {}", search.base.display()))
+        .fix(fix));
     }
     Ok(found)
 }

@@ -64,17 +64,20 @@ pub(crate) struct FileSpec {
 
 impl FileSpec {
     pub fn define(&mut self, name: &str, value: Option<&str>) {
-        self.defines.push(value.map_or(name.to_owned(), |value| format!("{name}={value}")));
+        self.defines
+            .push(value.map_or(name.to_owned(), |value| format!("{name}={value}")));
     }
 
     pub fn add_architectures(&mut self, method: &str, list: &str) {
-        self.architectures.push(Setting::new(method.to_owned(), list));
+        self.architectures
+            .push(Setting::new(method.to_owned(), list));
     }
 
     /// Puts one call of `customize` on top of these options.
     pub fn apply(&mut self, custom: &FileSpec) {
         let name = |define: &String| define.split('=').next().map(str::to_owned);
-        self.defines.retain(|own| custom.defines.iter().all(|new| name(new) != name(own)));
+        self.defines
+            .retain(|own| custom.defines.iter().all(|new| name(new) != name(own)));
         self.defines.extend_from_slice(&custom.defines);
         self.includes.splice(..0, custom.includes.iter().cloned());
         self.flags.extend_from_slice(&custom.flags);

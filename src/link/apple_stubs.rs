@@ -16,19 +16,32 @@ pub(super) fn pins(deployment: Deployment, package: &Package) -> bool {
 
 /// Stubs with the libraries' own names come before the pins of a library below.
 pub(super) fn undoes_pins(deployment: Deployment, package: &Package) -> bool {
-    !pins(deployment, package) && package.has_users_below && (package.has_cdylib || !deployment.is_in_place())
+    !pins(deployment, package)
+        && package.has_users_below
+        && (package.has_cdylib || !deployment.is_in_place())
 }
 
 /// It has to come before any real library's folder.
-pub(super) fn plan(machine: &Machine, package: &Package, deployment: Deployment, closure: &Closure) -> Result<Plan> {
+pub(super) fn plan(
+    machine: &Machine,
+    package: &Package,
+    deployment: Deployment,
+    closure: &Closure,
+) -> Result<Plan> {
     let is_pinned = pins(deployment, package);
-    if !(is_pinned || undoes_pins(deployment, package)) || !machine.target.triple.ends_with("darwin") {
+    if !(is_pinned || undoes_pins(deployment, package))
+        || !machine.target.triple.ends_with("darwin")
+    {
         return Ok(Plan::default());
     }
-    let direct = closure.installed().filter(|library| matches!(library.route, Route::Root | Route::Added));
+    let direct = closure
+        .installed()
+        .filter(|library| matches!(library.route, Route::Root | Route::Added));
     let linked = Vec::from_iter(direct.map(|library| library.binary.clone()));
     // torch-sys also names this one, which holds nothing.
-    let umbrella = closure.by_short_name("torch_cpu").map(|own| own.folder().join("libtorch.dylib"));
+    let umbrella = closure
+        .by_short_name("torch_cpu")
+        .map(|own| own.folder().join("libtorch.dylib"));
     let umbrella = umbrella.and_then(|path| binary::read(&path, machine.target.cpu).ok());
 
     let paths = Vec::from_iter(linked.iter().map(|dylib| &dylib.path));
@@ -36,9 +49,12 @@ pub(super) fn plan(machine: &Machine, package: &Package, deployment: Deployment,
     let mut plan = Plan::default();
     plan.search(&dir);
     for dylib in linked.iter().chain(&umbrella) {
-        let Some(stub) = stub(dylib, is_pinned)? else { continue };
+        let Some(stub) = stub(dylib, is_pinned)? else {
+            continue;
+        };
         let name = names::link_name(&dylib.path);
-        plan.files.push((dir.join(format!("lib{name}.tbd")), stub.into_bytes()));
+        plan.files
+            .push((dir.join(format!("lib{name}.tbd")), stub.into_bytes()));
         if is_pinned && linked.iter().any(|own| own.path == dylib.path) {
             plan.library(format!("dylib={name}"));
         }
@@ -48,6 +64,10 @@ pub(super) fn plan(machine: &Machine, package: &Package, deployment: Deployment,
 
 fn stub(dylib: &Binary, is_pinned: bool) -> Result<Option<String>> {
     let (own, path) = (dylib.name(), files::tidy(&dylib.path));
-    let install_name = if is_pinned && own.starts_with('@') { path_text(&path)? } else { &own };
+    let install_name = if is_pinned && own.starts_with('@') {
+        path_text(&path)?
+    } else {
+        &own
+    };
     text_stub::of(dylib, install_name).map_err(Finding::reading(&dylib.path))
 }

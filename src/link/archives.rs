@@ -18,7 +18,13 @@ const STATIC_ONLY: [&str; 3] = ["culibos", "cudadevrt", "cufilt"];
 fn needs(name: &str) -> &'static [&'static str] {
     match name {
         "cublas" => &["cublasLt"],
-        "cusolver" => &["cusolver_lapack", "cusolver_metis", "metis", "cusparse", "cublas"],
+        "cusolver" => &[
+            "cusolver_lapack",
+            "cusolver_metis",
+            "metis",
+            "cusparse",
+            "cublas",
+        ],
         "cusparse" => &["nvJitLink", "cudart", "culibos"],
         "cublasLt" | "curand" | "nvjpeg" | "nppc" => &["cudart", "culibos"],
         "cutensor" => &["cublasLt"],
@@ -32,12 +38,15 @@ fn needs(name: &str) -> &'static [&'static str] {
 
 /// Whether a toolkit may lack this need without harm.
 fn is_optional(toolkit: &Toolkit, name: &str) -> bool {
-    name.contains("metis") || name == "cusolver_lapack" || (name == "nvJitLink" && toolkit.version.major < 12)
+    name.contains("metis")
+        || name == "cusolver_lapack"
+        || (name == "nvJitLink" && toolkit.version.major < 12)
 }
 
 /// `cublas` for `cublas_static`, and nothing for the name of a shared library.
 pub(super) fn static_name(name: &str) -> Option<&str> {
-    name.strip_suffix("_static").or(STATIC_ONLY.contains(&name).then_some(name))
+    name.strip_suffix("_static")
+        .or(STATIC_ONLY.contains(&name).then_some(name))
 }
 
 /// The libraries `asked` for and their needs, each before what it needs.
@@ -49,20 +58,46 @@ pub(super) fn with_needs<'a>(asked: &[&'a str]) -> Vec<&'a str> {
         next += 1;
     }
     // A library's last mention comes after all that need it.
-    files::unique(all.into_iter().rev().collect()).into_iter().rev().collect()
+    files::unique(all.into_iter().rev().collect())
+        .into_iter()
+        .rev()
+        .collect()
 }
 
 /// Nothing for a need that this toolkit does not have.
-pub(super) fn find(context: &Context, toolkit: &Toolkit, name: &str, is_asked: bool) -> Result<Option<PathBuf>> {
+pub(super) fn find(
+    context: &Context,
+    toolkit: &Toolkit,
+    name: &str,
+    is_asked: bool,
+) -> Result<Option<PathBuf>> {
     if ["cudnn", "cufft"].contains(&name) {
-        return Err(Finding::fault(Code::MissingLibrary, format!("\"{name}\" cannot be linked statically"))
-            .why("its archives need steps of their own, which differ between releases")
-            .fix(format!("link the shared library, with `cuda_lib(\"{name}\")`")));
+        return Err(Finding::fault(
+            Code::MissingLibrary,
+            format!("\"{name}\" cannot be linked statically"),
+        )
+        .why("its archives need steps of their own, which differ between releases")
+        .fix(format!(
+            "link the shared library, with `cuda_lib(\"{name}\")`"
+        )));
     }
     let target = &context.machine.target;
-    let file = target.static_library(&if STATIC_ONLY.contains(&name) { name.into() } else { format!("{name}_static") });
-    let dirs = files::unique([cuda_libraries::folders(context, toolkit, name), toolkit.lib_dirs.clone()].concat());
-    let found = dirs.iter().map(|dir| dir.join(&file)).find(|path| path.is_file());
+    let file = target.static_library(&if STATIC_ONLY.contains(&name) {
+        name.into()
+    } else {
+        format!("{name}_static")
+    });
+    let dirs = files::unique(
+        [
+            cuda_libraries::folders(context, toolkit, name),
+            toolkit.lib_dirs.clone(),
+        ]
+        .concat(),
+    );
+    let found = dirs
+        .iter()
+        .map(|dir| dir.join(&file))
+        .find(|path| path.is_file());
     if found.is_some() || (!is_asked && is_optional(toolkit, name)) {
         return Ok(found);
     }
@@ -75,10 +110,19 @@ pub(super) fn find(context: &Context, toolkit: &Toolkit, name: &str, is_asked: b
             conda_package(name)
         ),
     };
-    let role = if is_asked { "" } else { ", which another static library needs," };
-    Err(Finding::fault(Code::MissingLibrary, format!("{file}{role} is not in {}", toolkit.summary()))
-        .why(format!("it was sought in {}", text::join_paths(&dirs)))
-        .fix(format!("{way}. Or link the shared library, with `cuda_lib`")))
+    let role = if is_asked {
+        ""
+    } else {
+        ", which another static library needs,"
+    };
+    Err(Finding::fault(
+        Code::MissingLibrary,
+        format!("{file}{role} is not in {}", toolkit.summary()),
+    )
+    .why(format!("it was sought in {}", text::join_paths(&dirs)))
+    .fix(format!(
+        "{way}. Or link the shared library, with `cuda_lib`"
+    )))
 }
 
 fn conda_package(name: &str) -> String {
@@ -111,12 +155,20 @@ pub(super) fn plan(context: &Context, system: &System, archives: &[PathBuf]) -> 
             plan.linker_inputs(cargo_layout::linker(&context.env), &[path_text(archive)?]);
         }
     }
-    let is_runtime = |archive: &PathBuf| ["cudart_static", "cudadevrt", "culibos"].contains(&&*link_name(archive));
+    let is_runtime = |archive: &PathBuf| {
+        ["cudart_static", "cudadevrt", "culibos"].contains(&&*link_name(archive))
+    };
     if system.target.os == Os::Linux && !archives.iter().all(is_runtime) {
         plan.append(constructors::plan(context)?);
     }
-    if system.target.os == Os::Windows && archives.iter().any(|archive| link_name(archive) == "nvrtc_static") {
-        ["user32", "ws2_32", "ntdll"].into_iter().for_each(|name| plan.library(name));
+    if system.target.os == Os::Windows
+        && archives
+            .iter()
+            .any(|archive| link_name(archive) == "nvrtc_static")
+    {
+        ["user32", "ws2_32", "ntdll"]
+            .into_iter()
+            .for_each(|name| plan.library(name));
     }
     if !archives.is_empty() {
         runtime::link_cxx(&context.env, system.target.os, &mut plan);

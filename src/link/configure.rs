@@ -11,8 +11,16 @@ use crate::loader::System;
 use crate::package::Choices;
 use crate::plan::{Directive, Plan, package_watch};
 
-pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch>, Plan), Faults> {
-    let Context { env, machine, journal, .. } = context;
+pub(crate) fn configure(
+    context: &Context,
+    stated: &Choices,
+) -> Result<(Option<Libtorch>, Plan), Faults> {
+    let Context {
+        env,
+        machine,
+        journal,
+        ..
+    } = context;
     package_watch::state_choice(stated.watch_package);
     machine.out_dir()?;
     if let Some(skip) = env.skip() {
@@ -23,10 +31,14 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
 
     let system = System::new(machine, &machine.target);
     let request = Request::new(context, stated);
-    let Request { package, choices, .. } = &request;
+    let Request {
+        package, choices, ..
+    } = &request;
     // Everything is checked before anything is planned, so that all faults are shown at once.
     let mut findings = request.faults.clone();
-    let libtorch = request.libtorch(context).map_err(|fault| Faults::after(&findings, fault))?;
+    let libtorch = request
+        .libtorch(context)
+        .map_err(|fault| Faults::after(&findings, fault))?;
     if let Some(libtorch) = &libtorch {
         findings.extend(request.check(context, libtorch));
         findings.extend(torch_sys::track(context, package, libtorch));
@@ -34,9 +46,14 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
     let wishes = Wishes::of(choices, libtorch.as_ref());
     let mut selection = None;
     if !wishes.is_empty() {
-        check::libtorch::supported_target(&machine.target).map_err(|fault| Faults::after(&findings, fault))?;
-        let selected =
-            selection.insert(selection::select(context, &system, wishes, request.deployment(libtorch.as_ref())));
+        check::libtorch::supported_target(&machine.target)
+            .map_err(|fault| Faults::after(&findings, fault))?;
+        let selected = selection.insert(selection::select(
+            context,
+            &system,
+            wishes,
+            request.deployment(libtorch.as_ref()),
+        ));
         findings.append(&mut selected.findings);
     }
     journal.admit(findings)?;
@@ -52,12 +69,14 @@ pub(crate) fn configure(context: &Context, stated: &Choices) -> Result<(Option<L
     }
     plan.record.set_known("stated.libtorch", stated.libtorch);
     plan.record.set_known("stated.gpu", stated.gpu);
-    plan.record.set_known("stated.require-gpu", stated.require_gpu);
+    plan.record
+        .set_known("stated.require-gpu", stated.require_gpu);
     plan.record.set_paths("stated.keep", &stated.keep);
     plan.record.set("stated.cuda-libs", &stated.cuda_libs);
     plan.record.set_known("choices.libtorch", choices.libtorch);
     plan.record.set("choices.gpu", choices.keeps_gpu());
-    plan.record.set("choices.require-gpu", choices.requires_gpu());
+    plan.record
+        .set("choices.require-gpu", choices.requires_gpu());
     plan.record.set_paths("choices.keep", &choices.keep);
     plan.record.set("choices.cuda-libs", &choices.cuda_libs);
     Ok((libtorch, plan))
@@ -73,11 +92,26 @@ fn facts(libtorch: Option<&Libtorch>, keeps_gpu: bool) -> Plan {
         Backend::Hip => &["torch", "gpu", "hip"],
         Backend::Xpu => &["torch", "gpu", "xpu"],
     };
-    let version = libtorch.and_then(|libtorch| libtorch.version.as_ref()).map(ToString::to_string);
+    let version = libtorch
+        .and_then(|libtorch| libtorch.version.as_ref())
+        .map(ToString::to_string);
     let backend_version = with_gpu.and_then(|libtorch| libtorch.backend_version.clone());
-    let mut plan = Plan { record: libtorch.map(Libtorch::record).unwrap_or_default(), ..Plan::default() };
-    plan.directives.extend(names.iter().map(|name| Directive::Cfg(format!("cuda_link=\"{name}\""))));
-    plan.directives.push(Directive::Env("CUDA_LINK_TORCH_VERSION", version.unwrap_or_default()));
-    plan.directives.push(Directive::Env("CUDA_LINK_BACKEND_VERSION", backend_version.unwrap_or_default()));
+    let mut plan = Plan {
+        record: libtorch.map(Libtorch::record).unwrap_or_default(),
+        ..Plan::default()
+    };
+    plan.directives.extend(
+        names
+            .iter()
+            .map(|name| Directive::Cfg(format!("cuda_link=\"{name}\""))),
+    );
+    plan.directives.push(Directive::Env(
+        "CUDA_LINK_TORCH_VERSION",
+        version.unwrap_or_default(),
+    ));
+    plan.directives.push(Directive::Env(
+        "CUDA_LINK_BACKEND_VERSION",
+        backend_version.unwrap_or_default(),
+    ));
     plan
 }

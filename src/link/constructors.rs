@@ -48,16 +48,33 @@ fn compile(context: &Context, code: &str, object: &Path) -> Result<()> {
     let source = object.with_extension("c");
     files::write(&source, code.as_bytes()).map_err(|error| Finding::unwritable(&source, &error))?;
     let mut build = cc::Build::new();
-    build.pic(true).opt_level(0).debug(false).warnings(false).cargo_metadata(false).cargo_warnings(false);
-    let compiled = context.tools.probe_with("the C compiler", move || build.try_get_compiler()).and_then(|compiler| {
-        process::run_ok(
-            compiler.to_command().args(["-fno-lto", "-c"]).arg(&source).arg("-o").arg(object),
-            PROBE_TIMEOUT,
-        )
-    });
+    build
+        .pic(true)
+        .opt_level(0)
+        .debug(false)
+        .warnings(false)
+        .cargo_metadata(false)
+        .cargo_warnings(false);
+    let compiled = context
+        .tools
+        .probe_with("the C compiler", move || build.try_get_compiler())
+        .and_then(|compiler| {
+            process::run_ok(
+                compiler
+                    .to_command()
+                    .args(["-fno-lto", "-c"])
+                    .arg(&source)
+                    .arg("-o")
+                    .arg(object),
+                PROBE_TIMEOUT,
+            )
+        });
     compiled.map(drop).map_err(|error| {
-        Finding::fault(Code::HostCompiler, "the start-up code for static CUDA libraries could not be compiled")
-            .why(error.to_string())
-            .fix("install gcc, or set CC to a C compiler for the target")
+        Finding::fault(
+            Code::HostCompiler,
+            "the start-up code for static CUDA libraries could not be compiled",
+        )
+        .why(error.to_string())
+        .fix("install gcc, or set CC to a C compiler for the target")
     })
 }

@@ -45,14 +45,22 @@ impl Deployment {
         } else {
             Audience::OwnTargets
         };
-        let pinned = audience == Audience::Dependents && choices.pin.unwrap_or(!package.is_application);
+        let pinned =
+            audience == Audience::Dependents && choices.pin.unwrap_or(!package.is_application);
         let place = match choices.rpath.unwrap_or_default() {
             Rpath::Absolute => Place::Installed { pinned },
             Rpath::Origin => Place::Bundle,
-            Rpath::Wheel => Place::Wheel { pinned: choices.pin != Some(false) },
+            Rpath::Wheel => Place::Wheel {
+                pinned: choices.pin != Some(false),
+            },
             Rpath::None => Place::System,
         };
-        Deployment { place, audience, swappable: choices.runpath == Some(true), pins_all: choices.pin == Some(true) }
+        Deployment {
+            place,
+            audience,
+            swappable: choices.runpath == Some(true),
+            pins_all: choices.pin == Some(true),
+        }
     }
 
     pub fn is_pinned(self) -> bool {
@@ -83,6 +91,10 @@ impl Deployment {
 
     /// Whether the libraries have to travel as link libraries, because link arguments will not do.
     pub fn needs_carrier(self) -> bool {
-        if self.is_wheel() { self.has_pins() } else { self.audience != Audience::OwnTargets }
+        if self.is_wheel() {
+            self.has_pins()
+        } else {
+            self.audience != Audience::OwnTargets
+        }
     }
 }

@@ -22,7 +22,11 @@ pub(crate) struct LibraryFiles {
 
 impl LibraryFiles {
     pub fn one(path: PathBuf) -> LibraryFiles {
-        LibraryFiles { shared: Some(path.clone()), link: path, made: None }
+        LibraryFiles {
+            shared: Some(path.clone()),
+            link: path,
+            made: None,
+        }
     }
 
     pub fn of_libtorch(libtorch: &Libtorch, target: &Target, name: &str) -> LibraryFiles {
@@ -40,8 +44,17 @@ pub(crate) fn installed_with(machine: &Machine, libtorch: &Libtorch) -> Vec<Path
     // conda fills torch/lib with links into the environment's own folder.
     let behind_links = libtorch.shared_library(target, "torch_cpu");
     let mut dirs = vec![libtorch.runtime_dir.clone()];
-    dirs.extend(behind_links.is_symlink().then(|| files::parent(&files::real(&behind_links)).to_owned()));
-    dirs.extend(libtorch.sites.iter().flat_map(|site| wheel_library_folders(machine, site)));
+    dirs.extend(
+        behind_links
+            .is_symlink()
+            .then(|| files::parent(&files::real(&behind_links)).to_owned()),
+    );
+    dirs.extend(
+        libtorch
+            .sites
+            .iter()
+            .flat_map(|site| wheel_library_folders(machine, site)),
+    );
     // Elsewhere a wheel does not need its environment's libraries, and an old libstdc++ there would break the link.
     if let Some(prefix) = libtorch.environment().filter(|_| target.os == Os::Windows) {
         dirs.extend(environment_folders(machine, &prefix));
@@ -50,38 +63,69 @@ pub(crate) fn installed_with(machine: &Machine, libtorch: &Libtorch) -> Vec<Path
 }
 
 fn environment_folders(machine: &Machine, prefix: &Path) -> Vec<PathBuf> {
-    let dirs: &[&str] =
-        if machine.target.os == Os::Windows { &["Library/bin/x64", "Library/bin", "bin"] } else { &["lib"] };
-    dirs.iter().flat_map(|dir| files::matching(prefix, dir)).collect()
+    let dirs: &[&str] = if machine.target.os == Os::Windows {
+        &["Library/bin/x64", "Library/bin", "bin"]
+    } else {
+        &["lib"]
+    };
+    dirs.iter()
+        .flat_map(|dir| files::matching(prefix, dir))
+        .collect()
 }
 
 /// Where else a dependency may be: other `sys.path` folders, the toolkit, and the loader's variable.
 /// Looking here makes the build depend on more variables, so it is done only for what is missing.
-pub(super) fn further_afield(context: &Context, libtorch: Option<&Libtorch>) -> (Vec<PathBuf>, Option<Finding>) {
+pub(super) fn further_afield(
+    context: &Context,
+    libtorch: Option<&Libtorch>,
+) -> (Vec<PathBuf>, Option<Finding>) {
     let target = &context.machine.target;
     let environments = python::active_environments(&context.env);
-    let mut sites: Vec<_> = libtorch.iter().flat_map(|libtorch| libtorch.sites.clone()).collect();
-    sites.extend(environments.iter().flat_map(|(_, prefix)| python::site_packages(prefix)));
-    let sites = sites.iter().flat_map(|site| python::with_pth_folders(site)).chain(context.env.folders("PYTHONPATH"));
-    let mut dirs: Vec<_> = sites.flat_map(|site| wheel_library_folders(&context.machine, &site)).collect();
+    let mut sites: Vec<_> = libtorch
+        .iter()
+        .flat_map(|libtorch| libtorch.sites.clone())
+        .collect();
+    sites.extend(
+        environments
+            .iter()
+            .flat_map(|(_, prefix)| python::site_packages(prefix)),
+    );
+    let sites = sites
+        .iter()
+        .flat_map(|site| python::with_pth_folders(site))
+        .chain(context.env.folders("PYTHONPATH"));
+    let mut dirs: Vec<_> = sites
+        .flat_map(|site| wheel_library_folders(&context.machine, &site))
+        .collect();
     let own = libtorch.and_then(Libtorch::environment);
-    let prefixes = own.as_deref().into_iter().chain(environments.iter().map(|(_, prefix)| prefix.as_path()));
+    let prefixes = own
+        .as_deref()
+        .into_iter()
+        .chain(environments.iter().map(|(_, prefix)| prefix.as_path()));
     dirs.extend(prefixes.flat_map(|prefix| environment_folders(&context.machine, prefix)));
     let from_toolkit = match libtorch.map(|libtorch| libtorch.backend) {
         Some(Backend::Cuda) => cuda::search::search(context, Need::Libraries, libtorch)
             .map(|found| found.map(|toolkit| toolkit.shared_folders(target).to_vec())),
-        Some(Backend::Hip) => rocm::search(context, false, libtorch).map(|found| found.map(|rocm| rocm.lib_dirs)),
+        Some(Backend::Hip) => {
+            rocm::search(context, false, libtorch).map(|found| found.map(|rocm| rocm.lib_dirs))
+        }
         _ => Ok(None),
     };
     // Having no toolkit is fine here, but a variable that names a wrong one may be the whole cause.
     let fault = from_toolkit.as_ref().err().cloned();
     dirs.extend(from_toolkit.into_iter().flatten().flatten());
-    for root in ["CUDNN_PATH", "CUDNN_HOME", "NCCL_HOME"].iter().filter_map(|name| context.env.folder(name)) {
+    for root in ["CUDNN_PATH", "CUDNN_HOME", "NCCL_HOME"]
+        .iter()
+        .filter_map(|name| context.env.folder(name))
+    {
         dirs.extend(["lib", "lib64", "bin"].map(|dir| root.join(dir)));
     }
     if context.machine.is_native() {
         // Cargo adds its own output folders, where DLLs that an earlier build staged would pass for installed ones.
-        let listed = context.env.folders(target.library_path_variable()).into_iter();
+        let listed = context
+            .env
+            .folders(target.library_path_variable())
+            .into_iter();
         dirs.extend(listed.filter(|dir| !dir.ancestors().take(2).any(is_profile_dir)));
     }
     (dirs, fault)
@@ -107,34 +151,80 @@ pub(crate) fn shared_in(target: &Target, dirs: &[PathBuf], name: &str) -> Option
 }
 
 /// The library that `keep` names: a path, a Python package beside torch, or a library beside libtorch.
-pub(super) fn kept(machine: &Machine, libtorch: Option<&Libtorch>, name: &Path) -> Result<LibraryFiles> {
+pub(super) fn kept(
+    machine: &Machine,
+    libtorch: Option<&Libtorch>,
+    name: &Path,
+) -> Result<LibraryFiles> {
     let target = &machine.target;
     let text = name.to_string_lossy();
-    let mut dirs = libtorch.map(|libtorch| installed_with(machine, libtorch)).unwrap_or_default();
+    let mut dirs = libtorch
+        .map(|libtorch| installed_with(machine, libtorch))
+        .unwrap_or_default();
     let found = if name.components().count() > 1 || machine.path(name).is_file() {
         dirs = vec![files::parent(&machine.path(name)).to_owned()];
         Some(machine.path(name)).filter(|path| path.is_file())
     } else {
-        let packages: Vec<_> = libtorch.iter().flat_map(|own| &own.sites).map(|site| site.join(name)).collect();
-        let extension = if target.os == Os::Windows { "_C*.pyd" } else { "_C*.so" };
-        dirs.extend(packages.iter().flat_map(|package| [package.clone(), package.join("lib")]));
-        let in_package = || packages.iter().flat_map(|package| files::matching(package, extension)).next();
+        let packages: Vec<_> = libtorch
+            .iter()
+            .flat_map(|own| &own.sites)
+            .map(|site| site.join(name))
+            .collect();
+        let extension = if target.os == Os::Windows {
+            "_C*.pyd"
+        } else {
+            "_C*.so"
+        };
+        dirs.extend(
+            packages
+                .iter()
+                .flat_map(|package| [package.clone(), package.join("lib")]),
+        );
+        let in_package = || {
+            packages
+                .iter()
+                .flat_map(|package| files::matching(package, extension))
+                .next()
+        };
         shared_in(target, &dirs, bare_name(&text)).or_else(in_package)
     };
     let shared = found.ok_or_else(|| {
-        Finding::fault(Code::MissingLibrary, format!("the library to keep, \"{text}\", was not found"))
-            .why(format!("it was sought in {}", text::join_paths(&dirs)))
-            .fix("install it beside torch, or give `keep` the path of its shared library")
+        Finding::fault(
+            Code::MissingLibrary,
+            format!("the library to keep, \"{text}\", was not found"),
+        )
+        .why(format!("it was sought in {}", text::join_paths(&dirs)))
+        .fix("install it beside torch, or give `keep` the path of its shared library")
     })?;
     if target.os != Os::Windows {
         return Ok(LibraryFiles::one(shared));
     }
     let import_library = files::name(&shared.with_extension("lib"));
-    let beside = [files::parent(&shared).to_owned(), files::parent(files::parent(&shared)).join("lib")];
-    if let Some(link) = beside.iter().map(|dir| dir.join(&import_library)).find(|path| path.is_file()) {
-        return Ok(LibraryFiles { link, shared: Some(shared), made: None });
+    let beside = [
+        files::parent(&shared).to_owned(),
+        files::parent(files::parent(&shared)).join("lib"),
+    ];
+    if let Some(link) = beside
+        .iter()
+        .map(|dir| dir.join(&import_library))
+        .find(|path| path.is_file())
+    {
+        return Ok(LibraryFiles {
+            link,
+            shared: Some(shared),
+            made: None,
+        });
     }
-    Err(Finding::fault(Code::MissingLibrary, format!("{} cannot be kept: it has no import library", shared.display()))
-        .why(format!("{import_library} was sought in {}", text::join_paths(&beside)))
-        .fix("use a C++ build of the library, which has one, or open the DLL at run time"))
+    Err(Finding::fault(
+        Code::MissingLibrary,
+        format!(
+            "{} cannot be kept: it has no import library",
+            shared.display()
+        ),
+    )
+    .why(format!(
+        "{import_library} was sought in {}",
+        text::join_paths(&beside)
+    ))
+    .fix("use a C++ build of the library, which has one, or open the DLL at run time"))
 }

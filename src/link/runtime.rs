@@ -13,7 +13,11 @@ pub(crate) fn link_cxx(env: &Variables, os: Os, plan: &mut Plan) {
         Os::Linux | Os::Other => "stdc++",
     };
     let is_static = cargo_layout::is_static_program(env);
-    let chosen = env.forms("CXXSTDLIB").iter().find_map(|name| env.raw(name)).map(|name| name.to_string_lossy());
+    let chosen = env
+        .forms("CXXSTDLIB")
+        .iter()
+        .find_map(|name| env.raw(name))
+        .map(|name| name.to_string_lossy());
     match chosen.as_deref().map_or(default, str::trim) {
         "" => {}
         name if is_static && !name.contains('=') => plan.library(format!("static:-bundle={name}")),
@@ -21,10 +25,13 @@ pub(crate) fn link_cxx(env: &Variables, os: Os, plan: &mut Plan) {
     }
     // NVIDIA's archives ask for the static C runtime, which link.exe would warn of beside rustc's shared one.
     if os == Os::Windows && !is_static {
-        plan.directives.push(Directive::Arg("/NODEFAULTLIB:libcmt.lib".to_owned()));
+        plan.directives
+            .push(Directive::Arg("/NODEFAULTLIB:libcmt.lib".to_owned()));
     }
     // Before glibc 2.34 these are libraries of their own, which C++ code and the static CUDA runtime need.
     if os == Os::Linux && !is_static {
-        ["dl", "rt", "pthread"].into_iter().for_each(|name| plan.library(name));
+        ["dl", "rt", "pthread"]
+            .into_iter()
+            .for_each(|name| plan.library(name));
     }
 }

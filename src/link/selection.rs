@@ -37,13 +37,27 @@ pub(crate) struct Wishes<'a> {
 impl<'a> Wishes<'a> {
     pub fn of(choices: &'a Choices, libtorch: Option<&'a Libtorch>) -> Wishes<'a> {
         // What is kept for libtorch's sake goes when libtorch does, unless the user took libtorch out themselves.
-        let keep: &[PathBuf] = if libtorch.is_some() || choices.libtorch == Some(false) { &choices.keep } else { &[] };
+        let keep: &[PathBuf] = if libtorch.is_some() || choices.libtorch == Some(false) {
+            &choices.keep
+        } else {
+            &[]
+        };
         let (keeps_gpu, cuda_libs) = (choices.keeps_gpu(), &choices.cuda_libs);
-        Wishes { libtorch, keeps_gpu, found: Vec::new(), keep, cuda_libs, toolkit: None }
+        Wishes {
+            libtorch,
+            keeps_gpu,
+            found: Vec::new(),
+            keep,
+            cuda_libs,
+            toolkit: None,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.libtorch.is_none() && self.found.is_empty() && self.keep.is_empty() && self.cuda_libs.is_empty()
+        self.libtorch.is_none()
+            && self.found.is_empty()
+            && self.keep.is_empty()
+            && self.cuda_libs.is_empty()
     }
 }
 
@@ -62,18 +76,37 @@ pub(crate) struct Selection {
 impl Selection {
     fn empty(deployment: Deployment) -> Selection {
         let (wanted, left_out, closure, archives, findings) = Default::default();
-        Selection { deployment, wanted, left_out, closure, archives, findings }
+        Selection {
+            deployment,
+            wanted,
+            left_out,
+            closure,
+            archives,
+            findings,
+        }
     }
 }
 
-pub(crate) fn select(context: &Context, system: &System, wishes: Wishes<'_>, deployment: Deployment) -> Selection {
+pub(crate) fn select(
+    context: &Context,
+    system: &System,
+    wishes: Wishes<'_>,
+    deployment: Deployment,
+) -> Selection {
     let mut selection = resolve(context, system, wishes, deployment);
-    selection.findings.extend(check_closure(&selection.closure, system, deployment));
+    selection
+        .findings
+        .extend(check_closure(&selection.closure, system, deployment));
     selection
 }
 
 /// [`select`] for doctor, which has more to say about the closure than a build script has.
-pub(crate) fn resolve(context: &Context, system: &System, wishes: Wishes<'_>, deployment: Deployment) -> Selection {
+pub(crate) fn resolve(
+    context: &Context,
+    system: &System,
+    wishes: Wishes<'_>,
+    deployment: Deployment,
+) -> Selection {
     let mut selector = Selector {
         context,
         libtorch: wishes.libtorch,
@@ -87,7 +120,10 @@ pub(crate) fn resolve(context: &Context, system: &System, wishes: Wishes<'_>, de
     }
     selector.selection.wanted.extend(wishes.found);
     for name in wishes.keep {
-        selector.want(locate::kept(&context.machine, wishes.libtorch, name), Role::Kept);
+        selector.want(
+            locate::kept(&context.machine, wishes.libtorch, name),
+            Role::Kept,
+        );
     }
     selector.resolve();
     // These are sought beside the CUDA libraries that are loaded so far, so they come second.
@@ -99,7 +135,12 @@ pub(crate) fn resolve(context: &Context, system: &System, wishes: Wishes<'_>, de
     let selection = selector.selection;
     for library in selection.closure.installed() {
         let path = &library.binary.path;
-        context.journal.note(format!("libraries: {} is {} ({:?})", library.name, path.display(), library.route));
+        context.journal.note(format!(
+            "libraries: {} is {} ({:?})",
+            library.name,
+            path.display(),
+            library.route
+        ));
         context.journal.watch(path);
     }
     selection
@@ -124,37 +165,65 @@ impl Selector<'_> {
             role,
         };
         if keeps_gpu {
-            self.selection.wanted.extend(libtorch.backend_libraries.iter().map(|name| own(name, Role::Kept)));
+            self.selection.wanted.extend(
+                libtorch
+                    .backend_libraries
+                    .iter()
+                    .map(|name| own(name, Role::Kept)),
+            );
         } else if libtorch.backend != Backend::Cpu {
             // libtorch.so holds nothing but the need for the backend.
             let names = libtorch.backend_libraries.iter().chain(&["torch"]);
             self.selection.left_out = names.map(|&name| name.to_owned()).collect();
         }
-        self.selection.wanted.extend(["torch_cpu", "c10"].iter().map(|name| own(name, Role::Core)));
-        self.loader.search.preferred = system.usable(locate::installed_with(&self.context.machine, libtorch));
+        self.selection.wanted.extend(
+            ["torch_cpu", "c10"]
+                .iter()
+                .map(|name| own(name, Role::Core)),
+        );
+        self.loader.search.preferred =
+            system.usable(locate::installed_with(&self.context.machine, libtorch));
     }
 
     fn want(&mut self, found: Result<LibraryFiles>, role: Role) {
-        let Selection { wanted, findings, .. } = &mut self.selection;
+        let Selection {
+            wanted, findings, ..
+        } = &mut self.selection;
         match found {
             Ok(files) if wanted.iter().any(|known| known.files.link == files.link) => {}
-            Ok(files) => wanted.push(Wanted { name: names::link_name(&files.link), files, role }),
+            Ok(files) => wanted.push(Wanted {
+                name: names::link_name(&files.link),
+                files,
+                role,
+            }),
             Err(fault) => findings.push(fault),
         }
     }
 
     fn want_cuda_libraries(&mut self, asked: &[String]) {
-        let in_use = self.selection.closure.loaded.iter().filter(|own| short_name(&own.name).starts_with("cu"));
+        let in_use = self
+            .selection
+            .closure
+            .loaded
+            .iter()
+            .filter(|own| short_name(&own.name).starts_with("cu"));
         let mut beside: Vec<_> = in_use.map(|library| library.folder().to_owned()).collect();
         beside.extend(self.loader.search.preferred.iter().cloned());
         let mut shared: Vec<_> = asked.iter().map(|name| names::bare_name(name)).collect();
-        let statics: Vec<_> = shared.iter().filter_map(|name| archives::static_name(name)).collect();
+        let statics: Vec<_> = shared
+            .iter()
+            .filter_map(|name| archives::static_name(name))
+            .collect();
         shared.retain(|name| archives::static_name(name).is_none());
         if let Err(fault) = self.want_archives(&statics, &mut shared) {
             self.selection.findings.push(fault);
         }
         for name in shared {
-            let role = if provider::is_driver(name) { Role::Driver } else { Role::Named };
+            let role = if provider::is_driver(name) {
+                Role::Driver
+            } else {
+                Role::Named
+            };
             let found = match self.toolkit {
                 Some(toolkit) => cuda_libraries::in_toolkit(self.context, toolkit, &beside, name),
                 None => cuda_libraries::find(self.context, self.libtorch, &beside, name),
@@ -169,14 +238,21 @@ impl Selector<'_> {
             return Ok(());
         }
         let toolkit = cuda_libraries::toolkit_for(self.context, self.libtorch)?;
-        let shares_runtime =
-            self.libtorch.is_some_and(|own| own.backend == Backend::Cuda) || shared.contains(&"cudart");
+        let shares_runtime = self
+            .libtorch
+            .is_some_and(|own| own.backend == Backend::Cuda)
+            || shared.contains(&"cudart");
         for name in archives::with_needs(asked) {
             let is_asked = asked.contains(&name);
             if name == "cudart" && shares_runtime && !is_asked {
                 shared.push("cudart");
             } else {
-                self.selection.archives.extend(archives::find(self.context, &toolkit, name, is_asked)?);
+                self.selection.archives.extend(archives::find(
+                    self.context,
+                    &toolkit,
+                    name,
+                    is_asked,
+                )?);
             }
         }
         Ok(())
@@ -184,9 +260,17 @@ impl Selector<'_> {
 
     /// If libtorch already loads this CUDA library, the program must link that very copy.
     fn as_loaded(&self, found: LibraryFiles, name: &str) -> LibraryFiles {
-        match self.selection.closure.by_short_name(&name.to_ascii_lowercase()).map(|library| &library.binary) {
+        match self
+            .selection
+            .closure
+            .by_short_name(&name.to_ascii_lowercase())
+            .map(|library| &library.binary)
+        {
             _ if found.shared.is_none() => found,
-            Some(binary) if binary.os == Os::Windows => LibraryFiles { shared: Some(binary.path.clone()), ..found },
+            Some(binary) if binary.os == Os::Windows => LibraryFiles {
+                shared: Some(binary.path.clone()),
+                ..found
+            },
             Some(binary) => LibraryFiles::one(binary.path.clone()),
             None => found,
         }
@@ -195,13 +279,20 @@ impl Selector<'_> {
     /// Resolves the closure of all that is wanted so far, and widens the search once if something is absent.
     fn resolve(&mut self) {
         let system = self.loader.system;
-        let Some(roots) = self.read_roots() else { return };
+        let Some(roots) = self.read_roots() else {
+            return;
+        };
         let mut preferred = std::mem::take(&mut self.loader.search.preferred);
-        preferred.extend(roots.iter().map(|root| files::parent(&root.path).to_owned()));
+        preferred.extend(
+            roots
+                .iter()
+                .map(|root| files::parent(&root.path).to_owned()),
+        );
         self.loader.search.preferred = system.usable(preferred);
 
         let mut closure = self.closure_of(&roots);
-        let is_whole = closure.damaged.is_empty() && check::closure::absent(&closure, system).is_empty();
+        let is_whole =
+            closure.damaged.is_empty() && check::closure::absent(&closure, system).is_empty();
         if !is_whole && !self.has_looked_further {
             let (folders, fault) = locate::further_afield(self.context, self.libtorch);
             self.selection.findings.extend(fault);
@@ -218,13 +309,22 @@ impl Selector<'_> {
         let read = |path: &PathBuf| {
             let binary = binary::read(path, target.cpu).map_err(Finding::reading(path))?;
             check::libtorch::linkable(&binary)?;
-            check::libtorch::platform(&binary, target).and(check::libtorch::release_runtime(&binary)).map(|()| binary)
+            check::libtorch::platform(&binary, target)
+                .and(check::libtorch::release_runtime(&binary))
+                .map(|()| binary)
         };
         let mut roots = Vec::new();
-        for path in self.selection.wanted.iter().filter_map(|wanted| wanted.files.shared.as_ref()) {
+        for path in self
+            .selection
+            .wanted
+            .iter()
+            .filter_map(|wanted| wanted.files.shared.as_ref())
+        {
             match read(path) {
                 Ok(binary) => roots.push(binary),
-                Err(fault) if fault.code == Code::DamagedFile => self.selection.findings.push(fault),
+                Err(fault) if fault.code == Code::DamagedFile => {
+                    self.selection.findings.push(fault)
+                }
                 // One wrong install would otherwise be reported once for each of its libraries.
                 Err(fault) => {
                     self.selection.findings.push(fault);
@@ -238,13 +338,21 @@ impl Selector<'_> {
     /// On Windows nothing leads from a DLL to the parts that it opens later, so those are staged too.
     fn closure_of(&self, roots: &[Binary]) -> Closure {
         let loader = &self.loader;
-        if loader.system.target.os == Os::Windows { loader.resolve_with_parts(roots) } else { loader.resolve(roots) }
+        if loader.system.target.os == Os::Windows {
+            loader.resolve_with_parts(roots)
+        } else {
+            loader.resolve(roots)
+        }
     }
 }
 
 /// A program that is built for another machine may find there what is absent here.
 pub(crate) fn severity_of_absence(system: &System, deployment: Deployment) -> Severity {
-    if system.visible && deployment.is_in_place() { Severity::Fault } else { Severity::Warning }
+    if system.visible && deployment.is_in_place() {
+        Severity::Fault
+    } else {
+        Severity::Warning
+    }
 }
 
 pub(crate) fn advice_for_absent(closure: &Closure, system: &System, missing: &Missing) -> String {
@@ -259,10 +367,13 @@ pub(crate) fn advice_for_absent(closure: &Closure, system: &System, missing: &Mi
 
 fn check_closure(closure: &Closure, system: &System, deployment: Deployment) -> Vec<Finding> {
     let severity = severity_of_absence(system, deployment);
-    let mut findings =
-        check::closure::loadable(closure, system, severity, &mut |missing| advice_for_absent(closure, system, missing));
+    let mut findings = check::closure::loadable(closure, system, severity, &mut |missing| {
+        advice_for_absent(closure, system, missing)
+    });
     let lacking = match system.target.os {
-        Os::Windows => check::symbols::imports(closure, |library| provider::is_vc_runtime(&library.name())),
+        Os::Windows => {
+            check::symbols::imports(closure, |library| provider::is_vc_runtime(&library.name()))
+        }
         Os::Linux if system.visible => check::symbols::versions(closure),
         _ => Ok(Vec::new()),
     };

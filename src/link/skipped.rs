@@ -20,16 +20,27 @@ pub(crate) fn plan(skip: Skip) -> Plan {
 
 /// The answer of a call that cannot do without what it would have sought.
 pub(crate) fn not_sought(skip: Skip, code: Code, what: &str) -> Finding {
-    let variable = if skip == Skip::ForDocs { "DOCS_RS" } else { "CUDA_LINK_SKIP" };
-    Finding::fault(code, format!("{what} was not sought, because {variable} is set"))
-        .fix(format!("have build.rs go on without it after this error, or unset {variable}"))
+    let variable = if skip == Skip::ForDocs {
+        "DOCS_RS"
+    } else {
+        "CUDA_LINK_SKIP"
+    };
+    Finding::fault(
+        code,
+        format!("{what} was not sought, because {variable} is set"),
+    )
+    .fix(format!(
+        "have build.rs go on without it after this error, or unset {variable}"
+    ))
 }
 
 /// Tells someone who has nothing installed how to check their code all the same.
 pub(crate) fn offer(Faults(faults): &mut Faults) {
     for fault in faults.iter_mut() {
         fault.fix += match fault.code {
-            Code::ToolkitNotFound => "\nfor clippy, `cargo check` or an editor, CUDA_LINK_SKIP=1 is enough",
+            Code::ToolkitNotFound => {
+                "\nfor clippy, `cargo check` or an editor, CUDA_LINK_SKIP=1 is enough"
+            }
             Code::LibtorchNotFound => {
                 "\nfor clippy, `cargo check` or an editor, CUDA_LINK_SKIP=1 and tch's `doc-only` feature are enough"
             }

@@ -28,10 +28,18 @@ const TCH_VERSION: &str = "tch";
 
 /// The fault, if torch-sys is stale. Otherwise the record is brought up to date, even if the build fails later.
 pub(crate) fn track(context: &Context, package: &Package, libtorch: &Libtorch) -> Option<Finding> {
-    let out_dir = context.machine.out_dir().ok().filter(|_| package.links_torch_sys())?;
+    let out_dir = context
+        .machine
+        .out_dir()
+        .ok()
+        .filter(|_| package.links_torch_sys())?;
     let fault = check(context, package, libtorch, out_dir);
     if fault.is_none() {
-        let record = format!("{}\n{}", identity(libtorch), triggers(&context.env, package).join("\n"));
+        let record = format!(
+            "{}\n{}",
+            identity(libtorch),
+            triggers(&context.env, package).join("\n")
+        );
         // Without the record the next run only loses this check.
         let _ = files::write(&out_dir.join(RECORD), record.as_bytes());
     }
@@ -39,23 +47,41 @@ pub(crate) fn track(context: &Context, package: &Package, libtorch: &Libtorch) -
 }
 
 /// The fault, if torch-sys is stale for the build script that has this `OUT_DIR`.
-pub(crate) fn check(context: &Context, package: &Package, libtorch: &Libtorch, out_dir: &Path) -> Option<Finding> {
+pub(crate) fn check(
+    context: &Context,
+    package: &Package,
+    libtorch: &Libtorch,
+    out_dir: &Path,
+) -> Option<Finding> {
     let Context { env, machine, .. } = context;
-    let before = other_reported(env, libtorch).or_else(|| match files::read_text(&out_dir.join(RECORD)) {
-        Ok(record) => other_recorded(context, package, libtorch, &record, out_dir),
-        Err(_) => other_python(libtorch, &runs(out_dir)),
+    let before = other_reported(env, libtorch).or_else(|| {
+        match files::read_text(&out_dir.join(RECORD)) {
+            Ok(record) => other_recorded(context, package, libtorch, &record, out_dir),
+            Err(_) => other_python(libtorch, &runs(out_dir)),
+        }
     })?;
     let usual_root = package.whole_target_dir.as_deref();
-    let flags =
-        cargo_layout::profile_dir(out_dir).map(|dir| cargo_layout::flags_for(dir, &machine.target.triple, usual_root));
-    let clean = format!("cargo clean -p torch-sys -p {}{}", env.cargo("CARGO_PKG_NAME"), flags.unwrap_or_default());
+    let flags = cargo_layout::profile_dir(out_dir)
+        .map(|dir| cargo_layout::flags_for(dir, &machine.target.triple, usual_root));
+    let clean = format!(
+        "cargo clean -p torch-sys -p {}{}",
+        env.cargo("CARGO_PKG_NAME"),
+        flags.unwrap_or_default()
+    );
     Some(check::tch::stale(&before, &identity(libtorch), clean))
 }
 
 /// A line for each thing that may make cargo rebuild torch-sys: its name, and a digest of its value.
 fn triggers(env: &Variables, package: &Package) -> Vec<String> {
-    let variables = VARIABLES.iter().map(|name| format!("{name} {}", digest::short(&env.raw(name))));
-    variables.chain([format!("{TCH_VERSION} {}", digest::short(&package.tch_version))]).collect()
+    let variables = VARIABLES
+        .iter()
+        .map(|name| format!("{name} {}", digest::short(&env.raw(name))));
+    variables
+        .chain([format!(
+            "{TCH_VERSION} {}",
+            digest::short(&package.tch_version)
+        )])
+        .collect()
 }
 
 /// The last run of one of torch-sys's build scripts.
@@ -67,35 +93,48 @@ struct Run {
 
 impl Run {
     fn watches(&self, variable: &str) -> bool {
-        self.output
-            .lines()
-            .any(|line| line.split_once("rerun-if-env-changed=").is_some_and(|(_, name)| name == variable))
+        self.output.lines().any(|line| {
+            line.split_once("rerun-if-env-changed=")
+                .is_some_and(|(_, name)| name == variable)
+        })
     }
 
     fn search_dirs(&self) -> impl Iterator<Item = &Path> {
-        let dirs = self.output.lines().filter_map(|line| line.split_once("rustc-link-search="));
+        let dirs = self
+            .output
+            .lines()
+            .filter_map(|line| line.split_once("rustc-link-search="));
         dirs.map(|(_, dir)| Path::new(dir.trim_start_matches("native=")))
     }
 
     fn links(&self, libtorch: &Libtorch) -> bool {
-        self.search_dirs().any(|dir| files::same(dir, &libtorch.lib_dir))
+        self.search_dirs()
+            .any(|dir| files::same(dir, &libtorch.lib_dir))
     }
 }
 
 /// Those in the same profile as `out_dir`.
 fn runs(out_dir: &Path) -> Vec<Run> {
-    let all = cargo_layout::profile_dir(out_dir).map(cargo_layout::out_dirs).unwrap_or_default();
+    let all = cargo_layout::profile_dir(out_dir)
+        .map(cargo_layout::out_dirs)
+        .unwrap_or_default();
     let files = all
         .iter()
         .filter(|(name, _)| name == "torch-sys")
         .map(|(_, dir)| cargo_layout::script_output(dir).unwrap_or_default());
-    files.map(|file| Run { output: files::read_text(&file).unwrap_or_default(), file }).collect()
+    files
+        .map(|file| Run {
+            output: files::read_text(&file).unwrap_or_default(),
+            file,
+        })
+        .collect()
 }
 
 /// The folder that torch-sys itself reports to a direct dependent, if it is not this libtorch's.
 fn other_reported(env: &Variables, libtorch: &Libtorch) -> Option<String> {
     let dir = Path::new(env.untracked("DEP_TCH_LIBTORCH_LIB")?);
-    let is_own = files::same(dir, &libtorch.lib_dir) || libtorch.lib_dir.starts_with(files::parent(dir));
+    let is_own =
+        files::same(dir, &libtorch.lib_dir) || libtorch.lib_dir.starts_with(files::parent(dir));
     (!is_own).then(|| dir.display().to_string())
 }
 
@@ -107,21 +146,31 @@ fn other_recorded(
     record: &str,
     out_dir: &Path,
 ) -> Option<String> {
-    let before = record.lines().next().filter(|before| *before != identity(libtorch))?;
+    let before = record
+        .lines()
+        .next()
+        .filter(|before| *before != identity(libtorch))?;
     let mut finished = runs(out_dir);
     finished.retain(|run| !run.output.is_empty());
-    let is_watched = |name: &str| name == TCH_VERSION || finished.iter().any(|run| run.watches(name));
+    let is_watched =
+        |name: &str| name == TCH_VERSION || finished.iter().any(|run| run.watches(name));
     let mut changed = triggers(&context.env, package);
     changed.retain(|trigger| record.lines().all(|line| line != trigger));
-    let will_rebuild = changed.iter().filter_map(|trigger| trigger.split(' ').next()).any(is_watched);
-    let is_current = finished.iter().all(|run| is_built_for(&context.machine, run, libtorch));
+    let will_rebuild = changed
+        .iter()
+        .filter_map(|trigger| trigger.split(' ').next())
+        .any(is_watched);
+    let is_current = finished
+        .iter()
+        .all(|run| is_built_for(&context.machine, run, libtorch));
     (!will_rebuild && !is_current).then(|| before.to_owned())
 }
 
 /// Where torch-sys asked another Python before our first run. Nothing that it watches has changed since.
 fn other_python(libtorch: &Libtorch, runs: &[Run]) -> Option<String> {
-    let asked_other =
-        |run: &Run| run.watches("LIBTORCH_USE_PYTORCH") && !run.watches("LIBTORCH") && !run.links(libtorch);
+    let asked_other = |run: &Run| {
+        run.watches("LIBTORCH_USE_PYTORCH") && !run.watches("LIBTORCH") && !run.links(libtorch)
+    };
     if libtorch.source != Source::Python || !runs.iter().all(asked_other) {
         return None;
     }
@@ -130,17 +179,41 @@ fn other_python(libtorch: &Libtorch, runs: &[Run]) -> Option<String> {
 
 /// Whether this run was for this libtorch as it now is, as when another member of the workspace has had it rebuilt.
 fn is_built_for(machine: &Machine, run: &Run, libtorch: &Libtorch) -> bool {
-    let library = files::identity(&libtorch.lib_dir.join(layout::marker(&machine.target, libtorch.is_static)));
-    let link =
-        libtorch.root.symlink_metadata().ok().filter(|root| root.is_symlink()).and_then(|link| link.modified().ok());
+    let library = files::identity(
+        &libtorch
+            .lib_dir
+            .join(layout::marker(&machine.target, libtorch.is_static)),
+    );
+    let link = libtorch
+        .root
+        .symlink_metadata()
+        .ok()
+        .filter(|root| root.is_symlink())
+        .and_then(|link| link.modified().ok());
     run.links(libtorch)
-        && files::identity(&run.file).map(|file| file.changed) > library.map(|file| file.changed).max(link)
+        && files::identity(&run.file).map(|file| file.changed)
+            > library.map(|file| file.changed).max(link)
 }
 
 /// What tells this libtorch from one that torch-sys would have to be rebuilt for.
 pub(crate) fn identity(libtorch: &Libtorch) -> String {
-    let abi = if libtorch.cxx11_abi == Some(false) { " with the old C++ ABI" } else { "" };
+    let abi = if libtorch.cxx11_abi == Some(false) {
+        " with the old C++ ABI"
+    } else {
+        ""
+    };
     // Behind `init`'s link, another copy of the same build serves as well.
-    let root = if libtorch.root.ends_with(PROJECT_LINK) { libtorch.root.clone() } else { files::real(&libtorch.root) };
-    format!("{}{abi}", Libtorch { root, ..libtorch.clone() }.summary())
+    let root = if libtorch.root.ends_with(PROJECT_LINK) {
+        libtorch.root.clone()
+    } else {
+        files::real(&libtorch.root)
+    };
+    format!(
+        "{}{abi}",
+        Libtorch {
+            root,
+            ..libtorch.clone()
+        }
+        .summary()
+    )
 }

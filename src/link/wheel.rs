@@ -25,11 +25,24 @@ pub(super) fn folders(machine: &Machine, libraries: &[Library]) -> Vec<String> {
     };
     let folders = files::unique(libraries.iter().filter_map(in_site).collect());
     let project = pyproject::find(&machine.package_dir);
-    let stated = project.as_ref().map(|project| project.depths.clone()).unwrap_or_default();
-    let depths = if stated.is_empty() { UNKNOWN_DEPTHS.collect() } else { stated };
-    let installed = depths.iter().flat_map(|&depth| folders.iter().map(move |folder| "../".repeat(depth) + folder));
+    let stated = project
+        .as_ref()
+        .map(|project| project.depths.clone())
+        .unwrap_or_default();
+    let depths = if stated.is_empty() {
+        UNKNOWN_DEPTHS.collect()
+    } else {
+        stated
+    };
+    let installed = depths.iter().flat_map(|&depth| {
+        folders
+            .iter()
+            .map(move |folder| "../".repeat(depth) + folder)
+    });
     let core = libraries.iter().find(|library| library.role == Role::Core);
-    let editable = project.zip(core).map(|(project, core)| from_sources(&project, files::parent(&core.shared)));
+    let editable = project
+        .zip(core)
+        .map(|(project, core)| from_sources(&project, files::parent(&core.shared)));
     installed.chain(editable.unwrap_or_default()).collect()
 }
 
@@ -37,7 +50,10 @@ pub(super) fn folders(machine: &Machine, libraries: &[Library]) -> Vec<String> {
 fn from_sources(project: &ExtensionProject, lib_dir: &Path) -> Vec<String> {
     let is_linked = |dir: &Path| files::same(&dir.join(PROJECT_LINK).join("lib"), lib_dir);
     let way = |(folder, depth): &(PathBuf, usize)| {
-        let steps = folder.ancestors().take(depth + ABOVE_SITE + 1).position(is_linked)?;
+        let steps = folder
+            .ancestors()
+            .take(depth + ABOVE_SITE + 1)
+            .position(is_linked)?;
         Some(format!("{}{PROJECT_LINK}/lib", "../".repeat(steps)))
     };
     project.source_folders.iter().filter_map(way).collect()
@@ -45,5 +61,10 @@ fn from_sources(project: &ExtensionProject, lib_dir: &Path) -> Vec<String> {
 
 fn below_site(dir: &Path) -> Option<String> {
     let dir = files::real(dir);
-    Some(dir.strip_prefix(python::site_of(&dir)?).ok()?.to_str()?.to_owned())
+    Some(
+        dir.strip_prefix(python::site_of(&dir)?)
+            .ok()?
+            .to_str()?
+            .to_owned(),
+    )
 }

@@ -72,12 +72,16 @@ impl Closure {
 
     /// The library called `name` in lower case, whatever version and extension its file has.
     pub fn by_short_name(&self, name: &str) -> Option<&Loaded> {
-        self.loaded.iter().find(|library| short_name(&library.name) == name)
+        self.loaded
+            .iter()
+            .find(|library| short_name(&library.name) == name)
     }
 
     /// The libraries that come with neither the system nor the driver.
     pub fn installed(&self) -> impl Iterator<Item = &Loaded> {
-        self.loaded.iter().filter(|library| library.provider == Provider::Install)
+        self.loaded
+            .iter()
+            .filter(|library| library.provider == Provider::Install)
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
@@ -85,23 +89,42 @@ impl Closure {
     }
 
     fn key(&self, name: &str) -> String {
-        let windows = self.loaded.first().is_some_and(|root| root.binary.os == Os::Windows);
-        if windows { name.to_ascii_lowercase() } else { name.to_owned() }
+        let windows = self
+            .loaded
+            .first()
+            .is_some_and(|root| root.binary.os == Os::Windows);
+        if windows {
+            name.to_ascii_lowercase()
+        } else {
+            name.to_owned()
+        }
     }
 
     /// The library at `index`, the one that asked for it, and so on up to a root.
     pub(super) fn ancestry(&self, index: usize) -> impl Iterator<Item = &Loaded> {
-        std::iter::successors(self.loaded.get(index), |library| self.loaded.get(library.parent?))
+        std::iter::successors(self.loaded.get(index), |library| {
+            self.loaded.get(library.parent?)
+        })
     }
 
     /// `program -> libtorch_cuda.so -> libnccl.so.2`
     pub fn chain(&self, index: usize) -> String {
-        let mut names: Vec<_> = self.ancestry(index).map(|library| files::name(&library.binary.path)).collect();
+        let mut names: Vec<_> = self
+            .ancestry(index)
+            .map(|library| files::name(&library.binary.path))
+            .collect();
         names.reverse();
         names.join(" -> ")
     }
 
-    pub(super) fn add(&mut self, system: &System, binary: Binary, name: String, route: Route, parent: Option<usize>) {
+    pub(super) fn add(
+        &mut self,
+        system: &System,
+        binary: Binary,
+        name: String,
+        route: Route,
+        parent: Option<usize>,
+    ) {
         let index = self.loaded.len();
         let real = files::real(&binary.path).to_string_lossy().into_owned();
         // One file under two names is loaded once.
@@ -114,7 +137,15 @@ impl Closure {
         let exposed = !matches!(route, Route::Root | Route::Rpath | Route::FullPath);
         let is_in_system = route == Route::System || system.owns(files::parent(&binary.path));
         let provider = Provider::of_found(system.target.os, &name, is_in_system);
-        self.loaded.push(Loaded { binary, name, aliases: Vec::new(), route, provider, parent, exposed });
+        self.loaded.push(Loaded {
+            binary,
+            name,
+            aliases: Vec::new(),
+            route,
+            provider,
+            parent,
+            exposed,
+        });
         for name in answers_to {
             let key = self.key(&name);
             self.names.entry(key).or_insert(index);

@@ -42,9 +42,15 @@ pub(crate) struct Data {
 pub(crate) fn data(library: &Loaded) -> Vec<Data> {
     let (name, real) = (short_name(&library.name), files::real(&library.binary.path));
     let mut found = Vec::new();
-    for (_, pattern) in DATA.iter().filter(|(owner, _)| *owner == name.trim_start_matches("lib")) {
+    for (_, pattern) in DATA
+        .iter()
+        .filter(|(owner, _)| *owner == name.trim_start_matches("lib"))
+    {
         let paths = files::matching(files::parent(&real), pattern);
-        found.extend(paths.into_iter().map(|path| Data { path, is_beside: !pattern.starts_with("..") }));
+        found.extend(paths.into_iter().map(|path| Data {
+            path,
+            is_beside: !pattern.starts_with(".."),
+        }));
     }
     found
 }
@@ -53,18 +59,35 @@ pub(crate) fn data(library: &Loaded) -> Vec<Data> {
 pub(crate) fn patterns(library: &Loaded) -> Vec<String> {
     let name = short_name(&library.name);
     // As in `hiprtc0701.dll` and `libamdhip64.so`.
-    let plain = [name.trim_end_matches("_cpp"), name.trim_end_matches(|c: char| c.is_ascii_digit())];
+    let plain = [
+        name.trim_end_matches("_cpp"),
+        name.trim_end_matches(|c: char| c.is_ascii_digit()),
+    ];
     let prefixes = PARTS.iter().filter(|(owner, _)| plain.contains(owner));
-    let (start, end) = if library.binary.os == Os::Windows { ("", "*.dll") } else { ("lib", "*.so*") };
-    prefixes.map(|(_, prefix)| format!("{start}{prefix}{end}")).collect()
+    let (start, end) = if library.binary.os == Os::Windows {
+        ("", "*.dll")
+    } else {
+        ("lib", "*.so*")
+    };
+    prefixes
+        .map(|(_, prefix)| format!("{start}{prefix}{end}"))
+        .collect()
 }
 
 /// The parts that are installed beside the closure's libraries, and not yet in it.
 pub(super) fn parts(closure: &Closure) -> Vec<PathBuf> {
     let mut parts = Vec::new();
     for library in &closure.loaded {
-        parts.extend(patterns(library).iter().flat_map(|pattern| files::matching(library.folder(), pattern)));
+        parts.extend(
+            patterns(library)
+                .iter()
+                .flat_map(|pattern| files::matching(library.folder(), pattern)),
+        );
     }
-    parts.retain(|part| closure.position(&files::real(part).to_string_lossy()).is_none());
+    parts.retain(|part| {
+        closure
+            .position(&files::real(part).to_string_lossy())
+            .is_none()
+    });
     files::unique(parts)
 }

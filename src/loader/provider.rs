@@ -17,7 +17,9 @@ pub(crate) enum Provider {
     Install,
 }
 
-const C_LIBRARY: &[&str] = &["c", "m", "dl", "rt", "pthread", "util", "resolv", "mvec", "anl", "ld64"];
+const C_LIBRARY: &[&str] = &[
+    "c", "m", "dl", "rt", "pthread", "util", "resolv", "mvec", "anl", "ld64",
+];
 
 /// DLLs that come with Windows. They stand in for its system folder where that cannot be seen.
 const WINDOWS_OWN: &str = "advapi32 bcrypt bcryptprimitives cfgmgr32 combase comctl32 comdlg32 crypt32 d3d11 d3d12 \
@@ -56,10 +58,14 @@ fn is_os_library(os: Os, name: &str) -> bool {
         Os::Windows => {
             let name = name.to_ascii_lowercase();
             let stem = name.trim_end_matches(".dll");
-            stem.starts_with("api-ms-") || stem.starts_with("ext-ms-") || WINDOWS_OWN.split(' ').any(|own| own == stem)
+            stem.starts_with("api-ms-")
+                || stem.starts_with("ext-ms-")
+                || WINDOWS_OWN.split(' ').any(|own| own == stem)
         }
         Os::Apple => name.starts_with("/usr/lib/") || name.starts_with("/System/"),
-        Os::Linux | Os::Other => C_LIBRARY.contains(&&*short_name(name)) || short_name(name).starts_with("ld-"),
+        Os::Linux | Os::Other => {
+            C_LIBRARY.contains(&&*short_name(name)) || short_name(name).starts_with("ld-")
+        }
     }
 }
 
@@ -76,11 +82,20 @@ pub(crate) fn is_compiler_runtime(name: &str) -> bool {
 /// Whether this DLL is part of the Visual C++ redistributable.
 pub(crate) fn is_vc_runtime(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    ["vcruntime1", "msvcp1", "vcomp1", "concrt1"].iter().any(|prefix| name.starts_with(prefix))
+    ["vcruntime1", "msvcp1", "vcomp1", "concrt1"]
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
 }
 
 /// Whether a folder holds a driver or a stand-in for one. In an rpath it would hide the machine's own driver.
 pub(crate) fn is_driver_folder(dir: &Path) -> bool {
-    let ends = ["stubs", "compat", "compat/lib", "compat/lib.real", "wsl/lib", "opengl-driver/lib"];
+    let ends = [
+        "stubs",
+        "compat",
+        "compat/lib",
+        "compat/lib.real",
+        "wsl/lib",
+        "opengl-driver/lib",
+    ];
     ends.iter().any(|end| dir.ends_with(end))
 }

@@ -25,7 +25,11 @@ pub(crate) struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(system: &'a System) -> Loader<'a> {
-        Loader { system, search: Search::default(), listings: RefCell::default() }
+        Loader {
+            system,
+            search: Search::default(),
+            listings: RefCell::default(),
+        }
     }
 
     pub fn resolve(&self, roots: &[Binary]) -> Closure {
@@ -36,15 +40,26 @@ impl<'a> Loader<'a> {
         let mut index = 0;
         while let Some(library) = closure.loaded.get(index) {
             if closure.loaded.len() > MAX_LIBRARIES {
-                let reason = io::Error::other(format!("it leads to more than the limit of {MAX_LIBRARIES} libraries"));
-                closure.damaged.push((closure.loaded[0].binary.path.clone(), reason));
+                let reason = io::Error::other(format!(
+                    "it leads to more than the limit of {MAX_LIBRARIES} libraries"
+                ));
+                closure
+                    .damaged
+                    .push((closure.loaded[0].binary.path.clone(), reason));
                 break;
             }
             // What Windows' own DLLs import is its own business.
             if library.route != Route::System || library.binary.os != Os::Windows {
-                let (needed, optional) = (library.binary.needed.clone(), library.binary.optional.clone());
-                needed.iter().for_each(|name| self.load(&mut closure, index, name, true));
-                optional.iter().for_each(|name| self.load(&mut closure, index, name, false));
+                let (needed, optional) = (
+                    library.binary.needed.clone(),
+                    library.binary.optional.clone(),
+                );
+                needed
+                    .iter()
+                    .for_each(|name| self.load(&mut closure, index, name, true));
+                optional
+                    .iter()
+                    .for_each(|name| self.load(&mut closure, index, name, false));
             }
             index += 1;
         }
@@ -56,15 +71,25 @@ impl<'a> Loader<'a> {
     pub fn resolve_with_parts(&self, roots: &[Binary]) -> Closure {
         let (mut roots, mut tried) = (roots.to_vec(), Vec::<PathBuf>::new());
         let mut closure = self.resolve(&roots);
-        let at_start: Vec<_> = closure.missing.iter().map(|missing| missing.name.clone()).collect();
+        let at_start: Vec<_> = closure
+            .missing
+            .iter()
+            .map(|missing| missing.name.clone())
+            .collect();
         loop {
             let mut parts = first_use::parts(&closure);
             parts.retain(|part| !tried.contains(part));
             if parts.is_empty() {
-                closure.missing.retain(|missing| at_start.contains(&missing.name));
+                closure
+                    .missing
+                    .retain(|missing| at_start.contains(&missing.name));
                 return closure;
             }
-            roots.extend(parts.iter().filter_map(|part| binary::read(part, self.system.target.cpu).ok()));
+            roots.extend(
+                parts
+                    .iter()
+                    .filter_map(|part| binary::read(part, self.system.target.cpu).ok()),
+            );
             tried.extend(parts);
             closure = self.resolve(&roots);
         }
@@ -80,23 +105,37 @@ impl<'a> Loader<'a> {
         if let Some(index) = closure.position(name) {
             // The loader knows it by its SONAME only once it is loaded, and the order may differ elsewhere.
             let known = &mut closure.loaded[index];
-            if os == Os::Linux && known.name != name && !known.aliases.iter().any(|alias| alias == name) {
+            if os == Os::Linux
+                && known.name != name
+                && !known.aliases.iter().any(|alias| alias == name)
+            {
                 known.aliases.push(name.to_owned());
             }
             if !known.exposed && known.provider == Provider::Install {
-                closure.loaded[index].exposed = !order::rpath_has(&closure.loaded[asker].binary, name);
+                closure.loaded[index].exposed =
+                    !order::rpath_has(&closure.loaded[asker].binary, name);
             }
             return;
         }
-        let mut missing =
-            Missing { name: name.to_owned(), recorded, needed_by: asker, sought: Vec::new(), foreign: Vec::new() };
+        let mut missing = Missing {
+            name: name.to_owned(),
+            recorded,
+            needed_by: asker,
+            sought: Vec::new(),
+            foreign: Vec::new(),
+        };
         for (path, route) in self.search.candidates(self.system, closure, asker, name) {
             missing.sought.push(files::parent(&path).to_owned());
-            let Some(path) = self.existing(path) else { continue };
+            let Some(path) = self.existing(path) else {
+                continue;
+            };
             match binary::read(&path, self.system.target.cpu) {
-                Ok(binary) if (binary.os, binary.cpu) != (os, self.system.target.cpu) => missing.foreign.push(binary),
+                Ok(binary) if (binary.os, binary.cpu) != (os, self.system.target.cpu) => {
+                    missing.foreign.push(binary)
+                }
                 Ok(binary) => {
-                    let own = route == Route::FullPath || !self.system.is_default_folder(files::parent(&path));
+                    let own = route == Route::FullPath
+                        || !self.system.is_default_folder(files::parent(&path));
                     return closure.add(
                         self.system,
                         binary,
@@ -109,7 +148,12 @@ impl<'a> Loader<'a> {
                 Err(error) => return closure.damaged.push((path, error)),
             }
         }
-        if required && !closure.missing.iter().any(|known| known.name.eq_ignore_ascii_case(name)) {
+        if required
+            && !closure
+                .missing
+                .iter()
+                .any(|known| known.name.eq_ignore_ascii_case(name))
+        {
             missing.sought = files::unique(missing.sought);
             closure.missing.push(missing);
         }
@@ -121,9 +165,16 @@ impl<'a> Loader<'a> {
             return path.exists().then_some(path);
         }
         let mut listings = self.listings.borrow_mut();
-        let listing = listings.entry(files::parent(&path).to_owned()).or_insert_with_key(|dir| {
-            files::list(dir).into_iter().map(|entry| (files::name(&entry).to_ascii_lowercase(), entry)).collect()
-        });
-        listing.get(&files::name(&path).to_ascii_lowercase()).cloned()
+        let listing = listings
+            .entry(files::parent(&path).to_owned())
+            .or_insert_with_key(|dir| {
+                files::list(dir)
+                    .into_iter()
+                    .map(|entry| (files::name(&entry).to_ascii_lowercase(), entry))
+                    .collect()
+            });
+        listing
+            .get(&files::name(&path).to_ascii_lowercase())
+            .cloned()
     }
 }

@@ -58,7 +58,9 @@ impl Choices {
     /// The choices of whoever runs the build, who decides how the program is shipped.
     pub fn from_variables(env: &Variables) -> Result<Choices> {
         let rpath = env.setting("CUDA_LINK_RPATH")?;
-        let rpath = rpath.map(|own| Rpath::parse(&own.value).ok_or_else(|| own.invalid(Rpath::NAMES))).transpose()?;
+        let rpath = rpath
+            .map(|own| Rpath::parse(&own.value).ok_or_else(|| own.invalid(Rpath::NAMES)))
+            .transpose()?;
         let gpu = env.flag("CUDA_LINK_GPU")?;
         Ok(Choices {
             rpath,

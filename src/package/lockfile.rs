@@ -27,7 +27,10 @@ pub(crate) struct Lockfile(HashMap<String, Entry>);
 impl Lockfile {
     /// The nearest lock file at or above `dir` that lists `package`.
     pub fn find(dir: &Path, package: &str) -> Lockfile {
-        dir.ancestors().map(Lockfile::read).find(|lock| lock.has(package)).unwrap_or_default()
+        dir.ancestors()
+            .map(Lockfile::read)
+            .find(|lock| lock.has(package))
+            .unwrap_or_default()
     }
 
     /// The lock file in `dir`. A missing one lists nothing.
@@ -37,17 +40,36 @@ impl Lockfile {
 
     /// A file that is not TOML lists nothing.
     pub fn parse(text: &str) -> Lockfile {
-        let document = DeTable::parse(text).map(|parsed| parsed.into_inner()).unwrap_or_default();
+        let document = DeTable::parse(text)
+            .map(|parsed| parsed.into_inner())
+            .unwrap_or_default();
         let mut packages: HashMap<String, Entry> = HashMap::new();
-        for table in document.get("package").and_then(|list| list.get_ref().as_array()).into_iter().flatten() {
+        for table in document
+            .get("package")
+            .and_then(|list| list.get_ref().as_array())
+            .into_iter()
+            .flatten()
+        {
             let field = |key: &str| table.get_ref().get(key).map(|value| value.get_ref());
-            let Some(name) = field("name").and_then(|name| name.as_str()) else { continue };
+            let Some(name) = field("name").and_then(|name| name.as_str()) else {
+                continue;
+            };
             let entry = packages.entry(name.to_owned()).or_default();
-            entry.version = field("version").and_then(|version| version.as_str()).unwrap_or_default().to_owned();
+            entry.version = field("version")
+                .and_then(|version| version.as_str())
+                .unwrap_or_default()
+                .to_owned();
             entry.is_local |= field("source").is_none();
-            for listed in field("dependencies").and_then(|list| list.as_array()).into_iter().flatten() {
+            for listed in field("dependencies")
+                .and_then(|list| list.as_array())
+                .into_iter()
+                .flatten()
+            {
                 // A version and a source may follow the name.
-                let name = listed.get_ref().as_str().and_then(|own| own.split(' ').next());
+                let name = listed
+                    .get_ref()
+                    .as_str()
+                    .and_then(|own| own.split(' ').next());
                 entry.dependencies.extend(name.map(String::from));
             }
         }
@@ -55,14 +77,25 @@ impl Lockfile {
     }
 
     /// Whether one of `goals` is `start` or below it, along the edges that `follows` allows.
-    pub fn reaches(&self, start: &str, goals: &[&str], follows: &dyn Fn(&str, &str) -> bool) -> bool {
+    pub fn reaches(
+        &self,
+        start: &str,
+        goals: &[&str],
+        follows: &dyn Fn(&str, &str) -> bool,
+    ) -> bool {
         let (mut pending, mut seen) = (vec![start], HashSet::new());
         while let Some(name) = pending.pop() {
             if goals.contains(&name) {
                 return true;
             }
             if let Some(entry) = self.0.get(name).filter(|_| seen.insert(name)) {
-                pending.extend(entry.dependencies.iter().map(String::as_str).filter(|next| follows(name, next)));
+                pending.extend(
+                    entry
+                        .dependencies
+                        .iter()
+                        .map(String::as_str)
+                        .filter(|next| follows(name, next)),
+                );
             }
         }
         false
@@ -80,7 +113,11 @@ impl Lockfile {
     }
 
     pub fn dependencies(&self, package: &str) -> impl Iterator<Item = &str> {
-        self.0.get(package).into_iter().flat_map(|entry| &entry.dependencies).map(String::as_str)
+        self.0
+            .get(package)
+            .into_iter()
+            .flat_map(|entry| &entry.dependencies)
+            .map(String::as_str)
     }
 
     pub fn uses_cuda_link(&self, package: &str) -> bool {
@@ -98,7 +135,10 @@ impl Lockfile {
     /// The packages that depend on this one themselves.
     pub fn dependents(&self, package: &str) -> impl Iterator<Item = &str> {
         let depends = move |entry: &Entry| entry.dependencies.iter().any(|name| name == package);
-        self.0.iter().filter(move |(_, entry)| depends(entry)).map(|(name, _)| name.as_str())
+        self.0
+            .iter()
+            .filter(move |(_, entry)| depends(entry))
+            .map(|(name, _)| name.as_str())
     }
 
     /// tch and torch-sys are released together, under one version.
@@ -108,6 +148,8 @@ impl Lockfile {
 
     /// torch-sys has an HTTP client only for `download-libtorch`.
     pub fn torch_sys_downloads(&self) -> bool {
-        self.0.get(TORCH_SYS).is_some_and(|entry| entry.dependencies.iter().any(|name| name == "ureq"))
+        self.0
+            .get(TORCH_SYS)
+            .is_some_and(|entry| entry.dependencies.iter().any(|name| name == "ureq"))
     }
 }

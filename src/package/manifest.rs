@@ -27,14 +27,23 @@ impl Manifest {
     pub fn read(package_dir: &Path) -> Manifest {
         let path = package_dir.join("Cargo.toml");
         let text = files::read_text(&path).unwrap_or_default();
-        let document = DeTable::parse(&text).map(|parsed| parsed.into_inner()).unwrap_or_default();
+        let document = DeTable::parse(&text)
+            .map(|parsed| parsed.into_inner())
+            .unwrap_or_default();
         let field = |key: &str| Some(document.get("package")?.get_ref().get(key)?.get_ref());
-        let (choices, faults) = field("metadata").map(|table| keys::read(table, &text, &path)).unwrap_or_default();
+        let (choices, faults) = field("metadata")
+            .map(|table| keys::read(table, &text, &path))
+            .unwrap_or_default();
         Manifest {
             choices,
             faults,
-            build_script: package_dir.join(field("build").and_then(DeValue::as_str).unwrap_or("build.rs")),
-            include: field("include").map(|list| strings(list).unwrap_or_else(|| vec!["*".to_owned()])),
+            build_script: package_dir.join(
+                field("build")
+                    .and_then(DeValue::as_str)
+                    .unwrap_or("build.rs"),
+            ),
+            include: field("include")
+                .map(|list| strings(list).unwrap_or_else(|| vec!["*".to_owned()])),
             exclude: field("exclude").and_then(strings).unwrap_or_default(),
             declares_library: document.contains_key("lib"),
             declares_program: document.contains_key("bin"),
@@ -44,5 +53,8 @@ impl Manifest {
 }
 
 fn strings(list: &DeValue<'_>) -> Option<Vec<String>> {
-    list.as_array()?.iter().map(|item| item.get_ref().as_str().map(String::from)).collect()
+    list.as_array()?
+        .iter()
+        .map(|item| item.get_ref().as_str().map(String::from))
+        .collect()
 }

@@ -35,8 +35,10 @@ pub(crate) struct ExtensionProject {
 pub(crate) fn project_folders(dir: &Path) -> Vec<&Path> {
     let mut folders = Vec::new();
     for folder in dir.ancestors() {
-        folders
-            .extend((folder == dir || PROJECT_FILES.iter().any(|name| folder.join(name).is_file())).then_some(folder));
+        folders.extend(
+            (folder == dir || PROJECT_FILES.iter().any(|name| folder.join(name).is_file()))
+                .then_some(folder),
+        );
         if folder.join(".git").exists() {
             break;
         }
@@ -46,26 +48,42 @@ pub(crate) fn project_folders(dir: &Path) -> Vec<&Path> {
 
 /// What a requirement such as `torch >= 2; python_version > '3'` asks of `package`'s version, if it is about that.
 pub(crate) fn specifier(requirement: &str, package: &str) -> Option<String> {
-    let compact = requirement.split(';').next()?.replace([' ', '(', ')'], "").to_ascii_lowercase();
+    let compact = requirement
+        .split(';')
+        .next()?
+        .replace([' ', '(', ')'], "")
+        .to_ascii_lowercase();
     let rest = compact.strip_prefix(package)?;
-    let rest = rest.strip_prefix('[').map_or(Some(rest), |extras| Some(extras.split_once(']')?.1))?;
+    let rest = rest
+        .strip_prefix('[')
+        .map_or(Some(rest), |extras| Some(extras.split_once(']')?.1))?;
     (rest.is_empty() || rest.starts_with(['=', '<', '>', '~', '!', '@'])).then(|| rest.to_owned())
 }
 
 pub(crate) fn find(package_dir: &Path) -> Option<ExtensionProject> {
     let above = project_folders(package_dir);
     // A project in a folder of its own, such as `python`, names the package by a path.
-    let beside = above.iter().flat_map(|dir| files::matching(dir, "*/pyproject.toml"));
+    let beside = above
+        .iter()
+        .flat_map(|dir| files::matching(dir, "*/pyproject.toml"));
     let beside = beside.map(|file| files::parent(&file).to_owned());
-    above.iter().map(PathBuf::from).chain(beside).find_map(|dir| read(&dir, package_dir))
+    above
+        .iter()
+        .map(PathBuf::from)
+        .chain(beside)
+        .find_map(|dir| read(&dir, package_dir))
 }
 
 fn get<'a>(table: &'a DeValue<'a>, keys: &[&str]) -> Option<&'a DeValue<'a>> {
-    keys.iter().try_fold(table, |table, key| Some(table.get(*key)?.get_ref()))
+    keys.iter()
+        .try_fold(table, |table, key| Some(table.get(*key)?.get_ref()))
 }
 
 fn items<'a>(list: Option<&'a DeValue<'a>>) -> impl Iterator<Item = &'a DeValue<'a>> {
-    list.and_then(DeValue::as_array).into_iter().flatten().map(|item| item.get_ref())
+    list.and_then(DeValue::as_array)
+        .into_iter()
+        .flatten()
+        .map(|item| item.get_ref())
 }
 
 fn string<'a>(table: &'a DeValue<'a>, keys: &[&str]) -> Option<&'a str> {
@@ -81,34 +99,69 @@ fn read(dir: &Path, package_dir: &Path) -> Option<ExtensionProject> {
     let root = DeValue::Table(DeTable::parse(&text).ok()?.into_inner());
     let is_ours = |manifest: &str| files::same(files::parent(&dir.join(manifest)), package_dir);
     let is_maturin = string(&root, &["build-system", "build-backend"]) == Some("maturin");
-    let modules = if is_maturin { of_maturin(&root, &is_ours) } else { of_setuptools(&root, &setup, &is_ours) };
+    let modules = if is_maturin {
+        of_maturin(&root, &is_ours)
+    } else {
+        of_setuptools(&root, &setup, &is_ours)
+    };
     if modules.is_empty() {
         return None;
     }
-    let known = modules.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
-    let sources =
-        string(&root, &["tool", "maturin", "python-source"]).map_or(vec![".", "python", "src"], |own| vec![own]);
+    let known = modules
+        .into_iter()
+        .collect::<Option<Vec<_>>>()
+        .unwrap_or_default();
+    let sources = string(&root, &["tool", "maturin", "python-source"])
+        .map_or(vec![".", "python", "src"], |own| vec![own]);
     let mut source_folders = Vec::new();
-    for package in known.iter().filter_map(|module| Some(module.rsplit_once('.')?.0)) {
-        let folders = sources.iter().map(|source| files::tidy(&dir.join(source).join(package.replace('.', "/"))));
-        source_folders.extend(folders.filter(|own| own.is_dir()).map(|own| (own, package.split('.').count())));
+    for package in known
+        .iter()
+        .filter_map(|module| Some(module.rsplit_once('.')?.0))
+    {
+        let folders = sources
+            .iter()
+            .map(|source| files::tidy(&dir.join(source).join(package.replace('.', "/"))));
+        source_folders.extend(
+            folders
+                .filter(|own| own.is_dir())
+                .map(|own| (own, package.split('.').count())),
+        );
     }
-    let is_dynamic = items(get(&root, &["project", "dynamic"])).any(|key| key.as_str() == Some("dependencies"));
-    let listed = items(get(&root, &["project", "dependencies"])).filter_map(DeValue::as_str).map(String::from);
+    let is_dynamic =
+        items(get(&root, &["project", "dynamic"])).any(|key| key.as_str() == Some("dependencies"));
+    let listed = items(get(&root, &["project", "dependencies"]))
+        .filter_map(DeValue::as_str)
+        .map(String::from);
     Some(ExtensionProject {
-        path: if pyproject.is_file() { pyproject } else { setup },
-        audit: if is_maturin { audit(&root) } else { Audit::Ignores },
+        path: if pyproject.is_file() {
+            pyproject
+        } else {
+            setup
+        },
+        audit: if is_maturin {
+            audit(&root)
+        } else {
+            Audit::Ignores
+        },
         compatibility: string(&root, &["tool", "maturin", "compatibility"]).map(String::from),
-        depths: files::unique(known.iter().map(|module| module.matches('.').count()).collect()),
+        depths: files::unique(
+            known
+                .iter()
+                .map(|module| module.matches('.').count())
+                .collect(),
+        ),
         source_folders,
         dependencies: (get(&root, &["project"]).is_some() && !is_dynamic).then(|| listed.collect()),
     })
 }
 
 fn audit(root: &DeValue<'_>) -> Audit {
-    let is_skipped = get(root, &["tool", "maturin", "skip-auditwheel"]).and_then(DeValue::as_bool) == Some(true);
+    let is_skipped =
+        get(root, &["tool", "maturin", "skip-auditwheel"]).and_then(DeValue::as_bool) == Some(true);
     match string(root, &["tool", "maturin", "auditwheel"]) {
-        _ if is_skipped || string(root, &["tool", "maturin", "compatibility"]) == Some("linux") => Audit::Ignores,
+        _ if is_skipped || string(root, &["tool", "maturin", "compatibility"]) == Some("linux") => {
+            Audit::Ignores
+        }
         None | Some("repair") => Audit::Copies,
         Some("check") => Audit::Refuses,
         Some(_) => Audit::Ignores,
@@ -117,16 +170,28 @@ fn audit(root: &DeValue<'_>) -> Audit {
 
 fn of_maturin(root: &DeValue<'_>, is_ours: &dyn Fn(&str) -> bool) -> Modules {
     let setting = |key| string(root, &["tool", "maturin", key]);
-    if !setting("manifest-path").map_or(is_ours("Cargo.toml") || is_ours("rust/Cargo.toml"), is_ours) {
+    if !setting("manifest-path")
+        .map_or(is_ours("Cargo.toml") || is_ours("rust/Cargo.toml"), is_ours)
+    {
         return Vec::new();
     }
-    let name = setting("module-name").or(string(root, &["project", "name"])).unwrap_or("module").replace('-', "_");
+    let name = setting("module-name")
+        .or(string(root, &["project", "name"]))
+        .unwrap_or("module")
+        .replace('-', "_");
     // A module with no Python package of its own is wrapped in one, and so is any that is not PyO3's.
     let last = name.rsplit('.').next().unwrap_or_default();
     let mut modules = vec![format!("{last}.{last}")];
     if name.contains('.') {
         let is_wrapped = matches!(setting("bindings"), Some("cffi" | "uniffi"));
-        modules.insert(0, if is_wrapped { format!("{name}.{last}") } else { name.clone() });
+        modules.insert(
+            0,
+            if is_wrapped {
+                format!("{name}.{last}")
+            } else {
+                name.clone()
+            },
+        );
     }
     modules.into_iter().map(Some).collect()
 }
@@ -138,13 +203,31 @@ fn of_setuptools(root: &DeValue<'_>, setup: &Path, is_ours: &dyn Fn(&str) -> boo
             modules.push(string(module, &["target"]).map(String::from));
         }
     }
-    for call in files::read_text(setup).unwrap_or_default().split("RustExtension(").skip(1) {
+    for call in files::read_text(setup)
+        .unwrap_or_default()
+        .split("RustExtension(")
+        .skip(1)
+    {
         // Every other piece is a string literal.
-        let pieces = Vec::from_iter(call.split(')').next().unwrap_or_default().split(['"', '\'']));
-        let manifest = pieces.iter().skip(1).step_by(2).find(|literal| literal.ends_with("Cargo.toml"));
+        let pieces = Vec::from_iter(
+            call.split(')')
+                .next()
+                .unwrap_or_default()
+                .split(['"', '\'']),
+        );
+        let manifest = pieces
+            .iter()
+            .skip(1)
+            .step_by(2)
+            .find(|literal| literal.ends_with("Cargo.toml"));
         if is_ours(manifest.unwrap_or(&"Cargo.toml")) {
             let starts_with_name = ["", "target="].contains(&pieces[0].trim());
-            modules.push(pieces.get(1).filter(|_| starts_with_name).map(|name| (*name).to_owned()));
+            modules.push(
+                pieces
+                    .get(1)
+                    .filter(|_| starts_with_name)
+                    .map(|name| (*name).to_owned()),
+            );
         }
     }
     modules

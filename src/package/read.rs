@@ -24,12 +24,15 @@ pub(crate) fn complete(context: &Context, described: Result<Package, String>) ->
     }
     let manifest = Manifest::read(dir);
     let mut package = described.unwrap_or_else(|reason| {
-        context.journal.note(format!("package: judged by its files, because {reason}"));
+        context
+            .journal
+            .note(format!("package: judged by its files, because {reason}"));
         from_files(dir, context.env.cargo("CARGO_PKG_NAME"), &manifest)
     });
     package.choices = manifest.choices;
     package.faults = manifest.faults;
-    package.is_application = package.has_program && !(package.has_library && may_have_dependents(context));
+    package.is_application =
+        package.has_program && !(package.has_library && may_have_dependents(context));
     if context.env.untracked("DEP_TCH_LIBTORCH_LIB").is_some() {
         package.torch_sys = TorchSys::Certain;
     }
@@ -38,7 +41,9 @@ pub(crate) fn complete(context: &Context, described: Result<Package, String>) ->
 
 /// Only the lock file of the workspace that is being built can rule dependents out.
 fn may_have_dependents(context: &Context) -> bool {
-    let Some(workspace) = &context.machine.workspace_dir else { return true };
+    let Some(workspace) = &context.machine.workspace_dir else {
+        return true;
+    };
     let name = context.env.cargo("CARGO_PKG_NAME");
     let lockfile = Lockfile::read(workspace);
     if !lockfile.has(name) {
@@ -55,7 +60,11 @@ fn from_files(dir: &Path, name: &str, manifest: &Manifest) -> Package {
         has_library: manifest.declares_library || has("src/lib.rs"),
         has_program: manifest.declares_program || has("src/main.rs") || has("src/bin"),
         has_cdylib: manifest.mentions_cdylib,
-        torch_sys: if lockfile.reaches(name, TCH, &|_, _| true) { TorchSys::Possible } else { TorchSys::Absent },
+        torch_sys: if lockfile.reaches(name, TCH, &|_, _| true) {
+            TorchSys::Possible
+        } else {
+            TorchSys::Absent
+        },
         tch_version: lockfile.torch_sys_version(),
         downloads: lockfile.torch_sys_downloads(),
         ..Package::default()

@@ -21,8 +21,19 @@ const OUR_PATHS: &[&str] = &[
     "std",
     "error",
 ];
-const PLAIN_MACROS: &[&str] =
-    &["assert", "assert_eq", "cfg", "concat", "env", "eprintln", "format", "matches", "panic", "println", "vec"];
+const PLAIN_MACROS: &[&str] = &[
+    "assert",
+    "assert_eq",
+    "cfg",
+    "concat",
+    "env",
+    "eprintln",
+    "format",
+    "matches",
+    "panic",
+    "println",
+    "vec",
+];
 /// The ways to the file system that need no path: other code, `cc`, and the methods of a `Path` that we return.
 const READERS: &[&str] = &[
     "mod",
@@ -66,7 +77,8 @@ fn is_sign(token: &TokenTree, sign: char) -> bool {
 
 fn is_rerun_line(literal: &str) -> bool {
     let literal = literal.replace("::", ":");
-    literal.starts_with("\"cargo:rerun-if-changed=") || literal.starts_with("\"cargo:rerun-if-env-changed=")
+    literal.starts_with("\"cargo:rerun-if-changed=")
+        || literal.starts_with("\"cargo:rerun-if-env-changed=")
 }
 
 impl Script {
@@ -78,24 +90,33 @@ impl Script {
         let stream: TokenStream = source.parse().ok()?;
         let mut tokens = Vec::new();
         flatten(stream.clone(), &mut tokens);
-        Some(Script { top_level: stream.into_iter().collect(), tokens })
+        Some(Script {
+            top_level: stream.into_iter().collect(),
+            tokens,
+        })
     }
 
     /// Whether one of these identifiers is in the code.
     pub fn mentions(&self, words: &[&str]) -> bool {
-        self.tokens.iter().any(|token| words.iter().any(|word| is_word(token, word)))
+        self.tokens
+            .iter()
+            .any(|token| words.iter().any(|word| is_word(token, word)))
     }
 
     /// Whether it certainly reads no file but through us.
     pub fn has_only_our_calls(&self) -> bool {
         let leads_elsewhere = |window: &[TokenTree]| {
-            let [TokenTree::Ident(name), second, third] = window else { return false };
+            let [TokenTree::Ident(name), second, third] = window else {
+                return false;
+            };
             let is_path = is_sign(second, ':') && is_sign(third, ':');
             let is_macro = is_sign(second, '!') && matches!(third, TokenTree::Group(_));
             let is_among = |names: &[&str]| names.iter().any(|known| name == known);
             (is_path && !is_among(OUR_PATHS)) || (is_macro && !is_among(PLAIN_MACROS))
         };
-        self.mentions(&["cuda_link"]) && !self.mentions(READERS) && !self.tokens.windows(3).any(leads_elsewhere)
+        self.mentions(&["cuda_link"])
+            && !self.mentions(READERS)
+            && !self.tokens.windows(3).any(leads_elsewhere)
     }
 
     /// Whether every successful run prints a `rerun-if` line: `main` has one outside any condition.
@@ -105,19 +126,33 @@ impl Script {
             return false;
         }
         // Which of several is compiled depends on their `cfg`.
-        if self.top_level.iter().filter(|token| is_word(token, "main")).count() != 1 {
+        if self
+            .top_level
+            .iter()
+            .filter(|token| is_word(token, "main"))
+            .count()
+            != 1
+        {
             return false;
         }
-        let mut after_main = self.top_level.iter().skip_while(|token| !is_word(token, "main"));
+        let mut after_main = self
+            .top_level
+            .iter()
+            .skip_while(|token| !is_word(token, "main"));
         let body = after_main.find_map(|token| match token {
-            TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => Some(group.stream()),
+            TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => {
+                Some(group.stream())
+            }
             _ => None,
         });
         let body = Vec::from_iter(body.unwrap_or_default());
         for statement in body.split(|token| is_sign(token, ';')) {
             let mut inner = Vec::new();
             flatten(statement.iter().cloned().collect(), &mut inner);
-            if inner.iter().any(|token| is_word(token, "return") || is_word(token, "exit")) {
+            if inner
+                .iter()
+                .any(|token| is_word(token, "return") || is_word(token, "exit"))
+            {
                 return false;
             }
             if let [name, _, TokenTree::Group(arguments)] = statement
@@ -156,7 +191,10 @@ mod tests {
             r#"cuda_link::Toolkit::find().unwrap().root().join("a").exists();"#,
             "cuda_link::Toolkit::find().unwrap().cc_build();",
         ] {
-            assert!(!script(&format!("cuda_link::configure(); {other}")).has_only_our_calls(), "{other}");
+            assert!(
+                !script(&format!("cuda_link::configure(); {other}")).has_only_our_calls(),
+                "{other}"
+            );
         }
     }
 

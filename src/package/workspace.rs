@@ -54,15 +54,24 @@ impl Workspace {
             root: string(&json["workspace_root"]).into(),
             target_dir: string(&json["target_directory"]).into(),
             build_dir: json["build_directory"].as_str().map(PathBuf::from),
-            members: json["packages"].members().map(|own| (string(&own["name"]), member(own))).collect(),
+            members: json["packages"]
+                .members()
+                .map(|own| (string(&own["name"]), member(own)))
+                .collect(),
         })
     }
 }
 
 fn member(json: &JsonValue) -> Member {
     Member {
-        target_kinds: json["targets"].members().flat_map(|target| strings(&target["kind"])).collect(),
-        features: json["features"].entries().map(|(name, enables)| (name.to_owned(), strings(enables))).collect(),
+        target_kinds: json["targets"]
+            .members()
+            .flat_map(|target| strings(&target["kind"]))
+            .collect(),
+        features: json["features"]
+            .entries()
+            .map(|(name, enables)| (name.to_owned(), strings(enables)))
+            .collect(),
         dependencies: json["dependencies"].members().map(dependency).collect(),
     }
 }
@@ -70,7 +79,13 @@ fn member(json: &JsonValue) -> Member {
 fn dependency(json: &JsonValue) -> Dependency {
     Dependency {
         name: string(&json["name"]),
-        key: string(&json[if json["rename"].is_null() { "name" } else { "rename" }]),
+        key: string(
+            &json[if json["rename"].is_null() {
+                "name"
+            } else {
+                "rename"
+            }],
+        ),
         requirement: string(&json["req"]),
         kind: match json["kind"].as_str() {
             Some("dev") => Kind::Dev,

@@ -7,7 +7,10 @@ use crate::context::Variables;
 
 /// The lines of a message, none of which can pass for an instruction.
 pub(super) fn labelled(message: &str) -> impl Iterator<Item = String> {
-    message.split("\r\n").flat_map(|part| part.split(['\n', '\r'])).map(|line| format!("cuda-link: {line}"))
+    message
+        .split("\r\n")
+        .flat_map(|part| part.split(['\n', '\r']))
+        .map(|line| format!("cuda-link: {line}"))
 }
 
 /// Prints a message at once. Cargo shows it under `-vv`.
@@ -18,7 +21,11 @@ pub(crate) fn say(message: &str) {
 /// `cargo::`, or the older `cargo:` for a package whose `rust-version` makes cargo refuse that.
 pub(super) fn prefix(env: &Variables) -> &'static str {
     let oldest = text::version(env.cargo("CARGO_PKG_RUST_VERSION"));
-    if oldest.is_some_and(|own| (own.major, own.minor) < (1, 77)) { "cargo:" } else { "cargo::" }
+    if oldest.is_some_and(|own| (own.major, own.minor) < (1, 77)) {
+        "cargo:"
+    } else {
+        "cargo::"
+    }
 }
 
 pub(super) fn write(lines: impl Iterator<Item = String>) {

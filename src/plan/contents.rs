@@ -27,22 +27,40 @@ impl Plan {
     /// Passes each argument to the linker whole. `-Wl,` would split it at commas.
     pub fn linker_args(&mut self, linker: Linker, args: &[&str]) {
         for &arg in args {
-            self.directives.extend((linker != Linker::Bare).then(|| Directive::Arg("-Xlinker".into())));
+            self.directives
+                .extend((linker != Linker::Bare).then(|| Directive::Arg("-Xlinker".into())));
             self.directives.push(Directive::Arg(arg.into()));
         }
     }
 
     /// Passes files, `-l` and `-L`, which zig takes only as its own arguments.
     pub fn linker_inputs(&mut self, linker: Linker, inputs: &[&str]) {
-        self.linker_args(if linker == Linker::Zig { Linker::Bare } else { linker }, inputs);
+        self.linker_args(
+            if linker == Linker::Zig {
+                Linker::Bare
+            } else {
+                linker
+            },
+            inputs,
+        );
     }
 
     /// Passes inputs that are to be kept even if nothing uses them. `anchor` is a symbol of theirs.
     pub fn keep_inputs(&mut self, linker: Linker, inputs: &[&str], anchor: Option<&str>) {
         let is_zig = linker == Linker::Zig;
-        self.linker_args(linker, if is_zig { &["--no-as-needed"] } else { &["--push-state", "--no-as-needed"] });
+        self.linker_args(
+            linker,
+            if is_zig {
+                &["--no-as-needed"]
+            } else {
+                &["--push-state", "--no-as-needed"]
+            },
+        );
         self.linker_inputs(linker, inputs);
-        self.linker_args(linker, &[if is_zig { "--as-needed" } else { "--pop-state" }]);
+        self.linker_args(
+            linker,
+            &[if is_zig { "--as-needed" } else { "--pop-state" }],
+        );
         // mold ignores the second mention of a library, so it also needs a reason to keep the first.
         if let Some(symbol) = anchor.filter(|_| !is_zig) {
             self.linker_args(linker, &[&format!("--undefined={symbol}")]);

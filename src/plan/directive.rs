@@ -16,20 +16,31 @@ pub(crate) enum Directive {
 }
 
 pub(crate) fn refuse(text: &str, why: &str) -> Finding {
-    Finding::fault(Code::BadPath, format!("{text:?} cannot be passed to the linker"))
-        .why(why)
-        .fix("move or rename it, or name a link to it that has a plainer path")
+    Finding::fault(
+        Code::BadPath,
+        format!("{text:?} cannot be passed to the linker"),
+    )
+    .why(why)
+    .fix("move or rename it, or name a link to it that has a plainer path")
 }
 
 /// A path as text that reaches the other side of a `cargo:` line whole.
 pub(crate) fn path_text(path: &Path) -> Result<&str> {
-    let not_text = || refuse(&path.to_string_lossy(), "it is not UTF-8, and cargo ignores such lines");
+    let not_text = || {
+        refuse(
+            &path.to_string_lossy(),
+            "it is not UTF-8, and cargo ignores such lines",
+        )
+    };
     one_line(path.to_str().ok_or_else(not_text)?)
 }
 
 fn one_line(text: &str) -> Result<&str> {
     if ['\n', '\r', '\0'].iter().any(|&end| text.contains(end)) {
-        Err(refuse(text, "it has a line break in it, which would start another instruction for cargo"))
+        Err(refuse(
+            text,
+            "it has a line break in it, which would start another instruction for cargo",
+        ))
     } else if text.trim_end() != text {
         Err(refuse(text, "it ends in white space, which cargo removes"))
     } else {
@@ -40,7 +51,9 @@ fn one_line(text: &str) -> Result<&str> {
 impl Directive {
     pub fn line(&self) -> Result<String> {
         Ok(match self {
-            Directive::Search(dir) => format!("cargo::rustc-link-search=native={}", path_text(dir)?),
+            Directive::Search(dir) => {
+                format!("cargo::rustc-link-search=native={}", path_text(dir)?)
+            }
             Directive::Library(spec) => format!("cargo::rustc-link-lib={}", one_line(spec)?),
             Directive::Arg(arg) => format!("cargo::rustc-link-arg={}", one_line(arg)?),
             Directive::CdylibArg(arg) => format!("cargo::rustc-link-arg-cdylib={}", one_line(arg)?),

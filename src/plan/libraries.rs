@@ -13,7 +13,10 @@ struct Libraries {
 }
 
 fn libraries() -> MutexGuard<'static, Libraries> {
-    static LIBRARIES: Mutex<Libraries> = Mutex::new(Libraries { named: Vec::new(), expected: Vec::new() });
+    static LIBRARIES: Mutex<Libraries> = Mutex::new(Libraries {
+        named: Vec::new(),
+        expected: Vec::new(),
+    });
     LIBRARIES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -27,7 +30,9 @@ pub(super) fn name(spec: &str) -> bool {
 
 /// A later call may yet name the library, so the `warning` waits for the script's end.
 pub(super) fn expect(library: String, warning: &Finding, prefix: &str) {
-    let lines = console::labelled(&warning.to_string()).map(|line| format!("{prefix}warning={line}")).collect();
+    let lines = console::labelled(&warning.to_string())
+        .map(|line| format!("{prefix}warning={line}"))
+        .collect();
     libraries().expected.push((library, lines));
     exit::on_success(warn_of_unnamed);
 }
@@ -35,7 +40,10 @@ pub(super) fn expect(library: String, warning: &Finding, prefix: &str) {
 fn warn_of_unnamed() {
     let Libraries { named, expected } = &mut *libraries();
     for (library, lines) in expected.drain(..) {
-        if !named.iter().any(|spec| spec.trim_end_matches("_static").ends_with(&format!("={library}"))) {
+        if !named.iter().any(|spec| {
+            spec.trim_end_matches("_static")
+                .ends_with(&format!("={library}"))
+        }) {
             console::write(lines.into_iter());
         }
     }

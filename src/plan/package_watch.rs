@@ -39,11 +39,19 @@ fn print(context: &Context) {
     if !chosen.unwrap_or_else(|| may_rely_on_default(&manifest)) {
         return;
     }
-    let last_watched = if chosen.is_none() { unchanged_since_last_run(context) } else { None };
+    let last_watched = if chosen.is_none() {
+        unchanged_since_last_run(context)
+    } else {
+        None
+    };
     let watched = last_watched.unwrap_or_else(|| {
         console::say("rerun: the whole package is watched, since the script may read its files");
         let contents = contents::list(context, &manifest);
-        Watched { paths: contents.files, folders: contents.folders, ..Watched::default() }
+        Watched {
+            paths: contents.files,
+            folders: contents.folders,
+            ..Watched::default()
+        }
     });
     console::write([environment_line(env)].into_iter());
     rerun::print(env, machine, watched);
@@ -61,19 +69,32 @@ fn may_rely_on_default(manifest: &Manifest) -> bool {
 /// the lines that come from a loop or a library.
 fn unchanged_since_last_run(Context { env, machine, .. }: &Context) -> Option<Watched> {
     let output_file = cargo_layout::script_output(machine.out_dir().ok()?)?;
-    let (output, last_run) = (files::read_text(&output_file).ok()?, files::modified(&output_file)?);
+    let (output, last_run) = (
+        files::read_text(&output_file).ok()?,
+        files::modified(&output_file)?,
+    );
     let watched = rerun::watched_by_script(&output);
     let program = std::env::current_exe().ok()?;
 
-    let mut paths = watched.paths.iter().map(|path| machine.package_dir.join(path)).chain([program]);
-    let has_same_paths = paths.all(|path| files::newest_time(&path).is_some_and(|time| time <= last_run));
-    let has_same_variables = watched.variables.is_empty() || output.contains(&environment_line(env));
+    let mut paths = watched
+        .paths
+        .iter()
+        .map(|path| machine.package_dir.join(path))
+        .chain([program]);
+    let has_same_paths =
+        paths.all(|path| files::newest_time(&path).is_some_and(|time| time <= last_run));
+    let has_same_variables =
+        watched.variables.is_empty() || output.contains(&environment_line(env));
     let is_empty = watched.paths.is_empty() && watched.variables.is_empty();
     (has_same_paths && has_same_variables && !is_empty).then_some(watched)
 }
 
 /// One digest of all variables, since only the next run learns which of them the script watches.
 fn environment_line(env: &Variables) -> String {
-    let stable = BTreeMap::from_iter(env.all.iter().filter(|(name, _)| !name.ends_with("MAKEFLAGS")));
+    let stable = BTreeMap::from_iter(
+        env.all
+            .iter()
+            .filter(|(name, _)| !name.ends_with("MAKEFLAGS")),
+    );
     format!("cuda-link environment: {}", digest::short(&stable))
 }

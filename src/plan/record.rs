@@ -27,7 +27,13 @@ impl Record {
     }
 
     pub fn set_paths(&mut self, key: &'static str, paths: &[PathBuf]) {
-        self.set(key, paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>());
+        self.set(
+            key,
+            paths
+                .iter()
+                .map(|path| path.to_string_lossy())
+                .collect::<Vec<_>>(),
+        );
     }
 
     pub fn append(&mut self, mut other: Record) {
@@ -37,10 +43,17 @@ impl Record {
 
 /// The file that holds the records of one run of a build script, in the order of its calls.
 pub(super) fn document(calls: &[Record]) -> String {
-    let mut text = format!("# Written by cuda-link {}.\nversion = {VERSION}\n", env!("CARGO_PKG_VERSION"));
+    let mut text = format!(
+        "# Written by cuda-link {}.\nversion = {VERSION}\n",
+        env!("CARGO_PKG_VERSION")
+    );
     for Record(entries) in calls {
         text += "\n[[call]]\n";
-        text.extend(entries.iter().map(|(key, value)| format!("{key} = {value}\n")));
+        text.extend(
+            entries
+                .iter()
+                .map(|(key, value)| format!("{key} = {value}\n")),
+        );
     }
     text
 }

@@ -27,8 +27,14 @@ pub(super) struct Watched {
 }
 
 pub(super) fn print(env: &Variables, machine: &Machine, watched: Watched) {
-    let Ok(out_dir) = machine.out_dir() else { return };
-    let Watched { variables, mut paths, mut folders } = watched;
+    let Ok(out_dir) = machine.out_dir() else {
+        return;
+    };
+    let Watched {
+        variables,
+        mut paths,
+        mut folders,
+    } = watched;
     // Cargo takes what it has downloaded for unchanging, whatever its times are.
     folders.retain(|dir| !machine.is_downloaded_by_cargo(dir));
 
@@ -38,13 +44,21 @@ pub(super) fn print(env: &Variables, machine: &Machine, watched: Watched) {
             padded_folders.push(padded);
         } else if files::real(out_dir).starts_with(files::real(&dir)) {
             // Watched whole, this folder would be new at every build.
-            paths.extend(files::list(&dir).into_iter().filter(|entry| entry.is_file()));
+            paths.extend(
+                files::list(&dir)
+                    .into_iter()
+                    .filter(|entry| entry.is_file()),
+            );
         } else {
             paths.push(dir);
         }
     }
     // Its folder stands in for a path whose name a line cannot hold.
-    let paths = paths.iter().filter_map(|path| path.ancestors().take(2).find_map(|path| path_text(path).ok()));
+    let paths = paths.iter().filter_map(|path| {
+        path.ancestors()
+            .take(2)
+            .find_map(|path| path_text(path).ok())
+    });
 
     let prefix = console::prefix(env);
     let names = variables.iter().filter(|name| !name.contains(['\n', '\r']));
@@ -52,7 +66,14 @@ pub(super) fn print(env: &Variables, machine: &Machine, watched: Watched) {
     lines.extend(paths.map(|path| format!("{prefix}{PATH}{path}")));
     write_counted(lines);
     // Cargo shows all that a failed script has printed, and these lines would bury the rest.
-    exit::on_success(move || write_counted(padded_folders.iter().map(|dir| format!("{prefix}{PATH}{dir}")).collect()));
+    exit::on_success(move || {
+        write_counted(
+            padded_folders
+                .iter()
+                .map(|dir| format!("{prefix}{PATH}{dir}"))
+                .collect(),
+        )
+    });
 }
 
 fn write_counted(mut lines: Vec<String>) {
@@ -69,24 +90,40 @@ fn padded(host: Os, dir: &Path) -> Option<String> {
         return None;
     }
     let dir = path_text(dir).ok()?;
-    Some(format!("/..{}{dir}", "/".repeat(LONGEST_PATH.checked_sub(dir.len() + 3)?)))
+    Some(format!(
+        "/..{}{dir}",
+        "/".repeat(LONGEST_PATH.checked_sub(dir.len() + 3)?)
+    ))
 }
 
 /// What the `rerun-if` lines in a script's `output` name, apart from ours.
 pub(super) fn watched_by_script(output: &str) -> Watched {
     let mut lines = Vec::new();
     for line in output.lines() {
-        if let Some(count) = line.strip_prefix(COUNT).and_then(|count| count.parse().ok()) {
+        if let Some(count) = line
+            .strip_prefix(COUNT)
+            .and_then(|count| count.parse().ok())
+        {
             lines.truncate(lines.len().saturating_sub(count));
-        } else if let Some(directive) = line.strip_prefix("cargo:").map(|rest| rest.trim_start_matches(':'))
+        } else if let Some(directive) = line
+            .strip_prefix("cargo:")
+            .map(|rest| rest.trim_start_matches(':'))
             && (directive.starts_with(PATH) || directive.starts_with(VARIABLE))
         {
             lines.push(directive);
         }
     }
     Watched {
-        variables: lines.iter().filter_map(|line| line.strip_prefix(VARIABLE)).map(String::from).collect(),
-        paths: lines.iter().filter_map(|line| line.strip_prefix(PATH)).map(PathBuf::from).collect(),
+        variables: lines
+            .iter()
+            .filter_map(|line| line.strip_prefix(VARIABLE))
+            .map(String::from)
+            .collect(),
+        paths: lines
+            .iter()
+            .filter_map(|line| line.strip_prefix(PATH))
+            .map(PathBuf::from)
+            .collect(),
         folders: Vec::new(),
     }
 }

@@ -18,7 +18,8 @@ pub(super) fn dlls(journal: &Journal, dlls: &[PathBuf], program_dirs: &[PathBuf]
         let mut sources = vec![files::real(dll)];
         for dir in program_dirs {
             let staged = dir.join(files::name(dll));
-            let is_ours = stage(&sources, &staged).map_err(|error| Finding::unwritable(&staged, &error))?;
+            let is_ours =
+                stage(&sources, &staged).map_err(|error| Finding::unwritable(&staged, &error))?;
             journal.watch(&staged);
             if is_ours {
                 sources.push(staged);
@@ -69,23 +70,41 @@ fn stage_tree(source: &Path, dirs: &[PathBuf]) -> Result<Option<PathBuf>> {
 }
 
 fn in_the_way(foreign: &Path, source: &Path) -> Finding {
-    Finding::warning(Code::ForeignDll, format!("{} was not put there by cuda-link, and stays", foreign.display()))
-        .why(format!("programs in that folder load it in place of {}", source.display()))
-        .fix("delete it, or set CUDA_LINK_STAGE_DLLS=0 if you manage the DLLs yourself")
+    Finding::warning(
+        Code::ForeignDll,
+        format!(
+            "{} was not put there by cuda-link, and stays",
+            foreign.display()
+        ),
+    )
+    .why(format!(
+        "programs in that folder load it in place of {}",
+        source.display()
+    ))
+    .fix("delete it, or set CUDA_LINK_STAGE_DLLS=0 if you manage the DLLs yourself")
 }
 
 /// Returns false if somebody else's file is in the way.
 fn stage(sources: &[PathBuf], staged: &Path) -> io::Result<bool> {
     let receipts = files::parent(staged).join(RECEIPTS);
-    let receipt =
-        |path: &Path| files::stamp(path).map(|stamp| receipts.join(format!("{}.{stamp}", files::name(staged))));
+    let receipt = |path: &Path| {
+        files::stamp(path).map(|stamp| receipts.join(format!("{}.{stamp}", files::name(staged))))
+    };
     let is_current = || files::stamp(staged) == files::stamp(&sources[0]);
     let present = staged.symlink_metadata().is_ok();
     if present && is_current() {
         // A source that is overwritten in place changes our link to it too, which then needs a new receipt.
-        let was_ours =
-            || !files::matching(&receipts, &format!("{}.*", glob::Pattern::escape(&files::name(staged)))).is_empty();
-        receipt(staged).filter(|receipt| !receipt.exists() && was_ours()).map(File::create).transpose()?;
+        let was_ours = || {
+            !files::matching(
+                &receipts,
+                &format!("{}.*", glob::Pattern::escape(&files::name(staged))),
+            )
+            .is_empty()
+        };
+        receipt(staged)
+            .filter(|receipt| !receipt.exists() && was_ours())
+            .map(File::create)
+            .transpose()?;
         return Ok(true);
     }
     if present && !receipt(staged).is_some_and(|receipt| receipt.exists()) {
@@ -103,13 +122,18 @@ fn stage(sources: &[PathBuf], staged: &Path) -> io::Result<bool> {
     });
     // Renaming onto another link to the same file, as a parallel build may have made, leaves both names.
     let _ = fs::remove_file(&partial);
-    result.map(|()| true).or_else(|error| if is_current() { Ok(true) } else { Err(error) })
+    result
+        .map(|()| true)
+        .or_else(|error| if is_current() { Ok(true) } else { Err(error) })
 }
 
 fn link_or_copy(sources: &[PathBuf], partial: &Path) -> io::Result<()> {
     // What an interrupted run left may be a link to the user's own file, which copying would overwrite.
     let _ = fs::remove_file(partial);
-    if sources.iter().any(|source| fs::hard_link(source, partial).is_ok()) {
+    if sources
+        .iter()
+        .any(|source| fs::hard_link(source, partial).is_ok())
+    {
         return Ok(());
     }
     let (mut source, mut copy) = (files::open(&sources[0])?, File::create_new(partial)?);

@@ -26,11 +26,20 @@ pub(super) enum Entry {
 pub(super) struct Contents(pub BTreeMap<PathBuf, Entry>);
 
 impl Contents {
-    pub fn of(machine: &Machine, system: &System, toolkit: &Toolkit, companions: &[Companion]) -> Result<Contents> {
-        let target = Path::new("targets").join(layout::target_folders(machine).first().unwrap_or(&"linux"));
+    pub fn of(
+        machine: &Machine,
+        system: &System,
+        toolkit: &Toolkit,
+        companions: &[Companion],
+    ) -> Result<Contents> {
+        let target =
+            Path::new("targets").join(layout::target_folders(machine).first().unwrap_or(&"linux"));
         let (include, lib) = (target.join("include"), target.join("lib"));
         let mut contents = Contents::default();
-        contents.add(view_mark::ORIGIN, Entry::File(path_text(&files::real(&toolkit.root))?.into()));
+        contents.add(
+            view_mark::ORIGIN,
+            Entry::File(path_text(&files::real(&toolkit.root))?.into()),
+        );
         contents.add_compiler(machine, toolkit, &target);
 
         for companion in companions {
@@ -55,7 +64,10 @@ impl Contents {
 
     fn link_all(&mut self, dir: &Path, originals: &[PathBuf]) {
         for original in originals {
-            self.add(dir.join(files::name(original)), Entry::Link(original.clone()));
+            self.add(
+                dir.join(files::name(original)),
+                Entry::Link(original.clone()),
+            );
         }
     }
 
@@ -63,24 +75,33 @@ impl Contents {
     fn add_compiler(&mut self, machine: &Machine, toolkit: &Toolkit, target: &Path) {
         let mut roots = vec![toolkit.root.as_path()];
         if let Some(nvcc) = &toolkit.nvcc {
-            self.add("bin/nvcc", Entry::Link(files::real(files::parent(nvcc)).join(files::name(nvcc))));
+            self.add(
+                "bin/nvcc",
+                Entry::Link(files::real(files::parent(nvcc)).join(files::name(nvcc))),
+            );
             self.link_all("bin".as_ref(), &sources::programs(machine, toolkit));
             roots.insert(0, files::parent(files::parent(nvcc)));
         }
         for name in ["nvvm", "extras", "version.json"] {
-            let found = roots.iter().flat_map(|root| files::matching(&files::real(root), name));
+            let found = roots
+                .iter()
+                .flat_map(|root| files::matching(&files::real(root), name));
             self.link_all("".as_ref(), &Vec::from_iter(found));
         }
         // conda's nvcc takes the target's folder for its root.
         for name in ["bin", "nvvm"].iter().filter(|_| toolkit.nvcc.is_some()) {
-            self.add(target.join(name), Entry::Link(Path::new("../..").join(name)));
+            self.add(
+                target.join(name),
+                Entry::Link(Path::new("../..").join(name)),
+            );
         }
     }
 
     /// Each shared library also gets its name without a version.
     fn add_libraries(&mut self, lib: &Path, mut originals: Vec<PathBuf>) {
         // This folder is searched at run time, where each machine has its own driver.
-        originals.retain(|path| !path.ends_with("stubs") && !provider::is_driver(&files::name(path)));
+        originals
+            .retain(|path| !path.ends_with("stubs") && !provider::is_driver(&files::name(path)));
         self.link_all(lib, &originals);
         // The shortest name is the link that the package itself points at its current version.
         originals.sort_by_key(|path| files::name(path).len());
@@ -107,13 +128,22 @@ impl Contents {
     fn add_absent(&mut self, system: &System, toolkit: &Toolkit, lib: &Path) {
         let release = Release::of(toolkit);
         for part in parts::LIBRARIES {
-            for file in part.libraries.iter().map(|name| system.target.shared_library(name)) {
-                if self.0.contains_key(&lib.join(&file)) || system.candidates(&file).iter().any(|own| own.exists()) {
+            for file in part
+                .libraries
+                .iter()
+                .map(|name| system.target.shared_library(name))
+            {
+                if self.0.contains_key(&lib.join(&file))
+                    || system.candidates(&file).iter().any(|own| own.exists())
+                {
                     continue;
                 }
                 // A linker script cannot spell a double quote.
                 let commands = release.commands(part).replace('"', "'");
-                let script = format!("INPUT(\"{}, which is not installed. Run {commands}\")\n", part.title);
+                let script = format!(
+                    "INPUT(\"{}, which is not installed. Run {commands}\")\n",
+                    part.title
+                );
                 self.add(Path::new(ABSENT).join(file), Entry::File(script.into()));
             }
         }

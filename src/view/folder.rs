@@ -12,10 +12,16 @@ use crate::base::{files, lock};
 
 pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()> {
     // Every step is safe beside another run, so one that was suspended is not waited for.
-    let _lock = lock::acquire(&view.with_file_name(format!("{}.lock", files::name(view))), Duration::from_secs(5));
+    let _lock = lock::acquire(
+        &view.with_file_name(format!("{}.lock", files::name(view))),
+        Duration::from_secs(5),
+    );
 
     // Parents sort first, and the view itself is the empty path.
-    let folders: BTreeSet<&Path> = entries.keys().flat_map(|path| path.ancestors().skip(1)).collect();
+    let folders: BTreeSet<&Path> = entries
+        .keys()
+        .flat_map(|path| path.ancestors().skip(1))
+        .collect();
     for folder in &folders {
         let dir = files::tidy(&view.join(folder));
         // A link here would lead all that follows into the toolkit.
@@ -43,7 +49,8 @@ pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()
 
 /// Whether someone has copied this into the view, as cuDNN's instructions say to. We make only links and dated files.
 fn is_the_user_s(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|entry| !entry.is_symlink() && entry.modified().ok() != Some(files::long_ago()))
+    path.symlink_metadata()
+        .is_ok_and(|entry| !entry.is_symlink() && entry.modified().ok() != Some(files::long_ago()))
 }
 
 /// Renames what someone has put in the place of one of our entries.
@@ -51,13 +58,21 @@ fn set_aside(path: &Path) -> io::Result<()> {
     if !is_the_user_s(path) {
         return Ok(());
     }
-    let mut names = (1..).map(|number| path.with_file_name(format!("{}.replaced-{number}", files::name(path))));
-    fs::rename(path, names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default())
+    let mut names =
+        (1..).map(|number| path.with_file_name(format!("{}.replaced-{number}", files::name(path))));
+    fs::rename(
+        path,
+        names
+            .find(|name| name.symlink_metadata().is_err())
+            .unwrap_or_default(),
+    )
 }
 
 fn remove_ours(path: &Path) -> io::Result<()> {
     if is_folder(path) {
-        files::list(path).iter().try_for_each(|entry| remove_ours(entry))?;
+        files::list(path)
+            .iter()
+            .try_for_each(|entry| remove_ours(entry))?;
         // It stays if it still holds something.
         let _ = fs::remove_dir(path);
     } else if !is_the_user_s(path) {
@@ -88,6 +103,9 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     }
     let partial = files::temporary(path);
     fs::write(&partial, bytes)?;
-    File::options().write(true).open(&partial)?.set_modified(files::long_ago())?;
+    File::options()
+        .write(true)
+        .open(&partial)?
+        .set_modified(files::long_ago())?;
     fs::rename(partial, path)
 }

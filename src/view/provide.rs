@@ -28,7 +28,10 @@ pub(crate) struct View {
 
 impl View {
     fn at(root: PathBuf, toolkit: &Toolkit) -> View {
-        let (lib, nvcc) = (root.join("lib64"), toolkit.nvcc.as_ref().map(|_| root.join("bin/nvcc")));
+        let (lib, nvcc) = (
+            root.join("lib64"),
+            toolkit.nvcc.as_ref().map(|_| root.join("bin/nvcc")),
+        );
         View {
             nvcc,
             run_dirs: vec![lib.clone()],
@@ -40,19 +43,44 @@ impl View {
 
     /// On Windows a symbolic link takes a privilege, and libraries need no other names. So only lists lead to the parts.
     fn in_place(toolkit: &Toolkit, companions: &[Companion]) -> View {
-        let Toolkit { root, nvcc, runtime_dirs, lib_dirs, include_dirs, .. } = toolkit.clone();
-        let mut view = View { root, nvcc, run_dirs: runtime_dirs, link_dirs: lib_dirs, include_dirs };
-        for Companion { dir, headers, import_dirs, .. } in companions {
+        let Toolkit {
+            root,
+            nvcc,
+            runtime_dirs,
+            lib_dirs,
+            include_dirs,
+            ..
+        } = toolkit.clone();
+        let mut view = View {
+            root,
+            nvcc,
+            run_dirs: runtime_dirs,
+            link_dirs: lib_dirs,
+            include_dirs,
+        };
+        for Companion {
+            dir,
+            headers,
+            import_dirs,
+            ..
+        } in companions
+        {
             view.run_dirs.push(dir.clone());
             view.link_dirs.extend_from_slice(import_dirs);
-            view.include_dirs.extend(headers.first().map(|header| files::parent(header).to_owned()));
+            view.include_dirs.extend(
+                headers
+                    .first()
+                    .map(|header| files::parent(header).to_owned()),
+            );
         }
         view
     }
 }
 
 pub(crate) fn provide(context: &Context, toolkit: &Toolkit) -> Result<View> {
-    let Context { machine, journal, .. } = context;
+    let Context {
+        machine, journal, ..
+    } = context;
     let companions = sources::companions(context, toolkit);
     if machine.target.os == Os::Windows {
         return Ok(View::in_place(toolkit, &companions));
@@ -61,13 +89,27 @@ pub(crate) fn provide(context: &Context, toolkit: &Toolkit) -> Result<View> {
     let system = System::new(machine, &machine.target);
     if has_layout(machine, toolkit) && strays.iter().all(|dir| system.is_default_folder(dir)) {
         journal.note("view: the toolkit has the installer's layout".to_owned());
-        return Ok(View { nvcc: toolkit.nvcc.clone(), ..View::at(toolkit.root.clone(), toolkit) });
+        return Ok(View {
+            nvcc: toolkit.nvcc.clone(),
+            ..View::at(toolkit.root.clone(), toolkit)
+        });
     }
 
     // Another compiler gets another path, which makes cargo rebuild. A part that is added later does not.
     let nvcc = toolkit.nvcc.as_deref().map(files::real);
-    let identity = (FORMAT, files::real(&toolkit.root), nvcc, toolkit.version.to_string(), machine.target.cpu, strays);
-    let name = format!("cuda-{}-{}", text::release(&toolkit.version), digest::short(&identity));
+    let identity = (
+        FORMAT,
+        files::real(&toolkit.root),
+        nvcc,
+        toolkit.version.to_string(),
+        machine.target.cpu,
+        strays,
+    );
+    let name = format!(
+        "cuda-{}-{}",
+        text::release(&toolkit.version),
+        digest::short(&identity)
+    );
     let contents = Contents::of(machine, &system, toolkit, &companions)?;
     let root = make(context, &name, &contents)?;
     journal.note(format!("view: {}", root.display()));
@@ -80,14 +122,26 @@ pub(crate) fn provide(context: &Context, toolkit: &Toolkit) -> Result<View> {
 
 /// In the user's cache, or else among the temporary files. Not in `OUT_DIR`: cargo puts the link folders there on the
 /// run-time path, and so would the stubs.
-fn make(Context { env, machine, journal, .. }: &Context, name: &str, contents: &Contents) -> Result<PathBuf> {
+fn make(
+    Context {
+        env,
+        machine,
+        journal,
+        ..
+    }: &Context,
+    name: &str,
+    contents: &Contents,
+) -> Result<PathBuf> {
     if let Some(cache) = machine.cache_dir(env) {
         match make_in(&cache, name, contents) {
             Ok(root) => return Ok(root),
-            Err(error) => journal.note(format!("view: {} does not serve: {error}", cache.display())),
+            Err(error) => {
+                journal.note(format!("view: {} does not serve: {error}", cache.display()))
+            }
         }
     }
-    let temporary = files::tidy(&std::env::temp_dir()).join(format!("cuda-link-views-{}", private::user()));
+    let temporary =
+        files::tidy(&std::env::temp_dir()).join(format!("cuda-link-views-{}", private::user()));
     let made = private::claim(&temporary).and_then(|()| make_in(&temporary, name, contents));
     made.map_err(|error| Finding::unwritable(&temporary, &error))
 }
@@ -101,9 +155,19 @@ fn make_in(home: &Path, name: &str, contents: &Contents) -> io::Result<PathBuf> 
 
 /// The folders of the companions that were not installed together with the toolkit.
 fn stray_folders(toolkit: &Toolkit, companions: &[Companion]) -> Vec<PathBuf> {
-    let home = files::real(toolkit.environment().or(toolkit.site_packages()).unwrap_or(&toolkit.root));
+    let home = files::real(
+        toolkit
+            .environment()
+            .or(toolkit.site_packages())
+            .unwrap_or(&toolkit.root),
+    );
     let is_stray = |dir: &&PathBuf| !dir.starts_with(&home);
-    companions.iter().map(|companion| &companion.dir).filter(is_stray).cloned().collect()
+    companions
+        .iter()
+        .map(|companion| &companion.dir)
+        .filter(is_stray)
+        .cloned()
+        .collect()
 }
 
 fn has_layout(machine: &Machine, toolkit: &Toolkit) -> bool {
@@ -111,5 +175,11 @@ fn has_layout(machine: &Machine, toolkit: &Toolkit) -> bool {
     let is_own = |nvcc: &Path| files::same(nvcc, &toolkit.root.join("bin/nvcc"));
     !sources::is_prefix(machine, &toolkit.root)
         && toolkit.nvcc.as_deref().is_none_or(is_own)
-        && ["include/cuda_runtime.h", "lib64/libcudart.so", "lib64/stubs/libcuda.so"].into_iter().all(has)
+        && [
+            "include/cuda_runtime.h",
+            "lib64/libcudart.so",
+            "lib64/stubs/libcuda.so",
+        ]
+        .into_iter()
+        .all(has)
 }

@@ -24,12 +24,26 @@ pub(crate) struct Variable {
 impl Variable {
     /// The user's value, if they have set one.
     pub(super) fn own(env: &Variables, name: &'static str) -> Option<Variable> {
-        let is_own = env.own_setting(name).map_or(true, |setting| setting.is_some());
+        let is_own = env
+            .own_setting(name)
+            .map_or(true, |setting| setting.is_some());
         let value = env.raw(name).filter(|value| is_own && !value.is_empty())?;
-        Some(Variable { name, value: value.to_owned(), kind: Kind::Own })
+        Some(Variable {
+            name,
+            value: value.to_owned(),
+            kind: Kind::Own,
+        })
     }
 
-    pub(super) fn own_or(env: &Variables, name: &'static str, ours: impl Into<OsString>) -> Variable {
-        Variable::own(env, name).unwrap_or_else(|| Variable { name, value: ours.into(), kind: Kind::Ours })
+    pub(super) fn own_or(
+        env: &Variables,
+        name: &'static str,
+        ours: impl Into<OsString>,
+    ) -> Variable {
+        Variable::own(env, name).unwrap_or_else(|| Variable {
+            name,
+            value: ours.into(),
+            kind: Kind::Ours,
+        })
     }
 }

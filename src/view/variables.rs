@@ -35,15 +35,29 @@ pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Ve
     let mut variables = Vec::new();
     for &name in ROOT_VARIABLES.iter().chain([&HELPER_ROOT]) {
         variables.push(match is_machine_wide(context, name) {
-            true => Variable { name, value: view.root.clone().into(), kind: Kind::Replacing },
+            true => Variable {
+                name,
+                value: view.root.clone().into(),
+                kind: Kind::Replacing,
+            },
             false => Variable::own_or(env, name, &view.root),
         });
     }
     warn_of_other_toolkits(context, toolkit, view);
-    let host = view.nvcc.as_ref().and_then(|_| compilers::find_host(context, toolkit));
+    let host = view
+        .nvcc
+        .as_ref()
+        .and_then(|_| compilers::find_host(context, toolkit));
     if let Some(nvcc) = &view.nvcc {
-        variables.extend(COMPILER_VARIABLES.iter().map(|name| Variable::own_or(env, name, nvcc)));
-        variables.extend(host.iter().flat_map(|host| compilers::naming(context, toolkit, host)));
+        variables.extend(
+            COMPILER_VARIABLES
+                .iter()
+                .map(|name| Variable::own_or(env, name, nvcc)),
+        );
+        variables.extend(
+            host.iter()
+                .flat_map(|host| compilers::naming(context, toolkit, host)),
+        );
         variables.extend(compilers::architectures(context, toolkit)?);
     }
 
@@ -51,32 +65,76 @@ pub(crate) fn of(context: &Context, toolkit: &Toolkit, view: &View) -> Result<Ve
     let mut programs = Vec::from_iter(view.nvcc.as_ref().map(|_| view.root.join("bin")));
     if machine.host.os == Os::Windows {
         for (name, dir) in temporary::replacement(machine) {
-            variables.push(Variable { name, value: dir.into(), kind: Kind::Replacing });
+            variables.push(Variable {
+                name,
+                value: dir.into(),
+                kind: Kind::Replacing,
+            });
         }
         // nvcc finds cl only as a developer prompt would have it.
         let with_msvc = |ours: &[PathBuf], name: &str| {
-            let of_host = host.iter().flat_map(|host| &host.env).filter(|(own, _)| own == name);
-            files::unique(ours.iter().cloned().chain(of_host.flat_map(|(_, list)| split_paths(list))).collect())
+            let of_host = host
+                .iter()
+                .flat_map(|host| &host.env)
+                .filter(|(own, _)| own == name);
+            files::unique(
+                ours.iter()
+                    .cloned()
+                    .chain(of_host.flat_map(|(_, list)| split_paths(list)))
+                    .collect(),
+            )
         };
         programs = with_msvc(&[programs, view.run_dirs.clone()].concat(), "PATH");
-        variables.push(list(env, MSVC_LIBRARIES, &with_msvc(&view.link_dirs, MSVC_LIBRARIES), &[])?);
-        variables.push(list(env, MSVC_HEADERS, &with_msvc(&view.include_dirs, MSVC_HEADERS), &[])?);
+        variables.push(list(
+            env,
+            MSVC_LIBRARIES,
+            &with_msvc(&view.link_dirs, MSVC_LIBRARIES),
+            &[],
+        )?);
+        variables.push(list(
+            env,
+            MSVC_HEADERS,
+            &with_msvc(&view.include_dirs, MSVC_HEADERS),
+            &[],
+        )?);
     } else if machine.is_native() {
         variables.push(list(env, LINKER_PATH, &[], &view.link_dirs)?);
         variables.push(list(env, LOADER_PATH, &[], &view.run_dirs)?);
     }
     let (headers, libraries) = match machine.target.os {
-        Os::Windows => (files::unique(view.include_dirs.clone()), files::unique(view.link_dirs.clone())),
-        _ => (vec![view.root.join("include")], vec![view.root.join("lib64")]),
+        Os::Windows => (
+            files::unique(view.include_dirs.clone()),
+            files::unique(view.link_dirs.clone()),
+        ),
+        _ => (
+            vec![view.root.join("include")],
+            vec![view.root.join("lib64")],
+        ),
     };
-    variables.push(list(env, CMAKE_PATH, &[], std::slice::from_ref(&view.root))?);
+    variables.push(list(
+        env,
+        CMAKE_PATH,
+        &[],
+        std::slice::from_ref(&view.root),
+    )?);
     variables.push(list(env, CMAKE_HEADERS, &[], &headers)?);
     variables.push(list(env, CMAKE_LIBRARIES, &[], &libraries)?);
     variables.push(list(env, "PATH", &programs, &[])?);
-    variables.push(Variable { name: BINDGEN_FLAGS, value: bindgen_flags(env, view).into(), kind: Kind::List });
+    variables.push(Variable {
+        name: BINDGEN_FLAGS,
+        value: bindgen_flags(env, view).into(),
+        kind: Kind::List,
+    });
 
-    let derived = variables.iter().filter(|own| own.kind != Kind::Own).map(|own| (own.name, own.value.as_os_str()));
-    variables.push(Variable { name: Derived::VARIABLE, value: Derived::write(derived).into(), kind: Kind::Ours });
+    let derived = variables
+        .iter()
+        .filter(|own| own.kind != Kind::Own)
+        .map(|own| (own.name, own.value.as_os_str()));
+    variables.push(Variable {
+        name: Derived::VARIABLE,
+        value: Derived::write(derived).into(),
+        kind: Kind::Ours,
+    });
     Ok(variables)
 }
 
@@ -104,29 +162,60 @@ pub(crate) fn forget_earlier(variables: &mut HashMap<String, OsString>) {
 }
 
 fn is_machine_wide(context: &Context, name: &str) -> bool {
-    context.env.setting(name).is_ok_and(|setting| setting.is_some_and(|own| is_installer_default(context, &own)))
+    context
+        .env
+        .setting(name)
+        .is_ok_and(|setting| setting.is_some_and(|own| is_installer_default(context, &own)))
 }
 
 fn warn_of_other_toolkits(context: &Context, toolkit: &Toolkit, view: &View) {
-    let Context { env, machine, journal, .. } = context;
+    let Context {
+        env,
+        machine,
+        journal,
+        ..
+    } = context;
     let root = files::real(&toolkit.root);
-    for name in ROOT_VARIABLES.iter().filter(|name| !is_machine_wide(context, name)) {
-        let Some(named) = Variable::own(env, name).and(env.folder(name)).filter(|dir| *dir != view.root) else {
+    for name in ROOT_VARIABLES
+        .iter()
+        .filter(|name| !is_machine_wide(context, name))
+    {
+        let Some(named) = Variable::own(env, name)
+            .and(env.folder(name))
+            .filter(|dir| *dir != view.root)
+        else {
             continue;
         };
         let named = files::real(&machine.path(named));
         if !named.starts_with(&root) && !root.starts_with(&named) {
-            let warning = Finding::warning(Code::ToolkitVersion, format!("{name} names {}", named.display()))
-                .why(format!("{} chose {}, so a build may mix two toolkits", toolkit.found_via, toolkit.summary()))
-                .fix("unset one of the two");
+            let warning = Finding::warning(
+                Code::ToolkitVersion,
+                format!("{name} names {}", named.display()),
+            )
+            .why(format!(
+                "{} chose {}, so a build may mix two toolkits",
+                toolkit.found_via,
+                toolkit.summary()
+            ))
+            .fix("unset one of the two");
             journal.warn(warning);
         }
     }
 }
 
 /// The user's list of folders, between `first` and `last`.
-fn list(env: &Variables, name: &'static str, first: &[PathBuf], last: &[PathBuf]) -> Result<Variable> {
-    let mut own = Vec::from_iter(env.untracked(name).filter(|list| !list.is_empty()).into_iter().flat_map(split_paths));
+fn list(
+    env: &Variables,
+    name: &'static str,
+    first: &[PathBuf],
+    last: &[PathBuf],
+) -> Result<Variable> {
+    let mut own = Vec::from_iter(
+        env.untracked(name)
+            .filter(|list| !list.is_empty())
+            .into_iter()
+            .flat_map(split_paths),
+    );
     own.retain(|dir| view_of(dir).is_none() && !first.contains(dir) && !last.contains(dir));
     let joined = join_paths([first, &own, last].concat()).map_err(|_| {
         refuse(
@@ -134,20 +223,37 @@ fn list(env: &Variables, name: &'static str, first: &[PathBuf], last: &[PathBuf]
             &format!("it has the sign that separates the folders of {name}"),
         )
     })?;
-    Ok(Variable { name, value: joined, kind: Kind::List })
+    Ok(Variable {
+        name,
+        value: joined,
+        kind: Kind::List,
+    })
 }
 
 /// The user's flags come first, and so their folders.
 fn bindgen_flags(env: &Variables, view: &View) -> String {
     let include = view.root.join("include");
-    let dirs = [include.clone(), include.join("cccl")].into_iter().filter(|dir| dir.is_dir());
-    let ours: Vec<_> = dirs.map(|dir| format!("{HEADER_FLAG}{}", dir.display())).collect();
+    let dirs = [include.clone(), include.join("cccl")]
+        .into_iter()
+        .filter(|dir| dir.is_dir());
+    let ours: Vec<_> = dirs
+        .map(|dir| format!("{HEADER_FLAG}{}", dir.display()))
+        .collect();
     let is_ours = |flag: &String| {
-        ours.contains(flag) || flag.strip_prefix(HEADER_FLAG).is_some_and(|dir| view_of(Path::new(dir)).is_some())
+        ours.contains(flag)
+            || flag
+                .strip_prefix(HEADER_FLAG)
+                .is_some_and(|dir| view_of(Path::new(dir)).is_some())
     };
     let own = env.raw(BINDGEN_FLAGS).unwrap_or_default().to_string_lossy();
     // bindgen takes what it cannot split for one flag.
     let mut flags = shlex::split(&own).unwrap_or_else(|| vec![own.into_owned()]);
     flags.retain(|flag| !is_ours(flag));
-    Vec::from_iter(flags.iter().chain(&ours).map(|flag| text::shell_quote(flag))).join(" ")
+    Vec::from_iter(
+        flags
+            .iter()
+            .chain(&ours)
+            .map(|flag| text::shell_quote(flag)),
+    )
+    .join(" ")
 }

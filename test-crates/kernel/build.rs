@@ -1,3 +1,5 @@
 fn main() {
-    cuda_link::Kernels::new().file("src/scale.cu").compile("kernels");
+    cuda_link::Kernels::new()
+        .file("src/scale.cu")
+        .compile("kernels");
 }

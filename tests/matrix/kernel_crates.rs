@@ -15,9 +15,17 @@ fn extras() -> PathBuf {
 fn the_manual_s_cutlass_recipe_works_with_both_packages() {
     let (extras, dir) = (extras(), dir());
     let manual = read(format!("{REPOSITORY}/docs/kernels.md"));
-    let recipe = manual.split_once("## CUTLASS").unwrap().1.split("```").find_map(|block| block.strip_prefix("rust"));
-    let main = "unsafe extern \"C\" { safe fn size() -> i32; }\nfn main() { println!(\"{}\", size()); }";
-    let app = real_project(&dir, "app", "").script(recipe.unwrap()).main(main);
+    let recipe = manual
+        .split_once("## CUTLASS")
+        .unwrap()
+        .1
+        .split("```")
+        .find_map(|block| block.strip_prefix("rust"));
+    let main =
+        "unsafe extern \"C\" { safe fn size() -> i32; }\nfn main() { println!(\"{}\", size()); }";
+    let app = real_project(&dir, "app", "")
+        .script(recipe.unwrap())
+        .main(main);
     app.file(
         "src/tile.cu",
         "#include <cute/layout.hpp>\n#include <cutlass/half.h>\nusing Tile = cute::Shape<cute::_4, cute::_8>;\n\
@@ -25,9 +33,14 @@ fn the_manual_s_cutlass_recipe_works_with_both_packages() {
          extern \"C\" int size() { return cute::size(Tile{}); }",
     );
     let build = |cutlass: &Path| {
-        app.build().envs(activated(&WHEEL.venv)).env("CUDA_COMPUTE_CAP", "80").env("CUTLASS_DIR", cutlass)
+        app.build()
+            .envs(activated(&WHEEL.venv))
+            .env("CUDA_COMPUTE_CAP", "80")
+            .env("CUTLASS_DIR", cutlass)
     };
-    build(&dir).fails().has("was given to .include(), and there is no such folder");
+    build(&dir)
+        .fails()
+        .has("was given to .include(), and there is no such folder");
     write(dir.join("include/other.h"), "");
     build(&dir).fails().has("install CUTLASS's headers");
     for cutlass in ["cutlass", "site/cutlass_library/source"] {
@@ -51,10 +64,18 @@ fn static_libraries_link_with_their_needs_and_run() {
             unsafe { format!("{} {}", nvrtcCompileProgram(program, 0, 0), curandCreateGeneratorHost(&mut generator, 101)) }
         }"#;
     let script = r#"cuda_link::Config::new().cuda_lib_static("nvrtc").cuda_lib_static("curand").configure();"#;
-    let app = real_project(&dir, "library", "").script(script).library(code).dependent();
+    let app = real_project(&dir, "library", "")
+        .script(script)
+        .library(code)
+        .dependent();
     for linker in ["lld", "bfd", "gold", "mold"] {
-        app.link_with(linker).env("CUDA_HOME", &toolkit).ok().lacks("cuda-link: ");
-        dynamic_section(&app.program()).lacks("libcu").lacks("nvrtc");
+        app.link_with(linker)
+            .env("CUDA_HOME", &toolkit)
+            .ok()
+            .lacks("cuda-link: ");
+        dynamic_section(&app.program())
+            .lacks("libcu")
+            .lacks("nvrtc");
         start(&app.program()).has("0 0\n");
     }
 }
@@ -62,19 +83,38 @@ fn static_libraries_link_with_their_needs_and_run() {
 #[test]
 fn clangd_reads_a_kernel_as_nvcc_does() {
     let (clangd, script) = (extras().join("clangd/bin/clangd"), Script::new());
-    write(script.package.join("headers/block.cuh"), "constexpr int BLOCK = VALUE;");
+    write(
+        script.package.join("headers/block.cuh"),
+        "constexpr int BLOCK = VALUE;",
+    );
     let code = "#include <cuda_fp16.h>\n#include <vector>\n#include <block.cuh>\nstatic_assert(BLOCK == 64);\n\
         __global__ void k(__half *p) { __shared__ float s[BLOCK]; __syncthreads(); p[threadIdx.x] = __float2half(s[0]); }\n\
         void launch(std::vector<__half> &v) { k<<<1, BLOCK>>>(v.data()); }\n";
     let source = write(script.package.join("k.cu"), code);
-    let words = ["compile", "file=k.cu", "include=headers", "define=64", "arch=9.0", "flag=--expt-relaxed-constexpr"];
+    let words = [
+        "compile",
+        "file=k.cu",
+        "include=headers",
+        "define=64",
+        "arch=9.0",
+        "flag=--expt-relaxed-constexpr",
+    ];
     script.run(&words).envs(activated(&WHEEL.venv)).ok();
     let check = || {
-        let database = format!("--compile-commands-dir={}", script.dir.join("target/cuda-link").display());
-        Run::new(&clangd).arg(database).arg(format!("--check={}", source.display())).arg("--check-locations=false")
+        let database = format!(
+            "--compile-commands-dir={}",
+            script.dir.join("target/cuda-link").display()
+        );
+        Run::new(&clangd)
+            .arg(database)
+            .arg(format!("--check={}", source.display()))
+            .arg("--check-locations=false")
     };
     check().ok().has("0 errors");
-    write(&source, format!("{code}__global__ void wrong() {{ threadIdx.w; }}"));
+    write(
+        &source,
+        format!("{code}__global__ void wrong() {{ threadIdx.w; }}"),
+    );
     check().fails().has("no member named 'w'").has("1 errors");
 }
 
@@ -83,27 +123,65 @@ fn a_long_compile_shows_its_progress_on_a_terminal_and_nowhere_else() {
     let dir = dir();
     let toolkit = fixtures::toolkit(dir.join("cuda"), "13.2");
     let app = Project::new(&dir, "app", "")
-        .script("cuda_link::Kernels::new().glob(\"k/*.cu\").arch(\"9.0\").jobs(1).compile(\"slow\");")
+        .script(
+            "cuda_link::Kernels::new().glob(\"k/*.cu\").arch(\"9.0\").jobs(1).compile(\"slow\");",
+        )
         .main("fn main() {}");
     let prepare = |value| {
-        app.file("k/a.cu", &fixtures::function("a", value)).file("k/b.cu", &fixtures::function("b", value));
+        app.file("k/a.cu", &fixtures::function("a", value))
+            .file("k/b.cu", &fixtures::function("b", value));
         write(toolkit.join("meanwhile"), "sleep 6");
-        [("CUDA_HOME", text(&toolkit)), ("CXX", "cc".into()), ("CXXSTDLIB", String::new())]
+        [
+            ("CUDA_HOME", text(&toolkit)),
+            ("CXX", "cc".into()),
+            ("CXXSTDLIB", String::new()),
+        ]
     };
     app.build().envs(prepare(1)).ok().lacks("of 2");
 
     // A server of its own, which ends with its one window.
-    let tmux = || Run::new(debian("tmux", "tmux")).args(["-f", "/dev/null", "-S"]).arg(dir.join("socket"));
+    let tmux = || {
+        Run::new(debian("tmux", "tmux"))
+            .args(["-f", "/dev/null", "-S"])
+            .arg(dir.join("socket"))
+    };
     let (screen, cargo) = (dir.join("screen"), env!("CARGO"));
-    let command = format!("{cargo:?} build; tmux capture-pane -p >{screen:?}; tmux wait-for -S built");
-    let window = tmux().envs(project::cargo_variables(&app.target_dir)).envs(prepare(2)).cwd(&app.dir);
-    window.args(["new-session", "-d", "-x120", &command, ";", "wait-for", "built"]).limit(300).ok();
+    let command =
+        format!("{cargo:?} build; tmux capture-pane -p >{screen:?}; tmux wait-for -S built");
+    let window = tmux()
+        .envs(project::cargo_variables(&app.target_dir))
+        .envs(prepare(2))
+        .cwd(&app.dir);
+    window
+        .args([
+            "new-session",
+            "-d",
+            "-x120",
+            &command,
+            ";",
+            "wait-for",
+            "built",
+        ])
+        .limit(300)
+        .ok();
     let screen = read(screen);
-    let lines: Vec<_> = screen.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let lines: Vec<_> = screen
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect();
     let progress = format!("Kernels {} (slow): 0 of 2 done in ", app.name);
-    let [.., compiling, shown, finished] = lines[..] else { panic!("{screen}") };
-    assert!(compiling.starts_with("Compiling") && finished.starts_with("Finished"), "{screen}");
-    assert!(shown.starts_with(&progress) && shown.ends_with(" s left"), "{screen}");
+    let [.., compiling, shown, finished] = lines[..] else {
+        panic!("{screen}")
+    };
+    assert!(
+        compiling.starts_with("Compiling") && finished.starts_with("Finished"),
+        "{screen}"
+    );
+    assert!(
+        shown.starts_with(&progress) && shown.ends_with(" s left"),
+        "{screen}"
+    );
 }
 
 #[test]
@@ -112,15 +190,35 @@ fn old_constructors_run_once_and_in_order_under_every_linker() {
     let toolkit = fixtures::toolkit(dir.join("cuda"), "13.2");
     let code = "static int trail;\nstatic void one(void) { trail = 10 * trail + 1; }\nstatic void two(void) { trail = 10 * trail + 2; }\n\
         __attribute__((used, section(\".ctors\"), aligned(8))) static void (*list[])(void) = {two, one};\nint seen(void) { return trail; }";
-    Run::new("cc").args(["-fPIC", "-c"]).arg(write(dir.join("old.c"), code)).cwd(&dir).ok();
-    Run::new("ar").arg("rcs").arg(toolkit.join("lib64/libold_static.a")).arg(dir.join("old.o")).ok();
+    Run::new("cc")
+        .args(["-fPIC", "-c"])
+        .arg(write(dir.join("old.c"), code))
+        .cwd(&dir)
+        .ok();
+    Run::new("ar")
+        .arg("rcs")
+        .arg(toolkit.join("lib64/libold_static.a"))
+        .arg(dir.join("old.o"))
+        .ok();
     let script = r#"cuda_link::Config::new().cuda_lib_static("old").configure();"#;
-    let report = "unsafe extern \"C\" { safe fn seen() -> i32; }\npub fn report() -> i32 { seen() }";
+    let report =
+        "unsafe extern \"C\" { safe fn seen() -> i32; }\npub fn report() -> i32 { seen() }";
     // Both the library and the program ask for it.
-    let app = real_project(&dir, "library", "").script(script).library(report).dependent().script(script);
+    let app = real_project(&dir, "library", "")
+        .script(script)
+        .library(report)
+        .dependent()
+        .script(script);
     for linker in ["lld", "bfd", "gold", "mold"] {
-        app.link_with(linker).env("CUDA_HOME", &toolkit).ok().lacks("cuda-link: ");
+        app.link_with(linker)
+            .env("CUDA_HOME", &toolkit)
+            .ok()
+            .lacks("cuda-link: ");
         // gold has an order of its own, with or without us.
-        assert_eq!(start(&app.program()).stdout, if linker == "gold" { "21\n" } else { "12\n" }, "{linker}");
+        assert_eq!(
+            start(&app.program()).stdout,
+            if linker == "gold" { "21\n" } else { "12\n" },
+            "{linker}"
+        );
     }
 }

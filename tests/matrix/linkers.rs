@@ -8,8 +8,11 @@ use crate::with_python_tools;
 
 fn with_zig(project: &Project) -> Run {
     let zig = installed("python", 2).join("tools/bin/python");
-    let run = project.cargo(&["zigbuild", "--target", &host()]).env("PATH", with_python_tools());
-    run.env("CARGO_ZIGBUILD_PYTHON_PATH", zig).env("XDG_CACHE_HOME", cache().join("zig"))
+    let run = project
+        .cargo(&["zigbuild", "--target", &host()])
+        .env("PATH", with_python_tools());
+    run.env("CARGO_ZIGBUILD_PYTHON_PATH", zig)
+        .env("XDG_CACHE_HOME", cache().join("zig"))
 }
 
 fn with_zig_and_gcc(project: &Project) -> Run {
@@ -42,13 +45,26 @@ fn zig_links_the_real_libtorch_with_and_without_its_backend() {
     let dir = dir();
     let app = real_project(&dir, "app", "").script(CONFIGURE).probing();
     let program = real_target().join(host()).join("debug").join(&app.name);
-    with_zig(&app).env("LIBTORCH", &WHEEL.torch).ok().lacks("warning");
+    with_zig(&app)
+        .env("LIBTORCH", &WHEEL.torch)
+        .ok()
+        .lacks("warning");
     start(&program).has("libtorch_cuda.so");
     assert_healthy(&program);
-    with_zig(&app).env("LIBTORCH", &WHEEL.torch).env("CUDA_LINK_GPU", "0").ok();
+    with_zig(&app)
+        .env("LIBTORCH", &WHEEL.torch)
+        .env("CUDA_LINK_GPU", "0")
+        .ok();
     start(&program).lacks("libtorch_cuda.so");
 
-    let with_tch = Project::new(&dir, "with_tch", &format!("[dependencies]\n{}", project::stand_in_tch(&dir)));
+    let with_tch = Project::new(
+        &dir,
+        "with_tch",
+        &format!("[dependencies]\n{}", project::stand_in_tch(&dir)),
+    );
     let with_tch = with_tch.script(CONFIGURE).probing();
-    with_zig(&with_tch).env("LIBTORCH", &WHEEL.torch).fails().has("export CXX_x86_64_unknown_linux_gnu=g++");
+    with_zig(&with_tch)
+        .env("LIBTORCH", &WHEEL.torch)
+        .fails()
+        .has("export CXX_x86_64_unknown_linux_gnu=g++");
 }

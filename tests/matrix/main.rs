@@ -36,7 +36,10 @@ fn from_conda_forge(name: &str, gigabytes: u64) -> PathBuf {
 fn kernel_example(project: Project) -> Project {
     let project = project.script("");
     for name in ["build.rs", "src/main.rs", "src/scale.cu"] {
-        project.file(name, &read(format!("{REPOSITORY}/test-crates/kernel/{name}")));
+        project.file(
+            name,
+            &read(format!("{REPOSITORY}/test-crates/kernel/{name}")),
+        );
     }
     project
 }
@@ -49,5 +52,9 @@ fn copy_of_venv(to: &Path) -> PathBuf {
 
 /// PATH with maturin, uv, auditwheel and cargo-zigbuild on it.
 fn with_python_tools() -> String {
-    format!("{}:{}/tools/bin", support::variable("PATH").unwrap(), from_conda_forge("python", 2).display())
+    format!(
+        "{}:{}/tools/bin",
+        support::variable("PATH").unwrap(),
+        from_conda_forge("python", 2).display()
+    )
 }

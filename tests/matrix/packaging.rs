@@ -7,7 +7,12 @@ use crate::support::installs::*;
 use crate::support::*;
 
 fn app(dir: &Path, dependency: &str) -> Project {
-    let app = real_project(dir, "app", &format!("[build-dependencies]\ncuda-link = {{ {dependency} }}")).probing();
+    let app = real_project(
+        dir,
+        "app",
+        &format!("[build-dependencies]\ncuda-link = {{ {dependency} }}"),
+    )
+    .probing();
     app.file("build.rs", "fn main() { cuda_link::configure(); }");
     app
 }
@@ -27,7 +32,11 @@ fn assert_installs(dir: &Path, source: &[&str]) {
         "--root",
     ]);
     install.arg(dir.join("installed")).args(source).ok();
-    let path = format!("{}/installed/bin:{}", dir.display(), variable("PATH").unwrap());
+    let path = format!(
+        "{}/installed/bin:{}",
+        dir.display(),
+        variable("PATH").unwrap()
+    );
     Run::new(env!("CARGO"))
         .args(["cuda-link", "doctor"])
         .env("PATH", path)
@@ -40,14 +49,27 @@ fn assert_installs(dir: &Path, source: &[&str]) {
 /// A git repository with these files in it.
 fn commit(dir: &Path) -> String {
     let git = |words: &[&str]| {
-        Run::new("git").args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(words).cwd(dir).ok()
+        Run::new("git")
+            .args(["-c", "user.name=test", "-c", "user.email=test@example.com"])
+            .args(words)
+            .cwd(dir)
+            .ok()
     };
-    [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "All"]].into_iter().for_each(|words| drop(git(words)));
+    [
+        &["init", "-q"][..],
+        &["add", "."],
+        &["commit", "-qm", "All"],
+    ]
+    .into_iter()
+    .for_each(|words| drop(git(words)));
     format!("file://{}", dir.display())
 }
 
 fn packaged(dir: &Path) -> PathBuf {
-    project::cargo(dir).args(["package", "--allow-dirty", "--no-verify"]).cwd(REPOSITORY.as_ref()).ok();
+    project::cargo(dir)
+        .args(["package", "--allow-dirty", "--no-verify"])
+        .cwd(REPOSITORY.as_ref())
+        .ok();
     let name = format!("cuda-link-{}", env!("CARGO_PKG_VERSION"));
     Run::new("tar")
         .args(["-xvf", &format!("package/{name}.crate")])
@@ -75,18 +97,30 @@ fn a_git_url_works_installs_and_can_be_vendored() {
     let dir = dir();
     std::fs::create_dir(dir.join("repository")).unwrap();
     Run::new("tar")
-        .args(["-cf", "all.tar", "--exclude=target", "--exclude=.git", "-C", REPOSITORY, "."])
+        .args([
+            "-cf",
+            "all.tar",
+            "--exclude=target",
+            "--exclude=.git",
+            "-C",
+            REPOSITORY,
+            ".",
+        ])
         .cwd(&dir)
         .ok();
-    Run::new("tar").args(["-xf", "all.tar", "-C", "repository"]).cwd(&dir).ok();
+    Run::new("tar")
+        .args(["-xf", "all.tar", "-C", "repository"])
+        .cwd(&dir)
+        .ok();
     let url = commit(&dir.join("repository"));
     let direct = app(&dir, &format!("git = {url:?}"));
     assert_works(&direct, direct.build());
     assert_installs(&dir, &["--git", &url, "cuda-link"]);
 
     // A vendored library inside another workspace still has its own keys read.
-    let keys =
-        format!("[package.metadata.cuda-link]\ngpu = false\n[build-dependencies]\ncuda-link = {{ git = {url:?} }}");
+    let keys = format!(
+        "[package.metadata.cuda-link]\ngpu = false\n[build-dependencies]\ncuda-link = {{ git = {url:?} }}"
+    );
     let library = Project::new(&dir, "library", &keys).library(project::PROBE);
     library.file("build.rs", "fn main() { cuda_link::configure(); }");
     let manifest = format!(
@@ -94,26 +128,51 @@ fn a_git_url_works_installs_and_can_be_vendored() {
         library.name,
         commit(&library.dir)
     );
-    let app = real_project(&dir, "vendoring", &manifest).main("fn main() { println!(\"{}\", library::report()); }");
+    let app = real_project(&dir, "vendoring", &manifest)
+        .main("fn main() { println!(\"{}\", library::report()); }");
     app.file(".cargo/config.toml", &app.cargo(&["vendor"]).ok().stdout);
-    app.cargo(&["build", "--frozen"]).env("CARGO_HOME", dir.join("empty")).env("LIBTORCH", &WHEEL.torch).ok();
-    start(&app.program()).has("libtorch_cpu.so").lacks("libtorch_cuda.so");
+    app.cargo(&["build", "--frozen"])
+        .env("CARGO_HOME", dir.join("empty"))
+        .env("LIBTORCH", &WHEEL.torch)
+        .ok();
+    start(&app.program())
+        .has("libtorch_cpu.so")
+        .lacks("libtorch_cuda.so");
 }
 
 #[test]
 fn without_default_features_programs_libraries_and_kernels_still_work() {
     let dir = dir();
     let lean = |project: Project| {
-        project.file("Cargo.toml", &(read(project.dir.join("Cargo.toml")) + "default-features = false\n"));
+        project.file(
+            "Cargo.toml",
+            &(read(project.dir.join("Cargo.toml")) + "default-features = false\n"),
+        );
         project
     };
-    let library = lean(real_project(&dir, "library", "").script(project::CONFIGURE).library(project::PROBE));
-    for app in [library.dependent(), lean(real_project(&dir, "app", "").script(project::CONFIGURE).probing())] {
+    let library = lean(
+        real_project(&dir, "library", "")
+            .script(project::CONFIGURE)
+            .library(project::PROBE),
+    );
+    for app in [
+        library.dependent(),
+        lean(
+            real_project(&dir, "app", "")
+                .script(project::CONFIGURE)
+                .probing(),
+        ),
+    ] {
         assert_works(&app, app.build());
         app.cargo(&["tree"]).ok().lacks("serde_json");
     }
     let kernel = lean(crate::kernel_example(real_project(&dir, "kernel", "")));
-    kernel.build().env("LIBTORCH", &WHEEL.torch).env("TORCH_CUDA_ARCH_LIST", "9.0").ok().lacks("warning");
+    kernel
+        .build()
+        .env("LIBTORCH", &WHEEL.torch)
+        .env("TORCH_CUDA_ARCH_LIST", "9.0")
+        .ok()
+        .lacks("warning");
     start(&kernel.program()).has("compiled for sm_90");
 }
 
@@ -121,7 +180,10 @@ fn without_default_features_programs_libraries_and_kernels_still_work() {
 #[ignore = "builds the command again: `.ci/run --all` runs it"]
 fn the_stated_minimum_rust_builds_and_runs_it() {
     let (bin, dir) = (from_conda_forge("small", 3).join("rust/bin"), dir());
-    Run::new(bin.join("rustc")).arg("-V").ok().has(format!("rustc {}.", env!("CARGO_PKG_RUST_VERSION")));
+    Run::new(bin.join("rustc"))
+        .arg("-V")
+        .ok()
+        .has(format!("rustc {}.", env!("CARGO_PKG_RUST_VERSION")));
     let app = app(&dir, &format!("path = {REPOSITORY:?}")).in_target(cache().join("target-oldest"));
     let cargo = |cwd: &Path| {
         Run::new(bin.join("cargo"))
@@ -130,11 +192,19 @@ fn the_stated_minimum_rust_builds_and_runs_it() {
             .cwd(cwd)
     };
     assert_works(&app, cargo(&app.dir).arg("build"));
-    cargo(REPOSITORY.as_ref()).args(["check", "--locked", "--features", "cli"]).ok();
+    cargo(REPOSITORY.as_ref())
+        .args(["check", "--locked", "--features", "cli"])
+        .ok();
 }
 
 #[test]
 fn the_github_workflow_passes_actionlint() {
     let actionlint = from_conda_forge("small", 3).join("tools/bin/actionlint");
-    assert_eq!(Run::new(actionlint).arg(format!("{REPOSITORY}/.github/workflows/ci.yml")).ok().stdout, "");
+    assert_eq!(
+        Run::new(actionlint)
+            .arg(format!("{REPOSITORY}/.github/workflows/ci.yml"))
+            .ok()
+            .stdout,
+        ""
+    );
 }

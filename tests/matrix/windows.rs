@@ -34,8 +34,14 @@ fn venv(dir: &Path) -> PathBuf {
     copy_install(&cross().join("windows"), &dir.join("venv"));
     let (site, sdk) = (dir.join("venv/Lib/site-packages"), WINE.join("sdk"));
     let lib = site.join("torch/lib");
-    for (dll, function) in [("cudart64_13", "cudaRuntimeGetVersion"), ("cupti64_13", "cuptiGetVersion")] {
-        let definition = write(dir.join("imports.def"), format!("LIBRARY {dll}.dll\nEXPORTS\n{function}\n"));
+    for (dll, function) in [
+        ("cudart64_13", "cudaRuntimeGetVersion"),
+        ("cupti64_13", "cuptiGetVersion"),
+    ] {
+        let definition = write(
+            dir.join("imports.def"),
+            format!("LIBRARY {dll}.dll\nEXPORTS\n{function}\n"),
+        );
         Run::new("llvm-dlltool")
             .args(["-m", "i386:x86-64", "-d"])
             .arg(definition)
@@ -58,15 +64,25 @@ fn venv(dir: &Path) -> PathBuf {
 }
 
 fn exe(project: &Project) -> PathBuf {
-    project.target_dir.join(WINDOWS).join("debug").join(format!("{}.exe", project.name))
+    project
+        .target_dir
+        .join(WINDOWS)
+        .join("debug")
+        .join(format!("{}.exe", project.name))
 }
 
 /// Doctor must say beforehand whether wine will start the program.
 fn starts(program: &Path) -> bool {
-    let predicted =
-        cli(&["doctor", "--sysroot"], &std::env::temp_dir()).arg(WINE.join("prefix/drive_c")).arg(program).outcome();
+    let predicted = cli(&["doctor", "--sysroot"], &std::env::temp_dir())
+        .arg(WINE.join("prefix/drive_c"))
+        .arg(program)
+        .outcome();
     let started = wine(program).outcome();
-    assert_eq!(predicted.code == Some(0), started.contains("backend loaded: true"), "{predicted}\n{started}");
+    assert_eq!(
+        predicted.code == Some(0),
+        started.contains("backend loaded: true"),
+        "{predicted}\n{started}"
+    );
     predicted.lacks("warning[").code == Some(0)
 }
 
@@ -75,16 +91,32 @@ fn field_failure_msvc_keeps_the_backend_and_starts_with_nothing_on_path() {
     let _lock = staging_lock();
     let dir = dir_in(&cache());
     let torch = venv(&dir);
-    let dependent = project(&dir, "library", "").script(CONFIGURE).library(PROBE).dependent();
-    let app = project(&dir, "app", "").script(CONFIGURE).main(&format!("{PROBE}{MAIN}"));
+    let dependent = project(&dir, "library", "")
+        .script(CONFIGURE)
+        .library(PROBE)
+        .dependent();
+    let app = project(&dir, "app", "")
+        .script(CONFIGURE)
+        .main(&format!("{PROBE}{MAIN}"));
     for project in [&dependent, &app] {
-        for_windows(project.build()).env("LIBTORCH", &torch).ok().lacks("warning");
+        for_windows(project.build())
+            .env("LIBTORCH", &torch)
+            .ok()
+            .lacks("warning");
         assert!(starts(&exe(project)));
     }
-    for_windows(app.build()).env("LIBTORCH", &torch).env("CUDA_LINK_GPU", "0").ok();
-    assert!(!starts(&exe(&app)), "without /INCLUDE the backend is dropped");
+    for_windows(app.build())
+        .env("LIBTORCH", &torch)
+        .env("CUDA_LINK_GPU", "0")
+        .ok();
+    assert!(
+        !starts(&exe(&app)),
+        "without /INCLUDE the backend is dropped"
+    );
 
-    for_windows(dependent.cli(&["bundle", "--out", "../out"])).env("LIBTORCH", &torch).ok();
+    for_windows(dependent.cli(&["bundle", "--out", "../out"]))
+        .env("LIBTORCH", &torch)
+        .ok();
     fs::remove_dir_all(dir.join("venv")).unwrap();
     fs::rename(dir.join("out"), dir.join("moved")).unwrap();
     let bundled = dir.join("moved").join(format!("{}.exe", dependent.name));
@@ -112,25 +144,59 @@ fn the_build_script_runs_as_a_windows_program() {
             .env("CARGO_MANIFEST_DIR", in_wine(&dir))
     };
     let root = in_wine(&torch);
-    for value in [root.clone(), format!("\"{root}\\\" "), format!(r"\\?\{root}"), format!("Z:{}/lib/", torch.display())]
-    {
-        assert_eq!(script("libtorch").env("LIBTORCH", &value).ok().values("root: "), [&root], "{value}");
+    for value in [
+        root.clone(),
+        format!("\"{root}\\\" "),
+        format!(r"\\?\{root}"),
+        format!("Z:{}/lib/", torch.display()),
+    ] {
+        assert_eq!(
+            script("libtorch")
+                .env("LIBTORCH", &value)
+                .ok()
+                .values("root: "),
+            [&root],
+            "{value}"
+        );
     }
-    script("libtorch").env("libtorch", root.to_uppercase()).ok().has("backend: CUDA 13");
-    script("libtorch").env("LIBTORCH", format!("{root};C:\\other")).fails().has("has a semicolon");
+    script("libtorch")
+        .env("libtorch", root.to_uppercase())
+        .ok()
+        .has("backend: CUDA 13");
+    script("libtorch")
+        .env("LIBTORCH", format!("{root};C:\\other"))
+        .fails()
+        .has("has a semicolon");
     let path = format!("C:\\nothing;\"{}\";", in_wine(&dir.join("venv/Scripts")));
-    script("toolkit").env("WINEPATH", &path).ok().has("version: 13.5.0").has(r"nvidia\cu13\lib\x64");
+    script("toolkit")
+        .env("WINEPATH", &path)
+        .ok()
+        .has("version: 13.5.0")
+        .has(r"nvidia\cu13\lib\x64");
     let configure = || {
-        script("configure").env("LIBTORCH_USE_PYTORCH", "1").env("WINEPATH", &path).ok().lacks("warning").lacks(r"\\?\")
+        script("configure")
+            .env("LIBTORCH_USE_PYTORCH", "1")
+            .env("WINEPATH", &path)
+            .ok()
+            .lacks("warning")
+            .lacks(r"\\?\")
     };
-    configure().has(format!("rustc-link-search=native={root}\\lib\n")).has("/INCLUDE:");
+    configure()
+        .has(format!("rustc-link-search=native={root}\\lib\n"))
+        .has("/INCLUDE:");
 
     // A DLL that a running program has loaded is replaced all the same.
     let app = project(&dir, "app", "").script(CONFIGURE);
     let waits = "fn main() { std::fs::write(\"up\", report()).unwrap(); while std::fs::exists(\"up\").unwrap() { std::thread::sleep(std::time::Duration::from_millis(50)); } }";
     let app = app.main(&format!("{PROBE}{waits}"));
-    for_windows(app.build()).env("LIBTORCH", &torch).env("CUDA_LINK_STAGE_DLLS", "0").ok();
-    let (running, staged) = (dir.join("target/debug/app.exe"), dir.join("target/debug/c10.dll"));
+    for_windows(app.build())
+        .env("LIBTORCH", &torch)
+        .env("CUDA_LINK_STAGE_DLLS", "0")
+        .ok();
+    let (running, staged) = (
+        dir.join("target/debug/app.exe"),
+        dir.join("target/debug/c10.dll"),
+    );
     fs::copy(exe(&app), &running).unwrap();
     std::thread::scope(|scope| {
         let program = scope.spawn(|| wine(&running).cwd(&dir).limit(90).ok());
@@ -152,7 +218,9 @@ fn a_windows_hosted_cargo_runs_and_tests_a_dependent_with_a_separate_build_dir()
     let torch = venv(&dir);
     let library = Project::new(&dir, "library", "").library(PROBE);
     library
-        .add_to_manifest(&format!("[build-dependencies]\ncuda-link = {{ path = {REPOSITORY:?} }}"))
+        .add_to_manifest(&format!(
+            "[build-dependencies]\ncuda-link = {{ path = {REPOSITORY:?} }}"
+        ))
         .file("build.rs", "fn main() { cuda_link::configure(); }");
     let app = library.dependent().main("use library::report;\n#[test] fn loads() { assert!(report().ends_with(\"true\")); }\nfn main() { println!(\"{}\", report()); }");
     let vendored = app.cargo(&["vendor", "../vendor"]).ok().stdout;
@@ -163,17 +231,28 @@ fn a_windows_hosted_cargo_runs_and_tests_a_dependent_with_a_separate_build_dir()
             .args([command, "--offline"])
             .cwd(&app.dir)
             .limit(1200)
-            .envs(project::cargo_variables(in_wine(&dir.join("target")).as_ref()));
+            .envs(project::cargo_variables(
+                in_wine(&dir.join("target")).as_ref(),
+            ));
         let run = run
-            .env("CARGO_BUILD_BUILD_DIR", in_wine(&cache().join("target-wine")))
+            .env(
+                "CARGO_BUILD_BUILD_DIR",
+                in_wine(&cache().join("target-wine")),
+            )
             .env("CARGO_HOME", in_wine(&dir.join("home")));
-        let run =
-            run.env("WINEPATH", in_wine(&bin)).env("LIB", in_wine(&WINE.join("sdk"))).env("LIBTORCH", in_wine(&torch));
-        run.env("CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_LINKER", "rust-lld").env("RUSTC", "rustc").ok()
+        let run = run
+            .env("WINEPATH", in_wine(&bin))
+            .env("LIB", in_wine(&WINE.join("sdk")))
+            .env("LIBTORCH", in_wine(&torch));
+        run.env("CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_LINKER", "rust-lld")
+            .env("RUSTC", "rustc")
+            .ok()
     };
     cargo("run").has("backend loaded: true");
     cargo("test").has("1 passed");
-    assert!(starts(&dir.join("target/debug").join(format!("{}.exe", app.name))));
+    assert!(starts(
+        &dir.join("target/debug").join(format!("{}.exe", app.name))
+    ));
 }
 
 #[test]
@@ -181,13 +260,26 @@ fn dlls_reach_a_target_folder_that_cargo_check_does_not_name() {
     let _lock = staging_lock();
     let dir = dir_in(&cache());
     let torch = venv(&dir);
-    let app = project(&dir, "library", "").script(CONFIGURE).library(PROBE).dependent();
+    let app = project(&dir, "library", "")
+        .script(CONFIGURE)
+        .library(PROBE)
+        .dependent();
     let cargo_in = |target: &str, command| {
-        let run = for_windows(app.cargo(&[command, "-v"])).env("CARGO_BUILD_BUILD_DIR", &app.target_dir);
-        run.env("CARGO_TARGET_DIR", dir.join(target)).env("LIBTORCH", &torch).ok().lacks("warning")
+        let run =
+            for_windows(app.cargo(&[command, "-v"])).env("CARGO_BUILD_BUILD_DIR", &app.target_dir);
+        run.env("CARGO_TARGET_DIR", dir.join(target))
+            .env("LIBTORCH", &torch)
+            .ok()
+            .lacks("warning")
     };
     let cargo = |command| cargo_in("programs", command);
-    let starts_in = |target| starts(&dir.join(target).join(WINDOWS).join(format!("debug/{}.exe", app.name)));
+    let starts_in = |target| {
+        starts(
+            &dir.join(target)
+                .join(WINDOWS)
+                .join(format!("debug/{}.exe", app.name)),
+        )
+    };
     cargo("check");
     cargo("build");
     assert!(starts_in("programs"));

@@ -25,9 +25,11 @@ const MEMORY: &str = "-v 300000";
 
 #[test]
 fn a_damaged_library_or_import_library_is_named() {
-    for (target, file) in
-        [(&*host(), "lib/libtorch_cuda.so"), (WINDOWS, "lib/torch_cuda.dll"), (WINDOWS, "lib/torch_cuda.lib")]
-    {
+    for (target, file) in [
+        (&*host(), "lib/libtorch_cuda.so"),
+        (WINDOWS, "lib/torch_cuda.dll"),
+        (WINDOWS, "lib/torch_cuda.lib"),
+    ] {
         let script = Script::targeting(target);
         let torch = if target == WINDOWS {
             CUDA.windows_wheel(&script.dir.join("venv"), &[])
@@ -49,7 +51,10 @@ fn a_damaged_library_or_import_library_is_named() {
             (&whole[..whole.len() - 9], "truncated"),
             (b"", "it is "),
             (b"not a library at all", "it is not"),
-            (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+            (
+                b"version https://git-lfs.github.com/spec/v1\n",
+                "git lfs pull",
+            ),
         ] {
             write(&path, contents);
             check(why);
@@ -68,7 +73,10 @@ fn another_file_stands_in_for_a_version_file_that_cannot_be_understood() {
     let script = Script::new();
     let root = CUDA.zip(script.dir.join("libtorch"));
     let find = || limited(&script, MEMORY, &["libtorch"]).env("LIBTORCH", &root);
-    let utf16: Vec<u8> = "\u{feff}2.14.1+cu126\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = "\u{feff}2.14.1+cu126\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     for (contents, version) in [
         (&b" 2.14.1+cu126\r\n"[..], "2.14.1"),
         ("\u{feff} 2.14.1".as_bytes(), "2.14.1"),
@@ -80,8 +88,14 @@ fn another_file_stands_in_for_a_version_file_that_cannot_be_understood() {
         find().ok().has(format!("version: {version}\n"));
     }
     fs::remove_dir_all(root.join("include")).unwrap();
-    find().fails().has("build-version").has("it states no version");
-    fs::File::create(root.join("build-version")).unwrap().set_len(50 << 30).unwrap();
+    find()
+        .fails()
+        .has("build-version")
+        .has("it states no version");
+    fs::File::create(root.join("build-version"))
+        .unwrap()
+        .set_len(50 << 30)
+        .unwrap();
     find().fails().has("larger than the limit of 16 MiB");
 }
 
@@ -97,8 +111,16 @@ fn a_path_that_cannot_reach_the_linker_is_refused_by_name() {
     ] {
         let path = script.dir.join(std::ffi::OsStr::from_bytes(name));
         link("libtorch", &path);
-        script.configure(&path).fails().has(why).lacks("rustc-link-arg");
-        let recovered = script.run(&["try_configure"]).env("LIBTORCH", &path).env("CUDA_LINK_DEBUG", "1").ok();
+        script
+            .configure(&path)
+            .fails()
+            .has(why)
+            .lacks("rustc-link-arg");
+        let recovered = script
+            .run(&["try_configure"])
+            .env("LIBTORCH", &path)
+            .env("CUDA_LINK_DEBUG", "1")
+            .ok();
         assert_eq!(recovered.values("cargo::rustc-link"), [""; 0]);
     }
 }
@@ -107,8 +129,14 @@ fn a_path_that_cannot_reach_the_linker_is_refused_by_name() {
 fn a_folder_that_cannot_be_opened_says_why() {
     let script = Script::new();
     link(script.dir.join("loop"), script.dir.join("loop"));
-    script.configure(script.dir.join("loop")).fails().has("cannot be opened as a folder");
-    script.configure(write(script.dir.join("libtorch.zip"), "")).fails().has("cannot be opened as a folder");
+    script
+        .configure(script.dir.join("loop"))
+        .fails()
+        .has("cannot be opened as a folder");
+    script
+        .configure(write(script.dir.join("libtorch.zip"), ""))
+        .fails()
+        .has("cannot be opened as a folder");
 }
 
 #[test]
@@ -116,7 +144,10 @@ fn a_dependency_chain_without_end_is_refused() {
     let script = Script::targeting(WINDOWS);
     let torch = CUDA.windows_wheel(&script.dir.join("venv"), &["0.dll"]);
     for index in 0..2100 {
-        write(torch.join(format!("lib/{index}.dll")), images::dll(&[&format!("{}.dll", index + 1)], &[]));
+        write(
+            torch.join(format!("lib/{index}.dll")),
+            images::dll(&[&format!("{}.dll", index + 1)], &[]),
+        );
     }
     limited(&script, MEMORY, &["configure"])
         .env("LIBTORCH", torch)
@@ -141,7 +172,12 @@ fn a_child_that_hangs_crashes_or_floods_is_stopped() {
     }
     let bench = Bench::new("13.2");
     write(bench.cuda.join("flood"), "");
-    bench.compile(&[]).limit(10).fails().has("nvcc failed on").has("printed more than");
+    bench
+        .compile(&[])
+        .limit(10)
+        .fails()
+        .has("nvcc failed on")
+        .has("printed more than");
 }
 
 #[test]
@@ -149,21 +185,45 @@ fn a_full_disk_leaves_nothing_half_written() {
     let script = Script::new();
     let root = CUDA.zip(script.dir.join("libtorch"));
     // A limit on file size stands in for the full disk. It spares the error text, which is shorter than a block.
-    let failed = limited(&script, "-f 1", &["configure", "pin"]).env("LIBTORCH", &root).fails();
+    let failed = limited(&script, "-f 1", &["configure", "pin"])
+        .env("LIBTORCH", &root)
+        .fails();
     failed.has("cannot write").lacks("rustc-link");
-    let left = glob::glob(&format!("{}/**/*", script.out_dir().display())).unwrap().flatten();
+    let left = glob::glob(&format!("{}/**/*", script.out_dir().display()))
+        .unwrap()
+        .flatten();
     let record = script.out_dir().join("cuda-link/record.toml");
-    assert_eq!(Vec::from_iter(left.filter(|path| Path::is_file(path))), [&*record]);
+    assert_eq!(
+        Vec::from_iter(left.filter(|path| Path::is_file(path))),
+        [&*record]
+    );
     assert!(read(record).ends_with("\nerror = \"io\"\n"));
-    script.run(&["configure", "pin"]).env("LIBTORCH", &root).ok();
+    script
+        .run(&["configure", "pin"])
+        .env("LIBTORCH", &root)
+        .ok();
 }
 
 #[test]
 fn two_builds_at_once_both_succeed() {
     let script = Script::new();
     let root = CUDA.wheel(script.dir.join("venv"));
-    let run = || script.run(&["configure", "pin"]).env("LIBTORCH", &root).ok().stdout;
-    let outputs: Vec<_> =
-        std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(run)).map(|thread| thread.join().unwrap()).into());
-    assert!(outputs.iter().all(|output| *output == outputs[0] && output.contains("dylib=cuda_link_")));
+    let run = || {
+        script
+            .run(&["configure", "pin"])
+            .env("LIBTORCH", &root)
+            .ok()
+            .stdout
+    };
+    let outputs: Vec<_> = std::thread::scope(|scope| {
+        [(); 4]
+            .map(|()| scope.spawn(run))
+            .map(|thread| thread.join().unwrap())
+            .into()
+    });
+    assert!(
+        outputs
+            .iter()
+            .all(|output| *output == outputs[0] && output.contains("dylib=cuda_link_"))
+    );
 }

@@ -9,11 +9,15 @@ use crate::support::fixtures::*;
 use crate::support::project::{CONFIGURE, PROBE};
 use crate::support::*;
 
-const PRINTS_A: &str = "unsafe extern \"C\" { safe fn a() -> i32; }\nfn main() { print!(\"{}\", a()); }";
+const PRINTS_A: &str =
+    "unsafe extern \"C\" { safe fn a() -> i32; }\nfn main() { print!(\"{}\", a()); }";
 
 /// As `tar x` and `cp -p` leave a file.
 fn backdate(path: &Path) {
-    File::open(path).unwrap().set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000)).unwrap();
+    File::open(path)
+        .unwrap()
+        .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000))
+        .unwrap();
 }
 
 /// A program that prints what its kernel's `a()` returns. nvcc is a stand-in, with the real gcc behind it.
@@ -28,7 +32,12 @@ impl KernelApp {
         let bench = Bench::new("13.2");
         fs::create_dir(bench.cache()).unwrap();
         let script = format!("cuda_link::Kernels::new(){calls}.compile(\"kernels\");");
-        KernelApp { project: Project::new(&bench.script.dir, "app", "").script(&script).main(PRINTS_A), bench }
+        KernelApp {
+            project: Project::new(&bench.script.dir, "app", "")
+                .script(&script)
+                .main(PRINTS_A),
+            bench,
+        }
     }
 
     /// With cargo's default, a target folder inside the package.
@@ -42,7 +51,10 @@ impl KernelApp {
     }
 
     pub fn source(&self, name: &str, includes: &str) {
-        write(self.at(name), format!("{includes}\nint a(void) {{ return V; }}"));
+        write(
+            self.at(name),
+            format!("{includes}\nint a(void) {{ return V; }}"),
+        );
     }
 
     /// A header with an old time.
@@ -51,27 +63,39 @@ impl KernelApp {
     }
 
     pub fn with_toolkit(&self, run: Run) -> Run {
-        let run = run.env("CUDA_HOME", &self.bench.cuda).env("CXX", "cc").env("CXXSTDLIB", "");
-        run.env("CUDA_LINK_CACHE", self.bench.cache()).env("TORCH_CUDA_ARCH_LIST", "9.0")
+        let run = run
+            .env("CUDA_HOME", &self.bench.cuda)
+            .env("CXX", "cc")
+            .env("CXXSTDLIB", "");
+        run.env("CUDA_LINK_CACHE", self.bench.cache())
+            .env("TORCH_CUDA_ARCH_LIST", "9.0")
     }
 
     /// The program's value after a build, which a second build must leave alone.
     #[track_caller]
     pub fn value(&self) -> i32 {
-        self.with_toolkit(self.project.build()).ok().lacks("warning");
-        self.with_toolkit(self.project.cargo(&["build", "-v"])).ok().lacks("Running");
+        self.with_toolkit(self.project.build())
+            .ok()
+            .lacks("warning");
+        self.with_toolkit(self.project.cargo(&["build", "-v"]))
+            .ok()
+            .lacks("Running");
         start(&self.project.program()).stdout.parse().unwrap()
     }
 
     fn shell(&self, command: &str) {
-        Run::new("sh").args(["-ec", command]).cwd(&self.project.dir).ok();
+        Run::new("sh")
+            .args(["-ec", command])
+            .cwd(&self.project.dir)
+            .ok();
     }
 }
 
 #[test]
 fn a_header_among_rust_sources_or_beside_the_target_folder_is_followed() {
     let app =
-        KernelApp::new(".file(\"src/a.cu\").glob(\"**/*.cu\").include(\".\").include(\"include\")").with_own_target();
+        KernelApp::new(".file(\"src/a.cu\").glob(\"**/*.cu\").include(\".\").include(\"include\")")
+            .with_own_target();
     app.source("src/a.cu", "#include \"v.h\"");
     for (name, value) in [("include/v.h", 1), ("v.h", 2), ("src/v.h", 3)] {
         app.header(name, value);
@@ -81,12 +105,18 @@ fn a_header_among_rust_sources_or_beside_the_target_folder_is_followed() {
     app.shell("mv ../v.h.bak src/v.h");
     assert_eq!(app.value(), 4);
 
-    app.project.file("src/main.rs", &PRINTS_A.replace("a())", "a() + 1)"));
-    app.with_toolkit(app.project.cargo(&["build", "-v"])).ok().lacks("build-script-build");
+    app.project
+        .file("src/main.rs", &PRINTS_A.replace("a())", "a() + 1)"));
+    app.with_toolkit(app.project.cargo(&["build", "-v"]))
+        .ok()
+        .lacks("build-script-build");
     for name in ["b.cu", "extra/c.cu"] {
         app.bench.commands();
         backdate(&write(app.at(name), ""));
-        app.with_toolkit(app.project.cli(&["doctor"])).fails().has("[stale-kernel]").has(app.at(name));
+        app.with_toolkit(app.project.cli(&["doctor"]))
+            .fails()
+            .has("[stale-kernel]")
+            .has(app.at(name));
         app.value();
         assert!(app.bench.commands().concat().contains(name), "{name}");
     }
@@ -94,7 +124,9 @@ fn a_header_among_rust_sources_or_beside_the_target_folder_is_followed() {
 
 #[test]
 fn another_release_of_a_library_is_followed_however_it_arrives() {
-    let app = KernelApp::new(".file(\"k/a.cu\").include(\"../later/include\").include(\"vendor/lib/include\")");
+    let app = KernelApp::new(
+        ".file(\"k/a.cu\").include(\"../later/include\").include(\"vendor/lib/include\")",
+    );
     app.source("k/a.cu", "#include <v.h>");
     for value in 1..=4 {
         app.header(&format!("../releases/{value}/include/v.h"), value);
@@ -103,8 +135,14 @@ fn another_release_of_a_library_is_followed_however_it_arrives() {
     for (command, value) in [
         ("ln -s ../../releases/1 vendor/lib", 1),
         ("ln -sfn ../../releases/2 vendor/lib", 2),
-        ("mv ../releases/2 ../releases/old; mv ../releases/3 ../releases/2", 3),
-        ("rm vendor/lib; mkdir vendor/lib; tar c -C ../releases/1 . | tar x -C vendor/lib", 1),
+        (
+            "mv ../releases/2 ../releases/old; mv ../releases/3 ../releases/2",
+            3,
+        ),
+        (
+            "rm vendor/lib; mkdir vendor/lib; tar c -C ../releases/1 . | tar x -C vendor/lib",
+            1,
+        ),
         ("mv ../releases/4 ../later", 4),
     ] {
         app.shell(command);
@@ -118,67 +156,122 @@ fn a_bundle_rests_on_no_file_s_time() {
     app.source("a.cu", "#include \"v.h\"");
     for (value, added) in [(1, 10), (2, 10), (2, 20)] {
         app.header("v.h", value);
-        backdate(&write(app.at("src/main.rs"), PRINTS_A.replace("a())", &format!("a() + {added})"))));
-        app.with_toolkit(app.project.cli(&["bundle", "--out", "../dist"])).ok();
-        assert_eq!(start(&app.at("../dist").join(&app.project.name)).stdout, (value + added).to_string());
+        backdate(&write(
+            app.at("src/main.rs"),
+            PRINTS_A.replace("a())", &format!("a() + {added})")),
+        ));
+        app.with_toolkit(app.project.cli(&["bundle", "--out", "../dist"]))
+            .ok();
+        assert_eq!(
+            start(&app.at("../dist").join(&app.project.name)).stdout,
+            (value + added).to_string()
+        );
     }
 }
 
 #[test]
 fn any_history_of_file_operations_gives_what_a_clean_build_gives() {
-    const FOLDERS: [&str; 7] = [".", "src", "src/sub", "first", "first/sub", "../outside/a", "../outside/b"];
+    const FOLDERS: [&str; 7] = [
+        ".",
+        "src",
+        "src/sub",
+        "first",
+        "first/sub",
+        "../outside/a",
+        "../outside/b",
+    ];
     const NAMES: [&str; 3] = ["v.h", "w.h", "spare"];
     let flags = ["-I.", "-Ifirst", "-I../outside/current"];
-    let app = KernelApp::new(".file(\"src/a.cu\").include(\".\").include(\"first\").include(\"../outside/current\")")
-        .with_own_target();
-    let optional =
-        ["\"v.h\"", "<w.h>", "\"sub/v.h\""].map(|name| format!("#if __has_include({name})\n#include {name}\n#endif\n"));
-    app.project.file("src/a.cu", &format!("int a(void) {{ return 0\n{}; }}", optional.concat()));
+    let app = KernelApp::new(
+        ".file(\"src/a.cu\").include(\".\").include(\"first\").include(\"../outside/current\")",
+    )
+    .with_own_target();
+    let optional = ["\"v.h\"", "<w.h>", "\"sub/v.h\""]
+        .map(|name| format!("#if __has_include({name})\n#include {name}\n#endif\n"));
+    app.project.file(
+        "src/a.cu",
+        &format!("int a(void) {{ return 0\n{}; }}", optional.concat()),
+    );
     app.shell("mkdir -p first ../outside/a ../outside/b; ln -s a ../outside/current");
     let clean_value = || {
-        let text = Run::new("cc").args(flags).args(["-E", "-P", "-xc", "src/a.cu"]).cwd(&app.project.dir).ok().stdout;
-        text.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse::<i32>().ok()).sum::<i32>()
+        let text = Run::new("cc")
+            .args(flags)
+            .args(["-E", "-P", "-xc", "src/a.cu"])
+            .cwd(&app.project.dir)
+            .ok()
+            .stdout;
+        text.split(|c: char| !c.is_ascii_digit())
+            .filter_map(|number| number.parse::<i32>().ok())
+            .sum::<i32>()
     };
 
     let seed = variable("FUZZ_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let (mut random, mut history, mut values) = (fastrand::Rng::with_seed(seed), Vec::new(), Vec::new());
+    let (mut random, mut history, mut values) =
+        (fastrand::Rng::with_seed(seed), Vec::new(), Vec::new());
     for step in 1..=60 {
         let [dir, other_dir] = [(); 2].map(|()| random.choice(FOLDERS).unwrap());
-        let [file, other] = [dir, other_dir].map(|dir| format!("{dir}/{}", random.choice(NAMES).unwrap()));
+        let [file, other] =
+            [dir, other_dir].map(|dir| format!("{dir}/{}", random.choice(NAMES).unwrap()));
         let old = format!("echo + {step} >../new; touch -d 2001-01-01 ../new");
-        let swapped = random.choice(["first", "first/sub", "src/sub", "../outside/a"]).unwrap();
+        let swapped = random
+            .choice(["first", "first/sub", "src/sub", "../outside/a"])
+            .unwrap();
         let command = match random.u8(..9) {
             0 | 1 => format!("echo + {step} >{file}"),
             2 | 3 => format!("{old}; mv ../new {file}"),
             4 => format!("mv {other} {file}"),
             5 => format!("rm -f {file}"),
             6 => format!("{old}; mv ../new ../linked-{step}; ln -sfn $PWD/../linked-{step} {file}"),
-            7 => format!("ln -sfn {} ../outside/current", random.choice(["a", "b"]).unwrap()),
+            7 => format!(
+                "ln -sfn {} ../outside/current",
+                random.choice(["a", "b"]).unwrap()
+            ),
             _ => format!(
                 "{old}; mkdir ../tree; mv ../new ../tree/v.h; touch -d 2001-01-01 ../tree; rm -rf {swapped}; mv ../tree {swapped}"
             ),
         };
         // One that names a file which is not there only fails.
-        Run::new("sh").args(["-c", &format!("mkdir -p {dir}; {command}")]).cwd(&app.project.dir).outcome();
+        Run::new("sh")
+            .args(["-c", &format!("mkdir -p {dir}; {command}")])
+            .cwd(&app.project.dir)
+            .outcome();
         history.push(command);
         values.push(app.value());
-        assert_eq!(values[step - 1], clean_value(), "FUZZ_SEED={seed}: {history:#?}");
+        assert_eq!(
+            values[step - 1],
+            clean_value(),
+            "FUZZ_SEED={seed}: {history:#?}"
+        );
     }
     values.dedup();
-    assert!(values.len() > 15, "the operations changed too little: {values:?}");
+    assert!(
+        values.len() > 15,
+        "the operations changed too little: {values:?}"
+    );
 }
 
 #[test]
 fn kernels_are_built_for_the_gpu_that_is_there() {
     let app = KernelApp::new(".file(\"k/a.cu\")");
-    app.project.file("k/a.cu", "").file("src/main.rs", "fn main() { print!(env!(\"CUDA_LINK_ARCHS\")); }");
+    app.project.file("k/a.cu", "").file(
+        "src/main.rs",
+        "fn main() { print!(env!(\"CUDA_LINK_ARCHS\")); }",
+    );
     let (script, gpu) = (&app.bench.script, app.bench.script.dir.join("gpu"));
-    shell_script(gpu.join("nvidia-smi"), &format!("cat {}/capability", gpu.display()));
+    shell_script(
+        gpu.join("nvidia-smi"),
+        &format!("cat {}/capability", gpu.display()),
+    );
     let run = || {
-        let run = app.with_toolkit(app.project.cargo(&["run", "-v"])).env("TORCH_CUDA_ARCH_LIST", "");
-        run.env("PATH", format!("{}:{}", gpu.display(), variable("PATH").unwrap()))
-            .env("CUDA_LINK_SYSROOT", &script.root)
-            .ok()
+        let run = app
+            .with_toolkit(app.project.cargo(&["run", "-v"]))
+            .env("TORCH_CUDA_ARCH_LIST", "");
+        run.env(
+            "PATH",
+            format!("{}:{}", gpu.display(), variable("PATH").unwrap()),
+        )
+        .env("CUDA_LINK_SYSROOT", &script.root)
+        .ok()
     };
     // Another machine, or this one after a restart, has nothing in /dev/shm.
     for (capability, expected) in [("9.0", "sm_90 compute_90"), ("8.6", "sm_86 compute_86")] {
@@ -195,13 +288,17 @@ fn reading_app(dir: &Path, more: &str) -> Project {
     let script = format!(
         r#"{CONFIGURE} println!("cargo::rustc-env=V={{}}", std::fs::read_to_string("data/value.txt").unwrap()); {more}"#
     );
-    let app = Project::new(dir, "app", "").script(&script).main("fn main() { print!(env!(\"V\")); }");
+    let app = Project::new(dir, "app", "")
+        .script(&script)
+        .main("fn main() { print!(env!(\"V\")); }");
     app.file("data/value.txt", "1");
     app
 }
 
 fn reruns(app: &Project) -> bool {
-    app.cargo(&["build", "-v"]).ok().contains("build-script-build`")
+    app.cargo(&["build", "-v"])
+        .ok()
+        .contains("build-script-build`")
 }
 
 #[test]
@@ -215,7 +312,10 @@ fn a_script_that_reads_files_keeps_cargo_s_default() {
             app.git(&["add", "."]);
         }
         assert_eq!((reruns(&app), reruns(&app)), (true, false));
-        assert_eq!(app.file("data/value.txt", "2").cargo(&["run"]).ok().stdout, "2");
+        assert_eq!(
+            app.file("data/value.txt", "2").cargo(&["run"]).ok().stdout,
+            "2"
+        );
         assert!(reruns(app.file("new.txt", "")));
         assert_eq!(reruns(app.file("logs/run.log", "more")), !is_in_git);
     }
@@ -229,11 +329,21 @@ fn a_script_that_names_its_inputs_or_only_calls_us_is_not_rerun_for_other_files(
     for (script, needless_runs) in [(Some(line), 0), (Some(&looped), 1), (None, 0)] {
         let dir = dir();
         let app = script.map_or_else(
-            || Project::new(&dir, "app", "").script(CONFIGURE).main("fn main() {}"),
+            || {
+                Project::new(&dir, "app", "")
+                    .script(CONFIGURE)
+                    .main("fn main() {}")
+            },
             |more| reading_app(&dir, more),
         );
         app.build().ok();
-        assert_eq!(["a", "b", "c"].iter().filter(|text| reruns(app.file("notes.txt", text))).count(), needless_runs);
+        assert_eq!(
+            ["a", "b", "c"]
+                .iter()
+                .filter(|text| reruns(app.file("notes.txt", text)))
+                .count(),
+            needless_runs
+        );
     }
 }
 
@@ -244,35 +354,62 @@ fn a_script_that_names_its_inputs_comes_to_rest_though_it_writes_into_its_packag
         for line in ["changed=data", "env-changed=A"] { println!("cargo::rerun-if-{line}"); }"#;
     let app = reading_app(&dir, more);
     assert_eq!([(); 4].map(|()| reruns(&app)), [true, true, false, false]);
-    assert_eq!(app.file("data/value.txt", "2").cargo(&["run"]).ok().stdout, "2");
+    assert_eq!(
+        app.file("data/value.txt", "2").cargo(&["run"]).ok().stdout,
+        "2"
+    );
 }
 
 #[test]
 fn a_script_that_stops_printing_rerun_lines_gets_cargo_s_default_back() {
-    let for_file = r#"if std::fs::exists("local").unwrap() { println!("cargo::rerun-if-changed=local"); }"#;
-    let for_variable = r#"if std::env::var("LOCAL").is_ok() { println!("cargo::rerun-if-env-changed=LOCAL"); }"#;
+    let for_file =
+        r#"if std::fs::exists("local").unwrap() { println!("cargo::rerun-if-changed=local"); }"#;
+    let for_variable =
+        r#"if std::env::var("LOCAL").is_ok() { println!("cargo::rerun-if-env-changed=LOCAL"); }"#;
     for more in [for_file, for_variable] {
         let dir = dir();
         let app = reading_app(&dir, more);
         app.file("local", "").build().env("LOCAL", "1").ok();
         fs::remove_file(app.dir.join("local")).unwrap();
         app.build().ok();
-        assert_eq!(app.file("data/value.txt", "2").cargo(&["run"]).ok().stdout, "2", "{more}");
+        assert_eq!(
+            app.file("data/value.txt", "2").cargo(&["run"]).ok().stdout,
+            "2",
+            "{more}"
+        );
     }
 }
 
 #[test]
 fn the_package_s_files_are_those_that_cargo_counts() {
-    let names = ["empty/new", "ignored/new", "logs/new", "big/a", "src/big/a", "a.csv", "src/a.csv", ".hidden"];
-    for key in ["", r#"exclude = ["/big", "*.csv"]"#, r#"include = ["*.rs", "big/", "/a.csv", "data"]"#] {
+    let names = [
+        "empty/new",
+        "ignored/new",
+        "logs/new",
+        "big/a",
+        "src/big/a",
+        "a.csv",
+        "src/a.csv",
+        ".hidden",
+    ];
+    for key in [
+        "",
+        r#"exclude = ["/big", "*.csv"]"#,
+        r#"include = ["*.rs", "big/", "/a.csv", "data"]"#,
+    ] {
         let verdicts = ["", CONFIGURE].map(|call| {
             let dir = dir();
-            let app = Project::new(&dir, "app", "").script(&format!("{call} std::env::args();")).main("fn main() {}");
+            let app = Project::new(&dir, "app", "")
+                .script(&format!("{call} std::env::args();"))
+                .main("fn main() {}");
             app.file(
                 "Cargo.toml",
-                &read(app.dir.join("Cargo.toml")).replace("[package]", &format!("[package]\n{key}")),
+                &read(app.dir.join("Cargo.toml"))
+                    .replace("[package]", &format!("[package]\n{key}")),
             );
-            app.file(".gitignore", "/ignored\n*.log").file("logs/a.log", "").file("ignored/a", "");
+            app.file(".gitignore", "/ignored\n*.log")
+                .file("logs/a.log", "")
+                .file("ignored/a", "");
             fs::create_dir(app.dir.join("empty")).unwrap();
             app.git(&["init", "-q"]);
             app.git(&["add", "."]);
@@ -283,7 +420,13 @@ fn the_package_s_files_are_those_that_cargo_counts() {
         });
         let [(cargo_created, cargo_edited), (created, edited)] = verdicts;
         assert_eq!(edited, cargo_edited, "{key}");
-        assert!(created.iter().zip(cargo_created).all(|(&ours, cargo)| ours || !cargo), "{key}: {created:?}");
+        assert!(
+            created
+                .iter()
+                .zip(cargo_created)
+                .all(|(&ours, cargo)| ours || !cargo),
+            "{key}: {created:?}"
+        );
     }
 }
 
@@ -293,7 +436,9 @@ fn a_tree_in_the_home_folder_is_followed() {
     app.source("k/a.cu", "#include <v.h>");
     let value = || {
         let cargo_home = variable("CARGO_HOME").unwrap_or(variable("HOME").unwrap() + "/.cargo");
-        let run = app.with_toolkit(app.project.cargo(&["run"])).env("HOME", app.at("../home").canonicalize().unwrap());
+        let run = app
+            .with_toolkit(app.project.cargo(&["run"]))
+            .env("HOME", app.at("../home").canonicalize().unwrap());
         run.env("CARGO_HOME", cargo_home).ok().stdout
     };
     app.header("../home/lib/v.h", 1);
@@ -317,30 +462,50 @@ fn a_line_that_the_script_leaves_unfinished_swallows_no_directive() {
 
 #[test]
 fn a_script_that_fails_after_our_call_has_a_short_output() {
-    let app = KernelApp::new(".file(\"k/a.cu\").compile(\"first\"); std::process::exit(3); cuda_link::Kernels::new()");
+    let app = KernelApp::new(
+        ".file(\"k/a.cu\").compile(\"first\"); std::process::exit(3); cuda_link::Kernels::new()",
+    );
     app.project.file("k/a.cu", "");
-    app.with_toolkit(app.project.build()).fails().has("exit status: 3").lacks("////");
+    app.with_toolkit(app.project.build())
+        .fails()
+        .has("exit status: 3")
+        .lacks("////");
 }
 
 #[test]
 fn a_library_that_gains_a_program_still_serves_its_dependents() {
     let dir = dir();
     let root = CUDA.zip(dir.join("libtorch"));
-    let library = Project::new(&dir, "library", "").script(CONFIGURE).library(PROBE);
+    let library = Project::new(&dir, "library", "")
+        .script(CONFIGURE)
+        .library(PROBE);
 
     let is_pinned = |project: &Project| {
         project.build().env("LIBTORCH", &root).ok();
         start(&project.program()).has("libtorch_cuda.so");
-        dynamic_section(&project.program()).contains(&format!("[{}/lib/libtorch_cpu.so]", root.display()))
+        dynamic_section(&project.program())
+            .contains(&format!("[{}/lib/libtorch_cpu.so]", root.display()))
     };
-    library.file("src/main.rs", &format!("fn main() {{ print!(\"{{}}\", {}::report()); }}", library.name));
+    library.file(
+        "src/main.rs",
+        &format!(
+            "fn main() {{ print!(\"{{}}\", {}::report()); }}",
+            library.name
+        ),
+    );
     let dependent = library.dependent();
     assert!(!is_pinned(&library) && is_pinned(&dependent));
 
     // Both in one workspace.
-    write(dir.join("Cargo.toml"), "[workspace]\nresolver = \"3\"\nmembers = [\"library\"]");
+    write(
+        dir.join("Cargo.toml"),
+        "[workspace]\nresolver = \"3\"\nmembers = [\"library\"]",
+    );
     fs::copy(library.dir.join("Cargo.lock"), dir.join("Cargo.lock")).unwrap();
     assert!(!is_pinned(&library));
-    write(dir.join("Cargo.toml"), "[workspace]\nresolver = \"3\"\nmembers = [\"library\", \"dependent\"]");
+    write(
+        dir.join("Cargo.toml"),
+        "[workspace]\nresolver = \"3\"\nmembers = [\"library\", \"dependent\"]",
+    );
     assert!(is_pinned(&dependent));
 }

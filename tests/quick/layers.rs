@@ -15,16 +15,24 @@ type Graph = BTreeMap<Module, BTreeSet<Module>>;
 /// The layers in the order of the table in docs/architecture.md, so that the page stays true.
 fn layers() -> Vec<String> {
     let page = read(format!("{REPOSITORY}/docs/architecture.md"));
-    page.lines().filter_map(|line| Some(line.strip_prefix("| `")?.split_once("/` |")?.0.to_owned())).collect()
+    page.lines()
+        .filter_map(|line| Some(line.strip_prefix("| `")?.split_once("/` |")?.0.to_owned()))
+        .collect()
 }
 
 fn sources() -> BTreeMap<Module, String> {
     let root = Path::new(REPOSITORY).join("src");
     let mut sources = BTreeMap::new();
-    for path in glob::glob(&format!("{}/**/*.rs", root.display())).unwrap().flatten() {
+    for path in glob::glob(&format!("{}/**/*.rs", root.display()))
+        .unwrap()
+        .flatten()
+    {
         let within = path.strip_prefix(&root).unwrap().with_extension("");
         let parts = within.iter().map(|part| part.to_str().unwrap().to_owned());
-        sources.insert(parts.filter(|part| part != "mod").collect::<Module>(), read(&path));
+        sources.insert(
+            parts.filter(|part| part != "mod").collect::<Module>(),
+            read(&path),
+        );
     }
     sources.retain(|module, _| !["lib", "bin"].contains(&module[0].as_str()));
     sources
@@ -34,7 +42,10 @@ fn used_paths(tree: &UseTree, prefix: &[String], paths: &mut Vec<Module>) {
     let with = |name: &syn::Ident| [prefix, &[name.to_string()]].concat();
     match tree {
         UseTree::Path(path) => used_paths(&path.tree, &with(&path.ident), paths),
-        UseTree::Group(group) => group.items.iter().for_each(|item| used_paths(item, prefix, paths)),
+        UseTree::Group(group) => group
+            .items
+            .iter()
+            .for_each(|item| used_paths(item, prefix, paths)),
         UseTree::Name(name) => paths.push(with(&name.ident)),
         UseTree::Rename(rename) => paths.push(with(&rename.ident)),
         UseTree::Glob(_) => paths.push(prefix.to_vec()),
@@ -47,7 +58,9 @@ fn written_paths(tokens: TokenStream, paths: &mut Vec<Module>) {
     for token in tokens {
         match token {
             TokenTree::Punct(mark) if mark.as_char() == ':' => colons += 1,
-            TokenTree::Ident(name) if std::mem::take(&mut colons) == 2 => path.push(name.to_string()),
+            TokenTree::Ident(name) if std::mem::take(&mut colons) == 2 => {
+                path.push(name.to_string())
+            }
             other => {
                 paths.push(std::mem::take(&mut path));
                 match other {
@@ -84,22 +97,38 @@ fn graph(sources: &BTreeMap<Module, String>) -> Graph {
             while !full.is_empty() && !sources.contains_key(&full) {
                 full.pop();
             }
-            graph.entry(module.clone()).or_default().extend(Some(full).filter(|full| full != module));
+            graph
+                .entry(module.clone())
+                .or_default()
+                .extend(Some(full).filter(|full| full != module));
         }
     }
     graph
 }
 
 fn upward(graph: &Graph, layers: &[String]) -> Vec<String> {
-    let height = |module: &Module| layers.iter().position(|layer| module.first() == Some(layer)).unwrap_or(usize::MAX);
-    let arrows = graph.iter().flat_map(|(from, all)| all.iter().map(move |to| (from, to)));
+    let height = |module: &Module| {
+        layers
+            .iter()
+            .position(|layer| module.first() == Some(layer))
+            .unwrap_or(usize::MAX)
+    };
+    let arrows = graph
+        .iter()
+        .flat_map(|(from, all)| all.iter().map(move |to| (from, to)));
     let upward = arrows.filter(|(from, to)| height(to) > height(from));
-    upward.map(|(from, to)| format!("{} -> {}", from.join("::"), to.join("::"))).collect()
+    upward
+        .map(|(from, to)| format!("{} -> {}", from.join("::"), to.join("::")))
+        .collect()
 }
 
 /// What is left after taking away, again and again, every module that imports nothing that is left.
 fn in_or_above_circles(mut graph: Graph) -> Vec<String> {
-    while let Some(leaf) = graph.keys().find(|own| graph[*own].iter().all(|to| !graph.contains_key(to))).cloned() {
+    while let Some(leaf) = graph
+        .keys()
+        .find(|own| graph[*own].iter().all(|to| !graph.contains_key(to)))
+        .cloned()
+    {
         graph.remove(&leaf);
     }
     graph.keys().map(|module| module.join("::")).collect()
@@ -109,7 +138,11 @@ fn in_or_above_circles(mut graph: Graph) -> Vec<String> {
 fn no_import_points_upward_or_closes_a_circle() {
     let (sources, layers) = (sources(), layers());
     let folders: BTreeSet<_> = sources.keys().map(|module| &module[0]).collect();
-    assert_eq!(folders, layers.iter().collect(), "docs/architecture.md lists other layers than src has");
+    assert_eq!(
+        folders,
+        layers.iter().collect(),
+        "docs/architecture.md lists other layers than src has"
+    );
     let graph = graph(&sources);
     assert_eq!(upward(&graph, &layers), [""; 0]);
     assert_eq!(in_or_above_circles(graph), [""; 0]);
@@ -119,7 +152,9 @@ fn no_import_points_upward_or_closes_a_circle() {
 fn each_way_to_break_the_rule_is_seen() {
     let with = |module: [&str; 2], code: &str| {
         let mut sources = sources();
-        *sources.get_mut(module.map(String::from).as_slice()).unwrap() += code;
+        *sources
+            .get_mut(module.map(String::from).as_slice())
+            .unwrap() += code;
         graph(&sources)
     };
     for code in [
@@ -128,7 +163,14 @@ fn each_way_to_break_the_rule_is_seen() {
         "fn f(_: super::super::kernels::Spec) {}",
         "use crate::Error;",
     ] {
-        assert_eq!(upward(&with(["base", "text"], code), &layers()).len(), 1, "{code}");
+        assert_eq!(
+            upward(&with(["base", "text"], code), &layers()).len(),
+            1,
+            "{code}"
+        );
     }
-    assert!(in_or_above_circles(with(["base", "text"], "use super::files;")).contains(&"base::files".to_owned()));
+    assert!(
+        in_or_above_circles(with(["base", "text"], "use super::files;"))
+            .contains(&"base::files".to_owned())
+    );
 }

@@ -8,9 +8,18 @@ use crate::support::{REPOSITORY, read};
 
 fn words(tokens: &impl ToTokens) -> String {
     let spaced = tokens.to_token_stream().to_string();
-    [(" :: ", "::"), (" (", "("), ("& ", "&"), (" ,", ","), (" :", ":"), (" < ", "<"), (" >", ">"), ("# [", "#[")]
-        .iter()
-        .fold(spaced, |text, (from, to)| text.replace(from, to))
+    [
+        (" :: ", "::"),
+        (" (", "("),
+        ("& ", "&"),
+        (" ,", ","),
+        (" :", ":"),
+        (" < ", "<"),
+        (" >", ">"),
+        ("# [", "#["),
+    ]
+    .iter()
+    .fold(spaced, |text, (from, to)| text.replace(from, to))
 }
 
 fn names(tree: &UseTree) -> Vec<String> {
@@ -35,29 +44,66 @@ fn is_public(visibility: &Visibility) -> bool {
 /// One line for each thing that `item` makes public, if it is about one of the `exported` names.
 fn describe(item: &Item, exported: &[String]) -> Vec<String> {
     match item {
-        Item::Fn(own) if is_public(&own.vis) && exported.contains(&own.sig.ident.to_string()) => vec![words(&own.sig)],
-        Item::Const(own) if is_public(&own.vis) => vec![format!("const {}: {}", own.ident, words(&own.ty))],
-        Item::Static(own) if is_public(&own.vis) => vec![format!("static {}: {}", own.ident, words(&own.ty))],
-        Item::Type(own) if is_public(&own.vis) => vec![format!("type {} = {}", own.ident, words(&own.ty))],
-        Item::Trait(own) if is_public(&own.vis) => panic!("this test does not list traits such as {}", own.ident),
-        Item::Macro(own) if words(own).contains("macro_export") => panic!("this test does not list macros"),
+        Item::Fn(own) if is_public(&own.vis) && exported.contains(&own.sig.ident.to_string()) => {
+            vec![words(&own.sig)]
+        }
+        Item::Const(own) if is_public(&own.vis) => {
+            vec![format!("const {}: {}", own.ident, words(&own.ty))]
+        }
+        Item::Static(own) if is_public(&own.vis) => {
+            vec![format!("static {}: {}", own.ident, words(&own.ty))]
+        }
+        Item::Type(own) if is_public(&own.vis) => {
+            vec![format!("type {} = {}", own.ident, words(&own.ty))]
+        }
+        Item::Trait(own) if is_public(&own.vis) => {
+            panic!("this test does not list traits such as {}", own.ident)
+        }
+        Item::Macro(own) if words(own).contains("macro_export") => {
+            panic!("this test does not list macros")
+        }
         Item::Struct(own) if is_public(&own.vis) => {
-            let fields: Vec<_> = own.fields.iter().filter(|field| is_public(&field.vis)).map(words).collect();
-            vec![format!("{}: {}struct {fields:?}", own.ident, attributes(&own.attrs))]
+            let fields: Vec<_> = own
+                .fields
+                .iter()
+                .filter(|field| is_public(&field.vis))
+                .map(words)
+                .collect();
+            vec![format!(
+                "{}: {}struct {fields:?}",
+                own.ident,
+                attributes(&own.attrs)
+            )]
         }
         Item::Enum(own) if is_public(&own.vis) => {
-            let variants: Vec<_> =
-                own.variants.iter().map(|variant| format!("{}{}", variant.ident, words(&variant.fields))).collect();
-            vec![format!("{}: {}enum {}", own.ident, attributes(&own.attrs), variants.join(" | "))]
+            let variants: Vec<_> = own
+                .variants
+                .iter()
+                .map(|variant| format!("{}{}", variant.ident, words(&variant.fields)))
+                .collect();
+            vec![format!(
+                "{}: {}enum {}",
+                own.ident,
+                attributes(&own.attrs),
+                variants.join(" | ")
+            )]
         }
         Item::Impl(own) if exported.contains(&words(&own.self_ty)) => {
             let members = own.items.iter().filter_map(|member| match member {
                 ImplItem::Fn(function) if is_public(&function.vis) => Some(words(&function.sig)),
-                ImplItem::Const(own) if is_public(&own.vis) => Some(format!("const {}: {}", own.ident, words(&own.ty))),
+                ImplItem::Const(own) if is_public(&own.vis) => {
+                    Some(format!("const {}: {}", own.ident, words(&own.ty)))
+                }
                 _ => None,
             });
-            let traits = own.trait_.iter().map(|(_, path, _)| format!("impl {}", words(path)));
-            traits.chain(members).map(|line| format!("{}: {line}", words(&own.self_ty))).collect()
+            let traits = own
+                .trait_
+                .iter()
+                .map(|(_, path, _)| format!("impl {}", words(path)));
+            traits
+                .chain(members)
+                .map(|line| format!("{}: {line}", words(&own.self_ty)))
+                .collect()
         }
         _ => Vec::new(),
     }
@@ -70,7 +116,10 @@ fn is_private_type(item: &Item, name: &str) -> bool {
 #[test]
 fn the_listing_matches_the_code() {
     let mut exported = Vec::new();
-    for item in syn::parse_file(&read(format!("{REPOSITORY}/src/lib.rs"))).unwrap().items {
+    for item in syn::parse_file(&read(format!("{REPOSITORY}/src/lib.rs")))
+        .unwrap()
+        .items
+    {
         match item {
             Item::Use(own) if is_public(&own.vis) && !words(&own).contains("hidden") => {
                 exported.extend(names(&own.tree))
@@ -81,8 +130,15 @@ fn the_listing_matches_the_code() {
         }
     }
     let is_type = |name: &&String| name.starts_with(char::is_uppercase);
-    let mut lines: Vec<_> = exported.iter().filter(is_type).map(|name| format!("use {name}")).collect();
-    for path in glob::glob(&format!("{REPOSITORY}/src/**/*.rs")).unwrap().flatten() {
+    let mut lines: Vec<_> = exported
+        .iter()
+        .filter(is_type)
+        .map(|name| format!("use {name}"))
+        .collect();
+    for path in glob::glob(&format!("{REPOSITORY}/src/**/*.rs"))
+        .unwrap()
+        .flatten()
+    {
         let items = syn::parse_file(&read(path)).unwrap().items;
         // A public type may wrap a private one of the same name.
         let mut meant = exported.clone();
@@ -95,10 +151,12 @@ fn the_listing_matches_the_code() {
 
 #[test]
 fn constants_are_listed() {
-    let code =
-        "pub const A: u8 = 1; pub(crate) const B: u8 = 1; impl Config { pub const C: &str = \"\"; const D: u8 = 1; }";
+    let code = "pub const A: u8 = 1; pub(crate) const B: u8 = 1; impl Config { pub const C: &str = \"\"; const D: u8 = 1; }";
     let items = syn::parse_file(code).unwrap().items;
-    let lines: Vec<_> = items.iter().flat_map(|item| describe(item, &["Config".to_owned()])).collect();
+    let lines: Vec<_> = items
+        .iter()
+        .flat_map(|item| describe(item, &["Config".to_owned()]))
+        .collect();
     assert_eq!(lines, ["const A: u8", "Config: const C: &str"]);
 }
 
@@ -106,5 +164,14 @@ fn constants_are_listed() {
 const _: () = {
     use cuda_link::{Architecture, Compiled, Config, Error, Kernels, Libtorch, Linked, Toolkit};
     const fn crosses_threads<T: Send + Sync>() {}
-    crosses_threads::<(Architecture, Compiled, Config, Error, Kernels, Libtorch, Linked, Toolkit)>();
+    crosses_threads::<(
+        Architecture,
+        Compiled,
+        Config,
+        Error,
+        Kernels,
+        Libtorch,
+        Linked,
+        Toolkit,
+    )>();
 };

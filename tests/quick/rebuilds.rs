@@ -25,10 +25,15 @@ fn nothing_relevant_reruns_nothing_and_an_upgrade_in_place_is_followed() {
     // Installers give the new files the old times that they were packed with.
     fs::remove_dir_all(&root).unwrap();
     CUDA.zip(&root);
-    for file in
-        fs::read_dir(root.join("lib")).unwrap().map(|entry| entry.unwrap().path()).chain([root.join("build-version")])
+    for file in fs::read_dir(root.join("lib"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([root.join("build-version")])
     {
-        fs::File::open(file).unwrap().set_modified(SystemTime::now() - Duration::from_secs(86_400)).unwrap();
+        fs::File::open(file)
+            .unwrap()
+            .set_modified(SystemTime::now() - Duration::from_secs(86_400))
+            .unwrap();
     }
     build().ok();
     start(&app.program()).has("libtorch_cuda.so");
@@ -40,7 +45,11 @@ fn nothing_relevant_reruns_nothing_and_an_upgrade_in_place_is_followed() {
 #[test]
 fn a_link_that_is_pointed_at_another_libtorch_is_followed() {
     let dir = dir();
-    let (cpu, cuda, current) = (CPU.zip(dir.join("cpu")), CUDA.zip(dir.join("cuda")), dir.join("current"));
+    let (cpu, cuda, current) = (
+        CPU.zip(dir.join("cpu")),
+        CUDA.zip(dir.join("cuda")),
+        dir.join("current"),
+    );
     let app = Project::new(&dir, "app", "").script(CONFIGURE).probing();
     link(cpu, &current);
     app.build().env("LIBTORCH", &current).ok();
@@ -54,16 +63,41 @@ fn a_link_that_is_pointed_at_another_libtorch_is_followed() {
 fn a_stale_torch_sys_is_named_with_a_command_that_fixes_it() {
     let dir = dir();
     CUDA.wheel(dir.join("first"));
-    Torch { threads: 99, ..CUDA }.wheel(dir.join("second"));
+    Torch {
+        threads: 99,
+        ..CUDA
+    }
+    .wheel(dir.join("second"));
     // `cargo clean` would reach other tests' torch-sys too, so this one gets a target triple's folder to itself.
-    let app = Project::new(&dir, "app", &format!("[dependencies]\n{}", stand_in_tch(&dir))).script(CONFIGURE).probing();
+    let app = Project::new(
+        &dir,
+        "app",
+        &format!("[dependencies]\n{}", stand_in_tch(&dir)),
+    )
+    .script(CONFIGURE)
+    .probing();
     let build = |venv: &str| {
-        app.cargo(&["run", "--target", &host()]).env("LIBTORCH_USE_PYTORCH", "1").envs(activated(&dir.join(venv)))
+        app.cargo(&["run", "--target", &host()])
+            .env("LIBTORCH_USE_PYTORCH", "1")
+            .envs(activated(&dir.join(venv)))
     };
     build("first").ok().has("threads 7");
-    let failed = build("second").fails().has("torch-sys-stale").has(dir.join("first"));
-    let command = failed.stderr.split("fix: cargo ").nth(1).unwrap().lines().next().unwrap();
-    assert_eq!(command, format!("clean -p torch-sys -p {} --target {}", app.name, host()));
+    let failed = build("second")
+        .fails()
+        .has("torch-sys-stale")
+        .has(dir.join("first"));
+    let command = failed
+        .stderr
+        .split("fix: cargo ")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .next()
+        .unwrap();
+    assert_eq!(
+        command,
+        format!("clean -p torch-sys -p {} --target {}", app.name, host())
+    );
     app.cargo(&command.split(' ').collect::<Vec<_>>()).ok();
     build("second").ok().has("threads 99");
 }
@@ -71,7 +105,10 @@ fn a_stale_torch_sys_is_named_with_a_command_that_fixes_it() {
 #[test]
 fn what_torch_sys_reports_must_be_the_selected_libtorch() {
     let script = Script::new();
-    let (built, selected) = (CUDA.zip(script.dir.join("built")), CUDA.zip(script.dir.join("selected")));
+    let (built, selected) = (
+        CUDA.zip(script.dir.join("built")),
+        CUDA.zip(script.dir.join("selected")),
+    );
     script
         .configure(selected)
         .env("DEP_TCH_LIBTORCH_LIB", built.join("lib"))
@@ -88,7 +125,10 @@ fn watch_package_brings_back_cargo_s_default() {
         .main("fn main() {}");
     app.file("data.txt", "1").build().ok();
     app.cargo(&["build", "-v"]).ok().lacks("Running");
-    app.file("data.txt", "2").cargo(&["build", "-v"]).ok().has("build-script-build");
+    app.file("data.txt", "2")
+        .cargo(&["build", "-v"])
+        .ok()
+        .has("build-script-build");
 }
 
 #[test]
@@ -96,10 +136,19 @@ fn upgrading_tch_together_with_torch_is_not_stale() {
     let mut script = Script::new();
     for (tch, version) in [("0.26.0", "2.13.0"), ("0.27.0", "2.15.0")] {
         script = script.with_tch(tch);
-        script.configure(Torch { version, ..CUDA }.zip(script.dir.join("libtorch"))).ok().lacks("warning");
+        script
+            .configure(Torch { version, ..CUDA }.zip(script.dir.join("libtorch")))
+            .ok()
+            .lacks("warning");
     }
     script
-        .configure(Torch { version: "2.15.1", ..CUDA }.zip(script.dir.join("libtorch")))
+        .configure(
+            Torch {
+                version: "2.15.1",
+                ..CUDA
+            }
+            .zip(script.dir.join("libtorch")),
+        )
         .fails()
         .has("torch-sys-stale");
 }

@@ -10,7 +10,12 @@ use crate::support::*;
 const SETTING: &str = "LIBTORCH = { value = \".cuda-link/libtorch\", relative = true }";
 
 fn with_tch(dir: &Path, manifest: &str) -> Project {
-    Project::new(dir, "app", &format!("[dependencies]\n{}\n{manifest}", stand_in_tch(dir))).probing()
+    Project::new(
+        dir,
+        "app",
+        &format!("[dependencies]\n{}\n{manifest}", stand_in_tch(dir)),
+    )
+    .probing()
 }
 
 /// A venv of Python 3.13, where the fixtures have 3.12.
@@ -25,13 +30,23 @@ fn newer_python(prefix: &Path) {
 fn a_clone_with_another_python_builds_and_stays_clean() {
     let dir = dir();
     let app = with_tch(&dir, "");
-    app.cli(&["init"]).env("LIBTORCH", CUDA.wheel(dir.join("venv"))).ok().has("LIBTORCH is set, and wins");
+    app.cli(&["init"])
+        .env("LIBTORCH", CUDA.wheel(dir.join("venv")))
+        .ok()
+        .has("LIBTORCH is set, and wins");
     app.build().ok();
-    assert_eq!(read(app.dir.join(".cargo/config.toml")), format!("[env]\n{SETTING}\n"));
+    assert_eq!(
+        read(app.dir.join(".cargo/config.toml")),
+        format!("[env]\n{SETTING}\n")
+    );
 
     let clone = app.committed_and_cloned("clone");
     clone.build().fails().has("run `cargo cuda-link init`");
-    clone.cli(&["init"]).env("CUDA_LINK_SYSROOT", &*dir).fails().has("init --install");
+    clone
+        .cli(&["init"])
+        .env("CUDA_LINK_SYSROOT", &*dir)
+        .fails()
+        .has("init --install");
     newer_python(&clone.dir.join(".venv"));
     clone.cli(&["init"]).ok();
     clone.build().ok().lacks("warning");
@@ -48,14 +63,22 @@ fn the_released_form_works_and_is_converted_on_request() {
     let dir = dir();
     let app = with_tch(&dir, "").script(CONFIGURE);
     let config = |line: &str| format!("[env]\n# ours\n{line} # keep\nOTHER = \"1\"\n");
-    let released = config(&format!("LIBTORCH = {{ value = \".venv/{SITE}/torch\", relative = true }}"));
+    let released = config(&format!(
+        "LIBTORCH = {{ value = \".venv/{SITE}/torch\", relative = true }}"
+    ));
     CUDA.wheel(app.dir.join(".venv"));
-    app.file(".cargo/config.toml", &released).cli(&["init"]).ok().has("init --convert");
+    app.file(".cargo/config.toml", &released)
+        .cli(&["init"])
+        .ok()
+        .has("init --convert");
     app.build().ok();
 
     fs::remove_dir_all(app.dir.join(".venv")).unwrap();
     newer_python(&app.dir.join(".venv"));
-    app.cli(&["init"]).fails().has("which does not exist").has("init --convert");
+    app.cli(&["init"])
+        .fails()
+        .has("which does not exist")
+        .has("init --convert");
     assert_eq!(read(app.dir.join(".cargo/config.toml")), released);
     app.cli(&["init", "--convert"]).ok();
     assert_eq!(read(app.dir.join(".cargo/config.toml")), config(SETTING));
@@ -63,8 +86,13 @@ fn the_released_form_works_and_is_converted_on_request() {
     start(&app.program()).has("threads 99");
 
     let as_table = |value| format!("[env.LIBTORCH]\nvalue = {value} # keep\nforce = true\n");
-    app.file(".cargo/config.toml", &as_table("'/gone'")).cli(&["init", "--convert"]).ok();
-    assert_eq!(read(app.dir.join(".cargo/config.toml")), as_table("\".cuda-link/libtorch\"") + "relative = true\n");
+    app.file(".cargo/config.toml", &as_table("'/gone'"))
+        .cli(&["init", "--convert"])
+        .ok();
+    assert_eq!(
+        read(app.dir.join(".cargo/config.toml")),
+        as_table("\".cuda-link/libtorch\"") + "relative = true\n"
+    );
 }
 
 #[test]
@@ -75,8 +103,13 @@ fn a_workspace_s_environment_is_found_without_activation() {
         write(dir.join("Cargo.toml"), "[workspace]\nmembers = [\"app\"]");
         let torch = CUDA.wheel(dir.join(environment));
         cli(&["init", "-p", &app.name], &dir).ok();
-        assert_eq!(dir.join(".cuda-link/libtorch").canonicalize().unwrap(), torch);
-        cli(&["init", "--install", "-p", &app.name], &dir).ok().has("Nothing to change");
+        assert_eq!(
+            dir.join(".cuda-link/libtorch").canonicalize().unwrap(),
+            torch
+        );
+        cli(&["init", "--install", "-p", &app.name], &dir)
+            .ok()
+            .has("Nothing to change");
     }
 }
 
@@ -86,7 +119,10 @@ fn the_link_follows_the_active_environment_or_the_shell() {
     let app = with_tch(&dir, "");
     let leads_to = || app.dir.join(".cuda-link/libtorch").canonicalize().unwrap();
     let unpacked = CUDA.zip(app.dir.join("libtorch"));
-    app.cli(&["init"]).env("LIBTORCH", &unpacked).ok().has(SETTING);
+    app.cli(&["init"])
+        .env("LIBTORCH", &unpacked)
+        .ok()
+        .has(SETTING);
     app.cli(&["init"]).ok().has("Nothing to change");
     assert_eq!(leads_to(), unpacked);
     let torch = CPU.wheel(dir.join("venv"));
@@ -99,13 +135,26 @@ fn only_uv_s_own_files_make_a_uv_project_and_its_torch_is_not_replaced() {
     let dir = dir();
     let app = with_tch(&dir, "");
     let install = || app.cli(&["init", "--install", "--dry-run"]);
-    write(dir.join("pyproject.toml"), "[tool.uv.workspace]\nmembers = [\"other\"]");
+    write(
+        dir.join("pyproject.toml"),
+        "[tool.uv.workspace]\nmembers = [\"other\"]",
+    );
     write(dir.join("uv.lock"), "");
-    app.file("pyproject.toml", "[project]\nname = \"a\"").file(".python-version", "3.12");
+    app.file("pyproject.toml", "[project]\nname = \"a\"")
+        .file(".python-version", "3.12");
     install().ok().lacks("uv's project");
-    write(dir.join("pyproject.toml"), "[tool.uv.workspace]\nmembers = [\"a*\"]");
-    install().ok().has(format!("in {}/.venv, as uv's project", dir.display()));
-    Torch { version: "2.13.0", ..CPU }.wheel(dir.join(".venv"));
+    write(
+        dir.join("pyproject.toml"),
+        "[tool.uv.workspace]\nmembers = [\"a*\"]",
+    );
+    install()
+        .ok()
+        .has(format!("in {}/.venv, as uv's project", dir.display()));
+    Torch {
+        version: "2.13.0",
+        ..CPU
+    }
+    .wheel(dir.join(".venv"));
     install().fails().has("has torch 2.13.0+cpu");
 }
 
@@ -123,8 +172,14 @@ fn cuda_link_may_be_renamed_inherited_optional_or_for_one_target() {
     ] {
         let dir = dir();
         let app = with_tch(&dir, &manifest);
-        app.cli(&["init"]).env("LIBTORCH", CUDA.zip(dir.join("libtorch"))).ok().lacks("Before you commit");
-        app.cli(&["init"]).ok().has("Nothing to change").lacks("Add this line");
+        app.cli(&["init"])
+            .env("LIBTORCH", CUDA.zip(dir.join("libtorch")))
+            .ok()
+            .lacks("Before you commit");
+        app.cli(&["init"])
+            .ok()
+            .has("Nothing to change")
+            .lacks("Add this line");
         app.build().ok();
         start(&app.program()).has("libtorch_cuda.so");
         if manifest.contains("optional") {
@@ -141,17 +196,39 @@ fn the_dependency_names_where_the_command_came_from_and_no_version() {
     fs::create_dir_all(dir.join("home/bin")).unwrap();
     Run::new("cp").arg(CLI).arg(&installed).ok();
     let source = "git+https://example.com/link?branch=fix%2Fone#0123abc";
-    write(dir.join("home/.crates.toml"), format!("[v1]\n\"cuda-link {version} ({source})\" = [\"cargo-cuda-link\"]"));
-    let init = Run::new(installed).arg("init").cwd(&with_tch(&dir, "").dir).env("LIBTORCH", &root);
-    init.ok().has("{ git = \"https://example.com/link\", branch = \"fix/one\" }");
+    write(
+        dir.join("home/.crates.toml"),
+        format!("[v1]\n\"cuda-link {version} ({source})\" = [\"cargo-cuda-link\"]"),
+    );
+    let init = Run::new(installed)
+        .arg("init")
+        .cwd(&with_tch(&dir, "").dir)
+        .env("LIBTORCH", &root);
+    init.ok()
+        .has("{ git = \"https://example.com/link\", branch = \"fix/one\" }");
 
     let app = with_tch(&dir, "");
-    let init = |words: &[&str]| app.cli(&["init", "--dry-run"]).args(words).env("LIBTORCH", &root);
-    init(&[]).ok().has(format!("{{ path = {REPOSITORY:?}")).has("Before you commit");
-    init(&["--path", "../tools/link"]).fails().has("is no checkout of cuda-link");
-    write(dir.join("tools/link/Cargo.toml"), "[package]\nname = \"cuda-link\"\nversion = \"0.9.0\"");
+    let init = |words: &[&str]| {
+        app.cli(&["init", "--dry-run"])
+            .args(words)
+            .env("LIBTORCH", &root)
+    };
+    init(&[])
+        .ok()
+        .has(format!("{{ path = {REPOSITORY:?}"))
+        .has("Before you commit");
+    init(&["--path", "../tools/link"])
+        .fails()
+        .has("is no checkout of cuda-link");
+    write(
+        dir.join("tools/link/Cargo.toml"),
+        "[package]\nname = \"cuda-link\"\nversion = \"0.9.0\"",
+    );
     fs::create_dir(dir.join(".git")).unwrap();
-    init(&["--path", "../tools/link"]).ok().has("{ path = \"../tools/link\" }").lacks("Before you");
+    init(&["--path", "../tools/link"])
+        .ok()
+        .has("{ path = \"../tools/link\" }")
+        .lacks("Before you");
 }
 
 #[test]
@@ -160,7 +237,10 @@ fn init_fails_on_a_project_that_still_cannot_build() {
     let app = with_tch(&dir, "").script("cuda_link::Kernels::new().file(\"a.cu\").compile(\"a\");");
     let torch = CUDA.wheel(app.dir.join(".venv"));
     let init = || app.cli(&["init"]).env("CUDA_LINK_SYSROOT", &*dir);
-    init().fails().has("error[toolkit-not-found]").has("done: link");
+    init()
+        .fails()
+        .has("error[toolkit-not-found]")
+        .has("done: link");
     app.file("build.rs", &format!("fn main() {{ {CONFIGURE} }}"));
     init().ok();
     fs::remove_dir_all(torch.with_file_name("nvidia/nccl")).unwrap();
@@ -172,14 +252,24 @@ fn one_rebuild_of_torch_sys_serves_every_member() {
     let dir = dir();
     let tch = format!("[dependencies]\n{}", stand_in_tch(&dir));
     let members = ["a", "b"].map(|name| Project::new(&dir, name, &tch).script(CONFIGURE).probing());
-    write(dir.join("Cargo.toml"), "[workspace]\nmembers = [\"a\", \"b\"]\nresolver = \"3\"");
+    write(
+        dir.join("Cargo.toml"),
+        "[workspace]\nmembers = [\"a\", \"b\"]\nresolver = \"3\"",
+    );
     fs::copy(members[0].dir.join("Cargo.lock"), dir.join("Cargo.lock")).unwrap();
     let root = CUDA.zip(dir.join("libtorch"));
-    let cargo = |words: &[&str]| project::cargo(&dir.join("target")).args(words).cwd(&dir).env("LIBTORCH", &root);
+    let cargo = |words: &[&str]| {
+        project::cargo(&dir.join("target"))
+            .args(words)
+            .cwd(&dir)
+            .env("LIBTORCH", &root)
+    };
     cargo(&["build"]).ok();
     fs::remove_dir_all(&root).unwrap();
     CPU.zip(&root);
-    cargo(&["build", "-p", &members[0].name]).fails().has("torch-sys-stale");
+    cargo(&["build", "-p", &members[0].name])
+        .fails()
+        .has("torch-sys-stale");
     cargo(&["clean", "-p", "torch-sys", "-p", &members[0].name]).ok();
     cargo(&["build"]).ok();
 }
@@ -187,11 +277,18 @@ fn one_rebuild_of_torch_sys_serves_every_member() {
 #[test]
 fn a_download_feature_that_is_off_counts_as_off() {
     let dir = dir();
-    let app = with_tch(&dir, "[features]\ndownload = [\"tch/download-libtorch\"]").script(CONFIGURE);
+    let app =
+        with_tch(&dir, "[features]\ndownload = [\"tch/download-libtorch\"]").script(CONFIGURE);
     // The real torch-sys has this dependency in the lock file for any feature that could turn its download on.
-    let lock =
-        format!("[[package]]\nname = \"{}\"\n[[package]]\nname = \"torch-sys\"\ndependencies = [\"ureq\"]", app.name);
-    let doctor = || app.file("Cargo.lock", &lock).cli(&["doctor"]).env("CUDA_LINK_SYSROOT", &*dir);
+    let lock = format!(
+        "[[package]]\nname = \"{}\"\n[[package]]\nname = \"torch-sys\"\ndependencies = [\"ureq\"]",
+        app.name
+    );
+    let doctor = || {
+        app.file("Cargo.lock", &lock)
+            .cli(&["doctor"])
+            .env("CUDA_LINK_SYSROOT", &*dir)
+    };
     doctor().fails().has("libtorch-not-found");
     doctor().args(["--features", "download"]).ok();
 }
@@ -199,9 +296,19 @@ fn a_download_feature_that_is_off_counts_as_off() {
 #[test]
 fn without_an_rpath_torch_s_own_folder_is_enough() {
     let dir = dir();
-    let (app, torch) = (with_tch(&dir, "").script(CONFIGURE), CUDA.wheel(dir.join("venv")));
-    app.build().env("LIBTORCH", &torch).env("CUDA_LINK_RPATH", "none").ok();
-    Run::bare(app.program()).env("LD_LIBRARY_PATH", torch.join("lib")).ok().has("libtorch_cuda.so").has("cublasLt");
+    let (app, torch) = (
+        with_tch(&dir, "").script(CONFIGURE),
+        CUDA.wheel(dir.join("venv")),
+    );
+    app.build()
+        .env("LIBTORCH", &torch)
+        .env("CUDA_LINK_RPATH", "none")
+        .ok();
+    Run::bare(app.program())
+        .env("LD_LIBRARY_PATH", torch.join("lib"))
+        .ok()
+        .has("libtorch_cuda.so")
+        .has("cublasLt");
 }
 
 #[test]
@@ -209,7 +316,10 @@ fn a_uv_project_that_could_take_another_torch_installs_nothing() {
     let dir = dir();
     let app = with_tch(&dir, "");
     let install = |listed: &str| {
-        app.file("pyproject.toml", &format!("[project]\nname = 'a'\ndependencies = ['{listed}']\n[tool.uv]"));
+        app.file(
+            "pyproject.toml",
+            &format!("[project]\nname = 'a'\ndependencies = ['{listed}']\n[tool.uv]"),
+        );
         app.cli(&["init", "--install", "--dry-run"])
     };
     for other in ["torch>=2.0", "torch", "torch==2.13.0"] {
@@ -226,6 +336,9 @@ fn what_init_leaves_is_ready_to_commit() {
     let app = with_tch(&dir, "");
     app.cargo(&["update", "--workspace"]).ok();
     app.file(".gitignore", ".cargo/").git(&["init"]);
-    app.cli(&["init"]).env("LIBTORCH", CUDA.zip(dir.join("libtorch"))).ok().has("git add -f");
+    app.cli(&["init"])
+        .env("LIBTORCH", CUDA.zip(dir.join("libtorch")))
+        .ok()
+        .has("git add -f");
     app.cargo(&["build", "--locked"]).ok();
 }

@@ -23,13 +23,27 @@ impl Pip {
         let root = toolkit_in(venv(&prefix).join("nvidia/cu13"), "13.2", "include", "lib");
         fs::remove_file(root.join("lib/libcudart.so")).unwrap();
         write(root.join("include/cuda.h"), DRIVER_HEADER);
-        link(tool("env", "apt-get install coreutils"), script.bin.join("env"));
-        Pip { script, venv: prefix, root }
+        link(
+            tool("env", "apt-get install coreutils"),
+            script.bin.join("env"),
+        );
+        Pip {
+            script,
+            venv: prefix,
+            root,
+        }
     }
 
     pub fn exec(&self, words: &[&str]) -> Run {
-        let variables = self.script.variables().into_iter().filter(|(name, _)| !["HOST", "TARGET"].contains(name));
-        let run = Run::bare(CLI).args(["cuda-link", "exec"]).args(words).cwd(&self.script.package);
+        let variables = self
+            .script
+            .variables()
+            .into_iter()
+            .filter(|(name, _)| !["HOST", "TARGET"].contains(name));
+        let run = Run::bare(CLI)
+            .args(["cuda-link", "exec"])
+            .args(words)
+            .cwd(&self.script.package);
         run.envs(variables).env("VIRTUAL_ENV", &self.venv).limit(60)
     }
 
@@ -38,7 +52,12 @@ impl Pip {
     }
 
     pub fn add_library(&self, dir: &str, file: &str) -> PathBuf {
-        shared(self.root.parent().unwrap().join(dir).join(file), &function("version", 1), &[], &[])
+        shared(
+            self.root.parent().unwrap().join(dir).join(file),
+            &function("version", 1),
+            &[],
+            &[],
+        )
     }
 }
 
@@ -47,11 +66,17 @@ fn view_of(run: Run) -> PathBuf {
 }
 
 fn leads_to(path: impl AsRef<Path>, original: impl AsRef<Path>) -> bool {
-    path.as_ref().canonicalize().is_ok_and(|real| real == original.as_ref().canonicalize().unwrap())
+    path.as_ref()
+        .canonicalize()
+        .is_ok_and(|real| real == original.as_ref().canonicalize().unwrap())
 }
 
 fn listing(dir: &Path) -> String {
-    Run::new("find").arg(dir).args(["-printf", "%p %y %l %s %T@ %C@\n"]).ok().stdout
+    Run::new("find")
+        .arg(dir)
+        .args(["-printf", "%p %y %l %s %T@ %C@\n"])
+        .ok()
+        .stdout
 }
 
 #[test]
@@ -66,12 +91,31 @@ fn pip_s_wheels_get_the_installer_s_layout_and_stay_untouched() {
     let view = pip.view();
     assert!(view.starts_with(pip.script.dir.join("home/.cache/cuda-link")));
     assert!(leads_to(view.join("bin/nvcc"), pip.root.join("bin/nvcc")));
-    for lib in ["lib", "lib64", &format!("targets/{}-linux/lib", std::env::consts::ARCH.replace("aarch64", "sbsa"))] {
-        assert!(leads_to(view.join(lib).join("libcudart.so"), pip.root.join("lib/libcudart.so.13")), "{lib}");
+    for lib in [
+        "lib",
+        "lib64",
+        &format!(
+            "targets/{}-linux/lib",
+            std::env::consts::ARCH.replace("aarch64", "sbsa")
+        ),
+    ] {
+        assert!(
+            leads_to(
+                view.join(lib).join("libcudart.so"),
+                pip.root.join("lib/libcudart.so.13")
+            ),
+            "{lib}"
+        );
     }
-    assert!(leads_to(view.join("lib64/libcudnn.so"), &cudnn) && leads_to(view.join("lib64/libcudnn.so.9"), &cudnn));
+    assert!(
+        leads_to(view.join("lib64/libcudnn.so"), &cudnn)
+            && leads_to(view.join("lib64/libcudnn.so.9"), &cudnn)
+    );
     assert!(leads_to(view.join("include/nccl.h"), nccl_header));
-    assert!(!view.join("lib64/libcublas.so").exists(), "that wheel is another CUDA's");
+    assert!(
+        !view.join("lib64/libcublas.so").exists(),
+        "that wheel is another CUDA's"
+    );
     dynamic_section(&view.join("lib64/stubs/libcuda.so")).has("[libcuda.so.1]");
     assert_eq!(listing(&pip.venv), before);
 
@@ -88,7 +132,10 @@ fn split_wheels_are_joined_without_a_later_cuda_s() {
     let cublas = pip.add_library("cublas/lib", "libcublas.so.12");
     let view = view_of(pip.exec(&["--no-nvcc", "env"]).env("CUDA_HOME", split));
     assert!(text(&view).contains("cuda-12.9-") && !view.join("bin").exists());
-    assert!(leads_to(view.join("lib64/libcudart.so"), cudart) && leads_to(view.join("lib64/libcublas.so"), cublas));
+    assert!(
+        leads_to(view.join("lib64/libcudart.so"), cudart)
+            && leads_to(view.join("lib64/libcublas.so"), cublas)
+    );
 }
 
 #[test]
@@ -99,13 +146,27 @@ fn only_cuda_s_files_are_taken_from_conda_and_from_usr() {
     write(conda.join("conda-meta/history"), "");
     let usr = toolkit_in(pip.script.root.join("usr"), "12.9", "include", &multiarch);
     for (root, lib) in [(conda, "lib"), (usr, &*multiarch)] {
-        for name in ["libcurl.so.4", "libstdc++.so.6", "libcuda.so.1", "libcublas.so.12", "libcudnn.so.9"] {
+        for name in [
+            "libcurl.so.4",
+            "libstdc++.so.6",
+            "libcuda.so.1",
+            "libcublas.so.12",
+            "libcudnn.so.9",
+        ] {
             write(root.join(lib).join(name), "");
         }
         shell_script(root.join("bin/python"), "");
         let view = view_of(pip.exec(&["env"]).env("CUDA_HOME", &root));
-        let names = Run::new("ls").args([view.join("bin/"), view.join("lib64/")]).ok();
-        names.has("libcublas.so\n").has("libcudnn.so\n").lacks("python").lacks("curl").lacks("stdc").lacks("libcuda.");
+        let names = Run::new("ls")
+            .args([view.join("bin/"), view.join("lib64/")])
+            .ok();
+        names
+            .has("libcublas.so\n")
+            .has("libcudnn.so\n")
+            .lacks("python")
+            .lacks("curl")
+            .lacks("stdc")
+            .lacks("libcuda.");
     }
 }
 
@@ -122,8 +183,17 @@ fn an_installer_s_toolkit_is_used_as_it_is_unless_a_part_is_elsewhere() {
     assert_eq!(view(), root);
     let elsewhere = pip.script.root.join("usr/local/cudnn");
     shared(elsewhere.join("lib/libcudnn.so.9"), "", &[], &[]);
-    let view = || view_of(pip.exec(&["env"]).env("CUDA_HOME", &root).env("CUDNN_PATH", &elsewhere));
-    assert!(view().join("lib64/libcudnn.so").is_file() && leads_to(view().join("lib64/stubs/libcuda.so"), stub));
+    let view = || {
+        view_of(
+            pip.exec(&["env"])
+                .env("CUDA_HOME", &root)
+                .env("CUDNN_PATH", &elsewhere),
+        )
+    };
+    assert!(
+        view().join("lib64/libcudnn.so").is_file()
+            && leads_to(view().join("lib64/stubs/libcuda.so"), stub)
+    );
 }
 
 #[test]
@@ -132,10 +202,23 @@ fn a_view_follows_its_toolkit_and_moves_only_for_another_compiler() {
     let view = pip.view();
     let cublas = pip.add_library("cu13/lib", "libcublas.so.13");
     pip.add_library("../cutensor/lib", "libcutensor.so.2");
-    write(pip.root.join("include/cuda.h"), format!("{DRIVER_HEADER}CUresult CUDAAPI\ncuLater(void);\n"));
-    assert_eq!(view_of(pip.exec(&["env"]).env("VIRTUAL_ENV", "").env("CUDA_LINK_TOOLKIT", &pip.venv)), view);
+    write(
+        pip.root.join("include/cuda.h"),
+        format!("{DRIVER_HEADER}CUresult CUDAAPI\ncuLater(void);\n"),
+    );
+    assert_eq!(
+        view_of(
+            pip.exec(&["env"])
+                .env("VIRTUAL_ENV", "")
+                .env("CUDA_LINK_TOOLKIT", &pip.venv)
+        ),
+        view
+    );
     assert!(view.join("lib64/libcutensor.so").is_file());
-    assert!(leads_to(view.join("lib64/libcublas.so"), &cublas) && !view.join("absent/libcublas.so").exists());
+    assert!(
+        leads_to(view.join("lib64/libcublas.so"), &cublas)
+            && !view.join("absent/libcublas.so").exists()
+    );
     Run::new("readelf")
         .args(["--dyn-syms"])
         .arg(view.join("lib64/stubs/libcuda.so"))
@@ -153,7 +236,10 @@ fn a_view_follows_its_toolkit_and_moves_only_for_another_compiler() {
 fn a_damaged_view_is_mended_without_following_its_links() {
     let pip = Pip::new();
     let view = pip.view();
-    let (lib, before) = (view.join("lib64").canonicalize().unwrap(), listing(&pip.venv));
+    let (lib, before) = (
+        view.join("lib64").canonicalize().unwrap(),
+        listing(&pip.venv),
+    );
     fs::remove_dir_all(&lib).unwrap();
     link(pip.root.join("lib"), &lib);
     fs::remove_file(view.join("bin/nvcc")).unwrap();
@@ -169,8 +255,7 @@ fn a_damaged_view_is_mended_without_following_its_links() {
 fn commands_that_make_it_at_once_all_see_it_whole() {
     let pip = Pip::new();
     (0..300).for_each(|index| drop(write(pip.root.join(format!("include/h{index}.h")), "")));
-    let check =
-        "cd \"$CUDA_HOME\" && cat toolkit-root bin/nvcc include/h299.h lib64/libcudart.so lib64/stubs/libcuda.so";
+    let check = "cd \"$CUDA_HOME\" && cat toolkit-root bin/nvcc include/h299.h lib64/libcudart.so lib64/stubs/libcuda.so";
     std::thread::scope(|scope| {
         for _ in 0..8 {
             scope.spawn(|| pip.exec(&["/bin/sh", "-c", check]).ok());
@@ -183,7 +268,10 @@ fn without_a_home_it_is_among_the_temporary_files() {
     let pip = Pip::new();
     write(pip.script.dir.join("home/.cache"), "a file");
     let view = pip.view();
-    assert!(text(&view).starts_with(&text(pip.script.dir.join("cuda-link-views-"))) && view.join("bin/nvcc").is_file());
+    assert!(
+        text(&view).starts_with(&text(pip.script.dir.join("cuda-link-views-")))
+            && view.join("bin/nvcc").is_file()
+    );
 }
 
 #[test]
@@ -192,12 +280,20 @@ fn a_build_script_gets_the_same_view_and_variables() {
     let script = |action| pip.script.run(&[action]).env("VIRTUAL_ENV", &pip.venv);
     let view = PathBuf::from(script("view").ok().lacks("warning").values("view: ")[0]);
     assert_eq!(view, pip.view());
-    script("view").ok().has(format!("rerun-if-changed={}/toolkit-root", view.display()));
+    script("view")
+        .ok()
+        .has(format!("rerun-if-changed={}/toolkit-root", view.display()));
     let variables = script("view_env").ok().has("no GPU was found");
     for line in pip.exec(&["--print=ci"]).ok().stdout.lines() {
         assert!(variables.stdout.lines().any(|own| own == line), "{line}");
     }
-    assert_eq!(script("view").env("CUDA_LINK_SKIP", "1").ok().values("view: "), [""]);
+    assert_eq!(
+        script("view")
+            .env("CUDA_LINK_SKIP", "1")
+            .ok()
+            .values("view: "),
+        [""]
+    );
 }
 
 #[test]
@@ -205,31 +301,76 @@ fn our_own_builds_use_the_toolkit_behind_a_view() {
     let pip = Pip::new();
     let view = pip.view();
     for (name, value) in [("CUDA_HOME", view.clone()), ("NVCC", view.join("bin/nvcc"))] {
-        assert_eq!(pip.script.run(&["toolkit"]).env(name, value).ok().values("root: "), [text(&pip.root)]);
+        assert_eq!(
+            pip.script
+                .run(&["toolkit"])
+                .env(name, value)
+                .ok()
+                .values("root: "),
+            [text(&pip.root)]
+        );
     }
-    let linked = pip.script.run(&["configure", "cuda_lib=cudart"]).env("CUDA_HOME", &view).ok();
-    assert_eq!(linked.rpaths(), [text(pip.root.join("lib")), text(view.join("lib64"))]);
+    let linked = pip
+        .script
+        .run(&["configure", "cuda_lib=cudart"])
+        .env("CUDA_HOME", &view)
+        .ok();
+    assert_eq!(
+        linked.rpaths(),
+        [text(pip.root.join("lib")), text(view.join("lib64"))]
+    );
 
     fs::remove_dir_all(&view).unwrap();
-    pip.script.run(&["toolkit"]).env("CUDA_HOME", &view).fails().has("exec --print");
+    pip.script
+        .run(&["toolkit"])
+        .env("CUDA_HOME", &view)
+        .fails()
+        .has("exec --print");
 }
 
 #[test]
 fn a_linker_names_the_package_of_a_library_that_is_not_installed() {
     let pip = Pip::new();
-    write(pip.venv.join(SITE).join("cuda_toolkit-13.2.1.dist-info/METADATA"), "");
-    write(pip.script.package.join("main.c"), "int cuInit(int); int main() { return cuInit(0); }");
+    write(
+        pip.venv
+            .join(SITE)
+            .join("cuda_toolkit-13.2.1.dist-info/METADATA"),
+        "",
+    );
+    write(
+        pip.script.package.join("main.c"),
+        "int cuInit(int); int main() { return cuInit(0); }",
+    );
     let link = |library| pip.exec(&["cc", "main.c", "-lcudart", "-lcuda", library]);
     link("-lm").ok();
-    pip.exec(&["./a.out"]).fails().has("libcuda.so.1: cannot open");
+    pip.exec(&["./a.out"])
+        .fails()
+        .has("libcuda.so.1: cannot open");
     link("-lcublasLt")
         .fails()
-        .has(format!("uv pip install --python '{}' 'cuda-toolkit[cublas]==13.2.1'", pip.venv.display()))
+        .has(format!(
+            "uv pip install --python '{}' 'cuda-toolkit[cublas]==13.2.1'",
+            pip.venv.display()
+        ))
         .has("libcublas-dev cuda-version=13.2");
     shell_script(pip.venv.join("bin/pip"), "");
     pip.add_library("cudnn/lib", "libcudnn.so.9");
-    write(pip.venv.join(SITE).join("nvidia_cudnn_cu12-9.1.dist-info/METADATA"), "");
-    link("-lcudnn").fails().has("/bin/pip install 'nvidia-cudnn-cu13'").has("conda-forge cudnn");
-    let configure = pip.script.run(&["configure", "cuda_lib=cufft"]).env("VIRTUAL_ENV", &pip.venv);
-    configure.fails().has("cuda-toolkit[cufft]==13.2.1").has("libcufft-dev");
+    write(
+        pip.venv
+            .join(SITE)
+            .join("nvidia_cudnn_cu12-9.1.dist-info/METADATA"),
+        "",
+    );
+    link("-lcudnn")
+        .fails()
+        .has("/bin/pip install 'nvidia-cudnn-cu13'")
+        .has("conda-forge cudnn");
+    let configure = pip
+        .script
+        .run(&["configure", "cuda_lib=cufft"])
+        .env("VIRTUAL_ENV", &pip.venv);
+    configure
+        .fails()
+        .has("cuda-toolkit[cufft]==13.2.1")
+        .has("libcufft-dev");
 }

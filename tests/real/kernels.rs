@@ -6,11 +6,17 @@ use crate::support::*;
 
 /// It launched, on a GPU or else with an error code, and did not crash.
 fn assert_launched(outcome: &Outcome) {
-    assert!(outcome.contains("on the GPU") || outcome.contains("returned CUDA error"), "{outcome}");
+    assert!(
+        outcome.contains("on the GPU") || outcome.contains("returned CUDA error"),
+        "{outcome}"
+    );
 }
 
 fn build(project: &Project) -> Run {
-    project.build().envs(activated(&WHEEL.venv)).env("TORCH_CUDA_ARCH_LIST", "9.0")
+    project
+        .build()
+        .envs(activated(&WHEEL.venv))
+        .env("TORCH_CUDA_ARCH_LIST", "9.0")
 }
 
 #[test]
@@ -19,13 +25,24 @@ fn the_kernel_example_builds_with_only_the_venv_active() {
     let build = || {
         project::cargo(&real_target())
             .cwd(&std::env::temp_dir())
-            .args(["build", "-v", "-p", "kernel", "--manifest-path", &format!("{REPOSITORY}/test-crates/Cargo.toml")])
+            .args([
+                "build",
+                "-v",
+                "-p",
+                "kernel",
+                "--manifest-path",
+                &format!("{REPOSITORY}/test-crates/Cargo.toml"),
+            ])
             .envs(activated(&WHEEL.venv))
     };
     build().ok();
     build().ok().lacks("Running");
     let program = real_target().join("debug/kernel");
-    Run::new("readelf").arg("-S").arg(&program).ok().has(".nv_fatbin");
+    Run::new("readelf")
+        .arg("-S")
+        .arg(&program)
+        .ok()
+        .has(".nv_fatbin");
     dynamic_section(&program).lacks("torch");
     assert_launched(&start(&program).has("sm_"));
     assert_healthy(&program);
@@ -38,13 +55,18 @@ fn a_plain_cc_build_and_a_custom_operator_share_libtorch_s_runtime() {
         test_crate("build", name).ok().lacks("warning");
         dynamic_section(&real_target().join("debug").join(name)).has("[libcudart.so.13]");
         assert_healthy(&real_target().join("debug").join(name));
-        cli(&["doctor", "-p", name], format!("{REPOSITORY}/test-crates").as_ref())
-            .env("LIBTORCH", &WHEEL.torch)
-            .ok()
-            .lacks("warning[");
+        cli(
+            &["doctor", "-p", name],
+            format!("{REPOSITORY}/test-crates").as_ref(),
+        )
+        .env("LIBTORCH", &WHEEL.torch)
+        .ok()
+        .lacks("warning[");
     }
     assert_launched(&start(&real_target().join("debug/cc-kernel")).has("loaded: true"));
-    start(&real_target().join("debug/custom-op")).has("[2.0, 4.0, 6.0]").has("CUDA form registered: true");
+    start(&real_target().join("debug/custom-op"))
+        .has("[2.0, 4.0, 6.0]")
+        .has("CUDA form registered: true");
 }
 
 #[test]
@@ -64,14 +86,18 @@ fn ptx_cubins_and_fatbins_are_embedded() {
             cuda_link::Kernels::new().glob("k/**/*.cu").arch("8.0 9.0").output(output).compile(name);
         }"#;
     let modules = ["ptx", "cubin", "fatbin"]
-        .map(|name| format!("mod {name} {{ include!(concat!(env!(\"OUT_DIR\"), \"/{name}.rs\")); }}\n"))
+        .map(|name| {
+            format!("mod {name} {{ include!(concat!(env!(\"OUT_DIR\"), \"/{name}.rs\")); }}\n")
+        })
         .concat();
     let main = r#"fn main() {
         assert!(ptx::A_K.contains(".entry first") && ptx::A_K.contains(".target sm_80") && ptx::B_K.contains(".entry second"));
         assert_eq!(cubin::A_K.iter().map(|(arch, code)| (*arch, &code[1..4])).collect::<Vec<_>>(), [("sm_80", &b"ELF"[..]), ("sm_90", b"ELF")]);
         assert_eq!((&fatbin::B_K[..4], fatbin::B_K.as_ptr() as usize % 16), (&[0x50, 0xed, 0x55, 0xba][..], 0));
     }"#;
-    let app = real_project(&dir, "app", "").script(script).main(&(modules + main));
+    let app = real_project(&dir, "app", "")
+        .script(script)
+        .main(&(modules + main));
     app.file("k/a/k.cu", "extern \"C\" __global__ void first() {}")
         .file("k/b/k.cu", "extern \"C\" __global__ void second() {}");
     build(&app).ok().lacks("warning");
@@ -89,9 +115,14 @@ fn odd_paths_and_defines_stay_text_and_a_nested_header_is_watched() {
     );
     let code = "unsafe extern \"C\" { safe fn text() -> *const std::ffi::c_char; safe fn value() -> i32; }\n\
         pub fn report() -> String { format!(\"{} {}\", unsafe { std::ffi::CStr::from_ptr(text()) }.to_str().unwrap(), value()) }";
-    let library = real_project(&dir, "library", "").script(&script).library(code);
+    let library = real_project(&dir, "library", "")
+        .script(&script)
+        .library(code);
     library
-        .file(&format!("{odd}/device.cu"), "__device__ int helper() { return 1; }")
+        .file(
+            &format!("{odd}/device.cu"),
+            "__device__ int helper() { return 1; }",
+        )
         .file(&format!("{odd}/outer.cuh"), "#include \"inner.cuh\"");
     library.file(
         "glue.cpp",
@@ -100,14 +131,24 @@ fn odd_paths_and_defines_stay_text_and_a_nested_header_is_watched() {
     library.file("call.cu", "#include \"outer.cuh\"\nextern __device__ int helper();\n__global__ void k(int *p) { *p = helper(); }\nextern \"C\" int value() { k<<<1, 1>>>(nullptr); return INNER; }");
     let app = library.dependent();
     for value in [1, 2] {
-        library.file(&format!("{odd}/inner.cuh"), &format!("#define INNER {value}"));
-        build(&app).env("CUDA_LINK_DEBUG", "1").ok().has(if value == 1 {
-            "3 of 3 to compile"
-        } else {
-            "1 of 3 to compile"
-        });
+        library.file(
+            &format!("{odd}/inner.cuh"),
+            &format!("#define INNER {value}"),
+        );
+        build(&app)
+            .env("CUDA_LINK_DEBUG", "1")
+            .ok()
+            .has(if value == 1 {
+                "3 of 3 to compile"
+            } else {
+                "1 of 3 to compile"
+            });
         start(&app.program()).has(format!("{odd}\\n {value}\n"));
-        build(&app).env("CUDA_LINK_DEBUG", "1").arg("-v").ok().lacks("Running");
+        build(&app)
+            .env("CUDA_LINK_DEBUG", "1")
+            .arg("-v")
+            .ok()
+            .lacks("Running");
     }
 }
 
@@ -118,19 +159,34 @@ fn nvcc_s_diagnostics_arrive_whole() {
         .script("cuda_link::Kernels::new().file(\"k.cu\").compile(\"k\");")
         .main("fn main() {}");
     app.file("k.cu", "__global__ void k() {\n  undefined_name = 1;\n}");
-    build(&app).fails().has("k.cu:2:3: error: identifier \"undefined_name\" is undefined");
-    build(app.file("k.cu", "#include <ATen/ATen.h>")).fails().has("call .torch(true)");
-    build(app.file("k.cu", "__global__ void k() { int unused; }")).ok().has("k.cu:1: warning");
-    build(&app).env("TORCH_CUDA_ARCH_LIST", "5.0").fails().has("its lowest target is 7.5");
+    build(&app)
+        .fails()
+        .has("k.cu:2:3: error: identifier \"undefined_name\" is undefined");
+    build(app.file("k.cu", "#include <ATen/ATen.h>"))
+        .fails()
+        .has("call .torch(true)");
+    build(app.file("k.cu", "__global__ void k() { int unused; }"))
+        .ok()
+        .has("k.cu:1: warning");
+    build(&app)
+        .env("TORCH_CUDA_ARCH_LIST", "5.0")
+        .fails()
+        .has("its lowest target is 7.5");
 }
 
 #[test]
 fn a_static_program_gets_its_kernel() {
     let dir = dir();
     let example = |name: &str| read(format!("{REPOSITORY}/test-crates/kernel/{name}"));
-    let app = real_project(&dir, "app", "").script("").main(&example("src/main.rs"));
-    app.file("build.rs", &example("build.rs")).file("src/scale.cu", &example("src/scale.cu"));
-    build(&app).args(["--target", &host()]).env("RUSTFLAGS", "-Ctarget-feature=+crt-static").ok();
+    let app = real_project(&dir, "app", "")
+        .script("")
+        .main(&example("src/main.rs"));
+    app.file("build.rs", &example("build.rs"))
+        .file("src/scale.cu", &example("src/scale.cu"));
+    build(&app)
+        .args(["--target", &host()])
+        .env("RUSTFLAGS", "-Ctarget-feature=+crt-static")
+        .ok();
     let program = real_target().join(host()).join("debug").join(&app.name);
     dynamic_section(&program).lacks("NEEDED");
     assert_launched(&start(&program));
@@ -148,12 +204,21 @@ fn any_text_reaches_the_host_compiler_as_it_is_written() {
     let host = shell_script(script.dir.join("g++"), &body);
     for seed in 0..24 {
         let case = quoting::case(seed, "/nowhere/");
-        let run = script.run(&["compile", "file=k.cu", "arch=9.0"]).args(&case.words).env("CXX", &host);
+        let run = script
+            .run(&["compile", "file=k.cu", "arch=9.0"])
+            .args(&case.words)
+            .env("CXX", &host);
         let run = run.env("CUDA_HOME", &WHEEL.venv);
-        drop(if seed < 2 { run.env("WHOLE", "1").ok() } else { run.fails() });
+        drop(if seed < 2 {
+            run.env("WHOLE", "1").ok()
+        } else {
+            run.fails()
+        });
         case.check(&read(&log));
         std::fs::remove_file(&log).unwrap();
     }
-    let refused = script.run(&["compile", "file=k.cu", "arch=9.0", "host_flag=-DA\n-DB"]).env("CUDA_HOME", &WHEEL.venv);
+    let refused = script
+        .run(&["compile", "file=k.cu", "arch=9.0", "host_flag=-DA\n-DB"])
+        .env("CUDA_HOME", &WHEEL.venv);
     refused.fails().has(r#""-DA\n-DB" cannot be passed"#);
 }

@@ -13,5 +13,7 @@ mod tooling;
 /// The test crates have fixed names in one target folder, so only one test at a time may build and run them.
 fn test_crates() -> std::sync::MutexGuard<'static, ()> {
     static IN_USE: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    IN_USE.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    IN_USE
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

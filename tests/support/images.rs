@@ -20,13 +20,24 @@ pub fn dll(imports: &[&str], exports: &[&str]) -> Vec<u8> {
         let hint = append(&mut bytes, format!("\0\0{symbol}\0").as_bytes());
         let thunks = append(
             &mut bytes,
-            &[if symbol.is_empty() { 0 } else { u64::from(hint) }, 0].map(u64::to_le_bytes).concat(),
+            &[
+                if symbol.is_empty() {
+                    0
+                } else {
+                    u64::from(hint)
+                },
+                0,
+            ]
+            .map(u64::to_le_bytes)
+            .concat(),
         );
         put(&mut bytes, START + 20 * index, thunks);
         put(&mut bytes, START + 20 * index + 12, name);
     }
-    let names: Vec<_> =
-        exports.iter().flat_map(|name| append(&mut bytes, format!("{name}\0").as_bytes()).to_le_bytes()).collect();
+    let names: Vec<_> = exports
+        .iter()
+        .flat_map(|name| append(&mut bytes, format!("{name}\0").as_bytes()).to_le_bytes())
+        .collect();
     let names = append(&mut bytes, &names);
     let size = (bytes.len() - START) as u32;
     let (optional, section) = (0x58, 0x58 + 240);
@@ -56,7 +67,10 @@ pub fn dll(imports: &[&str], exports: &[&str]) -> Vec<u8> {
 pub fn with_section(mut dll: Vec<u8>, name: &str, contents: &[u8]) -> Vec<u8> {
     let (header, start) = (0x58 + 240 + 40, dll.len().next_multiple_of(0x200));
     dll[0x46] = 2;
-    dll[header..header + 8].iter_mut().zip(name.bytes()).for_each(|(byte, letter)| *byte = letter);
+    dll[header..header + 8]
+        .iter_mut()
+        .zip(name.bytes())
+        .for_each(|(byte, letter)| *byte = letter);
     for (at, value) in [(12, 0x10_0000), (16, contents.len()), (20, start)] {
         put(&mut dll, header + at, value as u32);
     }
@@ -65,15 +79,31 @@ pub fn with_section(mut dll: Vec<u8>, name: &str, contents: &[u8]) -> Vec<u8> {
 }
 
 pub fn import_library(symbols: &[&str]) -> Vec<u8> {
-    let names: Vec<_> = symbols.iter().flat_map(|name| [format!("{name}\0"), format!("__imp_{name}\0")]).collect();
+    let names: Vec<_> = symbols
+        .iter()
+        .flat_map(|name| [format!("{name}\0"), format!("__imp_{name}\0")])
+        .collect();
     let offsets = std::iter::once(names.len() as u32).chain(names.iter().map(|_| 8));
-    let index: Vec<u8> = offsets.flat_map(u32::to_be_bytes).chain(names.concat().into_bytes()).collect();
-    [format!("!<arch>\n{:48}{:<10}`\n", "/", index.len()).into_bytes(), index].concat()
+    let index: Vec<u8> = offsets
+        .flat_map(u32::to_be_bytes)
+        .chain(names.concat().into_bytes())
+        .collect();
+    [
+        format!("!<arch>\n{:48}{:<10}`\n", "/", index.len()).into_bytes(),
+        index,
+    ]
+    .concat()
 }
 
 /// An arm64 dylib without symbols.
 pub fn dylib(own_name: &str, needed: &[&str], rpaths: &[&str]) -> Vec<u8> {
-    Dylib { own_name, needed, rpaths, ..Dylib::default() }.bytes()
+    Dylib {
+        own_name,
+        needed,
+        rpaths,
+        ..Dylib::default()
+    }
+    .bytes()
 }
 
 #[derive(Clone, Copy, Default)]
@@ -91,16 +121,31 @@ pub struct Dylib<'a> {
 impl Dylib<'_> {
     pub fn bytes(&self) -> Vec<u8> {
         let command = |kind: u32, fixed: usize, text: &str| {
-            let mut bytes = [vec![0; fixed], text.as_bytes().to_vec(), vec![0; 8 - text.len() % 8]].concat();
+            let mut bytes = [
+                vec![0; fixed],
+                text.as_bytes().to_vec(),
+                vec![0; 8 - text.len() % 8],
+            ]
+            .concat();
             let size = bytes.len() as u32;
-            [(0, kind), (4, size), (8, fixed as u32)].into_iter().for_each(|(at, value)| put(&mut bytes, at, value));
+            [(0, kind), (4, size), (8, fixed as u32)]
+                .into_iter()
+                .for_each(|(at, value)| put(&mut bytes, at, value));
             bytes
         };
         let mut commands = vec![command(0xd, 24, self.own_name)];
-        for (kind, names) in [(0xc, self.needed), (0x8000_0018, self.weak), (0x8000_001f, self.reexported)] {
+        for (kind, names) in [
+            (0xc, self.needed),
+            (0x8000_0018, self.weak),
+            (0x8000_001f, self.reexported),
+        ] {
             commands.extend(names.iter().map(|name| command(kind, 24, name)));
         }
-        commands.extend(self.rpaths.iter().map(|path| command(0x8000_001c, 16, path)));
+        commands.extend(
+            self.rpaths
+                .iter()
+                .map(|path| command(0x8000_001c, 16, path)),
+        );
 
         let (mut table, mut names) = (Vec::new(), vec![0]);
         for &(letter, name, library) in self.symbols {
@@ -110,16 +155,49 @@ impl Dylib<'_> {
                 'w' => (1, 0, 0x40),
                 _ => (1, 0, 0),
             };
-            table.extend([&(names.len() as u32).to_le_bytes()[..], &[kind, section, flags, library], &[0; 8]].concat());
+            table.extend(
+                [
+                    &(names.len() as u32).to_le_bytes()[..],
+                    &[kind, section, flags, library],
+                    &[0; 8],
+                ]
+                .concat(),
+            );
             names.extend(name.bytes().chain([0]));
         }
         let start = 32 + commands.concat().len() + 24;
-        let symtab = [2, 24, start, self.symbols.len(), start + table.len(), names.len()];
+        let symtab = [
+            2,
+            24,
+            start,
+            self.symbols.len(),
+            start + table.len(),
+            names.len(),
+        ];
         commands.push(symtab.map(|word| (word as u32).to_le_bytes()).concat());
 
-        let cpu = if self.is_intel { 0x0100_0007 } else { 0x0100_000c };
-        let header = [0xfeed_facf, cpu, 0, 6, commands.len() as u32, commands.concat().len() as u32, 0, 0];
-        [header.map(u32::to_le_bytes).concat(), commands.concat(), table, names].concat()
+        let cpu = if self.is_intel {
+            0x0100_0007
+        } else {
+            0x0100_000c
+        };
+        let header = [
+            0xfeed_facf,
+            cpu,
+            0,
+            6,
+            commands.len() as u32,
+            commands.concat().len() as u32,
+            0,
+            0,
+        ];
+        [
+            header.map(u32::to_le_bytes).concat(),
+            commands.concat(),
+            table,
+            names,
+        ]
+        .concat()
     }
 }
 
@@ -128,9 +206,19 @@ pub fn universal(slices: &[Dylib]) -> Vec<u8> {
     let (mut header, mut body) = (vec![0xcafe_babe, slices.len() as u32], Vec::new());
     for slice in slices.iter().map(Dylib::bytes) {
         let cpu = u32::from_le_bytes(slice[4..8].try_into().unwrap());
-        header.extend([cpu, 0, (8 + 20 * slices.len() + body.len()) as u32, slice.len() as u32, 3]);
+        header.extend([
+            cpu,
+            0,
+            (8 + 20 * slices.len() + body.len()) as u32,
+            slice.len() as u32,
+            3,
+        ]);
         body.extend(slice);
         body.resize(body.len().next_multiple_of(8), 0);
     }
-    header.into_iter().flat_map(u32::to_be_bytes).chain(body).collect()
+    header
+        .into_iter()
+        .flat_map(u32::to_be_bytes)
+        .chain(body)
+        .collect()
 }

@@ -8,8 +8,10 @@ use std::sync::LazyLock;
 use super::{Project, REPOSITORY, Run, cli, dir, link, project, read, variable};
 
 pub fn cache() -> PathBuf {
-    let base = || variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap() + "/.cache");
-    let cache = PathBuf::from(variable("CUDA_LINK_TEST_CACHE").unwrap_or_else(|| base() + "/cuda-link"));
+    let base =
+        || variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap() + "/.cache");
+    let cache =
+        PathBuf::from(variable("CUDA_LINK_TEST_CACHE").unwrap_or_else(|| base() + "/cuda-link"));
     fs::create_dir_all(&cache).unwrap();
     cache
 }
@@ -35,10 +37,21 @@ pub struct Wheel {
 /// torch 2.15.0 and its nvcc, installed by the product's own `init --install`.
 pub static WHEEL: LazyLock<Wheel> = LazyLock::new(|| {
     let (_lock, scratch, venv) = (lock("torch"), dir(), cache().join("torch"));
-    let project = Project::new(&scratch, "app", "[dependencies]\ntch = \"0.27\"").main("fn main() {}");
-    cli(&["init", "--install", "--nvcc", "--venv"], &project.dir).arg(&venv).shown();
-    let site = glob::glob(&format!("{}/lib/python3*/site-packages", venv.display())).unwrap().flatten().next().unwrap();
-    Wheel { torch: site.join("torch"), site, venv }
+    let project =
+        Project::new(&scratch, "app", "[dependencies]\ntch = \"0.27\"").main("fn main() {}");
+    cli(&["init", "--install", "--nvcc", "--venv"], &project.dir)
+        .arg(&venv)
+        .shown();
+    let site = glob::glob(&format!("{}/lib/python3*/site-packages", venv.display()))
+        .unwrap()
+        .flatten()
+        .next()
+        .unwrap();
+    Wheel {
+        torch: site.join("torch"),
+        site,
+        venv,
+    }
 });
 
 /// The environment of a toolkit without torch, installed by the product's own `init --install --cuda`.
@@ -46,8 +59,14 @@ pub fn toolkit_alone(release: &str) -> PathBuf {
     let name = format!("cuda-{release}");
     let (_lock, scratch, prefix) = (lock(&name), dir(), cache().join(name));
     let project = Project::new(&scratch, "app", "").main("fn main() {}");
-    let install = cli(&["init", "--install", "--cuda", release, "--venv"], &project.dir).arg(&prefix);
-    install.env("CONDA_PKGS_DIRS", scratch.join("packages")).shown();
+    let install = cli(
+        &["init", "--install", "--cuda", release, "--venv"],
+        &project.dir,
+    )
+    .arg(&prefix);
+    install
+        .env("CONDA_PKGS_DIRS", scratch.join("packages"))
+        .shown();
     prefix
 }
 
@@ -58,9 +77,13 @@ pub fn installed(name: &str, gigabytes: u64) -> PathBuf {
     let (folder, script) = (cache().join(name), scripts.join(format!("{name}.sh")));
     let mut hasher = DefaultHasher::new();
     // A script may compile the files beside it.
-    let beside = glob::glob(&format!("{}/windows/*", scripts.display())).unwrap().flatten();
+    let beside = glob::glob(&format!("{}/windows/*", scripts.display()))
+        .unwrap()
+        .flatten();
     read(&script).hash(&mut hasher);
-    for file in beside.filter(|file| read(&script).contains(&*file.file_name().unwrap().to_string_lossy())) {
+    for file in
+        beside.filter(|file| read(&script).contains(&*file.file_name().unwrap().to_string_lossy()))
+    {
         read(file).hash(&mut hasher);
     }
     let done = folder.join(format!("installed-{:x}", hasher.finish()));
@@ -68,7 +91,11 @@ pub fn installed(name: &str, gigabytes: u64) -> PathBuf {
         let _ = fs::remove_dir_all(&folder);
         fs::create_dir_all(&folder).unwrap();
         let free = fs4::available_space(&folder).unwrap() >> 30;
-        assert!(free >= gigabytes, "{name} needs {gigabytes} GB in {}, which has {free}", folder.display());
+        assert!(
+            free >= gigabytes,
+            "{name} needs {gigabytes} GB in {}, which has {free}",
+            folder.display()
+        );
         Run::new("bash")
             .args(["-euo", "pipefail"])
             .arg(&script)
@@ -77,8 +104,12 @@ pub fn installed(name: &str, gigabytes: u64) -> PathBuf {
             .cwd(&folder)
             .shown();
         // Once unpacked, conda's archives are gigabytes of no use.
-        let archives = glob::glob(&format!("{}/packages/**/*.conda", folder.display())).unwrap().flatten();
-        archives.filter(|path| path.is_file()).for_each(|archive| fs::remove_file(archive).unwrap());
+        let archives = glob::glob(&format!("{}/packages/**/*.conda", folder.display()))
+            .unwrap()
+            .flatten();
+        archives
+            .filter(|path| path.is_file())
+            .for_each(|archive| fs::remove_file(archive).unwrap());
         fs::write(done, "").unwrap();
     }
     folder
@@ -90,7 +121,11 @@ pub fn copy_install(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for entry in fs::read_dir(from).unwrap() {
         let entry = entry.unwrap();
-        let (kind, original, copy) = (entry.file_type().unwrap(), entry.path(), to.join(entry.file_name()));
+        let (kind, original, copy) = (
+            entry.file_type().unwrap(),
+            entry.path(),
+            to.join(entry.file_name()),
+        );
         if kind.is_dir() {
             copy_install(&original, &copy);
         } else if kind.is_symlink() {
@@ -104,28 +139,45 @@ pub fn copy_install(from: &Path, to: &Path) {
 }
 
 fn is_library(name: &str) -> bool {
-    name.contains(".so.") || [".so", ".a", ".dll", ".lib"].iter().any(|ending| name.ends_with(ending))
+    name.contains(".so.")
+        || [".so", ".a", ".dll", ".lib"]
+            .iter()
+            .any(|ending| name.ends_with(ending))
 }
 
 /// Cargo for one of the packages in test-crates, against the real wheel.
 pub fn test_crate(command: &str, package: &str) -> Run {
     let manifest = Path::new(REPOSITORY).join("test-crates/Cargo.toml");
-    let run =
-        project::cargo(&real_target()).args([command, "--locked", "-p", package, "--manifest-path"]).arg(manifest);
-    run.env("LIBTORCH", &WHEEL.torch).env("TORCH_CUDA_ARCH_LIST", "9.0")
+    let run = project::cargo(&real_target())
+        .args([command, "--locked", "-p", package, "--manifest-path"])
+        .arg(manifest);
+    run.env("LIBTORCH", &WHEEL.torch)
+        .env("TORCH_CUDA_ARCH_LIST", "9.0")
 }
 
 /// Doctor's answer must be glibc's own, library by library.
 pub fn assert_resolves_like_glibc(program: &Path, library_path: &Path) {
-    let traced = Run::bare(program).env("LD_TRACE_LOADED_OBJECTS", "1").env("LD_LIBRARY_PATH", library_path).ok();
+    let traced = Run::bare(program)
+        .env("LD_TRACE_LOADED_OBJECTS", "1")
+        .env("LD_LIBRARY_PATH", library_path)
+        .ok();
     let real = |path: &str| Path::new(path).canonicalize().unwrap();
-    let mut expected: Vec<_> =
-        traced.stdout.split_whitespace().filter(|word| word.starts_with('/')).map(real).collect();
-    let report =
-        cli(&["doctor", "--json"], &std::env::temp_dir()).arg(program).env("LD_LIBRARY_PATH", library_path).outcome();
+    let mut expected: Vec<_> = traced
+        .stdout
+        .split_whitespace()
+        .filter(|word| word.starts_with('/'))
+        .map(real)
+        .collect();
+    let report = cli(&["doctor", "--json"], &std::env::temp_dir())
+        .arg(program)
+        .env("LD_LIBRARY_PATH", library_path)
+        .outcome();
     let report: serde_json::Value = serde_json::from_str(&report.stdout).unwrap();
-    let mut resolved: Vec<_> =
-        report["libraries"].as_array().unwrap()[1..].iter().filter_map(|own| own["path"].as_str()).map(real).collect();
+    let mut resolved: Vec<_> = report["libraries"].as_array().unwrap()[1..]
+        .iter()
+        .filter_map(|own| own["path"].as_str())
+        .map(real)
+        .collect();
     expected.sort();
     resolved.sort();
     assert!(expected.len() > 4);
@@ -148,19 +200,38 @@ pub const TCH_REPORT: &str = r#"pub fn report() -> String {
 /// Links the tch example with one linker, and checks it, a control without `configure()`, and a library's dependent.
 pub fn check_linker(linker: &str) {
     let program = real_target().join("debug/tch-program");
-    test_crate("rustc", "tch-program").arg("--").args(project::linker_flag(linker)).ok().lacks("cuda-link: ");
+    test_crate("rustc", "tch-program")
+        .arg("--")
+        .args(project::linker_flag(linker))
+        .ok()
+        .lacks("cuda-link: ");
     super::dynamic_section(&program).has("[libtorch_cuda.so]");
-    super::start(&program).has("sum = 12").has("CUDA backend loaded: true");
+    super::start(&program)
+        .has("sum = 12")
+        .has("CUDA backend loaded: true");
 
     let scratch = dir();
     let main = read(Path::new(REPOSITORY).join("test-crates/tch-program/src/main.rs"));
-    let control = real_project(&scratch, "control", TCH).script("").main(&main);
+    let control = real_project(&scratch, "control", TCH)
+        .script("")
+        .main(&main);
     control.link_with(linker).env("LIBTORCH", &WHEEL.torch).ok();
-    Run::bare(control.program()).fails().has("cannot open shared object file");
-    super::cli(&["doctor"], &scratch).arg(control.program()).fails().has("libtorch_cpu.so, libc10.so were not found");
+    Run::bare(control.program())
+        .fails()
+        .has("cannot open shared object file");
+    super::cli(&["doctor"], &scratch)
+        .arg(control.program())
+        .fails()
+        .has("libtorch_cpu.so, libc10.so were not found");
 
-    let app = real_project(&scratch, "library", TCH).script(project::CONFIGURE).library(TCH_REPORT).dependent();
-    app.link_with(linker).env("LIBTORCH", &WHEEL.torch).ok().lacks("cuda-link: ");
+    let app = real_project(&scratch, "library", TCH)
+        .script(project::CONFIGURE)
+        .library(TCH_REPORT)
+        .dependent();
+    app.link_with(linker)
+        .env("LIBTORCH", &WHEEL.torch)
+        .ok()
+        .lacks("cuda-link: ");
     super::start(&app.program()).has("sum = 12, CUDA backend loaded: true");
     super::assert_healthy(&app.program());
 }

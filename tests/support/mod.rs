@@ -31,13 +31,17 @@ pub fn host() -> String {
 }
 
 pub fn variable(name: &str) -> Option<String> {
-    std::env::vars().find(|(own, _)| own == name).map(|(_, value)| value)
+    std::env::vars()
+        .find(|(own, _)| own == name)
+        .map(|(_, value)| value)
 }
 
 /// A program on PATH. A missing one fails the test with the command that installs it.
 pub fn tool(name: &str, install: &str) -> PathBuf {
     let path = variable("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).map(|dir| dir.join(name)).find(|path| path.is_file());
+    let found = std::env::split_paths(&path)
+        .map(|dir| dir.join(name))
+        .find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("this test needs {name}: run `{install}`"))
 }
 
@@ -85,7 +89,10 @@ pub fn dir() -> Dir {
 
 pub fn dir_in(parent: &Path) -> Dir {
     let parent = text(parent.canonicalize().unwrap());
-    Dir(tempfile::Builder::new().prefix("t").tempdir_in(parent.trim_start_matches(r"\\?\")).unwrap())
+    Dir(tempfile::Builder::new()
+        .prefix("t")
+        .tempdir_in(parent.trim_start_matches(r"\\?\"))
+        .unwrap())
 }
 
 impl std::ops::Deref for Dir {
@@ -97,7 +104,10 @@ impl std::ops::Deref for Dir {
 
 /// The dynamic section, as `readelf` prints it.
 pub fn dynamic_section(binary: &Path) -> Outcome {
-    Run::new(tool("readelf", "apt-get install binutils")).arg("-d").arg(binary).ok()
+    Run::new(tool("readelf", "apt-get install binutils"))
+        .arg("-d")
+        .arg(binary)
+        .ok()
 }
 
 /// Starts a program as a user would outside cargo: with an empty environment.
@@ -106,10 +116,17 @@ pub fn start(program: &Path) -> Outcome {
 }
 
 pub fn cli(arguments: &[&str], cwd: &Path) -> Run {
-    Run::new(CLI).arg("cuda-link").args(arguments).cwd(cwd).env("CARGO", env!("CARGO"))
+    Run::new(CLI)
+        .arg("cuda-link")
+        .args(arguments)
+        .cwd(cwd)
+        .env("CARGO", env!("CARGO"))
 }
 
 /// Doctor must pass a healthy program with no warning.
 pub fn assert_healthy(program: &Path) {
-    cli(&["doctor"], &std::env::temp_dir()).arg(program).ok().lacks("warning[");
+    cli(&["doctor"], &std::env::temp_dir())
+        .arg(program)
+        .ok()
+        .lacks("warning[");
 }

@@ -6,9 +6,16 @@ use super::{Project, REPOSITORY, Run, read, variable};
 
 /// Where cargo keeps the crate's files. Its dependencies are not fetched.
 pub fn source(name: &str, version: &str) -> PathBuf {
-    Run::new(env!("CARGO")).args(["info", &format!("{name}@{version}")]).cwd(&std::env::temp_dir()).ok();
+    Run::new(env!("CARGO"))
+        .args(["info", &format!("{name}@{version}")])
+        .cwd(&std::env::temp_dir())
+        .ok();
     let home = variable("CARGO_HOME").unwrap_or_else(|| variable("HOME").unwrap() + "/.cargo");
-    glob::glob(&format!("{home}/registry/src/*/{name}-{version}")).unwrap().flatten().next().unwrap()
+    glob::glob(&format!("{home}/registry/src/*/{name}-{version}"))
+        .unwrap()
+        .flatten()
+        .next()
+        .unwrap()
 }
 
 pub fn our_script(name: &str) -> String {
@@ -17,10 +24,21 @@ pub fn our_script(name: &str) -> String {
 
 /// A package with the crate's files but for its manifest, which has `tables`, and with this build script.
 pub fn copy(source: &Path, parent: &Path, name: &str, tables: &str, script: &str) -> Project {
-    Run::new("cp").arg("-r").arg(source).arg(parent.join(name)).ok();
-    let project = Project::new(parent, name, &format!("autoexamples = false\nautotests = false\n{tables}"));
+    Run::new("cp")
+        .arg("-r")
+        .arg(source)
+        .arg(parent.join(name))
+        .ok();
+    let project = Project::new(
+        parent,
+        name,
+        &format!("autoexamples = false\nautotests = false\n{tables}"),
+    );
     project
-        .file("Cargo.toml", &read(project.dir.join("Cargo.toml")).replacen("2024", "2021", 1))
+        .file(
+            "Cargo.toml",
+            &read(project.dir.join("Cargo.toml")).replacen("2024", "2021", 1),
+        )
         .file("build.rs", script);
     project
 }

@@ -4,8 +4,9 @@ use fastrand::Rng;
 
 /// Those before `MANGLED` are the ones that nvcc's own `-D` and `-I` are trusted with.
 const PIECES: [&str; 34] = [
-    "a", "7", " ", "  ", "=", ";", "é", "(", ")", "&", "|", "<", ">", "^", "!", "%PATH%", "%", "#", "*", "?", "~", "@",
-    "{", "\t", "'", "$HOME", "`id`", ",", "\"", "\\", "\\\\", "\\\"", "\\,", "\"\"",
+    "a", "7", " ", "  ", "=", ";", "é", "(", ")", "&", "|", "<", ">", "^", "!", "%PATH%", "%", "#",
+    "*", "?", "~", "@", "{", "\t", "'", "$HOME", "`id`", ",", "\"", "\\", "\\\\", "\\\"", "\\,",
+    "\"\"",
 ];
 const MANGLED: usize = 24;
 
@@ -26,21 +27,35 @@ pub fn case(seed: u64, root: &str) -> Case {
 pub fn case_ending(seed: u64, root: &str, end: &str) -> Case {
     let mut rng = Rng::with_seed(seed);
     let is_windows = root.contains('\\');
-    let mut text =
-        |pieces: &[&'static str]| String::from_iter((0..rng.usize(1..6)).map(|_| pieces[rng.usize(..pieces.len())]));
-    let pieces = if seed.is_multiple_of(2) { &PIECES[..MANGLED] } else { &PIECES[..] };
+    let mut text = |pieces: &[&'static str]| {
+        String::from_iter((0..rng.usize(1..6)).map(|_| pieces[rng.usize(..pieces.len())]))
+    };
+    let pieces = if seed.is_multiple_of(2) {
+        &PIECES[..MANGLED]
+    } else {
+        &PIECES[..]
+    };
     let mut in_names = pieces.to_vec();
-    in_names.retain(|piece| !is_windows || !piece.contains(['"', '\\', '<', '>', '|', '*', '?', '\t']));
-    let mut case = Case { seed, words: Vec::new(), expected: Vec::new() };
+    in_names
+        .retain(|piece| !is_windows || !piece.contains(['"', '\\', '<', '>', '|', '*', '?', '\t']));
+    let mut case = Case {
+        seed,
+        words: Vec::new(),
+        expected: Vec::new(),
+    };
     for index in 0..12 {
-        let (value, folder, flag) =
-            (text(pieces) + end, format!("{root}{}{index}", text(&in_names)), format!("-DH{index}={}", text(&PIECES)));
+        let (value, folder, flag) = (
+            text(pieces) + end,
+            format!("{root}{}{index}", text(&in_names)),
+            format!("-DH{index}={}", text(&PIECES)),
+        );
         case.words.extend([
             format!("define=D{index}:={value}"),
             format!("include={folder}"),
             format!("host_flag={flag}"),
         ]);
-        case.expected.extend([format!("-DD{index}={value}"), format!("-I{folder}"), flag]);
+        case.expected
+            .extend([format!("-DD{index}={value}"), format!("-I{folder}"), flag]);
     }
     case
 }
@@ -57,9 +72,15 @@ impl Case {
         // nvcc parts `-D` from its value, and on Windows it spells a folder with `/`.
         let received = received.replace("\n-D\n", "\n-D");
         for expected in &self.expected {
-            let is_it =
-                |line: &str| line == expected || (expected.starts_with("-IZ:") && line == expected.replace('\\', "/"));
-            assert!(received.split('\n').any(is_it), "seed {}: {expected:?} is not in\n{received}", self.seed);
+            let is_it = |line: &str| {
+                line == expected
+                    || (expected.starts_with("-IZ:") && line == expected.replace('\\', "/"))
+            };
+            assert!(
+                received.split('\n').any(is_it),
+                "seed {}: {expected:?} is not in\n{received}",
+                self.seed
+            );
         }
     }
 }

@@ -20,9 +20,29 @@ pub struct Redis {
 impl Redis {
     pub fn start(dir: &Path) -> Redis {
         let mut command = Command::new(program("redis-server"));
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        command.args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]).current_dir(dir);
-        let redis = Redis { server: command.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap(), port };
+        let port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
+        command
+            .args([
+                "--bind",
+                "127.0.0.1",
+                "--save",
+                "",
+                "--port",
+                &port.to_string(),
+            ])
+            .current_dir(dir);
+        let redis = Redis {
+            server: command
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap(),
+            port,
+        };
         let is_up = |_| {
             std::thread::sleep(Duration::from_millis(50));
             TcpStream::connect(("127.0.0.1", port)).is_ok()
@@ -51,15 +71,24 @@ impl Sccache {
             ("HOME", text(home)),
             ("CUDA_LINK_CACHE", text(home.join("kernels"))),
             ("RUSTC_WRAPPER", text(program("sccache"))),
-            ("SCCACHE_REDIS_ENDPOINT", format!("tcp://127.0.0.1:{redis_port}")),
+            (
+                "SCCACHE_REDIS_ENDPOINT",
+                format!("tcp://127.0.0.1:{redis_port}"),
+            ),
             ("SCCACHE_SERVER_UDS", text(home.join("socket"))),
         ];
-        Sccache { program: program("sccache"), variables }
+        Sccache {
+            program: program("sccache"),
+            variables,
+        }
     }
 }
 
 impl Drop for Sccache {
     fn drop(&mut self) {
-        Run::new(&self.program).arg("--stop-server").envs(self.variables.clone()).outcome();
+        Run::new(&self.program)
+            .arg("--stop-server")
+            .envs(self.variables.clone())
+            .outcome();
     }
 }

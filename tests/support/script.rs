@@ -8,7 +8,13 @@ use super::{Dir, REPOSITORY, Run, dir, host, link, project, tool, write};
 pub static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
     let manifest = Path::new(REPOSITORY).join("test-crates/Cargo.toml");
     project::cargo(&project::quick_target())
-        .args(["build", "--locked", "-p", "script-driver", "--manifest-path"])
+        .args([
+            "build",
+            "--locked",
+            "-p",
+            "script-driver",
+            "--manifest-path",
+        ])
         .arg(manifest)
         .ok();
     project::quick_target().join("debug/script-driver")
@@ -32,17 +38,35 @@ impl Script {
 
     pub fn targeting(target: &str) -> Script {
         let dir = dir();
-        let [root, package, bin, profile] = ["root", "package", "bin", "target/debug"].map(|name| dir.join(name));
-        for folder in [&root, &package, &profile.join("deps"), &profile.join("build/app-0123456789abcdef/out")] {
+        let [root, package, bin, profile] =
+            ["root", "package", "bin", "target/debug"].map(|name| dir.join(name));
+        for folder in [
+            &root,
+            &package,
+            &profile.join("deps"),
+            &profile.join("build/app-0123456789abcdef/out"),
+        ] {
             std::fs::create_dir_all(folder).unwrap();
         }
         write(profile.join(".cargo-lock"), "");
-        write(package.join("build.rs"), "fn main() { cuda_link::configure(); }");
-        for name in ["cc", "as", "ar", "ld", "cat", "sleep", "yes", "mkdir", "rmdir"] {
+        write(
+            package.join("build.rs"),
+            "fn main() { cuda_link::configure(); }",
+        );
+        for name in [
+            "cc", "as", "ar", "ld", "cat", "sleep", "yes", "mkdir", "rmdir",
+        ] {
             link(tool(name, "apt-get install gcc"), bin.join(name));
         }
         link(bin.join("cc"), bin.join("c++"));
-        Script { dir, root, package, bin, profile, target: target.to_owned() }
+        Script {
+            dir,
+            root,
+            package,
+            bin,
+            profile,
+            target: target.to_owned(),
+        }
     }
 
     /// Makes the package depend on this tch, as far as its lock file goes.
@@ -96,7 +120,11 @@ impl Script {
 
     /// `words` are the driver's: an action, then `method=value` pairs.
     pub fn run(&self, words: &[&str]) -> Run {
-        Run::bare(&*DRIVER).args(words).cwd(&self.package).envs(self.variables()).limit(120)
+        Run::bare(&*DRIVER)
+            .args(words)
+            .cwd(&self.package)
+            .envs(self.variables())
+            .limit(120)
     }
 
     pub fn configure(&self, libtorch: impl AsRef<Path>) -> Run {

@@ -30,7 +30,11 @@ struct Section<'a> {
 
 /// Each value in as many bytes as its width says.
 fn fields<const N: usize>(widths: [usize; N], values: [usize; N]) -> Vec<u8> {
-    widths.into_iter().zip(values).flat_map(|(width, own)| (own as u64).to_le_bytes().into_iter().take(width)).collect()
+    widths
+        .into_iter()
+        .zip(values)
+        .flat_map(|(width, own)| (own as u64).to_le_bytes().into_iter().take(width))
+        .collect()
 }
 
 fn intern(names: &mut Vec<u8>, name: &str) -> usize {
@@ -40,7 +44,11 @@ fn intern(names: &mut Vec<u8>, name: &str) -> usize {
 }
 
 fn hash(name: &str) -> u32 {
-    name.trim_end_matches('@').bytes().fold(5381, |hash: u32, byte| hash.wrapping_mul(33).wrapping_add(byte.into()))
+    name.trim_end_matches('@')
+        .bytes()
+        .fold(5381, |hash: u32, byte| {
+            hash.wrapping_mul(33).wrapping_add(byte.into())
+        })
 }
 
 /// The distance to the next entry of a list, which is 0 in the last.
@@ -67,23 +75,43 @@ impl Elf<'_> {
         tables.extend([self.definitions(&mut names), self.needs(&mut names)]);
         tables.retain(|table| !table.contents.is_empty());
         entries.extend([(5, BASE + START), (10, names.len()), (0, 0)]);
-        let dynamic = entries.into_iter().flat_map(|(tag, value)| fields([8, 8], [tag, value])).collect();
+        let dynamic = entries
+            .into_iter()
+            .flat_map(|(tag, value)| fields([8, 8], [tag, value]))
+            .collect();
 
         // The other tables refer to the names as section 1, and to the symbols as section 3.
         let mut sections = vec![
-            Section { name: ".dynstr", kind: 3, table: [0; 3], contents: names },
-            Section { name: ".dynamic", kind: 6, table: [1, 0, 16], contents: dynamic },
+            Section {
+                name: ".dynstr",
+                kind: 3,
+                table: [0; 3],
+                contents: names,
+            },
+            Section {
+                name: ".dynamic",
+                kind: 6,
+                table: [1, 0, 16],
+                contents: dynamic,
+            },
         ];
         sections.extend(tables);
         for &(name, contents) in self.sections {
-            sections.push(Section { name, kind: 1, table: [0; 3], contents: contents.to_vec() });
+            sections.push(Section {
+                name,
+                kind: 1,
+                table: [0; 3],
+                contents: contents.to_vec(),
+            });
         }
         lay_out(sections)
     }
 
     /// The bucket of a symbol that is hashed.
     fn bucket(&self, &(letter, name): &(char, &str)) -> Option<u32> {
-        "TWD".contains(letter).then(|| hash(name) % self.buckets.max(1))
+        "TWD"
+            .contains(letter)
+            .then(|| hash(name) % self.buckets.max(1))
     }
 
     fn symbol_tables(&self, names: &mut Vec<u8>) -> Vec<Section<'static>> {
@@ -99,14 +127,38 @@ impl Elf<'_> {
                 'w' => (0x22, 0),
                 _ => (0x12, 0),
             };
-            table.extend(fields([4, 2, 2, 8, 8], [intern(names, name), binding_and_kind, section, section * BASE, 0]));
+            table.extend(fields(
+                [4, 2, 2, 8, 8],
+                [
+                    intern(names, name),
+                    binding_and_kind,
+                    section,
+                    section * BASE,
+                    0,
+                ],
+            ));
             versions.extend(fields([2], [if name.ends_with('@') { 0x8002 } else { 1 }]));
         }
         let locals = 1 + symbols.iter().filter(|(letter, _)| *letter == 't').count();
         vec![
-            Section { name: ".dynsym", kind: 11, table: [1, locals, 24], contents: table },
-            Section { name: ".gnu.version", kind: 0x6fff_ffff, table: [3, 0, 2], contents: versions },
-            Section { name: ".gnu.hash", kind: 0x6fff_fff6, table: [3, 0, 0], contents: self.hash_table(&symbols) },
+            Section {
+                name: ".dynsym",
+                kind: 11,
+                table: [1, locals, 24],
+                contents: table,
+            },
+            Section {
+                name: ".gnu.version",
+                kind: 0x6fff_ffff,
+                table: [3, 0, 2],
+                contents: versions,
+            },
+            Section {
+                name: ".gnu.hash",
+                kind: 0x6fff_fff6,
+                table: [3, 0, 0],
+                contents: self.hash_table(&symbols),
+            },
         ]
     }
 
@@ -118,7 +170,12 @@ impl Elf<'_> {
         let unhashed = buckets.iter().filter(|bucket| bucket.is_none()).count();
         // The Bloom filter, two long words, lets every name through.
         let mut words = vec![self.buckets, unhashed as u32 + 1, 2, 6, !0, !0, !0, !0];
-        let first = |bucket| buckets.iter().position(|own| *own == Some(bucket)).map_or(0, |index| index as u32 + 1);
+        let first = |bucket| {
+            buckets
+                .iter()
+                .position(|own| *own == Some(bucket))
+                .map_or(0, |index| index as u32 + 1)
+        };
         words.extend((0..self.buckets).map(first));
         for (index, (_, name)) in sorted.iter().enumerate().skip(unhashed) {
             words.push(hash(name) & !1 | u32::from(buckets.get(index + 1) != buckets.get(index)));
@@ -129,40 +186,93 @@ impl Elf<'_> {
     fn definitions(&self, names: &mut Vec<u8>) -> Section<'static> {
         let (all, mut contents) = (self.versions_defined, Vec::new());
         for index in 0..all.len() {
-            let listed = if index < 2 { vec![all[index]] } else { vec![all[index], all[index - 1]] };
-            let (is_file, step) = (usize::from(index == 0), next(index, all.len(), 20 + 8 * listed.len()));
-            contents.extend(fields([2, 2, 2, 2, 4, 4, 4], [1, is_file, index + 1, listed.len(), 0, 20, step]));
+            let listed = if index < 2 {
+                vec![all[index]]
+            } else {
+                vec![all[index], all[index - 1]]
+            };
+            let (is_file, step) = (
+                usize::from(index == 0),
+                next(index, all.len(), 20 + 8 * listed.len()),
+            );
+            contents.extend(fields(
+                [2, 2, 2, 2, 4, 4, 4],
+                [1, is_file, index + 1, listed.len(), 0, 20, step],
+            ));
             for (index, name) in listed.iter().enumerate() {
-                contents.extend(fields([4, 4], [intern(names, name), next(index, listed.len(), 8)]));
+                contents.extend(fields(
+                    [4, 4],
+                    [intern(names, name), next(index, listed.len(), 8)],
+                ));
             }
         }
-        Section { name: ".gnu.version_d", kind: 0x6fff_fffd, table: [1, all.len(), 0], contents }
+        Section {
+            name: ".gnu.version_d",
+            kind: 0x6fff_fffd,
+            table: [1, all.len(), 0],
+            contents,
+        }
     }
 
     fn needs(&self, names: &mut Vec<u8>) -> Section<'static> {
-        let (all, mut contents, mut number) = (self.versions_needed, Vec::new(), self.versions_defined.len().max(1));
+        let (all, mut contents, mut number) = (
+            self.versions_needed,
+            Vec::new(),
+            self.versions_defined.len().max(1),
+        );
         for (index, (library, versions)) in all.iter().enumerate() {
             let step = next(index, all.len(), 16 + 16 * versions.len());
-            contents.extend(fields([2, 2, 4, 4, 4], [1, versions.len(), intern(names, library), 16, step]));
+            contents.extend(fields(
+                [2, 2, 4, 4, 4],
+                [1, versions.len(), intern(names, library), 16, step],
+            ));
             for (index, name) in versions.iter().enumerate() {
-                let (flags, step) = (if name.ends_with('?') { 2 } else { 0 }, next(index, versions.len(), 16));
+                let (flags, step) = (
+                    if name.ends_with('?') { 2 } else { 0 },
+                    next(index, versions.len(), 16),
+                );
                 number += 1;
-                contents.extend(fields([4, 2, 2, 4, 4], [0, flags, number, intern(names, name), step]));
+                contents.extend(fields(
+                    [4, 2, 2, 4, 4],
+                    [0, flags, number, intern(names, name), step],
+                ));
             }
         }
-        Section { name: ".gnu.version_r", kind: 0x6fff_fffe, table: [1, all.len(), 0], contents }
+        Section {
+            name: ".gnu.version_r",
+            kind: 0x6fff_fffe,
+            table: [1, all.len(), 0],
+            contents,
+        }
     }
 }
 
 /// The second section is the dynamic one.
 fn lay_out(mut sections: Vec<Section<'_>>) -> Vec<u8> {
     let mut names = vec![0];
-    let all = sections.iter().map(|section| section.name).chain([".shstrtab"]);
+    let all = sections
+        .iter()
+        .map(|section| section.name)
+        .chain([".shstrtab"]);
     let name_starts: Vec<_> = all.map(|name| intern(&mut names, name)).collect();
-    sections.push(Section { name: ".shstrtab", kind: 3, table: [0; 3], contents: names });
+    sections.push(Section {
+        name: ".shstrtab",
+        kind: 3,
+        table: [0; 3],
+        contents: names,
+    });
 
     let (mut body, mut headers, mut extents) = (Vec::new(), vec![0; 64], Vec::new());
-    for (Section { kind, table: [link, info, entry], contents, .. }, name) in sections.into_iter().zip(name_starts) {
+    for (
+        Section {
+            kind,
+            table: [link, info, entry],
+            contents,
+            ..
+        },
+        name,
+    ) in sections.into_iter().zip(name_starts)
+    {
         let (at, size) = (START + body.len(), contents.len());
         let values = [name, kind, 2, BASE + at, at, size, link, info, 8, entry];
         headers.extend(fields([4, 4, 8, 8, 8, 8, 4, 4, 8, 8], values));
@@ -171,10 +281,24 @@ fn lay_out(mut sections: Vec<Section<'_>>) -> Vec<u8> {
         body.resize(body.len().next_multiple_of(8), 0);
     }
     let (end, count) = (START + body.len(), extents.len());
-    let segment =
-        |kind, (at, size)| fields([4, 4, 8, 8, 8, 8, 8, 8], [kind, 4, at, BASE + at, BASE + at, size, size, 8]);
-    let header =
-        fields([2, 2, 4, 8, 8, 8, 4, 2, 2, 2, 2, 2, 2], [3, 62, 1, 0, 64, end, 0, 64, 56, 2, 64, count + 1, count]);
+    let segment = |kind, (at, size)| {
+        fields(
+            [4, 4, 8, 8, 8, 8, 8, 8],
+            [kind, 4, at, BASE + at, BASE + at, size, size, 8],
+        )
+    };
+    let header = fields(
+        [2, 2, 4, 8, 8, 8, 4, 2, 2, 2, 2, 2, 2],
+        [3, 62, 1, 0, 64, end, 0, 64, 56, 2, 64, count + 1, count],
+    );
     let identity = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();
-    [identity, header, segment(1, (0, end)), segment(2, extents[1]), body, headers].concat()
+    [
+        identity,
+        header,
+        segment(1, (0, end)),
+        segment(2, extents[1]),
+        body,
+        headers,
+    ]
+    .concat()
 }

@@ -30,8 +30,15 @@ const MACOS: &str = "aarch64-apple-darwin";
 
 /// A Linux host that has only these variables.
 fn context(target: &str, variables: &[(&str, &str)]) -> Context {
-    let variables = variables.iter().map(|&(name, value)| (name.to_owned(), value.into())).collect();
-    let (context, faults) = Context::new(Variables::new(variables, Target::parse(LINUX), Target::parse(target)));
+    let variables = variables
+        .iter()
+        .map(|&(name, value)| (name.to_owned(), value.into()))
+        .collect();
+    let (context, faults) = Context::new(Variables::new(
+        variables,
+        Target::parse(LINUX),
+        Target::parse(target),
+    ));
     assert_eq!(faults, []);
     context
 }
@@ -55,22 +62,32 @@ impl Root {
     }
 
     fn context(&self, target: &str) -> Context {
-        context(target, &[("CUDA_LINK_SYSROOT", self.path("").to_str().unwrap())])
+        context(
+            target,
+            &[("CUDA_LINK_SYSROOT", self.path("").to_str().unwrap())],
+        )
     }
 
     /// The text with its paths as that machine would spell them, on any host.
     fn inside(&self, text: impl ToString) -> String {
-        text.to_string().replace(self.path("").to_str().unwrap(), "").replace('\\', "/")
+        text.to_string()
+            .replace(self.path("").to_str().unwrap(), "")
+            .replace('\\', "/")
     }
 }
 
 /// Calls `check` once for each seed, and names the seed if it panics.
 fn for_seeds(check: impl Fn(&mut Rng) + std::panic::RefUnwindSafe) {
     let env = Variables::current();
-    let (first, rounds) =
-        (env.cargo("FUZZ_SEED").parse().unwrap_or(0_u64), env.cargo("FUZZ_ROUNDS").parse().unwrap_or(600));
+    let (first, rounds) = (
+        env.cargo("FUZZ_SEED").parse().unwrap_or(0_u64),
+        env.cargo("FUZZ_ROUNDS").parse().unwrap_or(600),
+    );
     for seed in first..first + rounds {
-        assert!(std::panic::catch_unwind(|| check(&mut Rng::with_seed(seed))).is_ok(), "FUZZ_SEED={seed}");
+        assert!(
+            std::panic::catch_unwind(|| check(&mut Rng::with_seed(seed))).is_ok(),
+            "FUZZ_SEED={seed}"
+        );
     }
 }
 

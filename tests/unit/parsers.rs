@@ -29,17 +29,26 @@ fn no_text_panics_a_parser() {
             "/",
         ];
         let input = hostile(rng, &words) + &hostile(rng, &words);
-        let _ =
-            (text::version(&input), text::defined_number(&input, "X"), text::assigned(&input, "a"), short_name(&input));
+        let _ = (
+            text::version(&input),
+            text::defined_number(&input, "X"),
+            text::assigned(&input, "a"),
+            short_name(&input),
+        );
         let _ = (
             nvcc::parse_dry_run(&input),
             names::cudart_version(&input),
             Target::parse(&input),
             files::tidy(input.as_ref()),
         );
-        let _ =
-            (host_limit::newest_accepted(&input, Family::Gcc), Lockfile::parse(&input).reaches("a", TCH, &|_, _| true));
-        let _ = (Setting::new("A".into(), &input).list_hint(), arch::parse(&input, true));
+        let _ = (
+            host_limit::newest_accepted(&input, Family::Gcc),
+            Lockfile::parse(&input).reaches("a", TCH, &|_, _| true),
+        );
+        let _ = (
+            Setting::new("A".into(), &input).list_hint(),
+            arch::parse(&input, true),
+        );
         assert!(
             text::words(&input)
                 .iter()
@@ -94,14 +103,31 @@ fn an_architecture_list_is_the_same_in_any_spelling_and_separator() {
     for_seeds(|rng| {
         let numbers: Vec<_> = (0..rng.usize(1..5)).map(|_| rng.u32(30..200)).collect();
         let mut spell = |&number: &u32| {
-            pick(rng, &[arch::dotted(number), number.to_string(), format!("SM_{number}"), format!("{number}-real")])
+            pick(
+                rng,
+                &[
+                    arch::dotted(number),
+                    number.to_string(),
+                    format!("SM_{number}"),
+                    format!("{number}-real"),
+                ],
+            )
         };
-        let list =
-            numbers.iter().map(&mut spell).collect::<Vec<_>>().join(pick(rng, &[" ", ";", ",", ", ", ";;", "\n"]));
-        let parsed: Vec<_> = arch::split(&list).iter().map(|item| arch::parse(item, false)).collect();
+        let list = numbers
+            .iter()
+            .map(&mut spell)
+            .collect::<Vec<_>>()
+            .join(pick(rng, &[" ", ";", ",", ", ", ";;", "\n"]));
+        let parsed: Vec<_> = arch::split(&list)
+            .iter()
+            .map(|item| arch::parse(item, false))
+            .collect();
         assert_eq!(
             parsed,
-            numbers.iter().map(|&number| Some(Item::Exact(vec![Arch::machine(number)]))).collect::<Vec<_>>()
+            numbers
+                .iter()
+                .map(|&number| Some(Item::Exact(vec![Arch::machine(number)])))
+                .collect::<Vec<_>>()
         );
     });
 }
@@ -109,9 +135,18 @@ fn an_architecture_list_is_the_same_in_any_spelling_and_separator() {
 #[test]
 fn a_depfile_and_a_dry_run_give_back_their_paths() {
     for_seeds(|rng| {
-        let paths: Vec<_> =
-            (0..3).map(|_| format!("/{}.h", hostile(rng, &[]).replace(['\n', '\r', '\t', '\\', '"'], ""))).collect();
-        let escaped: Vec<_> = paths.iter().map(|path| path.replace(' ', "\\ ").replace('#', "\\#")).collect();
+        let paths: Vec<_> = (0..3)
+            .map(|_| {
+                format!(
+                    "/{}.h",
+                    hostile(rng, &[]).replace(['\n', '\r', '\t', '\\', '"'], "")
+                )
+            })
+            .collect();
+        let escaped: Vec<_> = paths
+            .iter()
+            .map(|path| path.replace(' ', "\\ ").replace('#', "\\#"))
+            .collect();
         let rule = format!(
             "{} {}\n",
             pick(rng, &["k.o :", r"C:\k.o:"]),
@@ -119,9 +154,22 @@ fn a_depfile_and_a_dry_run_give_back_their_paths() {
         );
         assert_eq!(depfile::parse(&rule), paths);
         // On Windows a colon would make a drive of a name.
-        let paths = Vec::from_iter(paths.iter().map(|path| path.replace(':', if cfg!(windows) { "" } else { ":" })));
-        let described = nvcc::parse_dry_run(&format!("#$ LIBRARIES=  \"-L{}\" \"-L{}\"\n", paths[0], paths[1]));
-        assert_eq!(described.lib_dirs, [files::tidy(paths[0].as_ref()), files::tidy(paths[1].as_ref())]);
+        let paths = Vec::from_iter(
+            paths
+                .iter()
+                .map(|path| path.replace(':', if cfg!(windows) { "" } else { ":" })),
+        );
+        let described = nvcc::parse_dry_run(&format!(
+            "#$ LIBRARIES=  \"-L{}\" \"-L{}\"\n",
+            paths[0], paths[1]
+        ));
+        assert_eq!(
+            described.lib_dirs,
+            [
+                files::tidy(paths[0].as_ref()),
+                files::tidy(paths[1].as_ref())
+            ]
+        );
     });
 }
 
@@ -139,9 +187,17 @@ fn a_lock_file_s_chain_is_followed_to_torch_sys() {
             }
         };
         let text: String = (0..length)
-            .map(|index| format!("[[package]]\nname = \"p{index}\"\ndependencies = [\n \"{}\",\n]\n\n", next(index)))
+            .map(|index| {
+                format!(
+                    "[[package]]\nname = \"p{index}\"\ndependencies = [\n \"{}\",\n]\n\n",
+                    next(index)
+                )
+            })
             .collect();
-        assert_eq!(Lockfile::parse(&text.replace('\n', end)).reaches("p0", TCH, &|_, _| true), cut >= length);
+        assert_eq!(
+            Lockfile::parse(&text.replace('\n', end)).reaches("p0", TCH, &|_, _| true),
+            cut >= length
+        );
     });
 }
 
@@ -154,7 +210,8 @@ fn the_general_compiler_limit_is_the_last_one() {
             newest + 1
         );
         assert_eq!(
-            [Family::Gcc, Family::Clang, Family::Msvc].map(|family| host_limit::newest_accepted(&header, family)),
+            [Family::Gcc, Family::Clang, Family::Msvc]
+                .map(|family| host_limit::newest_accepted(&header, family)),
             [Some(newest), Some(newest), None]
         );
     });
@@ -162,13 +219,26 @@ fn the_general_compiler_limit_is_the_last_one() {
 
 #[test]
 fn names_are_matched_by_pattern() {
-    for name in ["cupti64_2031.1.0.dll", "CUPTI64_13.DLL", "libcupti.so.13", "/a/libcupti.dylib", "cupti_130_0.dll"] {
+    for name in [
+        "cupti64_2031.1.0.dll",
+        "CUPTI64_13.DLL",
+        "libcupti.so.13",
+        "/a/libcupti.dylib",
+        "cupti_130_0.dll",
+    ] {
         assert_eq!(short_name(name), "cupti");
     }
-    assert_eq!(["c10.dll", "torch_cuda_cu.dll"].map(short_name), ["c10", "torch_cuda_cu"]);
     assert_eq!(
-        ["cudart64_110.dll", "cudart64_13.dll", "libcudart.so.12.9.79"]
-            .map(|name| names::cudart_version(name).unwrap().major),
+        ["c10.dll", "torch_cuda_cu.dll"].map(short_name),
+        ["c10", "torch_cuda_cu"]
+    );
+    assert_eq!(
+        [
+            "cudart64_110.dll",
+            "cudart64_13.dll",
+            "libcudart.so.12.9.79"
+        ]
+        .map(|name| names::cudart_version(name).unwrap().major),
         [11, 13, 12]
     );
 }
@@ -183,14 +253,26 @@ fn only_windows_asks_pytorch_s_own_index() {
 #[test]
 fn any_text_stays_one_toml_string() {
     for_seeds(|rng| {
-        let (dir, value) = (tempfile::tempdir().unwrap(), hostile(rng, &["\"\"\"", "'''", "\r\n[env]"]));
+        let (dir, value) = (
+            tempfile::tempdir().unwrap(),
+            hostile(rng, &["\"\"\"", "'''", "\r\n[env]"]),
+        );
         let path = dir.path().join("config.toml");
-        std::fs::write(&path, pick(rng, &["", "# note\r\n", "[env]\n", "env = {}\n"])).unwrap();
+        std::fs::write(
+            &path,
+            pick(rng, &["", "# note\r\n", "[env]\n", "env = {}\n"]),
+        )
+        .unwrap();
         let mut document = crate::cli::init::edit::Document::open(&path).unwrap();
-        document.insert("env", "LIBTORCH", value.as_str().into()).unwrap();
+        document
+            .insert("env", "LIBTORCH", value.as_str().into())
+            .unwrap();
         document.save().unwrap();
         let saved: toml_edit::DocumentMut = std::fs::read_to_string(path).unwrap().parse().unwrap();
-        assert_eq!((saved.len(), saved["env"].as_table_like().unwrap().len()), (1, 1));
+        assert_eq!(
+            (saved.len(), saved["env"].as_table_like().unwrap().len()),
+            (1, 1)
+        );
         // A path with a line break is refused before it gets here.
         assert!(value.contains('\n') || saved["env"]["LIBTORCH"].as_str() == Some(&value));
     });

@@ -10,8 +10,14 @@ use crate::package::Linker;
 use crate::plan::Directive;
 
 fn inputs(rng: &mut Rng, folder: &str) -> Inputs {
-    let target =
-        Target::parse(pick(rng, &["x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc", "aarch64-apple-darwin"]));
+    let target = Target::parse(pick(
+        rng,
+        &[
+            "x86_64-unknown-linux-gnu",
+            "x86_64-pc-windows-msvc",
+            "aarch64-apple-darwin",
+        ],
+    ));
     let library = |(name, role): (&str, Role)| Library {
         link: format!("{folder}/{}", target.link_library(name)).into(),
         shared: format!("{folder}/{}", target.shared_library(name)).into(),
@@ -22,7 +28,13 @@ fn inputs(rng: &mut Rng, folder: &str) -> Inputs {
         in_system: false,
     };
     Inputs {
-        libraries: [("torch_cuda", Role::Kept), ("torch_cpu", Role::Core), ("cublas", Role::Named)].map(library).into(),
+        libraries: [
+            ("torch_cuda", Role::Kept),
+            ("torch_cpu", Role::Core),
+            ("cublas", Role::Named),
+        ]
+        .map(library)
+        .into(),
         left_out: Vec::new(),
         deployment: Deployment {
             place: pick(
@@ -35,7 +47,14 @@ fn inputs(rng: &mut Rng, folder: &str) -> Inputs {
                     Place::System,
                 ],
             ),
-            audience: pick(rng, &[Audience::OwnTargets, Audience::TorchUsers, Audience::Dependents]),
+            audience: pick(
+                rng,
+                &[
+                    Audience::OwnTargets,
+                    Audience::TorchUsers,
+                    Audience::Dependents,
+                ],
+            ),
             swappable: rng.bool(),
             pins_all: rng.bool(),
         },
@@ -58,14 +77,26 @@ fn spelled_out(inputs: &Inputs) -> Result<Vec<String>> {
         .iter()
         .filter(|(_, contents)| contents.starts_with(b"/*"))
         .map(|(_, text)| String::from_utf8_lossy(text).into_owned());
-    let lines = plan.directives.iter().map(Directive::line).collect::<Result<Vec<_>>>()?;
-    assert!(lines.iter().all(|line| line.lines().count() == 1 && !line.contains('\r')));
+    let lines = plan
+        .directives
+        .iter()
+        .map(Directive::line)
+        .collect::<Result<Vec<_>>>()?;
+    assert!(
+        lines
+            .iter()
+            .all(|line| line.lines().count() == 1 && !line.contains('\r'))
+    );
     let id = plan
         .files
         .first()
         .map(|(path, _)| crate::base::files::name(crate::base::files::parent(path)))
         .filter(|id| id.len() == 16);
-    Ok(lines.into_iter().chain(scripts).map(|text| id.iter().fold(text, |text, id| text.replace(id, "ID"))).collect())
+    Ok(lines
+        .into_iter()
+        .chain(scripts)
+        .map(|text| id.iter().fold(text, |text, id| text.replace(id, "ID")))
+        .collect())
 }
 
 #[test]
@@ -77,14 +108,21 @@ fn a_path_changes_nothing_but_itself_or_is_refused() {
             Ok(texts) => {
                 assert_eq!(
                     texts,
-                    spelled_out(&plain).unwrap().iter().map(|text| text.replace("/plain", &folder)).collect::<Vec<_>>()
+                    spelled_out(&plain)
+                        .unwrap()
+                        .iter()
+                        .map(|text| text.replace("/plain", &folder))
+                        .collect::<Vec<_>>()
                 );
-                let mut in_scripts =
-                    texts.iter().flat_map(|text| text.lines()).filter(|line| line.starts_with("INPUT("));
+                let mut in_scripts = texts
+                    .iter()
+                    .flat_map(|text| text.lines())
+                    .filter(|line| line.starts_with("INPUT("));
                 assert!(in_scripts.all(|line| line.matches('"').count() == 2));
             }
             Err(fault) => assert!(
-                fault.code == Code::BadPath && (folder.contains(['\n', '\r', ':', '"']) || folder.contains("$ORIGIN"))
+                fault.code == Code::BadPath
+                    && (folder.contains(['\n', '\r', ':', '"']) || folder.contains("$ORIGIN"))
             ),
         }
     });
@@ -98,7 +136,13 @@ fn each_linker_gets_only_its_own_flags_and_its_state_back() {
         let args: Vec<_> = plan
             .directives
             .iter()
-            .filter_map(|own| if let Directive::Arg(arg) = own { Some(arg.as_str()) } else { None })
+            .filter_map(|own| {
+                if let Directive::Arg(arg) = own {
+                    Some(arg.as_str())
+                } else {
+                    None
+                }
+            })
             .collect();
         let mut depth = 0;
         for &arg in &args {
@@ -109,7 +153,8 @@ fn each_linker_gets_only_its_own_flags_and_its_state_back() {
         }
         assert_eq!(depth, 0);
         assert_eq!(
-            args.windows(2).any(|pair| pair == ["-rpath", "/plain"] || pair == ["-Xlinker", "/plain"]),
+            args.windows(2)
+                .any(|pair| pair == ["-rpath", "/plain"] || pair == ["-Xlinker", "/plain"]),
             inputs.deployment.is_in_place() && inputs.target.os != Os::Windows
         );
     });

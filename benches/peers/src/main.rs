@@ -3,8 +3,12 @@
 use std::path::PathBuf;
 
 fn files(extension: &str) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir("k").unwrap().map(|entry| entry.unwrap().path());
-    entries.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+    let entries = std::fs::read_dir("k")
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    entries
+        .filter(|path| path.extension().is_some_and(|own| own == extension))
+        .collect()
 }
 
 fn main() {
@@ -15,9 +19,10 @@ fn main() {
             .flag("-gencode=arch=compute_90,code=sm_90")
             .files(files("cu"))
             .compile("kernels"),
-        "bindgen_cuda" => {
-            bindgen_cuda::Builder::default().kernel_paths(files("cu")).watch(files("cuh")).build_lib(library)
-        }
+        "bindgen_cuda" => bindgen_cuda::Builder::default()
+            .kernel_paths(files("cu"))
+            .watch(files("cuh"))
+            .build_lib(library),
         "cudaforge" => cudaforge::KernelBuilder::new()
             .source_files(files("cu"))
             .watch(files("cuh"))

@@ -14,8 +14,16 @@ fn length<T>(buffer: &[T]) -> i32 {
 pub(crate) fn decode(bytes: &[u8]) -> String {
     let mut wide = vec![0; bytes.len()];
     // SAFETY: each buffer is at least as long as the call is told.
-    let count =
-        unsafe { MultiByteToWideChar(CP_ACP, 0, bytes.as_ptr(), length(bytes), wide.as_mut_ptr(), length(&wide)) };
+    let count = unsafe {
+        MultiByteToWideChar(
+            CP_ACP,
+            0,
+            bytes.as_ptr(),
+            length(bytes),
+            wide.as_mut_ptr(),
+            length(&wide),
+        )
+    };
     String::from_utf16_lossy(&wide[..count as usize])
 }
 
@@ -25,8 +33,18 @@ pub(crate) fn encode(text: &str) -> Vec<u8> {
     let mut bytes = vec![0; wide.len() * WIDEST];
     let (size, room) = (length(&wide), length(&bytes));
     // SAFETY: each buffer is at least as long as the call is told, and the last two pointers may be null.
-    let count =
-        unsafe { WideCharToMultiByte(CP_ACP, 0, wide.as_ptr(), size, bytes.as_mut_ptr(), room, null(), null_mut()) };
+    let count = unsafe {
+        WideCharToMultiByte(
+            CP_ACP,
+            0,
+            wide.as_ptr(),
+            size,
+            bytes.as_mut_ptr(),
+            room,
+            null(),
+            null_mut(),
+        )
+    };
     bytes.truncate(count as usize);
     bytes
 }

@@ -5,9 +5,10 @@ use std::process::Child;
 use std::ptr::{null, null_mut};
 
 use windows_sys::Win32::System::JobObjects::{
-    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION as Limits, JobObjectExtendedLimitInformation as LIMITS,
-    QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
+    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_BREAKAWAY_OK,
+    JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOBOBJECT_EXTENDED_LIMIT_INFORMATION as Limits,
+    JobObjectExtendedLimitInformation as LIMITS, QueryInformationJobObject,
+    SetInformationJobObject, TerminateJobObject,
 };
 
 const SIZE: u32 = size_of::<Limits>() as u32;
@@ -29,7 +30,11 @@ impl Job {
 
     fn with(process: RawHandle) -> Option<Job> {
         // SAFETY: both arguments may be null, and the new handle is nobody else's.
-        let job = Job(unsafe { HandleOrNull::from_raw_handle(CreateJobObjectW(null(), null())) }.try_into().ok()?);
+        let job = Job(
+            unsafe { HandleOrNull::from_raw_handle(CreateJobObjectW(null(), null())) }
+                .try_into()
+                .ok()?,
+        );
         job.end_with_us(false);
         // SAFETY: both handles are open.
         (unsafe { AssignProcessToJobObject(job.0.as_raw_handle(), process) } != 0).then_some(job)
@@ -38,10 +43,21 @@ impl Job {
     /// Whether its processes end when this one does, however that ends.
     pub fn end_with_us(&self, ends: bool) {
         let mut limits = Limits::default();
-        limits.BasicLimitInformation.LimitFlags =
-            JOB_OBJECT_LIMIT_BREAKAWAY_OK | if ends { JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE } else { 0 };
+        limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_BREAKAWAY_OK
+            | if ends {
+                JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+            } else {
+                0
+            };
         // SAFETY: the handle is open, and the structure is of the class and the size that the call is told.
-        unsafe { SetInformationJobObject(self.0.as_raw_handle(), LIMITS, (&raw const limits).cast(), SIZE) };
+        unsafe {
+            SetInformationJobObject(
+                self.0.as_raw_handle(),
+                LIMITS,
+                (&raw const limits).cast(),
+                SIZE,
+            )
+        };
     }
 
     pub fn end(&self) {
@@ -54,7 +70,13 @@ impl Job {
         let mut limits = Limits::default();
         // SAFETY: as above, and the last pointer may be null.
         unsafe {
-            QueryInformationJobObject(self.0.as_raw_handle(), LIMITS, (&raw mut limits).cast(), SIZE, null_mut())
+            QueryInformationJobObject(
+                self.0.as_raw_handle(),
+                LIMITS,
+                (&raw mut limits).cast(),
+                SIZE,
+                null_mut(),
+            )
         };
         Some(limits.PeakProcessMemoryUsed as u64).filter(|&peak| peak > 0)
     }

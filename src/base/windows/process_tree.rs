@@ -21,7 +21,10 @@ impl Tree {
 
     /// Like `Child::try_wait`, with the peak of memory.
     pub fn try_wait(&mut self) -> io::Result<Option<(ExitStatus, Option<u64>)>> {
-        Ok(self.root.try_wait()?.map(|status| (status, self.job.as_ref().and_then(Job::peak))))
+        Ok(self
+            .root
+            .try_wait()?
+            .map(|status| (status, self.job.as_ref().and_then(Job::peak))))
     }
 
     pub fn end(&mut self) {

@@ -25,7 +25,11 @@ pub(super) fn line(path: &Path, name: &Path) -> io::Result<String> {
             file.consume(length);
         }
     }
-    Ok(format!("{size}-{:08x} {}", hasher.finalize(), name.display()))
+    Ok(format!(
+        "{size}-{:08x} {}",
+        hasher.finalize(),
+        name.display()
+    ))
 }
 
 /// Those of the earlier bundle in one folder.
@@ -37,7 +41,10 @@ pub(super) struct Checksums<'a> {
 impl<'a> Checksums<'a> {
     pub fn read(dir: &'a Path) -> Checksums<'a> {
         let text = files::read_text(&dir.join(CHECKSUMS)).ok();
-        Checksums { dir, lines: text.map(|text| text.lines().map(String::from).collect()) }
+        Checksums {
+            dir,
+            lines: text.map(|text| text.lines().map(String::from).collect()),
+        }
     }
 
     /// The file's line, unless the file has been changed.

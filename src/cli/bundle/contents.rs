@@ -31,7 +31,12 @@ impl Contents {
         );
         match self.files.get(&name) {
             Some(other) if !files::same(other, source) => {
-                bail!("{} would be both {} and {}", name.display(), other.display(), source.display())
+                bail!(
+                    "{} would be both {} and {}",
+                    name.display(),
+                    other.display(),
+                    source.display()
+                )
             }
             _ => self.files.insert(name, source.to_owned()),
         };
@@ -49,12 +54,23 @@ impl Contents {
     /// Adds a file, or returns the entries of a folder.
     pub fn add_entry(&mut self, name: &Path, source: &Path) -> Result<Option<Vec<PathBuf>>> {
         if !source.is_dir() {
-            ensure!(source.is_file(), "{} is no file or folder", source.display());
+            ensure!(
+                source.is_file(),
+                "{} is no file or folder",
+                source.display()
+            );
             return self.add(name.to_owned(), source).map(|()| None);
         }
-        let is_circle = source.is_symlink() && files::real(files::parent(source)).starts_with(files::real(source));
-        ensure!(!is_circle, "{} is a link to a folder that it is in", source.display());
-        source.read_dir().with_context(|| format!("cannot read {}", source.display()))?;
+        let is_circle = source.is_symlink()
+            && files::real(files::parent(source)).starts_with(files::real(source));
+        ensure!(
+            !is_circle,
+            "{} is a link to a folder that it is in",
+            source.display()
+        );
+        source
+            .read_dir()
+            .with_context(|| format!("cannot read {}", source.display()))?;
         Ok(Some(files::list(source)))
     }
 
@@ -66,7 +82,10 @@ impl Contents {
 /// `path` itself, or every file under it if it is a folder. Links are not followed.
 pub(super) fn files_under(path: &Path) -> Vec<PathBuf> {
     if path.is_dir() && !path.is_symlink() {
-        files::list(path).iter().flat_map(|entry| files_under(entry)).collect()
+        files::list(path)
+            .iter()
+            .flat_map(|entry| files_under(entry))
+            .collect()
     } else {
         vec![path.to_owned()]
     }

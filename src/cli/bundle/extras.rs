@@ -19,20 +19,36 @@ struct Collector<'a> {
 }
 
 /// Hidden files and links that lead out of a folder are often private, so they are taken only if they are named.
-pub(super) fn collect(paths: &[PathBuf], out: &Path, findings: &mut Vec<Finding>) -> Result<Contents> {
+pub(super) fn collect(
+    paths: &[PathBuf],
+    out: &Path,
+    findings: &mut Vec<Finding>,
+) -> Result<Contents> {
     let mut named = Vec::new();
     for path in paths {
         let real = files::real(path);
         let overlaps = out.starts_with(&real) || real.starts_with(out);
-        ensure!(!overlaps, "--include {} and --out must not lie one in the other", path.display());
+        ensure!(
+            !overlaps,
+            "--include {} and --out must not lie one in the other",
+            path.display()
+        );
         let source = files::tidy(&std::path::absolute(path)?);
-        ensure!(!source.ends_with(LICENCES), "bundle makes a folder of that name: rename {}", path.display());
+        ensure!(
+            !source.ends_with(LICENCES),
+            "bundle makes a folder of that name: rename {}",
+            path.display()
+        );
         named.push(source);
     }
     // A folder comes before what is in it.
     named.sort();
-    let mut collector =
-        Collector { named: &named, contents: Contents::default(), left_out: Vec::new(), admitted: Vec::new() };
+    let mut collector = Collector {
+        named: &named,
+        contents: Contents::default(),
+        left_out: Vec::new(),
+        admitted: Vec::new(),
+    };
     for source in &named {
         if !collector.admitted.contains(source) {
             let added = collector.add(files::name(source).as_ref(), source, &files::real(source));
@@ -40,10 +56,15 @@ pub(super) fn collect(paths: &[PathBuf], out: &Path, findings: &mut Vec<Finding>
         }
     }
     if !collector.left_out.is_empty() {
-        let warning =
-            Finding::warning(Code::LeftOut, format!("the bundle leaves out {}", text::join_paths(&collector.left_out)))
-                .why("each is hidden, or is a link that leads out of its folder")
-                .fix("to ship one, name it too, with an --include of its own");
+        let warning = Finding::warning(
+            Code::LeftOut,
+            format!(
+                "the bundle leaves out {}",
+                text::join_paths(&collector.left_out)
+            ),
+        )
+        .why("each is hidden, or is a link that leads out of its folder")
+        .fix("to ship one, name it too, with an --include of its own");
         findings.push(warning);
     }
     Ok(collector.contents)
@@ -52,13 +73,22 @@ pub(super) fn collect(paths: &[PathBuf], out: &Path, findings: &mut Vec<Finding>
 impl Collector<'_> {
     /// `root` is the real path of the named folder that `source` is in.
     fn add(&mut self, name: &Path, source: &Path, root: &Path) -> Result<()> {
-        let Some(entries) = self.contents.add_entry(name, source)? else { return Ok(()) };
-        self.contents.folder_modes.insert(name.to_owned(), fs::metadata(source)?.permissions());
+        let Some(entries) = self.contents.add_entry(name, source)? else {
+            return Ok(());
+        };
+        self.contents
+            .folder_modes
+            .insert(name.to_owned(), fs::metadata(source)?.permissions());
         for entry in entries {
             let (name, real) = (name.join(files::name(&entry)), files::real(&entry));
-            let is_hidden = |path: &Path| path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
-            let is_public =
-                real.strip_prefix(root).is_ok_and(|within| !is_hidden(within)) && !files::name(&entry).starts_with('.');
+            let is_hidden = |path: &Path| {
+                path.iter()
+                    .any(|part| part.as_encoded_bytes().starts_with(b"."))
+            };
+            let is_public = real
+                .strip_prefix(root)
+                .is_ok_and(|within| !is_hidden(within))
+                && !files::name(&entry).starts_with('.');
             if is_public {
                 self.add(&name, &entry, root)?;
                 continue;
@@ -69,7 +99,11 @@ impl Collector<'_> {
             }
             for path in wanted {
                 self.admitted.push(path.clone());
-                self.add(&files::tidy(&name.join(path.strip_prefix(&entry)?)), path, &files::real(path))?;
+                self.add(
+                    &files::tidy(&name.join(path.strip_prefix(&entry)?)),
+                    path,
+                    &files::real(path),
+                )?;
             }
         }
         Ok(())

@@ -8,7 +8,12 @@ use crate::cli::project::Project;
 use crate::package::lockfile::CUDA_LINK;
 
 pub(super) fn check(project: &Project) -> Vec<Finding> {
-    project.package.dependencies.iter().filter_map(|dependency| check_one(project, dependency)).collect()
+    project
+        .package
+        .dependencies
+        .iter()
+        .filter_map(|dependency| check_one(project, dependency))
+        .collect()
 }
 
 fn check_one(project: &Project, dependency: &Dependency) -> Option<Finding> {
@@ -21,19 +26,42 @@ fn check_one(project: &Project, dependency: &Dependency) -> Option<Finding> {
         _ => format!("put that package back, or correct the entry in {manifest}"),
     };
     let Some(dir) = &dependency.path else {
-        let is_unresolved =
-            dependency.source.as_ref().is_some_and(|source| source.is_crates_io()) && !project.lockfile.has(name);
-        let warning = Finding::warning(Code::BuildScript, format!("{manifest} takes cuda-link from the registry"))
-            .why("it is not published there, so cargo finds nothing, or somebody else's crate");
+        let is_unresolved = dependency
+            .source
+            .as_ref()
+            .is_some_and(|source| source.is_crates_io())
+            && !project.lockfile.has(name);
+        let warning = Finding::warning(
+            Code::BuildScript,
+            format!("{manifest} takes cuda-link from the registry"),
+        )
+        .why("it is not published there, so cargo finds nothing, or somebody else's crate");
         return (name == CUDA_LINK && is_unresolved).then(|| warning.fix(fix));
     };
     let what = format!("{manifest} takes {name} from {dir}");
     let Some(found) = files::read_text(dir.join("Cargo.toml").as_std_path()).ok() else {
-        return Some(Finding::fault(Code::BuildScript, format!("{what}, which has no Cargo.toml")).fix(fix));
+        return Some(
+            Finding::fault(
+                Code::BuildScript,
+                format!("{what}, which has no Cargo.toml"),
+            )
+            .fix(fix),
+        );
     };
-    let version = found.parse::<DocumentMut>().ok()?.get("package")?.get("version")?.as_str()?.parse().ok()?;
+    let version = found
+        .parse::<DocumentMut>()
+        .ok()?
+        .get("package")?
+        .get("version")?
+        .as_str()?
+        .parse()
+        .ok()?;
     let fits = dependency.req == semver::VersionReq::STAR || dependency.req.matches(&version);
     (!fits).then(|| {
-        Finding::fault(Code::BuildScript, format!("{what}, which has {version} and not {}", dependency.req)).fix(fix)
+        Finding::fault(
+            Code::BuildScript,
+            format!("{what}, which has {version} and not {}", dependency.req),
+        )
+        .fix(fix)
     })
 }

@@ -26,10 +26,16 @@ pub(super) struct Compiler {
 impl Compiler {
     pub fn new(env: &Variables, supports: Option<Version>) -> Compiler {
         let is_on = |verb| {
-            let value = env.raw(&format!("CUDA_{verb}_PTX_JIT")).or(env.raw(&format!("CUDA_{verb}_JIT")));
+            let value = env
+                .raw(&format!("CUDA_{verb}_PTX_JIT"))
+                .or(env.raw(&format!("CUDA_{verb}_JIT")));
             value.is_some_and(|value| value == "1")
         };
-        Compiler { supports, is_disabled: is_on("DISABLE"), is_forced: is_on("FORCE") }
+        Compiler {
+            supports,
+            is_disabled: is_on("DISABLE"),
+            is_forced: is_on("FORCE"),
+        }
     }
 }
 
@@ -49,7 +55,8 @@ fn suits(image: &Image, gpu: u32, compiler: &Compiler) -> bool {
     let renamed = |capability| if capability == 110 { 101 } else { capability };
     // From CUDA 13.2 on, Orin also runs what was built for Arm servers.
     let runs_server_code = gpu == ORIN && compiler.supports >= Some(Version::new(13, 2, 0));
-    let is_alone = (TEGRA.contains(&renamed(gpu)) && !runs_server_code) || TEGRA.contains(&renamed(image.capability));
+    let is_alone = (TEGRA.contains(&renamed(gpu)) && !runs_server_code)
+        || TEGRA.contains(&renamed(image.capability));
     match image.suffix {
         None if image.ptx.is_some() => gpu >= image.capability,
         _ if is_alone || image.suffix == Some('a') => renamed(gpu) == renamed(image.capability),
@@ -61,14 +68,26 @@ fn fit(module: &Module, gpu: u32, compiler: &Compiler) -> Fit {
     let of_image = |image: &Image| match image.ptx.map(releases::cuda_of_ptx) {
         None if compiler.is_forced => Fit::NoCode,
         Some(_) if compiler.is_disabled => Fit::NoCode,
-        Some(cuda) if compiler.supports.as_ref().is_some_and(|own| *own < cuda) => Fit::NeedsDriverFor(cuda),
+        Some(cuda) if compiler.supports.as_ref().is_some_and(|own| *own < cuda) => {
+            Fit::NeedsDriverFor(cuda)
+        }
         _ => Fit::Runs,
     };
-    module.iter().filter(|image| suits(image, gpu, compiler)).map(of_image).min().unwrap_or(Fit::NoCode)
+    module
+        .iter()
+        .filter(|image| suits(image, gpu, compiler))
+        .map(of_image)
+        .min()
+        .unwrap_or(Fit::NoCode)
 }
 
 /// A few files may be meant for other chips, and never be launched. That gets the severity `in_doubt`.
-pub(super) fn check(code: &DeviceCode, gpu: u32, compiler: &Compiler, in_doubt: Severity) -> Option<Finding> {
+pub(super) fn check(
+    code: &DeviceCode,
+    gpu: u32,
+    compiler: &Compiler,
+    in_doubt: Severity,
+) -> Option<Finding> {
     let mut failing = Vec::from_iter(&code.modules);
     failing.retain(|module| fit(module, gpu, compiler) != Fit::Runs);
     let (count, total) = (failing.len(), code.modules.len());
@@ -76,7 +95,13 @@ pub(super) fn check(code: &DeviceCode, gpu: u32, compiler: &Compiler, in_doubt: 
     if !is_most && !code.is_own {
         return None;
     }
-    let mut finding = match (failing.iter().map(|module| fit(module, gpu, compiler)).min()?, &compiler.supports) {
+    let mut finding = match (
+        failing
+            .iter()
+            .map(|module| fit(module, gpu, compiler))
+            .min()?,
+        &compiler.supports,
+    ) {
         (Fit::NeedsDriverFor(cuda), Some(supports)) => ptx_too_new(code, gpu, &cuda, supports),
         _ => no_code(code, gpu, &failing, compiler),
     };
@@ -89,24 +114,41 @@ pub(super) fn check(code: &DeviceCode, gpu: u32, compiler: &Compiler, in_doubt: 
 
 fn ptx_too_new(code: &DeviceCode, gpu: u32, cuda: &Version, supports: &Version) -> Finding {
     let (has, needs, name) = (text::release(supports), text::release(cuda), dotted(gpu));
-    let what = format!("the driver supports CUDA {has}, and cannot compile the PTX of CUDA {needs} in {}", code.owner);
+    let what = format!(
+        "the driver supports CUDA {has}, and cannot compile the PTX of CUDA {needs} in {}",
+        code.owner
+    );
     Finding::fault(Code::DriverTooOld, what)
-        .why(format!("there is no machine code for this GPU ({name}), so the driver has to compile it"))
-        .fix(format!("install {}, or build machine code for {name}", releases::driver_for(cuda)))
+        .why(format!(
+            "there is no machine code for this GPU ({name}), so the driver has to compile it"
+        ))
+        .fix(format!(
+            "install {}, or build machine code for {name}",
+            releases::driver_for(cuda)
+        ))
 }
 
 fn no_code(code: &DeviceCode, gpu: u32, failing: &[&Module], compiler: &Compiler) -> Finding {
     let mut images = BTreeSet::from_iter(failing.iter().copied().flatten());
     if !code.is_own {
         // What most of libtorch's files have is what it was built for.
-        images.retain(|image| 2 * failing.iter().filter(|module| module.contains(image)).count() >= failing.len());
+        images.retain(|image| {
+            2 * failing
+                .iter()
+                .filter(|module| module.contains(image))
+                .count()
+                >= failing.len()
+        });
     }
     let name = dotted(gpu);
     let fix = match images.first() {
         _ if compiler.is_disabled || compiler.is_forced => {
-            "unset CUDA_DISABLE_PTX_JIT and CUDA_FORCE_PTX_JIT, also in their forms without PTX".to_owned()
+            "unset CUDA_DISABLE_PTX_JIT and CUDA_FORCE_PTX_JIT, also in their forms without PTX"
+                .to_owned()
         }
-        _ if code.is_own && gpu < 75 => format!("add {name} to its architectures, with a toolkit older than CUDA 13"),
+        _ if code.is_own && gpu < 75 => {
+            format!("add {name} to its architectures, with a toolkit older than CUDA 13")
+        }
         _ if code.is_own => format!("add {name} to its architectures, as in TORCH_CUDA_ARCH_LIST"),
         _ if TEGRA.contains(&gpu) => "use NVIDIA's torch for Jetson".to_owned(),
         _ if (50..75).contains(&gpu) => tch::way_to_older_cuda(12).unwrap_or_default(),
@@ -115,9 +157,15 @@ fn no_code(code: &DeviceCode, gpu: u32, failing: &[&Module], compiler: &Compiler
         }
         _ => "use a torch built with a newer CUDA".to_owned(),
     };
-    Finding::fault(Code::GpuUnsupported, format!("{} has no code for this GPU ({name})", code.owner))
-        .why(format!("it was built for {}", Vec::from_iter(images.into_iter().map(spelled)).join(" ")))
-        .fix(fix)
+    Finding::fault(
+        Code::GpuUnsupported,
+        format!("{} has no code for this GPU ({name})", code.owner),
+    )
+    .why(format!(
+        "it was built for {}",
+        Vec::from_iter(images.into_iter().map(spelled)).join(" ")
+    ))
+    .fix(fix)
 }
 
 /// What the user's own kernels ask of the machine that a bundle goes to.
@@ -126,21 +174,36 @@ pub(crate) fn demands(needs: &Needs) -> Vec<String> {
     for code in needs.code.iter().filter(|code| code.is_own) {
         let images = BTreeSet::from_iter(code.modules.iter().flatten());
         let targets = Vec::from_iter(images.iter().copied().map(spelled)).join(" ");
-        let cuda = images.iter().filter_map(|image| image.ptx).max().map(releases::cuda_of_ptx);
-        let for_ptx = cuda.map(|cuda| format!(". Its PTX takes {}", releases::driver_for(&cuda))).unwrap_or_default();
-        demands.push(format!("a GPU that runs one of {targets}, for {}{for_ptx}", code.owner));
+        let cuda = images
+            .iter()
+            .filter_map(|image| image.ptx)
+            .max()
+            .map(releases::cuda_of_ptx);
+        let for_ptx = cuda
+            .map(|cuda| format!(". Its PTX takes {}", releases::driver_for(&cuda)))
+            .unwrap_or_default();
+        demands.push(format!(
+            "a GPU that runs one of {targets}, for {}{for_ptx}",
+            code.owner
+        ));
     }
     demands
 }
 
 fn spelled(image: &Image) -> String {
-    let (suffix, kind) = (String::from_iter(image.suffix), if image.ptx.is_some() { "(PTX)" } else { "" });
+    let (suffix, kind) = (
+        String::from_iter(image.suffix),
+        if image.ptx.is_some() { "(PTX)" } else { "" },
+    );
     format!("{}{suffix}{kind}", dotted(image.capability))
 }
 
 /// Adds what a call of `compile()` says that it made with nvcc.
 pub(super) fn add_recorded(needs: &mut Needs, call: &Call) {
-    let (Some(name), Some(cuda)) = (call.text("kernels.name"), call.version("toolkit.version")) else { return };
+    let (Some(name), Some(cuda)) = (call.text("kernels.name"), call.version("toolkit.version"))
+    else {
+        return;
+    };
     let owner = format!("the kernels \"{name}\"");
     let image = |name: &str| {
         let is_ptx = name.starts_with("compute_") || call.text("kernels.output") == Some("ptx");
@@ -150,8 +213,21 @@ pub(super) fn add_recorded(needs: &mut Needs, call: &Call) {
             suffix: name.chars().last().filter(char::is_ascii_alphabetic),
         })
     };
-    let module = Vec::from_iter(call.list("kernels.architectures").into_iter().filter_map(image));
-    needs.require_runtime(call.text("kernels.cudart").filter(|kind| *kind != "none").map(|_| cuda.major), &owner);
+    let module = Vec::from_iter(
+        call.list("kernels.architectures")
+            .into_iter()
+            .filter_map(image),
+    );
+    needs.require_runtime(
+        call.text("kernels.cudart")
+            .filter(|kind| *kind != "none")
+            .map(|_| cuda.major),
+        &owner,
+    );
     needs.backend.get_or_insert(Backend::Cuda);
-    needs.code.push(DeviceCode { owner, is_own: true, modules: vec![module] });
+    needs.code.push(DeviceCode {
+        owner,
+        is_own: true,
+        modules: vec![module],
+    });
 }

@@ -63,12 +63,22 @@ impl<'a> Examination<'a> {
     }
 
     fn take_journal(&mut self) {
-        let Context { env, journal, tools, .. } = self.context;
+        let Context {
+            env,
+            journal,
+            tools,
+            ..
+        } = self.context;
         if let Err(fault) = tools.require_answers() {
-            self.report(Finding { severity: self.in_doubt(), ..fault });
+            self.report(Finding {
+                severity: self.in_doubt(),
+                ..fault
+            });
         }
         self.so_far.findings.extend(journal.warnings());
-        self.so_far.trail.extend(journal.trail().into_iter().filter(|_| env.shows_trail()));
+        self.so_far
+            .trail
+            .extend(journal.trail().into_iter().filter(|_| env.shows_trail()));
     }
 
     /// Whether this is the first call for this subject.
@@ -77,11 +87,18 @@ impl<'a> Examination<'a> {
     }
 
     pub fn has_examined_program(&self) -> bool {
-        self.so_far.facts.iter().any(|(label, _)| *label == "program")
+        self.so_far
+            .facts
+            .iter()
+            .any(|(label, _)| *label == "program")
     }
 
     pub fn fault_count(&self) -> usize {
-        self.so_far.findings.iter().filter(|finding| finding.is_fault()).count()
+        self.so_far
+            .findings
+            .iter()
+            .filter(|finding| finding.is_fault())
+            .count()
     }
 
     /// Says that a check could not be made.
@@ -108,7 +125,11 @@ impl<'a> Examination<'a> {
 
     /// How much it matters that no GPU will be used.
     pub fn without_gpu(&self) -> Severity {
-        if self.require_gpu { Severity::Fault } else { Severity::Note }
+        if self.require_gpu {
+            Severity::Fault
+        } else {
+            Severity::Note
+        }
     }
 
     /// For what may keep a program from using its GPU, and may not.
@@ -123,8 +144,18 @@ impl<'a> Examination<'a> {
             path: Some(own.binary.path.clone()),
             parent: own.parent.map(|index| start + index),
         };
-        let missing = |own: &Missing| Node { name: own.name.clone(), path: None, parent: Some(start + own.needed_by) };
-        self.so_far.libraries.extend(closure.loaded.iter().map(found).chain(closure.missing.iter().map(missing)));
+        let missing = |own: &Missing| Node {
+            name: own.name.clone(),
+            path: None,
+            parent: Some(start + own.needed_by),
+        };
+        self.so_far.libraries.extend(
+            closure
+                .loaded
+                .iter()
+                .map(found)
+                .chain(closure.missing.iter().map(missing)),
+        );
     }
 
     pub fn into_report(mut self, outcome: Result<()>) -> Report {
@@ -132,8 +163,18 @@ impl<'a> Examination<'a> {
         self.take_journal();
         let mut findings = files::unique(self.so_far.findings);
         // A CPU build that hides a GPU one is the cause of whatever else is said about the GPU.
-        findings
-            .sort_by_key(|own| (own.severity == Severity::Note, own.code != Code::CpuBuild, own.severity, own.code));
-        Report { findings, facts: files::unique(self.so_far.facts), ..self.so_far }
+        findings.sort_by_key(|own| {
+            (
+                own.severity == Severity::Note,
+                own.code != Code::CpuBuild,
+                own.severity,
+                own.code,
+            )
+        });
+        Report {
+            findings,
+            facts: files::unique(self.so_far.facts),
+            ..self.so_far
+        }
     }
 }

@@ -46,22 +46,45 @@ pub(crate) struct Question<'a> {
 
 pub(crate) fn run(selector: &Selector, question: &Question<'_>) -> anyhow::Result<Report> {
     // A binary can be examined wherever it lies, even in a workspace that is broken.
-    let is_optional = question.binary.is_some() && selector.manifest_path.is_none() && selector.package.is_empty();
+    let is_optional = question.binary.is_some()
+        && selector.manifest_path.is_none()
+        && selector.package.is_empty();
     let found = Project::several(selector, Unnamed::AllAtRoot);
-    let mut projects = found.or_else(|error| if is_optional { Ok(Vec::new()) } else { Err(error) })?;
+    let mut projects = found.or_else(|error| {
+        if is_optional {
+            Ok(Vec::new())
+        } else {
+            Err(error)
+        }
+    })?;
     member::keep_concerned(&mut projects, question.binary);
 
     let (mut contexts, mut bad_settings) = (Vec::new(), Vec::new());
-    for project in projects.iter().map(Some).chain(projects.is_empty().then_some(None)) {
-        let (context, faults) = Context::new(script_context::variables(project, selector, question.sysroot)?);
+    for project in projects
+        .iter()
+        .map(Some)
+        .chain(projects.is_empty().then_some(None))
+    {
+        let (context, faults) = Context::new(script_context::variables(
+            project,
+            selector,
+            question.sysroot,
+        )?);
         contexts.push(context);
         bad_settings.extend(faults);
     }
-    let builds = projects.first().map(|first| Builds::new(first, selector, &contexts[0].machine, question.binary));
+    let builds = projects
+        .first()
+        .map(|first| Builds::new(first, selector, &contexts[0].machine, question.binary));
     let shared = builds.map(|builds| Workspace::new(&projects, selector, builds));
     let mut members = Vec::new();
     if let Some(shared) = &shared {
-        members.extend(projects.iter().zip(&contexts).map(|(project, context)| Member::read(project, context, shared)));
+        members.extend(
+            projects
+                .iter()
+                .zip(&contexts)
+                .map(|(project, context)| Member::read(project, context, shared)),
+        );
     }
     let mut exam = Examination::new(&contexts[0], question.require_gpu);
     exam.report_all(bad_settings);
@@ -79,22 +102,37 @@ fn binary<'a>(exam: &mut Examination<'a>, path: &Path, member: Option<&Member<'a
         gpus::check(exam, &needs);
         return Ok(());
     }
-    let origin = member.filter(|own| own.may_have_built(path)).map(|own| own.origin_of(path)).unwrap_or_default();
+    let origin = member
+        .filter(|own| own.may_have_built(path))
+        .map(|own| own.origin_of(path))
+        .unwrap_or_default();
     let needs = program::examine(exam, path, &origin)?;
     gpus::check(exam, &needs);
     // If anything is wrong, the project may be its cause.
     if let Some(member) = member.filter(|_| !exam.so_far.is_healthy()) {
-        exam.report_all(build_script::check(member, true).into_iter().chain(member.request.package.faults.clone()));
+        exam.report_all(
+            build_script::check(member, true)
+                .into_iter()
+                .chain(member.request.package.faults.clone()),
+        );
     }
     Ok(())
 }
 
 fn workspace<'a>(exam: &mut Examination<'a>, members: &[Member<'a>]) -> Result<()> {
-    let mut needs =
-        if members.is_empty() { set_up::of_machine(exam)? } else { Needs::new(&exam.context.machine.target) };
+    let mut needs = if members.is_empty() {
+        set_up::of_machine(exam)?
+    } else {
+        Needs::new(&exam.context.machine.target)
+    };
     for member in members {
         exam.turn_to(member.context);
-        needs.add(package::examine(member, exam, &member.builds.programs(member.project), members.len() == 1)?);
+        needs.add(package::examine(
+            member,
+            exam,
+            &member.builds.programs(member.project),
+            members.len() == 1,
+        )?);
     }
     gpus::check(exam, &needs);
     Ok(())
@@ -109,11 +147,30 @@ pub(crate) fn examine_for_any_machine(context: &Context, binary: &Path) -> (Repo
 }
 
 /// What would stop a build of the project.
-pub(crate) fn build_faults(context: &Context, project: &Project, selector: &Selector, compiles: bool) -> Vec<Finding> {
+pub(crate) fn build_faults(
+    context: &Context,
+    project: &Project,
+    selector: &Selector,
+    compiles: bool,
+) -> Vec<Finding> {
     let builds = Builds::new(project, selector, &context.machine, None);
     let shared = Workspace::new(std::slice::from_ref(project), selector, builds);
-    let (mut exam, member) = (Examination::new(context, false), Member::read(project, context, &shared));
+    let (mut exam, member) = (
+        Examination::new(context, false),
+        Member::read(project, context, &shared),
+    );
     exam.report_all(dependencies::check(project));
-    let outcome = set_up::of_package(&mut exam, &member.request, set_up::Kernels { compiles, ..Default::default() });
-    exam.into_report(outcome.map(drop)).findings.into_iter().filter(Finding::is_fault).collect()
+    let outcome = set_up::of_package(
+        &mut exam,
+        &member.request,
+        set_up::Kernels {
+            compiles,
+            ..Default::default()
+        },
+    );
+    exam.into_report(outcome.map(drop))
+        .findings
+        .into_iter()
+        .filter(Finding::is_fault)
+        .collect()
 }

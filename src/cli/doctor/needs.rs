@@ -21,7 +21,9 @@ const VENDORS: &str = "torch_cpu torch_cuda torch_hip torch_xpu torch_python tor
 
 /// It is not a vendor's, nor loaded on behalf of one.
 fn is_the_user_s(closure: &Closure, library: &Loaded) -> bool {
-    let Some(parent) = library.parent else { return true };
+    let Some(parent) = library.parent else {
+        return true;
+    };
     let name = short_name(&library.binary.name());
     let is_vendor_s = name == "torch" || VENDORS.split(' ').any(|start| name.starts_with(start));
     let may_be_own = Provider::by_name(library.binary.os, &library.name) == Provider::Install;
@@ -46,7 +48,11 @@ pub(crate) struct Floor {
 
 impl Floor {
     pub fn driver(&self) -> String {
-        format!("{} (CUDA {})", releases::driver_for(&self.cuda), text::release(&self.cuda))
+        format!(
+            "{} (CUDA {})",
+            releases::driver_for(&self.cuda),
+            text::release(&self.cuda)
+        )
     }
 }
 
@@ -69,15 +75,28 @@ pub(crate) struct Needs {
 impl Needs {
     pub(super) fn new(target: &Target) -> Needs {
         let (backend, runtime, code, for_amd, unread, ahead) = Default::default();
-        Needs { target: target.clone(), backend, runtime, code, for_amd, unread, needs_driver: false, ahead }
+        Needs {
+            target: target.clone(),
+            backend,
+            runtime,
+            code,
+            for_amd,
+            unread,
+            needs_driver: false,
+            ahead,
+        }
     }
 
     pub(super) fn of_libraries(closure: &Closure, target: &Target) -> Needs {
         let mut needs = Needs::new(target);
-        let loaded = |(backend, names): &(Backend, &[&str])| Some((*backend, &closure.by_short_name(names[0])?.binary));
+        let loaded = |(backend, names): &(Backend, &[&str])| {
+            Some((*backend, &closure.by_short_name(names[0])?.binary))
+        };
         if let Some((backend, binary)) = BACKENDS.iter().find_map(loaded) {
             needs.backend = Some(backend);
-            needs.for_amd.extend((backend == Backend::Hip).then(|| binary.clone()));
+            needs
+                .for_amd
+                .extend((backend == Backend::Hip).then(|| binary.clone()));
             if backend == Backend::Cuda {
                 let modules = fatbin::nvidia(binary, SAMPLE)
                     .map_err(|error| needs.unread.push(Finding::unreadable(&binary.path, &error)));
@@ -89,19 +108,34 @@ impl Needs {
             }
         }
         // The name that a library has within itself, whatever its file is called.
-        for binary in
-            closure.loaded.iter().map(|own| &own.binary).filter(|own| short_name(&own.name()).starts_with("cudart"))
+        for binary in closure
+            .loaded
+            .iter()
+            .map(|own| &own.binary)
+            .filter(|own| short_name(&own.name()).starts_with("cudart"))
         {
-            needs.require_runtime(cudart_version(&binary.name()).map(|version| version.major), &binary.name());
+            needs.require_runtime(
+                cudart_version(&binary.name()).map(|version| version.major),
+                &binary.name(),
+            );
         }
         needs
     }
 
     pub(super) fn of_program(closure: &Closure, target: &Target) -> Needs {
         let mut needs = Needs::of_libraries(closure, target);
-        let names = closure.missing.iter().map(|own| &own.name).chain(closure.loaded.iter().map(|own| &own.name));
+        let names = closure
+            .missing
+            .iter()
+            .map(|own| &own.name)
+            .chain(closure.loaded.iter().map(|own| &own.name));
         needs.needs_driver = names.into_iter().any(|name| provider::is_driver(name));
-        for binary in closure.loaded.iter().filter(|own| is_the_user_s(closure, own)).map(|own| &own.binary) {
+        for binary in closure
+            .loaded
+            .iter()
+            .filter(|own| is_the_user_s(closure, own))
+            .map(|own| &own.binary)
+        {
             if let Err(error) = needs.add_own_code(binary) {
                 needs.unread.push(Finding::unreadable(&binary.path, &error));
             }
@@ -118,7 +152,11 @@ impl Needs {
         let modules = [fatbin::nvidia(binary, usize::MAX)?, embedded.modules].concat();
         if !modules.is_empty() {
             self.backend.get_or_insert(Backend::Cuda);
-            self.code.push(DeviceCode { owner, is_own: true, modules });
+            self.code.push(DeviceCode {
+                owner,
+                is_own: true,
+                modules,
+            });
         } else if !fatbin::amd(binary)?.is_empty() {
             self.backend.get_or_insert(Backend::Hip);
             self.for_amd.push(binary.clone());
@@ -127,18 +165,30 @@ impl Needs {
     }
 
     pub(super) fn require_runtime(&mut self, major: Option<u64>, owner: &str) {
-        if let Some(major) = major.filter(|&major| self.runtime.as_ref().is_none_or(|own| own.cuda.major < major)) {
-            self.runtime = Some(Floor { cuda: Version::new(major, 0, 0), owner: owner.to_owned() });
+        if let Some(major) = major.filter(|&major| {
+            self.runtime
+                .as_ref()
+                .is_none_or(|own| own.cuda.major < major)
+        }) {
+            self.runtime = Some(Floor {
+                cuda: Version::new(major, 0, 0),
+                owner: owner.to_owned(),
+            });
             self.backend.get_or_insert(Backend::Cuda);
         }
     }
 
     pub(super) fn add(&mut self, other: Needs) {
         // A package without libtorch is taken to be NVIDIA's until something shows otherwise.
-        self.backend = self.backend.filter(|own| *own != Backend::Cuda).or(other.backend).or(self.backend);
+        self.backend = self
+            .backend
+            .filter(|own| *own != Backend::Cuda)
+            .or(other.backend)
+            .or(self.backend);
         self.runtime = self.runtime.take().max(other.runtime);
         for code in other.code {
-            self.code.extend((!self.code.contains(&code)).then_some(code));
+            self.code
+                .extend((!self.code.contains(&code)).then_some(code));
         }
         self.for_amd.extend(other.for_amd);
         self.unread.extend(other.unread);
@@ -150,9 +200,20 @@ impl Needs {
     pub fn driver_floor(&self) -> Option<Floor> {
         let mut floor = self.runtime.clone();
         for code in &self.code {
-            for module in code.modules.iter().filter(|module| module.iter().all(|image| image.ptx.is_some())) {
-                let cuda = module.iter().filter_map(|image| image.ptx).min().map(releases::cuda_of_ptx);
-                floor = floor.max(cuda.map(|cuda| Floor { cuda, owner: format!("the PTX in {}", code.owner) }));
+            for module in code
+                .modules
+                .iter()
+                .filter(|module| module.iter().all(|image| image.ptx.is_some()))
+            {
+                let cuda = module
+                    .iter()
+                    .filter_map(|image| image.ptx)
+                    .min()
+                    .map(releases::cuda_of_ptx);
+                floor = floor.max(cuda.map(|cuda| Floor {
+                    cuda,
+                    owner: format!("the PTX in {}", code.owner),
+                }));
             }
         }
         floor

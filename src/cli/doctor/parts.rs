@@ -11,7 +11,11 @@ use crate::cli::owner::{BUNDLE_LIST, Owner, Owners};
 use crate::loader::{Closure, Loaded, first_use};
 
 /// People delete parts that they do not use, so one that is absent gets the severity `in_doubt`.
-pub(crate) fn check(closure: &Closure, owners: &mut Owners<'_>, in_doubt: Severity) -> Vec<Finding> {
+pub(crate) fn check(
+    closure: &Closure,
+    owners: &mut Owners<'_>,
+    in_doubt: Severity,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
     for library in &closure.loaded {
         for pattern in first_use::patterns(library) {
@@ -21,15 +25,27 @@ pub(crate) fn check(closure: &Closure, owners: &mut Owners<'_>, in_doubt: Severi
                     Ok(binary) => expected.extend(binary.needed),
                     // A name without a version may be a script for the linker.
                     Err(_) if files::read_text(&part).is_ok_and(|text| text.contains("INPUT")) => {}
-                    Err(error) => findings.push(with_repair(Finding::unreadable(&part, &error), library, owners)),
+                    Err(error) => findings.push(with_repair(
+                        Finding::unreadable(&part, &error),
+                        library,
+                        owners,
+                    )),
                 }
             }
-            let is_part = |name: &String| Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches(name));
+            let is_part =
+                |name: &String| Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches(name));
             expected.retain(|name| is_part(name) && !library.folder().join(name).exists());
             for name in expected {
-                let finding = Finding::new(in_doubt, Code::MissingLibrary, format!("{name} was not found"))
-                    .why(format!("{} opens it from its own folder on first use", library.binary.path.display()))
-                    .fix("install that library again");
+                let finding = Finding::new(
+                    in_doubt,
+                    Code::MissingLibrary,
+                    format!("{name} was not found"),
+                )
+                .why(format!(
+                    "{} opens it from its own folder on first use",
+                    library.binary.path.display()
+                ))
+                .fix("install that library again");
                 findings.push(with_repair(finding, library, owners));
             }
         }
@@ -38,20 +54,34 @@ pub(crate) fn check(closure: &Closure, owners: &mut Owners<'_>, in_doubt: Severi
 }
 
 fn with_repair(finding: Finding, library: &Loaded, owners: &mut Owners<'_>) -> Finding {
-    let fix = owners.of(&library.binary.path).map(|owner| repair::reinstall(&owner));
-    Finding { fix: fix.unwrap_or(finding.fix), ..finding }
+    let fix = owners
+        .of(&library.binary.path)
+        .map(|owner| repair::reinstall(&owner));
+    Finding {
+        fix: fix.unwrap_or(finding.fix),
+        ..finding
+    }
 }
 
 /// The names that its wheel or its bundle has in the library's folder.
 fn listed_beside(library: &Loaded, owners: &mut Owners<'_>) -> Vec<String> {
     let folder = files::real(library.folder());
-    let of_bundle =
-        folder.ancestors().take(2).map(|dir| (dir.to_owned(), dir.join(BUNDLE_LIST))).find(|own| own.1.exists());
+    let of_bundle = folder
+        .ancestors()
+        .take(2)
+        .map(|dir| (dir.to_owned(), dir.join(BUNDLE_LIST)))
+        .find(|own| own.1.exists());
     let of_wheel = || match owners.of(&library.binary.path)? {
         Owner::Wheel(info) => Some((files::real(files::parent(&info)), info.join("RECORD"))),
         _ => None,
     };
-    let Some((root, list)): Option<(PathBuf, PathBuf)> = of_bundle.or_else(of_wheel) else { return Vec::new() };
+    let Some((root, list)): Option<(PathBuf, PathBuf)> = of_bundle.or_else(of_wheel) else {
+        return Vec::new();
+    };
     let within = folder.strip_prefix(root).ok();
-    owners.entries(&list).filter(|path| path.parent() == within).map(files::name).collect()
+    owners
+        .entries(&list)
+        .filter(|path| path.parent() == within)
+        .map(files::name)
+        .collect()
 }

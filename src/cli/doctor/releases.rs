@@ -32,13 +32,19 @@ const BRANCHES: [(u64, (u64, u64)); 24] = [
 
 /// What a driver of this branch supports. Nothing is known of one that is newer than the table.
 pub(super) fn cuda_of_branch(branch: u64) -> Option<Version> {
-    let (_, (major, minor)) = BRANCHES.iter().rev().find(|(first, _)| (*first..620).contains(&branch))?;
+    let (_, (major, minor)) = BRANCHES
+        .iter()
+        .rev()
+        .find(|(first, _)| (*first..620).contains(&branch))?;
     Some(Version::new(*major, *minor, 0))
 }
 
 /// `driver 580 or later`
 pub(super) fn driver_for(cuda: &Version) -> String {
-    match BRANCHES.iter().find(|(_, release)| *release == (cuda.major, cuda.minor)) {
+    match BRANCHES
+        .iter()
+        .find(|(_, release)| *release == (cuda.major, cuda.minor))
+    {
         Some((branch, _)) => format!("driver {branch} or later"),
         None => format!("a driver for CUDA {}.{}", cuda.major, cuda.minor),
     }
@@ -46,7 +52,11 @@ pub(super) fn driver_for(cuda: &Version) -> String {
 
 /// The first release that compiles this version of PTX. CUDA 12.6 brought no new one.
 pub(super) fn cuda_of_ptx((major, minor): (u16, u16)) -> Version {
-    Version::new(u64::from(major) + 4, u64::from(minor) + u64::from(major == 8 && minor > 5), 0)
+    Version::new(
+        u64::from(major) + 4,
+        u64::from(minor) + u64::from(major == 8 && minor > 5),
+        0,
+    )
 }
 
 pub(super) fn ptx_of_cuda(cuda: &Version) -> (u16, u16) {

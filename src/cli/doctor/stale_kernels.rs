@@ -14,7 +14,9 @@ use crate::kernels::sources;
 pub(super) fn check(run: &ScriptRun, member: &Member<'_>) -> Option<Finding> {
     run.output.as_ref()?;
     let machine = &member.context.machine;
-    let changed = run.successes().find_map(|call| changed_input(call).or_else(|| new_source(machine, call)))?;
+    let changed = run
+        .successes()
+        .find_map(|call| changed_input(call).or_else(|| new_source(machine, call)))?;
     let fault = Finding::fault(
         Code::StaleKernel,
         format!("kernels were built before {} came or changed", changed.display()),
@@ -30,8 +32,13 @@ fn changed_input(call: &Call) -> Option<PathBuf> {
 
 fn new_source(machine: &Machine, call: &Call) -> Option<PathBuf> {
     let package = Path::new(call.text("kernels.package")?);
-    let known: HashSet<_> = call.list("kernels.named").into_iter().map(Path::new).collect();
+    let known: HashSet<_> = call
+        .list("kernels.named")
+        .into_iter()
+        .map(Path::new)
+        .collect();
     let globs = call.list("kernels.globs").into_iter();
-    let mut matching = globs.flat_map(|pattern| sources::matching_now(machine, package, pattern).unwrap_or_default());
+    let mut matching = globs
+        .flat_map(|pattern| sources::matching_now(machine, package, pattern).unwrap_or_default());
     matching.find(|source| !known.contains(source.as_path()))
 }

@@ -5,7 +5,12 @@ use super::state::State;
 use crate::cli::project::Project;
 
 pub(super) fn set_up(state: &mut State<'_>, dependency: &Dependency) {
-    let features = Vec::from_iter(dependency.features.iter().map(|name| format!("feature = {name:?}")));
+    let features = Vec::from_iter(
+        dependency
+            .features
+            .iter()
+            .map(|name| format!("feature = {name:?}")),
+    );
     let gate = match features.as_slice() {
         [] => String::new(),
         [only] => format!("    #[cfg({only})]\n"),
@@ -18,14 +23,26 @@ pub(super) fn set_up(state: &mut State<'_>, dependency: &Dependency) {
         Some(own) => state.outcome.advice.push(format!(
             "Add this line to `main` in {}{}:\n{call}",
             own.display(),
-            if state.needs_libtorch() { ", in place of any linker flags for libtorch" } else { "" },
+            if state.needs_libtorch() {
+                ", in place of any linker flags for libtorch"
+            } else {
+                ""
+            },
         )),
-        None if state.manifest.get("package", "build").is_some() || path.symlink_metadata().is_ok() => {
+        None if state.manifest.get("package", "build").is_some()
+            || path.symlink_metadata().is_ok() =>
+        {
             let advice = "Cargo runs no build script for this package. Remove `build = false` from Cargo.toml";
-            state.outcome.advice.push(format!("{advice}, and run this again."));
+            state
+                .outcome
+                .advice
+                .push(format!("{advice}, and run this again."));
         }
         None => {
-            state.outcome.changes.push(format!("write {}", path.display()));
+            state
+                .outcome
+                .changes
+                .push(format!("write {}", path.display()));
             state.new_script = Some((path, format!("fn main() {{\n{call}}}\n")));
         }
     }
@@ -33,11 +50,20 @@ pub(super) fn set_up(state: &mut State<'_>, dependency: &Dependency) {
 
 /// A script that has one of these needs no further line.
 fn sufficient_calls(state: &State<'_>) -> &'static [&'static str] {
-    match (state.package.choices.cuda_libs.is_empty(), state.needs_libtorch()) {
+    match (
+        state.package.choices.cuda_libs.is_empty(),
+        state.needs_libtorch(),
+    ) {
         (false, _) => &["configure", "try_configure"],
         // `Kernels::torch` links libtorch too.
         (true, true) => &["configure", "try_configure", "torch"],
-        (true, false) => &["configure", "try_configure", "Kernels", "Toolkit", "Libtorch"],
+        (true, false) => &[
+            "configure",
+            "try_configure",
+            "Kernels",
+            "Toolkit",
+            "Libtorch",
+        ],
     }
 }
 

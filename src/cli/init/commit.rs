@@ -16,7 +16,9 @@ pub(super) fn update_lock(state: &mut State<'_>) {
     let lock = state.project.workspace_root.join("Cargo.lock");
     let update = || {
         let mut command = Command::new(project::cargo());
-        command.args(["update", "--workspace", "--manifest-path"]).arg(&state.manifest.path);
+        command
+            .args(["update", "--workspace", "--manifest-path"])
+            .arg(&state.manifest.path);
         command
     };
     if !lock.is_file() || process::run_ok(update().arg("--frozen"), UPDATE_TIMEOUT).is_ok() {
@@ -30,20 +32,38 @@ pub(super) fn update_lock(state: &mut State<'_>) {
     };
     let what = format!("cargo could not update {}", lock.display());
     // Any other failure may be the network's.
-    if ["package collision", "failed to select a version"].iter().any(|conflict| said.contains(conflict)) {
-        state.outcome.faults.push(Finding::fault(Code::BuildScript, what).why(said).fix("settle that in Cargo.toml"));
+    if ["package collision", "failed to select a version"]
+        .iter()
+        .any(|conflict| said.contains(conflict))
+    {
+        state.outcome.faults.push(
+            Finding::fault(Code::BuildScript, what)
+                .why(said)
+                .fix("settle that in Cargo.toml"),
+        );
     } else {
-        state.outcome.advice.push(format!("{said}\nSo {what}. Build once before you commit."));
+        state
+            .outcome
+            .advice
+            .push(format!("{said}\nSo {what}. Build once before you commit."));
     }
 }
 
 pub(super) fn check_tracked(state: &mut State<'_>) {
     let (tools, config) = (&state.context.tools, &state.config);
-    let Some(git) = tools.program("git").filter(|_| config.is_changed()) else { return };
+    let Some(git) = tools.program("git").filter(|_| config.is_changed()) else {
+        return;
+    };
     let mut command = tools.command(git);
-    command.args(["check-ignore", "--quiet"]).arg(&config.path).current_dir(files::parent(&config.path));
+    command
+        .args(["check-ignore", "--quiet"])
+        .arg(&config.path)
+        .current_dir(files::parent(&config.path));
     if process::run_ok(&mut command, PROBE_TIMEOUT).is_ok() {
-        let advice = format!("Git ignores {}. For your colleagues, add it with `git add -f`.", config.path.display());
+        let advice = format!(
+            "Git ignores {}. For your colleagues, add it with `git add -f`.",
+            config.path.display()
+        );
         state.outcome.advice.push(advice);
     }
 }

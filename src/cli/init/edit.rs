@@ -30,12 +30,26 @@ fn read(path: &Path) -> Result<String> {
 
 impl Document {
     pub fn open(path: &Path) -> Result<Document> {
-        if let Some(link) = path.ancestors().take(2).find(|own| own.is_symlink() && !own.exists()) {
-            anyhow::bail!("{} is a link to nothing: restore what it leads to, or remove it", link.display());
+        if let Some(link) = path
+            .ancestors()
+            .take(2)
+            .find(|own| own.is_symlink() && !own.exists())
+        {
+            anyhow::bail!(
+                "{} is a link to nothing: restore what it leads to, or remove it",
+                link.display()
+            );
         }
         let original = read(path)?;
-        let toml = original.parse().with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Document { path: path.to_owned(), original, toml, changes: 0 })
+        let toml = original
+            .parse()
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Document {
+            path: path.to_owned(),
+            original,
+            toml,
+            changes: 0,
+        })
     }
 
     /// `table` is a dotted path of plain names, and empty for the top level.
@@ -44,11 +58,16 @@ impl Document {
     }
 
     pub fn at(&self, path: &[String]) -> Option<&Item> {
-        path.iter().try_fold(self.toml.as_item(), |item, name| item.get(name))
+        path.iter()
+            .try_fold(self.toml.as_item(), |item, name| item.get(name))
     }
 
     pub fn strings(&self, table: &str, key: &str) -> Vec<String> {
-        let items = self.get(table, key).and_then(Item::as_array).into_iter().flatten();
+        let items = self
+            .get(table, key)
+            .and_then(Item::as_array)
+            .into_iter()
+            .flatten();
         items.filter_map(Value::as_str).map(String::from).collect()
     }
 
@@ -57,7 +76,9 @@ impl Document {
         let (mut path, mut item) = (Vec::new(), Some(self.toml.as_item()));
         for name in table.split_terminator('.') {
             let spellings = [name.to_owned(), name.replace('-', "_")];
-            let used = spellings.iter().find(|own| item.is_some_and(|item| item.get(own).is_some()));
+            let used = spellings
+                .iter()
+                .find(|own| item.is_some_and(|item| item.get(own).is_some()));
             let name = used.unwrap_or(&spellings[0]);
             item = item.and_then(|item| item.get(name));
             path.push(name.clone());
@@ -69,7 +90,10 @@ impl Document {
     pub fn insert(&mut self, table: &str, key: &str, value: Value) -> Result<String> {
         let description = format!("add `{key} = {value}` to {}", self.place(table));
         let entries = self.edit(table, &description)?;
-        ensure!(!entries.contains_key(key), "cannot {description}: something else is there");
+        ensure!(
+            !entries.contains_key(key),
+            "cannot {description}: something else is there"
+        );
         entries.insert(key, value.into());
         Ok(description)
     }
@@ -85,9 +109,18 @@ impl Document {
                 *old = value;
             }
             Some(Item::Table(old)) => {
-                for (name, mut part) in value.as_inline_table().into_iter().flatten().map(|(a, b)| (a, b.clone())) {
-                    *part.decor_mut() =
-                        old.get(name).and_then(Item::as_value).map(Value::decor).cloned().unwrap_or_default();
+                for (name, mut part) in value
+                    .as_inline_table()
+                    .into_iter()
+                    .flatten()
+                    .map(|(a, b)| (a, b.clone()))
+                {
+                    *part.decor_mut() = old
+                        .get(name)
+                        .and_then(Item::as_value)
+                        .map(Value::decor)
+                        .cloned()
+                        .unwrap_or_default();
                     old[name] = part.into();
                 }
             }
@@ -100,7 +133,11 @@ impl Document {
     pub fn remove(&mut self, table: &str, key: &str) -> Result<String> {
         let description = format!("remove `{key}` from {}", self.place(table));
         let entries = self.edit(table, &description)?;
-        let above = entries.key(key).and_then(|key| key.leaf_decor().prefix()?.as_str()).unwrap_or_default().to_owned();
+        let above = entries
+            .key(key)
+            .and_then(|key| key.leaf_decor().prefix()?.as_str())
+            .unwrap_or_default()
+            .to_owned();
         entries.remove(key);
         if above.contains('#') {
             let closing_lines = self.toml.trailing().as_str().unwrap_or_default();
@@ -111,38 +148,57 @@ impl Document {
 
     /// Changes where a dependency comes from, and keeps the rest of its entry. `path` leads to the entry.
     pub fn replace_source(&mut self, path: &[String], source: &InlineTable) -> Result<String> {
-        let description = format!("set `{}` to `{source}` in {}", path.join("."), self.path.display());
+        let description = format!(
+            "set `{}` to `{source}` in {}",
+            path.join("."),
+            self.path.display()
+        );
         self.begin_change(&description)?;
-        let entry = descend(self.toml.as_item_mut(), path).with_context(|| format!("cannot {description}"))?;
+        let entry = descend(self.toml.as_item_mut(), path)
+            .with_context(|| format!("cannot {description}"))?;
         if let Item::Value(version @ Value::String(_)) = entry {
             let decor = version.decor().clone();
             *version = InlineTable::new().into();
             *version.decor_mut() = decor;
         }
-        let fields =
-            entry.as_table_like_mut().with_context(|| format!("cannot {description}: something else is there"))?;
+        let fields = entry
+            .as_table_like_mut()
+            .with_context(|| format!("cannot {description}: something else is there"))?;
         for key in ["version", "registry", "path", "git", "branch", "tag", "rev"] {
             fields.remove(key);
         }
         for (key, value) in source {
             fields.insert(key, value.clone().into());
         }
-        entry.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
+        entry
+            .as_inline_table_mut()
+            .into_iter()
+            .for_each(InlineTable::fmt);
         Ok(description)
     }
 
     /// Adds to a list, at its start: the comments on its items and its last comma then stay as they are.
     pub fn push(&mut self, table: &str, key: &str, item: &str) -> Result<String> {
         let description = format!("add {item:?} to `{key}` in {}", self.place(table));
-        let list =
-            self.edit(table, &description)?.entry(key).or_insert(Value::from(Array::new()).into()).as_array_mut();
+        let list = self
+            .edit(table, &description)?
+            .entry(key)
+            .or_insert(Value::from(Array::new()).into())
+            .as_array_mut();
         let list = list.with_context(|| format!("cannot {description}: that is not a list"))?;
         let mut lead = String::new();
         if let Some(first) = list.get_mut(0) {
-            lead = first.decor().prefix().and_then(|own| own.as_str()).unwrap_or_default().to_owned();
+            lead = first
+                .decor()
+                .prefix()
+                .and_then(|own| own.as_str())
+                .unwrap_or_default()
+                .to_owned();
             // What is on the bracket's own line stays there, and the rest stays with the item.
             let (own_line, rest) = lead.split_at(lead.find('\n').unwrap_or(lead.len()));
-            first.decor_mut().set_prefix(if rest.is_empty() { " " } else { rest });
+            first
+                .decor_mut()
+                .set_prefix(if rest.is_empty() { " " } else { rest });
             lead = format!("{own_line}{}", &rest[rest.rfind('\n').unwrap_or(0)..]);
         }
         list.insert_formatted(0, Value::from(item).decorated(lead, ""));
@@ -150,15 +206,21 @@ impl Document {
     }
 
     fn place(&self, table: &str) -> String {
-        format!("[{}] in {}", self.path_of(table).join("."), self.path.display())
+        format!(
+            "[{}] in {}",
+            self.path_of(table).join("."),
+            self.path.display()
+        )
     }
 
     /// Nothing is written until every file has passed this.
     fn begin_change(&mut self, description: &str) -> Result<()> {
         // Root could open a read-only file.
         let is_read_only = fs::metadata(&self.path).is_ok_and(|file| file.permissions().readonly());
-        let is_denied =
-            File::options().write(true).open(&self.path).is_err_and(|own| own.kind() != ErrorKind::NotFound);
+        let is_denied = File::options()
+            .write(true)
+            .open(&self.path)
+            .is_err_and(|own| own.kind() != ErrorKind::NotFound);
         ensure!(
             !is_read_only && !is_denied,
             "cannot {description}: the file is read-only. Make it writable, or make that change"
@@ -173,11 +235,15 @@ impl Document {
         let (path, position) = (self.path_of(table), END + self.changes);
         let closing_lines = self.toml.trailing().as_str().unwrap_or_default().to_owned();
         let occupied = || format!("cannot {description}: something else is there");
-        let table = descend(self.toml.as_item_mut(), &path).with_context(occupied)?.as_table_mut();
+        let table = descend(self.toml.as_item_mut(), &path)
+            .with_context(occupied)?
+            .as_table_mut();
         if table.is_some_and(|table| give_header(table, position, closing_lines)) {
             self.toml.set_trailing("");
         }
-        descend(self.toml.as_item_mut(), &path).and_then(Item::as_table_like_mut).with_context(occupied)
+        descend(self.toml.as_item_mut(), &path)
+            .and_then(Item::as_table_like_mut)
+            .with_context(occupied)
     }
 
     pub fn is_changed(&self) -> bool {
@@ -188,15 +254,24 @@ impl Document {
         if !self.is_changed() {
             return Ok(());
         }
-        let mut text = self.toml.to_string().trim_start_matches(BYTE_ORDER_MARK).to_owned();
+        let mut text = self
+            .toml
+            .to_string()
+            .trim_start_matches(BYTE_ORDER_MARK)
+            .to_owned();
         if self.original.contains("\r\n") {
             text = text.replace("\r\n", "\n").replace('\n', "\r\n");
         }
         if self.original.starts_with(BYTE_ORDER_MARK) {
             text.insert_str(0, BYTE_ORDER_MARK);
         }
-        ensure!(read(&self.path)? == self.original, "{} was changed just now: run this again", self.path.display());
-        Ok(overwrite(&self.path, text.as_bytes()).map_err(|error| Finding::unwritable(&self.path, &error))?)
+        ensure!(
+            read(&self.path)? == self.original,
+            "{} was changed just now: run this again",
+            self.path.display()
+        );
+        Ok(overwrite(&self.path, text.as_bytes())
+            .map_err(|error| Finding::unwritable(&self.path, &error))?)
     }
 }
 
@@ -205,7 +280,11 @@ fn descend<'a>(mut item: &'a mut Item, path: &[String]) -> Option<&'a mut Item> 
     for name in path {
         let mut table = Table::new();
         table.set_implicit(true);
-        let new = if item.is_inline_table() { Item::Value(table.into_inline_table().into()) } else { table.into() };
+        let new = if item.is_inline_table() {
+            Item::Value(table.into_inline_table().into())
+        } else {
+            table.into()
+        };
         item = item.as_table_like_mut()?.entry(name).or_insert(new);
     }
     Some(item)
@@ -222,7 +301,11 @@ fn give_header(table: &mut Table, position: isize, mut closing_lines: String) ->
     if closing_lines.trim().is_empty() {
         return false;
     }
-    closing_lines += if closing_lines.ends_with('\n') { "\n" } else { "\n\n" };
+    closing_lines += if closing_lines.ends_with('\n') {
+        "\n"
+    } else {
+        "\n\n"
+    };
     table.decor_mut().set_prefix(closing_lines);
     true
 }
@@ -230,11 +313,16 @@ fn give_header(table: &mut Table, position: isize, mut closing_lines: String) ->
 /// Writes into the file itself, so that its owner, its mode and every link to it stay.
 fn overwrite(path: &Path, contents: &[u8]) -> io::Result<()> {
     fs::create_dir_all(files::parent(path))?;
-    let mut file = File::options().write(true).create(true).truncate(false).open(path)?;
+    let mut file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)?;
     // The file grows first, so that a full disk stops this before any of the old text is touched.
     let old_size = file.seek(io::SeekFrom::End(0))?;
     let growth = vec![b' '; contents.len().saturating_sub(old_size as usize)];
-    file.write_all(&growth).or_else(|error| file.set_len(old_size).and(Err(error)))?;
+    file.write_all(&growth)
+        .or_else(|error| file.set_len(old_size).and(Err(error)))?;
     file.rewind()?;
     file.write_all(contents)?;
     file.set_len(contents.len() as u64)

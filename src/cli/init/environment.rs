@@ -31,22 +31,37 @@ pub(super) struct Environment {
 }
 
 fn has_mark(dir: &Path) -> bool {
-    [INSTALLED, INSTALLING].iter().any(|mark| dir.join(mark).exists())
+    [INSTALLED, INSTALLING]
+        .iter()
+        .any(|mark| dir.join(mark).exists())
 }
 
 impl Environment {
     /// `recorded` is where the project's settings expect it.
     pub fn choose(state: &State<'_>, recorded: Option<PathBuf>) -> Result<Environment> {
-        let State { context, options, project, .. } = state;
+        let State {
+            context,
+            options,
+            project,
+            ..
+        } = state;
         let triple = &context.machine.target.triple;
         ensure!(
             context.machine.is_native(),
             "--install gets this machine's packages, which are of no use for {triple}"
         );
         let uv = UvProject::find(context)?;
-        let named = options.venv.as_deref().map(std::path::absolute).transpose()?;
-        let active = python::active_environments(&context.env).into_iter().filter(|_| options.existing);
-        let nearby = python::project_environments(&project.dir).into_iter().filter(|(_, dir)| dir.is_dir());
+        let named = options
+            .venv
+            .as_deref()
+            .map(std::path::absolute)
+            .transpose()?;
+        let active = python::active_environments(&context.env)
+            .into_iter()
+            .filter(|_| options.existing);
+        let nearby = python::project_environments(&project.dir)
+            .into_iter()
+            .filter(|(_, dir)| dir.is_dir());
         // Without --existing, only an environment that has torch already is of use.
         let mut nearby = nearby.filter(|(_, dir)| options.existing || torch_in(dir).is_some());
         let dir = (named.or(active.map(|(_, dir)| dir).next()).or(recorded))
@@ -57,13 +72,19 @@ impl Environment {
         let owner = match uv.filter(|uv| files::tidy(&uv.environment) == dir) {
             Some(uv) => Owner::Uv(Box::new(uv)),
             None if has_mark(&dir) || (!dir.is_file() && files::list(&dir).is_empty()) => Owner::Us,
-            None => Owner::User { allows_adding: options.existing },
+            None => Owner::User {
+                allows_adding: options.existing,
+            },
         };
         Ok(Environment { dir, owner })
     }
 
     pub fn uv(&self) -> Option<&UvProject> {
-        if let Owner::Uv(project) = &self.owner { Some(project) } else { None }
+        if let Owner::Uv(project) = &self.owner {
+            Some(project)
+        } else {
+            None
+        }
     }
 
     pub fn is_conda(&self) -> bool {
@@ -76,26 +97,37 @@ impl Environment {
 
     /// Whether a finished install of ours listed this.
     pub fn lists(&self, part: &str) -> bool {
-        files::read_text(&self.dir.join(INSTALLED)).is_ok_and(|list| list.lines().any(|line| line == part))
+        files::read_text(&self.dir.join(INSTALLED))
+            .is_ok_and(|list| list.lines().any(|line| line == part))
     }
 
     /// What these patterns match in its folders of Python packages.
     pub fn packages(&self, pattern: &str) -> Vec<PathBuf> {
-        python::site_packages(&self.dir).iter().flat_map(|site| files::matching(site, pattern)).collect()
+        python::site_packages(&self.dir)
+            .iter()
+            .flat_map(|site| files::matching(site, pattern))
+            .collect()
     }
 
     pub fn python(&self) -> Option<PathBuf> {
         let names = ["bin/python", "Scripts/python.exe", "python.exe"];
-        names.iter().map(|name| self.dir.join(name)).find(|path| path.is_file())
+        names
+            .iter()
+            .map(|name| self.dir.join(name))
+            .find(|path| path.is_file())
     }
 
     pub fn require_open(&self) -> Result<()> {
         let dir = self.dir.display();
         match self.owner {
             Owner::User { .. } if self.python().is_none() => {
-                bail!("{dir} is there already, and is no Python environment: name another folder with --venv")
+                bail!(
+                    "{dir} is there already, and is no Python environment: name another folder with --venv"
+                )
             }
-            Owner::User { allows_adding: false } => bail!(
+            Owner::User {
+                allows_adding: false,
+            } => bail!(
                 "{dir} is there already, and cuda-link did not make it: \
                  pass --existing to add to it, or name another folder with --venv"
             ),
@@ -104,26 +136,59 @@ impl Environment {
     }
 
     /// Runs `steps`, which install `part`. `needed` is in gigabytes on disk, with the installer's cache.
-    pub fn install(&self, needed: f64, part: &str, steps: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub fn install(
+        &self,
+        needed: f64,
+        part: &str,
+        steps: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let attempt = || {
-            let existing = self.dir.ancestors().find(|dir| dir.exists()).unwrap_or(&self.dir);
+            let existing = self
+                .dir
+                .ancestors()
+                .find(|dir| dir.exists())
+                .unwrap_or(&self.dir);
             let free = fs4::available_space(existing)? as f64 / GB;
             let has_room = free >= needed || self.was_interrupted();
-            ensure!(has_room, "it needs {needed} GB of free space, and {} has {free:.1} GB", existing.display());
-            if matches!(self.owner, Owner::Us) || has_mark(&self.dir) { self.marked(part, steps) } else { steps() }
+            ensure!(
+                has_room,
+                "it needs {needed} GB of free space, and {} has {free:.1} GB",
+                existing.display()
+            );
+            if matches!(self.owner, Owner::Us) || has_mark(&self.dir) {
+                self.marked(part, steps)
+            } else {
+                steps()
+            }
         };
         attempt().with_context(|| {
-            let way_on = if self.was_interrupted() { "; running this again resumes it" } else { "" };
-            format!("the install in {} did not finish{way_on}", self.dir.display())
+            let way_on = if self.was_interrupted() {
+                "; running this again resumes it"
+            } else {
+                ""
+            };
+            format!(
+                "the install in {} did not finish{way_on}",
+                self.dir.display()
+            )
         })
     }
 
     fn marked(&self, part: &str, steps: impl FnOnce() -> Result<()>) -> Result<()> {
-        let contents = || [self.packages("*"), self.packages("nvidia/*/*"), files::list(&self.dir.join("conda-meta"))];
+        let contents = || {
+            [
+                self.packages("*"),
+                self.packages("nvidia/*/*"),
+                files::list(&self.dir.join("conda-meta")),
+            ]
+        };
         let whole = (self.dir.join(INSTALLED).exists() && !self.was_interrupted()).then(contents);
         fs::create_dir_all(&self.dir)?;
         let mark = lock::open(&self.dir.join(INSTALLING))?;
-        ensure!(mark.try_lock().is_ok(), "another `cargo cuda-link init` is installing there");
+        ensure!(
+            mark.try_lock().is_ok(),
+            "another `cargo cuda-link init` is installing there"
+        );
         ignore_in_git(&self.dir)?;
 
         let outcome = steps();
@@ -140,5 +205,8 @@ impl Environment {
 }
 
 pub(super) fn torch_in(environment: &Path) -> Option<PathBuf> {
-    python::site_packages(environment).into_iter().map(|site| site.join("torch")).find(|dir| dir.is_dir())
+    python::site_packages(environment)
+        .into_iter()
+        .map(|site| site.join("torch"))
+        .find(|dir| dir.is_dir())
 }

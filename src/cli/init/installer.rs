@@ -29,41 +29,85 @@ pub(super) struct Installer<'a> {
 impl<'a> Installer<'a> {
     pub fn new(tools: &'a Tools, environment: &'a Environment) -> Self {
         let repair = environment.was_interrupted().then_some("--force-reinstall");
-        Installer { tools, environment, uv: tools.program("uv"), repair }
+        Installer {
+            tools,
+            environment,
+            uv: tools.program("uv"),
+            repair,
+        }
     }
 
-    pub fn wheels(&self, requirements: &[String], index: Option<&str>, purpose: Purpose) -> Result<()> {
+    pub fn wheels(
+        &self,
+        requirements: &[String],
+        index: Option<&str>,
+        purpose: Purpose,
+    ) -> Result<()> {
         match &self.environment.owner {
             Owner::Uv(project) => return self.add(project, requirements, purpose),
-            Owner::Us if self.environment.python().is_none() || self.repair.is_some() => self.make_venv()?,
+            Owner::Us if self.environment.python().is_none() || self.repair.is_some() => {
+                self.make_venv()?
+            }
             _ => {}
         }
         let mut command;
         if let Some(uv) = &self.uv {
             command = self.tools.command(uv);
-            command.args(["pip", "install", "--python"]).arg(&self.environment.dir);
+            command
+                .args(["pip", "install", "--python"])
+                .arg(&self.environment.dir);
         } else {
-            command = self.tools.command(self.environment.python().context("the environment has no Python")?);
+            command = self.tools.command(
+                self.environment
+                    .python()
+                    .context("the environment has no Python")?,
+            );
             command.args(["-m", "pip", "install", "--no-compile"]);
         }
-        run(command.args(self.repair).args(requirements).args(index.map(|url| format!("--index-url={url}"))))
+        run(command
+            .args(self.repair)
+            .args(requirements)
+            .args(index.map(|url| format!("--index-url={url}"))))
     }
 
     fn make_venv(&self) -> Result<()> {
         // Windows has stubs of the first two on PATH, which only point at its Store.
         let works = |python: &PathBuf| {
-            process::run_ok(self.tools.command(python).arg("--version"), self.tools.probe_timeout()).is_ok()
+            process::run_ok(
+                self.tools.command(python).arg("--version"),
+                self.tools.probe_timeout(),
+            )
+            .is_ok()
         };
-        let base = || ["python3", "python", "py"].iter().flat_map(|name| self.tools.on_path(name)).find(works);
-        let creator = self.uv.clone().or_else(base).context("it needs Python 3 or uv on PATH")?;
-        let words: &[&str] =
-            if self.uv.is_some() { &["venv", "--allow-existing", "--no-project"] } else { &["-m", "venv"] };
-        run(self.tools.command(creator).args(words).arg(&self.environment.dir))
+        let base = || {
+            ["python3", "python", "py"]
+                .iter()
+                .flat_map(|name| self.tools.on_path(name))
+                .find(works)
+        };
+        let creator = self
+            .uv
+            .clone()
+            .or_else(base)
+            .context("it needs Python 3 or uv on PATH")?;
+        let words: &[&str] = if self.uv.is_some() {
+            &["venv", "--allow-existing", "--no-project"]
+        } else {
+            &["-m", "venv"]
+        };
+        run(self
+            .tools
+            .command(creator)
+            .args(words)
+            .arg(&self.environment.dir))
     }
 
     /// Lists the requirements in the project, and installs all that it lists.
     fn add(&self, project: &UvProject, requirements: &[String], purpose: Purpose) -> Result<()> {
-        let program = self.uv.as_ref().context("this is a uv project: put uv on PATH, or name a folder with --venv")?;
+        let program = self
+            .uv
+            .as_ref()
+            .context("this is a uv project: put uv on PATH, or name a folder with --venv")?;
         let uv = |words: &[&str]| {
             let mut command = self.tools.command(program);
             command.args(words).current_dir(&project.dir);
@@ -83,9 +127,21 @@ impl<'a> Installer<'a> {
         let dir = &self.environment.dir;
         // conda makes no environment in a folder that holds our marks, but it installs into an empty one.
         fs::create_dir_all(dir.join("conda-meta"))?;
-        File::options().append(true).create(true).open(dir.join("conda-meta/history"))?;
+        File::options()
+            .append(true)
+            .create(true)
+            .open(dir.join("conda-meta/history"))?;
         let mut command = self.tools.command(program);
-        command.args(["install", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(dir);
+        command
+            .args([
+                "install",
+                "--yes",
+                "--override-channels",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
+            .arg(dir);
         run(command.args(self.repair).args(packages))
     }
 }
@@ -94,7 +150,9 @@ impl<'a> Installer<'a> {
 fn run(command: &mut Command) -> Result<()> {
     let name = files::name(command.get_program().as_ref());
     command.stdin(Stdio::null()).stdout(std::io::stderr());
-    let status = command.status().with_context(|| format!("cannot run {name}"))?;
+    let status = command
+        .status()
+        .with_context(|| format!("cannot run {name}"))?;
     ensure!(status.success(), "{name} failed ({status})");
     Ok(())
 }

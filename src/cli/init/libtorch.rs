@@ -25,14 +25,27 @@ const ABI: &str = "LIBTORCH_CXX11_ABI";
 pub(super) fn set_up(state: &mut State<'_>) -> Result<()> {
     let libtorch = match state.options.install {
         true => install(state)?,
-        false if state.package.downloads && state.options.venv.is_none() => in_place_of_download(state),
+        false if state.package.downloads && state.options.venv.is_none() => {
+            in_place_of_download(state)
+        }
         false => find(state)?,
     };
-    let tch = if state.is_new() { Some(add_tch(state, libtorch.as_ref())?.clone()) } else { state.tch().cloned() };
-    let mut version =
-        tch.as_ref().and_then(tch::torch_for).filter(|_| state.options.install || state.package.downloads).cloned();
+    let tch = if state.is_new() {
+        Some(add_tch(state, libtorch.as_ref())?.clone())
+    } else {
+        state.tch().cloned()
+    };
+    let mut version = tch
+        .as_ref()
+        .and_then(tch::torch_for)
+        .filter(|_| state.options.install || state.package.downloads)
+        .cloned();
     if let Some(libtorch) = &libtorch {
-        let expected = Package { tch_version: tch, torch_sys: TorchSys::Certain, ..Package::default() };
+        let expected = Package {
+            tch_version: tch,
+            torch_sys: TorchSys::Certain,
+            ..Package::default()
+        };
         tch::version(&state.context.env, &expected, libtorch).map_or(Ok(()), Err)?;
         record(state, libtorch)?;
         wheel::check_python(state, libtorch)?;
@@ -43,9 +56,16 @@ pub(super) fn set_up(state: &mut State<'_>) -> Result<()> {
 
 /// Nothing, if a dry run leaves it uninstalled.
 fn install(state: &mut State<'_>) -> Result<Option<Libtorch>> {
-    let install = TorchInstall::new(state, Environment::choose(state, None)?, torch_for(state.tch())?)?;
+    let install = TorchInstall::new(
+        state,
+        Environment::choose(state, None)?,
+        torch_for(state.tch())?,
+    )?;
     if !install.is_whole() {
-        state.outcome.changes.push(format!("install {}", install.summary()));
+        state
+            .outcome
+            .changes
+            .push(format!("install {}", install.summary()));
         if !state.is_new() && !state.needs_libtorch() {
             (state.progress)(
                 "Note",
@@ -53,7 +73,10 @@ fn install(state: &mut State<'_>) -> Result<Option<Libtorch>> {
             );
         }
         if state.options.dry_run {
-            state.outcome.changes.push(format!("record it as {VARIABLE} in {}", state.config.path.display()));
+            state.outcome.changes.push(format!(
+                "record it as {VARIABLE} in {}",
+                state.config.path.display()
+            ));
             return Ok(None);
         }
         (state.progress)("Installing", &install.summary());
@@ -61,30 +84,64 @@ fn install(state: &mut State<'_>) -> Result<Option<Libtorch>> {
         state.read_again()?;
     }
     let location = Location::new(&install.root()?, Source::Guess("--install"));
-    Ok(Some(layout::read(&state.context.machine.target, &state.context.journal, location)?))
+    Ok(Some(layout::read(
+        &state.context.machine.target,
+        &state.context.journal,
+        location,
+    )?))
 }
 
 /// torch-sys takes `LIBTORCH` before its download, and a dependency such as rust-bert leaves no way to turn that off.
 fn in_place_of_download(state: &mut State<'_>) -> Option<Libtorch> {
     let libtorch = find(state).ok().flatten()?;
-    let Some(mismatch) = tch::version(&state.context.env, &state.package, &libtorch) else { return Some(libtorch) };
+    let Some(mismatch) = tch::version(&state.context.env, &state.package, &libtorch) else {
+        return Some(libtorch);
+    };
     let advice = "`cargo cuda-link init --install` installs the one that fits";
-    state.outcome.advice.push(format!("torch-sys will download a libtorch, since {}. {advice}.", mismatch.what));
+    state.outcome.advice.push(format!(
+        "torch-sys will download a libtorch, since {}. {advice}.",
+        mismatch.what
+    ));
     None
 }
 
 /// The torch in the environment that `--venv` names.
 fn in_environment(state: &State<'_>, dir: &Path) -> Result<Libtorch> {
-    let Context { machine, journal, .. } = &state.context;
+    let Context {
+        machine, journal, ..
+    } = &state.context;
     let roots = search::roots_in(&files::tidy(&std::path::absolute(dir)?));
-    let read = |root: &PathBuf| layout::read(&machine.target, journal, Location::new(root, Source::Guess("--venv")));
+    let read = |root: &PathBuf| {
+        layout::read(
+            &machine.target,
+            journal,
+            Location::new(root, Source::Guess("--venv")),
+        )
+    };
     let mut outcomes = roots.iter().map(read);
-    let found = outcomes.find(|outcome| !outcome.as_ref().is_err_and(|fault| fault.code == Code::LibtorchNotFound));
+    let found = outcomes.find(|outcome| {
+        !outcome
+            .as_ref()
+            .is_err_and(|fault| fault.code == Code::LibtorchNotFound)
+    });
     let absent = || {
-        let state = if dir.is_dir() { "has no torch" } else { "is no folder" };
-        let flags = if dir.is_dir() { "--install --existing" } else { "--install" };
-        Finding::fault(Code::LibtorchNotFound, format!("--venv names {}, which {state}", dir.display()))
-            .fix(format!("name another environment, or add {flags} to install torch there"))
+        let state = if dir.is_dir() {
+            "has no torch"
+        } else {
+            "is no folder"
+        };
+        let flags = if dir.is_dir() {
+            "--install --existing"
+        } else {
+            "--install"
+        };
+        Finding::fault(
+            Code::LibtorchNotFound,
+            format!("--venv names {}, which {state}", dir.display()),
+        )
+        .fix(format!(
+            "name another environment, or add {flags} to install torch there"
+        ))
     };
     Ok(found.ok_or_else(absent)??)
 }
@@ -96,12 +153,18 @@ fn find(state: &State<'_>) -> Result<Option<Libtorch>> {
     }
     let env = &state.context.env;
     let mut variables = env.all.clone();
-    let is_recorded = env.folder(VARIABLE).is_some_and(|root| Some(root) == setting::recorded(state, VARIABLE));
+    let is_recorded = env
+        .folder(VARIABLE)
+        .is_some_and(|root| Some(root) == setting::recorded(state, VARIABLE));
     if is_recorded {
         variables.remove(VARIABLE);
     }
     let machine = &state.context.machine;
-    let (unrecorded, _) = Context::new(Variables::new(variables, machine.host.clone(), machine.target.clone()));
+    let (unrecorded, _) = Context::new(Variables::new(
+        variables,
+        machine.host.clone(),
+        machine.target.clone(),
+    ));
     // What is recorded will be spelled as torch-sys needs it, so the variables are read without its rules.
     if let Some(named) = search::selected(&unrecorded, TorchSys::Absent)? {
         return Ok(Some(named));
@@ -109,11 +172,21 @@ fn find(state: &State<'_>) -> Result<Option<Libtorch>> {
     if !is_recorded && !state.is_new() && !state.needs_libtorch() {
         return Ok(None);
     }
-    let is_active = |own: &Libtorch| python::active_environments(env).iter().any(|(_, dir)| own.root.starts_with(dir));
-    let (active, others): (Vec<_>, Vec<_>) = search::installed(&unrecorded).into_iter().partition(is_active);
+    let is_active = |own: &Libtorch| {
+        python::active_environments(env)
+            .iter()
+            .any(|(_, dir)| own.root.starts_with(dir))
+    };
+    let (active, others): (Vec<_>, Vec<_>) = search::installed(&unrecorded)
+        .into_iter()
+        .partition(is_active);
     let candidates = [active, Vec::from_iter(search::hint(&state.context)), others].concat();
     let wanted = state.tch().and_then(tch::torch_for);
-    match candidates.iter().find(|own| wanted.is_none() || own.version.as_ref() == wanted).or(candidates.first()) {
+    match candidates
+        .iter()
+        .find(|own| wanted.is_none() || own.version.as_ref() == wanted)
+        .or(candidates.first())
+    {
         Some(libtorch) => Ok(Some(libtorch.clone())),
         None => Ok(Some(search::guess(&unrecorded, TorchSys::Absent)?)),
     }
@@ -129,17 +202,34 @@ fn torch_for(tch: Option<&Version>) -> base::Result<&'static Version> {
 
 /// Adds the tch that goes with `libtorch`, or else the newest, and returns its version.
 fn add_tch(state: &mut State<'_>, libtorch: Option<&Libtorch>) -> Result<&'static Version> {
-    let fitting = libtorch.and_then(|libtorch| libtorch.version.as_ref()).and_then(tch::tch_for);
+    let fitting = libtorch
+        .and_then(|libtorch| libtorch.version.as_ref())
+        .and_then(tch::tch_for);
     let version = fitting.map_or(tch::NEWEST_TCH, |(tch, _)| tch);
     // One release of tch changed its torch in a patch version.
-    let is_exact = tch::torch_for(version) != tch::torch_for(&Version { patch: u64::MAX, ..version.clone() });
-    let requirement = if is_exact { format!("={version}") } else { text::release(version) };
-    state.outcome.changes.push(state.manifest.insert("dependencies", "tch", requirement.into())?);
+    let is_exact = tch::torch_for(version)
+        != tch::torch_for(&Version {
+            patch: u64::MAX,
+            ..version.clone()
+        });
+    let requirement = if is_exact {
+        format!("={version}")
+    } else {
+        text::release(version)
+    };
+    state.outcome.changes.push(
+        state
+            .manifest
+            .insert("dependencies", "tch", requirement.into())?,
+    );
     Ok(version)
 }
 
 fn record(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
-    let (link, recorded) = (state.home.join(PROJECT_LINK), setting::recorded(state, VARIABLE));
+    let (link, recorded) = (
+        state.home.join(PROJECT_LINK),
+        setting::recorded(state, VARIABLE),
+    );
     let value = setting::folder_value(&state.home, &link)?;
 
     let change = match state.config.get("env", VARIABLE) {
@@ -147,12 +237,19 @@ fn record(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
         Some(_) if recorded.as_ref() == Some(&link) => None,
         Some(own) if state.options.convert => {
             let is_forced = own.get("force").and_then(|force| force.as_bool()) == Some(true);
-            Some(state.config.replace("env", VARIABLE, if is_forced { forced(value) } else { value })?)
+            Some(state.config.replace(
+                "env",
+                VARIABLE,
+                if is_forced { forced(value) } else { value },
+            )?)
         }
         Some(_) => return offer_conversion(state, libtorch, recorded),
     };
     state.outcome.changes.extend(change);
-    let change = state.link.insert(Link::new(&state.project, &state.home, libtorch)?).change();
+    let change = state
+        .link
+        .insert(Link::new(&state.project, &state.home, libtorch)?)
+        .change();
     state.outcome.changes.extend(change);
     record_the_rest(state, libtorch, link)
 }
@@ -164,17 +261,36 @@ fn forced(mut value: Value) -> Value {
     value
 }
 
-fn offer_conversion(state: &mut State<'_>, libtorch: &Libtorch, recorded: Option<PathBuf>) -> Result<()> {
+fn offer_conversion(
+    state: &mut State<'_>,
+    libtorch: &Libtorch,
+    recorded: Option<PathBuf>,
+) -> Result<()> {
     let (file, recorded) = (state.config.path.display(), recorded.unwrap_or_default());
-    let (setting, summary) = (format!("{file} sets {VARIABLE} to {}", recorded.display()), libtorch.summary());
-    let fix = "`cargo cuda-link init --convert` replaces that line with one that serves every checkout";
+    let (setting, summary) = (
+        format!("{file} sets {VARIABLE} to {}", recorded.display()),
+        libtorch.summary(),
+    );
+    let fix =
+        "`cargo cuda-link init --convert` replaces that line with one that serves every checkout";
     if files::same(&recorded, &libtorch.root) {
-        state.outcome.advice.push(format!("{setting}, which another Python or machine will not have.\n{fix}."));
+        state.outcome.advice.push(format!(
+            "{setting}, which another Python or machine will not have.\n{fix}."
+        ));
     } else if recorded.exists() {
-        state.outcome.advice.push(format!("{setting}, not to {summary}.\n{fix}."));
+        state
+            .outcome
+            .advice
+            .push(format!("{setting}, not to {summary}.\n{fix}."));
     } else {
-        let fault = Finding::fault(Code::LibtorchNotFound, format!("{setting}, which does not exist"));
-        state.outcome.faults.push(fault.why(format!("this checkout has {summary}")).fix(fix));
+        let fault = Finding::fault(
+            Code::LibtorchNotFound,
+            format!("{setting}, which does not exist"),
+        );
+        state
+            .outcome
+            .faults
+            .push(fault.why(format!("this checkout has {summary}")).fix(fix));
         return Ok(());
     }
     record_the_rest(state, libtorch, recorded)
@@ -184,15 +300,23 @@ fn record_the_rest(state: &mut State<'_>, libtorch: &Libtorch, recorded: PathBuf
     let has_old_abi_line = state.config.get("env", ABI).and_then(|line| line.as_str()) == Some("0");
     match libtorch.cxx11_abi {
         Some(false) => setting::record(state, ABI, "0".into(), "0".as_ref(), &libtorch.summary())?,
-        Some(true) if has_old_abi_line => state.outcome.changes.push(state.config.remove("env", ABI)?),
+        Some(true) if has_old_abi_line => {
+            state.outcome.changes.push(state.config.remove("env", ABI)?)
+        }
         _ => {}
     }
     // Cargo builds torch-sys again for another spelling of the same folder.
-    let in_shell = Variables::current().folder(VARIABLE).filter(|root| *root != recorded).map(|_| VARIABLE);
-    let asks_python = Some("LIBTORCH_USE_PYTORCH").filter(|name| state.context.env.raw(name).is_some());
+    let in_shell = Variables::current()
+        .folder(VARIABLE)
+        .filter(|root| *root != recorded)
+        .map(|_| VARIABLE);
+    let asks_python =
+        Some("LIBTORCH_USE_PYTORCH").filter(|name| state.context.env.raw(name).is_some());
     if let Some(name) = in_shell.or(asks_python) {
         let fix = "Unset it, so that every build uses the same libtorch.";
-        state.outcome.advice.push(format!("{name} is set, and wins over the recorded value. {fix}"));
+        state.outcome.advice.push(format!(
+            "{name} is set, and wins over the recorded value. {fix}"
+        ));
     }
     Ok(())
 }

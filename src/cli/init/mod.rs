@@ -25,7 +25,11 @@ pub(crate) use options::Options;
 pub(crate) use state::Outcome;
 use state::{Progress, State};
 
-pub(crate) fn run(selector: &Selector, options: &Options, progress: Progress<'_>) -> Result<Outcome> {
+pub(crate) fn run(
+    selector: &Selector,
+    options: &Options,
+    progress: Progress<'_>,
+) -> Result<Outcome> {
     // The files are read before anything is installed, so a broken one stops the run cleanly.
     let mut state = State::read(selector, options, progress)?;
     let source = dependency::source(&state)?;

@@ -44,8 +44,15 @@ pub(crate) struct Options {
 /// `13.2` or `13`, from any usual spelling of it.
 pub(super) fn parse_release(value: &str) -> Result<String, String> {
     let value = value.trim().to_ascii_lowercase();
-    let number = value.trim_start_matches("cuda").trim_start_matches("cu").trim_start_matches(['v', '-', ' ']);
-    let numbers = number.trim_end_matches(['x', '*']).trim_end_matches('.').split('.').map(str::parse::<u64>);
+    let number = value
+        .trim_start_matches("cuda")
+        .trim_start_matches("cu")
+        .trim_start_matches(['v', '-', ' ']);
+    let numbers = number
+        .trim_end_matches(['x', '*'])
+        .trim_end_matches('.')
+        .split('.')
+        .map(str::parse::<u64>);
     match numbers.collect::<Result<Vec<_>, _>>().unwrap_or_default()[..] {
         [joined @ 100..1000] => Ok(format!("{}.{}", joined / 10, joined % 10)),
         [major @ ..100] => Ok(major.to_string()),
@@ -56,5 +63,7 @@ pub(super) fn parse_release(value: &str) -> Result<String, String> {
 
 fn parse_url(value: &str) -> Result<String, &'static str> {
     let advice = "cargo needs a full URL, such as https://HOST/PATH or ssh://git@HOST/PATH";
-    Some(value.trim().to_owned()).filter(|url| url.contains("://")).ok_or(advice)
+    Some(value.trim().to_owned())
+        .filter(|url| url.contains("://"))
+        .ok_or(advice)
 }

@@ -56,14 +56,24 @@ fn config_in(dir: &Path) -> Result<Document> {
 /// Cargo reads its settings from where it is run, and a Python build runs it beside pyproject.toml.
 fn home(project: &Project, package: &Package) -> Result<PathBuf> {
     let workspace = &project.workspace_root;
-    let python = package.has_cdylib.then(|| pyproject::find(&project.dir)).flatten();
-    let above = python.as_ref().map(|own| files::parent(&own.path)).filter(|dir| workspace.starts_with(dir));
+    let python = package
+        .has_cdylib
+        .then(|| pyproject::find(&project.dir))
+        .flatten();
+    let above = python
+        .as_ref()
+        .map(|own| files::parent(&own.path))
+        .filter(|dir| workspace.starts_with(dir));
     let is_set_up = config_in(workspace)?.get("env", "LIBTORCH").is_some();
     Ok(above.filter(|_| !is_set_up).unwrap_or(workspace).to_owned())
 }
 
 impl<'a> State<'a> {
-    pub fn read(selector: &'a Selector, options: &'a Options, progress: Progress<'a>) -> Result<Self> {
+    pub fn read(
+        selector: &'a Selector,
+        options: &'a Options,
+        progress: Progress<'a>,
+    ) -> Result<Self> {
         let project = Project::require(selector)?;
         let context = script_context::require(&project, selector)?;
         let package = project.describe(&context);
@@ -95,12 +105,18 @@ impl<'a> State<'a> {
     /// For after a download, which takes minutes in which the user may have edited the project.
     pub fn read_again(&mut self) -> Result<()> {
         let outcome = std::mem::take(&mut self.outcome);
-        *self = State { outcome, ..State::read(self.selector, self.options, self.progress)? };
+        *self = State {
+            outcome,
+            ..State::read(self.selector, self.options, self.progress)?
+        };
         Ok(())
     }
 
     pub fn tch(&self) -> Option<&Version> {
-        self.package.tch_version.as_ref().filter(|_| self.package.torch_sys != TorchSys::Absent)
+        self.package
+            .tch_version
+            .as_ref()
+            .filter(|_| self.package.torch_sys != TorchSys::Absent)
     }
 
     pub fn needs_libtorch(&self) -> bool {
@@ -116,13 +132,16 @@ impl<'a> State<'a> {
         if let Some(link) = &self.link {
             link.make()?;
         }
-        for document in
-            [&self.manifest, &self.config].into_iter().chain(&self.pyproject).chain(&self.workspace_manifest)
+        for document in [&self.manifest, &self.config]
+            .into_iter()
+            .chain(&self.pyproject)
+            .chain(&self.workspace_manifest)
         {
             document.save()?;
         }
         if let Some((path, code)) = &self.new_script {
-            let written = File::create_new(path).and_then(|mut file| file.write_all(code.as_bytes()));
+            let written =
+                File::create_new(path).and_then(|mut file| file.write_all(code.as_bytes()));
             written.map_err(|error| Finding::unwritable(path, &error))?;
         }
         Ok(())

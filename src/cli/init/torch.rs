@@ -28,8 +28,9 @@ const WINDOWS_BUILDS: [((u64, u64), &str); 7] = [
 
 /// pip's default index has only a CPU build for Windows.
 pub(crate) fn default_index(os: Os, torch: &Version) -> Option<String> {
-    let (_, build) =
-        WINDOWS_BUILDS.iter().find(|(first, _)| os == Os::Windows && (torch.major, torch.minor) >= *first)?;
+    let (_, build) = WINDOWS_BUILDS
+        .iter()
+        .find(|(first, _)| os == Os::Windows && (torch.major, torch.minor) >= *first)?;
     Some(format!("{PYTORCH_INDEX}/{build}"))
 }
 
@@ -44,13 +45,19 @@ impl Installed {
     fn read(environment: &Environment) -> Option<Installed> {
         let module = files::read_text(&torch_in(&environment.dir)?.join("version.py")).ok()?;
         let value = |name| text::assigned(&module, name).and_then(text::version);
-        Some(Installed { version: value("__version__")?, cuda: value("cuda"), has_rocm: value("hip").is_some() })
+        Some(Installed {
+            version: value("__version__")?,
+            cuda: value("cuda"),
+            has_rocm: value("hip").is_some(),
+        })
     }
 
     /// As PyTorch's index calls it.
     fn build(&self) -> String {
         let other = if self.has_rocm { "rocm" } else { "cpu" };
-        self.cuda.as_ref().map_or(other.to_owned(), |cuda| format!("cu{}{}", cuda.major, cuda.minor))
+        self.cuda.as_ref().map_or(other.to_owned(), |cuda| {
+            format!("cu{}{}", cuda.major, cuda.minor)
+        })
     }
 }
 
@@ -65,9 +72,16 @@ pub(super) struct TorchInstall {
 }
 
 impl TorchInstall {
-    pub fn new(state: &State<'_>, environment: Environment, version: &'static Version) -> Result<Self> {
+    pub fn new(
+        state: &State<'_>,
+        environment: Environment,
+        version: &'static Version,
+    ) -> Result<Self> {
         let (options, host) = (state.options, state.context.machine.host.os);
-        ensure!(host != Os::Apple || !(options.nvcc || options.cuda.is_some()), "there is no CUDA for macOS");
+        ensure!(
+            host != Os::Apple || !(options.nvcc || options.cuda.is_some()),
+            "there is no CUDA for macOS"
+        );
         let build = match &options.cuda {
             Some(major) if !major.contains('.') => {
                 bail!("torch is built for one release of CUDA: write {major}.0, say")
@@ -76,9 +90,22 @@ impl TorchInstall {
             // macOS has no other build.
             None => (options.cpu && host != Os::Apple).then(|| "cpu".to_owned()),
         };
-        let of_build = build.as_ref().map(|build| format!("{PYTORCH_INDEX}/{build}"));
-        let index = options.index_url.clone().or(of_build).or(default_index(host, version));
-        let install = TorchInstall { environment, host, version, build, index, nvcc: options.nvcc };
+        let of_build = build
+            .as_ref()
+            .map(|build| format!("{PYTORCH_INDEX}/{build}"));
+        let index = options
+            .index_url
+            .clone()
+            .or(of_build)
+            .or(default_index(host, version));
+        let install = TorchInstall {
+            environment,
+            host,
+            version,
+            build,
+            index,
+            nvcc: options.nvcc,
+        };
         if !install.is_whole() {
             install.require_allowed(install.build.is_some() || options.index_url.is_some())?;
         }
@@ -91,10 +118,17 @@ impl TorchInstall {
         let elsewhere = "or name another folder with --venv";
         match (&self.environment.owner, Installed::read(&self.environment)) {
             (Owner::Us, _) => {
-                ensure!(!self.environment.is_conda(), "{dir} holds conda's toolkit: delete it, {elsewhere}")
+                ensure!(
+                    !self.environment.is_conda(),
+                    "{dir} holds conda's toolkit: delete it, {elsewhere}"
+                )
             }
             (_, Some(own)) if !self.fits(&own) && !self.is_locked() => {
-                bail!("{dir} has torch {}+{}: install {wanted} there yourself, {elsewhere}", own.version, own.build())
+                bail!(
+                    "{dir} has torch {}+{}: install {wanted} there yourself, {elsewhere}",
+                    own.version,
+                    own.build()
+                )
             }
             (Owner::User { .. }, _) => {}
             (Owner::Uv(project), _) => {
@@ -112,7 +146,10 @@ impl TorchInstall {
                     TorchRequirement::Exact(versions) => versions.contains(self.version),
                     TorchRequirement::Loose(_) => !locked.is_empty(),
                 };
-                ensure!(is_settled, "pyproject.toml lets uv take a torch that this tch does not go with: {way_out}");
+                ensure!(
+                    is_settled,
+                    "pyproject.toml lets uv take a torch that this tch does not go with: {way_out}"
+                );
             }
         }
         self.environment.require_open()
@@ -120,20 +157,35 @@ impl TorchInstall {
 
     /// The build is part of it, since pip takes any that is installed for the plain version.
     fn requirement(&self) -> String {
-        format!("torch=={}{}", self.version, self.build.as_ref().map(|build| format!("+{build}")).unwrap_or_default())
+        format!(
+            "torch=={}{}",
+            self.version,
+            self.build
+                .as_ref()
+                .map(|build| format!("+{build}"))
+                .unwrap_or_default()
+        )
     }
 
     /// uv would bring the environment to this version anyway.
     fn is_locked(&self) -> bool {
-        self.environment.uv().is_some_and(|uv| uv.locked_versions("torch").contains(self.version))
+        self.environment
+            .uv()
+            .is_some_and(|uv| uv.locked_versions("torch").contains(self.version))
     }
 
     fn fits(&self, own: &Installed) -> bool {
-        own.version == *self.version && self.build.as_ref().is_none_or(|build| *build == own.build())
+        own.version == *self.version
+            && self
+                .build
+                .as_ref()
+                .is_none_or(|build| *build == own.build())
     }
 
     fn is_listed(&self) -> bool {
-        self.environment.uv().is_none_or(|uv| uv.lists("torch") || !uv.locked_versions("torch").is_empty())
+        self.environment
+            .uv()
+            .is_none_or(|uv| uv.lists("torch") || !uv.locked_versions("torch").is_empty())
     }
 
     fn has_torch(&self) -> bool {
@@ -143,7 +195,9 @@ impl TorchInstall {
     }
 
     fn has_nvcc(&self) -> bool {
-        self.environment.uv().is_none_or(|uv| uv.lists("cuda-toolkit"))
+        self.environment
+            .uv()
+            .is_none_or(|uv| uv.lists("cuda-toolkit"))
             && !self.environment.packages("nvidia/cu*/bin/nvcc*").is_empty()
     }
 
@@ -154,13 +208,28 @@ impl TorchInstall {
     /// Gigabytes to download, and on disk with the installer's cache.
     fn size(&self) -> (f64, f64) {
         let is_cpu = self.build.as_deref() == Some("cpu") || self.host == Os::Apple;
-        if self.has_torch() || is_cpu { (0.2, 1.5) } else { (3.0, 9.0) }
+        if self.has_torch() || is_cpu {
+            (0.2, 1.5)
+        } else {
+            (3.0, 9.0)
+        }
     }
 
     pub fn summary(&self) -> String {
-        let (nvcc, dir) = (if self.nvcc { " and nvcc" } else { "" }, self.environment.dir.display());
-        let listing = if self.environment.uv().is_some() { ", as uv's project lists or will list it" } else { "" };
-        format!("{}{nvcc} in {dir}{listing} (a download of about {} GB)", self.requirement(), self.size().0)
+        let (nvcc, dir) = (
+            if self.nvcc { " and nvcc" } else { "" },
+            self.environment.dir.display(),
+        );
+        let listing = if self.environment.uv().is_some() {
+            ", as uv's project lists or will list it"
+        } else {
+            ""
+        };
+        format!(
+            "{}{nvcc} in {dir}{listing} (a download of about {} GB)",
+            self.requirement(),
+            self.size().0
+        )
     }
 
     pub fn root(&self) -> Result<PathBuf> {
@@ -171,21 +240,27 @@ impl TorchInstall {
     pub fn install(&self, context: &Context) -> Result<()> {
         let installer = Installer::new(&context.tools, &self.environment);
         // An nvcc that came with another torch has to follow this one.
-        let (had_torch, had_nvcc) = (self.has_torch(), self.has_nvcc() && matches!(self.environment.owner, Owner::Us));
+        let (had_torch, had_nvcc) = (
+            self.has_torch(),
+            self.has_nvcc() && matches!(self.environment.owner, Owner::Us),
+        );
         let is_in_project = self.environment.uv().is_some() && self.is_listed();
         // A torch that no nvcc goes with is whole all the same.
         let mut without_nvcc = None;
-        self.environment.install(self.size().1, &self.requirement(), || {
-            if !had_torch {
-                let torch = Vec::from_iter((!is_in_project).then(|| self.requirement()));
-                installer.wheels(&torch, self.index.as_deref(), Purpose::Running)?;
-            }
-            match (self.nvcc || had_nvcc).then(|| self.compiler_requirement()) {
-                Some(Ok(requirement)) => installer.wheels(&requirement, None, Purpose::Building)?,
-                other => without_nvcc = other.and_then(Result::err).filter(|_| self.nvcc),
-            }
-            Ok(())
-        })?;
+        self.environment
+            .install(self.size().1, &self.requirement(), || {
+                if !had_torch {
+                    let torch = Vec::from_iter((!is_in_project).then(|| self.requirement()));
+                    installer.wheels(&torch, self.index.as_deref(), Purpose::Running)?;
+                }
+                match (self.nvcc || had_nvcc).then(|| self.compiler_requirement()) {
+                    Some(Ok(requirement)) => {
+                        installer.wheels(&requirement, None, Purpose::Building)?
+                    }
+                    other => without_nvcc = other.and_then(Result::err).filter(|_| self.nvcc),
+                }
+                Ok(())
+            })?;
         without_nvcc.map_or(Ok(()), Err)
     }
 
@@ -195,8 +270,15 @@ impl TorchInstall {
         let cuda = cuda.context("this torch is not built for CUDA, so no nvcc goes with it")?;
         let release = text::release(&cuda);
         let way_out = "leave --nvcc out, and use NVIDIA's installer or conda's cuda-nvcc";
-        ensure!(cuda.major >= parts::FIRST_WHEELS_WITH_NVCC, "pip has no nvcc for CUDA {release}: {way_out}");
-        if self.environment.uv().is_some_and(|uv| uv.lists("cuda-toolkit")) {
+        ensure!(
+            cuda.major >= parts::FIRST_WHEELS_WITH_NVCC,
+            "pip has no nvcc for CUDA {release}: {way_out}"
+        );
+        if self
+            .environment
+            .uv()
+            .is_some_and(|uv| uv.lists("cuda-toolkit"))
+        {
             return Ok(Vec::new());
         }
         Ok(Release::in_site(&release, files::parent(&self.root()?)).for_pip(&[&parts::COMPILER]))

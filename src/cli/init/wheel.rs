@@ -13,22 +13,42 @@ use crate::package::Rpath;
 use crate::package::pyproject::{self, Audit, ExtensionProject};
 
 pub(super) fn set_up(state: &mut State<'_>, torch: &Version) -> Result<()> {
-    if !state.package.has_cdylib || state.package.choices.rpath.is_some_and(|rpath| rpath != Rpath::Wheel) {
+    if !state.package.has_cdylib
+        || state
+            .package
+            .choices
+            .rpath
+            .is_some_and(|rpath| rpath != Rpath::Wheel)
+    {
         return Ok(());
     }
     // A build passes over a file that it cannot read. Here that would leave the wheel unprepared.
     for dir in pyproject::project_folders(&state.project.dir) {
         Document::open(&dir.join("pyproject.toml"))?;
     }
-    let Some(project) = pyproject::find(&state.project.dir) else { return Ok(()) };
-    let State { manifest, outcome, package, .. } = state;
+    let Some(project) = pyproject::find(&state.project.dir) else {
+        return Ok(());
+    };
+    let State {
+        manifest,
+        outcome,
+        package,
+        ..
+    } = state;
     if package.choices.rpath.is_none() {
-        outcome.changes.push(manifest.insert("package.metadata.cuda-link", "rpath", "wheel".into())?);
+        outcome.changes.push(manifest.insert(
+            "package.metadata.cuda-link",
+            "rpath",
+            "wheel".into(),
+        )?);
     }
     let (file, requirement) = (project.path.display(), format!("torch=={torch}"));
-    let to_require = format!("The wheel works only with {requirement}. List that among its requirements in {file}.");
+    let to_require = format!(
+        "The wheel works only with {requirement}. List that among its requirements in {file}."
+    );
     if !project.path.ends_with("pyproject.toml") {
-        let is_named = files::read_text(&project.path).is_ok_and(|code| code.contains(&requirement));
+        let is_named =
+            files::read_text(&project.path).is_ok_and(|code| code.contains(&requirement));
         outcome.advice.extend((!is_named).then_some(to_require));
         return Ok(());
     }
@@ -36,7 +56,9 @@ pub(super) fn set_up(state: &mut State<'_>, torch: &Version) -> Result<()> {
     skip_audit(&project, document, outcome)?;
     match project.dependencies.as_deref().map(TorchRequirement::among) {
         Some(TorchRequirement::Absent) => {
-            outcome.changes.push(document.push("project", "dependencies", &requirement)?)
+            outcome
+                .changes
+                .push(document.push("project", "dependencies", &requirement)?)
         }
         Some(TorchRequirement::Exact(_)) => {}
         Some(TorchRequirement::Loose(_)) | None => outcome.advice.push(to_require),
@@ -46,15 +68,31 @@ pub(super) fn set_up(state: &mut State<'_>, torch: &Version) -> Result<()> {
 
 /// uv resolves a project for every Python that it admits, and fails if torch lacks one.
 pub(super) fn check_python(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
-    let Some(project) = pyproject::find(&state.project.dir).filter(|own| own.path.ends_with("pyproject.toml")) else {
+    let Some(project) =
+        pyproject::find(&state.project.dir).filter(|own| own.path.ends_with("pyproject.toml"))
+    else {
         return Ok(());
     };
     let document = Document::open(&project.path)?;
-    let admitted = document.get("project", "requires-python").and_then(|own| oldest_python(own.as_str()?));
-    let records = files::matching(files::parent(&files::real(&libtorch.root)), "torch-*.dist-info");
-    let needed = records.iter().find_map(|record| oldest_python(Metadata::installed(record).field("Requires-Python")?));
-    if let Some((admitted, needed)) = admitted.zip(needed).filter(|(admitted, needed)| admitted < needed) {
-        let (file, admitted, needed) = (project.path.display(), text::release(&admitted), text::release(&needed));
+    let admitted = document
+        .get("project", "requires-python")
+        .and_then(|own| oldest_python(own.as_str()?));
+    let records = files::matching(
+        files::parent(&files::real(&libtorch.root)),
+        "torch-*.dist-info",
+    );
+    let needed = records
+        .iter()
+        .find_map(|record| oldest_python(Metadata::installed(record).field("Requires-Python")?));
+    if let Some((admitted, needed)) = admitted
+        .zip(needed)
+        .filter(|(admitted, needed)| admitted < needed)
+    {
+        let (file, admitted, needed) = (
+            project.path.display(),
+            text::release(&admitted),
+            text::release(&needed),
+        );
         state.outcome.advice.push(format!(
             "{file} admits Python {admitted}, which this torch does not. Set `requires-python = \">={needed}\"`."
         ));
@@ -63,22 +101,38 @@ pub(super) fn check_python(state: &mut State<'_>, libtorch: &Libtorch) -> Result
 }
 
 fn oldest_python(specifier: &str) -> Option<Version> {
-    specifier.split(',').find_map(|clause| text::version(clause.trim().strip_prefix(">=")?.trim()))
+    specifier
+        .split(',')
+        .find_map(|clause| text::version(clause.trim().strip_prefix(">=")?.trim()))
 }
 
-fn skip_audit(project: &ExtensionProject, document: &mut Document, outcome: &mut Outcome) -> Result<()> {
+fn skip_audit(
+    project: &ExtensionProject,
+    document: &mut Document,
+    outcome: &mut Outcome,
+) -> Result<()> {
     if project.audit == Audit::Ignores {
         return Ok(());
     }
-    let own_mode = document.get("tool.maturin", "auditwheel").map(|_| "auditwheel");
+    let own_mode = document
+        .get("tool.maturin", "auditwheel")
+        .map(|_| "auditwheel");
     // Without its audit maturin would give the wheel that tag unchecked, or refuse to.
     let Some(key) = own_mode.or(project.compatibility.as_ref().map(|_| "compatibility")) else {
-        outcome.changes.push(document.insert("tool.maturin", "auditwheel", "skip".into())?);
+        outcome
+            .changes
+            .push(document.insert("tool.maturin", "auditwheel", "skip".into())?);
         return Ok(());
     };
-    let what = format!("`{key}` in {} makes maturin want a copy of libtorch in the wheel", project.path.display());
-    let fix =
-        "remove that line, and run this again. `auditwheel repair --exclude` then gives the wheel its manylinux tag";
-    outcome.faults.push(Finding::fault(Code::VendoredLibtorch, what).why(TWO_COPIES).fix(fix));
+    let what = format!(
+        "`{key}` in {} makes maturin want a copy of libtorch in the wheel",
+        project.path.display()
+    );
+    let fix = "remove that line, and run this again. `auditwheel repair --exclude` then gives the wheel its manylinux tag";
+    outcome.faults.push(
+        Finding::fault(Code::VendoredLibtorch, what)
+            .why(TWO_COPIES)
+            .fix(fix),
+    );
     Ok(())
 }

@@ -56,8 +56,11 @@ const WINDOWS: Layout = Layout {
 };
 
 /// A `site-packages/nvidia` folder with one folder for each part, as in CUDA 11 and 12.
-const SPLIT_WHEELS: Layout =
-    Layout { include: &["*/include"], link: &["*/lib/{win}", "*/lib"], runtime: &["*/lib", "*/bin/{win}", "*/bin"] };
+const SPLIT_WHEELS: Layout = Layout {
+    include: &["*/include"],
+    link: &["*/lib/{win}", "*/lib"],
+    runtime: &["*/lib", "*/bin/{win}", "*/bin"],
+};
 
 /// The roots in `site-packages/nvidia` from CUDA 13 on.
 const LATER_WHEELS: &str = "cu[0-9]*";
@@ -81,14 +84,30 @@ pub(crate) fn is_tegra(machine: &Machine) -> bool {
 /// The folders under `root` that exist, without repeats through links.
 fn expand(machine: &Machine, root: &Path, patterns: &[&str]) -> Vec<PathBuf> {
     let target = &machine.target;
-    let (win, wheel) = if target.cpu == Cpu::Aarch64 { ("arm64", "arm64") } else { ("x64", "x86_64") };
-    let own = target_folders(machine).iter().find(|name| root.join("targets").join(name).is_dir());
+    let (win, wheel) = if target.cpu == Cpu::Aarch64 {
+        ("arm64", "arm64")
+    } else {
+        ("x64", "x86_64")
+    };
+    let own = target_folders(machine)
+        .iter()
+        .find(|name| root.join("targets").join(name).is_dir());
     let release = glob::Pattern::escape(&files::name(root));
     let fill = |pattern: &&str| {
-        let filled = pattern.replace("{t}", own.unwrap_or(&"none")).replace("{multiarch}", &target.multiarch());
-        filled.replace("{win}", win).replace("{wheel}", wheel).replace("{release}", &release)
+        let filled = pattern
+            .replace("{t}", own.unwrap_or(&"none"))
+            .replace("{multiarch}", &target.multiarch());
+        filled
+            .replace("{win}", win)
+            .replace("{wheel}", wheel)
+            .replace("{release}", &release)
     };
-    distinct(patterns.iter().flat_map(|pattern| files::matching(root, &fill(pattern))).collect())
+    distinct(
+        patterns
+            .iter()
+            .flat_map(|pattern| files::matching(root, &fill(pattern)))
+            .collect(),
+    )
 }
 
 fn distinct(mut dirs: Vec<PathBuf>) -> Vec<PathBuf> {
@@ -100,16 +119,33 @@ fn distinct(mut dirs: Vec<PathBuf>) -> Vec<PathBuf> {
 /// The folders of shared libraries in the NVIDIA and ROCm wheels of one `site-packages`.
 pub(crate) fn wheel_library_folders(machine: &Machine, site: &Path) -> Vec<PathBuf> {
     let patterns: &[&str] = match machine.target.os {
-        Os::Windows => &["nvidia/*/bin/{wheel}", "nvidia/*/bin/{win}", "nvidia/*/bin", "_rocm_sdk_*/bin"],
-        _ => &["nvidia/*/lib", "cusparselt/lib", "_rocm_sdk_*/lib", "_rocm_sdk_*/lib/*/lib"],
+        Os::Windows => &[
+            "nvidia/*/bin/{wheel}",
+            "nvidia/*/bin/{win}",
+            "nvidia/*/bin",
+            "_rocm_sdk_*/bin",
+        ],
+        _ => &[
+            "nvidia/*/lib",
+            "cusparselt/lib",
+            "_rocm_sdk_*/lib",
+            "_rocm_sdk_*/lib/*/lib",
+        ],
     };
     expand(machine, site, patterns)
 }
 
 /// The roots of the toolkits in one `site-packages`: `nvidia/cu13` and later, then the older split wheels.
 pub(super) fn wheel_roots(site: &Path) -> Vec<PathBuf> {
-    let split = site.join("nvidia").join("cuda_runtime").is_dir().then(|| site.join("nvidia"));
-    files::matching(&site.join("nvidia"), LATER_WHEELS).into_iter().chain(split).collect()
+    let split = site
+        .join("nvidia")
+        .join("cuda_runtime")
+        .is_dir()
+        .then(|| site.join("nvidia"));
+    files::matching(&site.join("nvidia"), LATER_WHEELS)
+        .into_iter()
+        .chain(split)
+        .collect()
 }
 
 /// What lies under `root`. Whether that is enough for a toolkit is for the caller to judge.
@@ -146,22 +182,38 @@ pub(super) fn read(machine: &Machine, root: &Path, found_via: &str) -> Toolkit {
 
 pub(super) fn around_nvcc(machine: &Machine, nvcc: &Path, found_via: &str) -> Toolkit {
     let nvcc = real_nvcc(nvcc);
-    Toolkit { nvcc: Some(nvcc.clone()), ..read(machine, files::parent(files::parent(&nvcc)), found_via) }
+    Toolkit {
+        nvcc: Some(nvcc.clone()),
+        ..read(machine, files::parent(files::parent(&nvcc)), found_via)
+    }
 }
 
 /// nvcc finds its parts from the path that it is started by, so a link to it does not work.
 /// A link to something else, such as ccache, has to stay.
 fn real_nvcc(nvcc: &Path) -> PathBuf {
     let real = files::real(nvcc);
-    if nvcc.is_symlink() && real.file_stem().is_some_and(|stem| stem == "nvcc") { real } else { nvcc.to_owned() }
+    if nvcc.is_symlink() && real.file_stem().is_some_and(|stem| stem == "nvcc") {
+        real
+    } else {
+        nvcc.to_owned()
+    }
 }
 
 /// Puts these folders before the ones already known, and reads the version again.
 pub(super) fn add_folders(toolkit: &mut Toolkit, includes: Vec<PathBuf>, libs: Vec<PathBuf>) {
     // CUDA 13 moved Thrust and CUB here. nvcc adds the folder itself, but a host compiler does not.
-    let includes = includes.into_iter().flat_map(|dir| [dir.join("cccl"), dir].into_iter().rev());
-    toolkit.include_dirs = distinct(includes.chain(std::mem::take(&mut toolkit.include_dirs)).collect());
-    let libs: Vec<_> = libs.into_iter().filter(|dir| !dir.ends_with("stubs")).collect();
+    let includes = includes
+        .into_iter()
+        .flat_map(|dir| [dir.join("cccl"), dir].into_iter().rev());
+    toolkit.include_dirs = distinct(
+        includes
+            .chain(std::mem::take(&mut toolkit.include_dirs))
+            .collect(),
+    );
+    let libs: Vec<_> = libs
+        .into_iter()
+        .filter(|dir| !dir.ends_with("stubs"))
+        .collect();
     toolkit.lib_dirs = distinct([libs, std::mem::take(&mut toolkit.lib_dirs)].concat());
     if let Some(version) = runtime_version(toolkit) {
         toolkit.version = version;
@@ -172,7 +224,8 @@ pub(super) fn add_folders(toolkit: &mut Toolkit, includes: Vec<PathBuf>, libs: V
 fn runtime_version(toolkit: &Toolkit) -> Option<Version> {
     let from_header = |header: &str, name: &str| {
         let text = files::read_text(&toolkit.header(header)?).ok()?;
-        text::defined_number(&text, name).map(|number| Version::new(number / 1000, number % 1000 / 10, 0))
+        text::defined_number(&text, name)
+            .map(|number| Version::new(number / 1000, number % 1000 / 10, 0))
     };
     let from_file = |name: &str| {
         let text = files::read_text(&toolkit.root.join(name)).ok()?;
@@ -184,6 +237,10 @@ fn runtime_version(toolkit: &Toolkit) -> Option<Version> {
         let mut libraries = dirs.flat_map(|dir| files::matching(dir, "*cudart*"));
         libraries.find_map(|path| cudart_version(&files::name(&files::real(&path))))
     };
-    let stated = from_header("cuda_runtime_api.h", "CUDART_VERSION").or_else(|| from_header("cuda.h", "CUDA_VERSION"));
-    stated.or_else(|| from_file("version.json")).or_else(|| from_file("version.txt")).or_else(from_name)
+    let stated = from_header("cuda_runtime_api.h", "CUDART_VERSION")
+        .or_else(|| from_header("cuda.h", "CUDA_VERSION"));
+    stated
+        .or_else(|| from_file("version.json"))
+        .or_else(|| from_file("version.txt"))
+        .or_else(from_name)
 }

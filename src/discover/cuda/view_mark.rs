@@ -11,13 +11,18 @@ pub(crate) const ORIGIN: &str = "toolkit-root";
 
 /// The view that `path` is or lies in, whether or not it is still there.
 pub(crate) fn view_of(path: &Path) -> Option<&Path> {
-    let holds_views = |dir: &Path| dir.ends_with(VIEWS) && files::name(files::parent(dir)).starts_with("cuda-link");
-    path.ancestors().find(|dir| dir.parent().is_some_and(holds_views))
+    let holds_views = |dir: &Path| {
+        dir.ends_with(VIEWS) && files::name(files::parent(dir)).starts_with("cuda-link")
+    };
+    path.ancestors()
+        .find(|dir| dir.parent().is_some_and(holds_views))
 }
 
 /// The root of the toolkit behind the view that `path` is or lies in.
 pub(crate) fn origin(path: &Path) -> Option<PathBuf> {
-    files::read_text(&view_of(path)?.join(ORIGIN)).ok().map(PathBuf::from)
+    files::read_text(&view_of(path)?.join(ORIGIN))
+        .ok()
+        .map(PathBuf::from)
 }
 
 /// Whether `path` lies in a view that has been deleted, or whose toolkit has.

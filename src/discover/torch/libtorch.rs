@@ -109,18 +109,37 @@ impl Libtorch {
     /// The venv or conda environment that it is installed in.
     pub fn environment(&self) -> Option<PathBuf> {
         let own = |root: &Path| python::prefix_of(root).map(Path::to_owned);
-        if self.root.is_symlink() { own(&files::real(&self.root)).or_else(|| own(&self.root)) } else { own(&self.root) }
+        if self.root.is_symlink() {
+            own(&files::real(&self.root)).or_else(|| own(&self.root))
+        } else {
+            own(&self.root)
+        }
     }
 
     pub fn cuda_version(&self) -> Option<Version> {
-        self.backend_version.as_deref().filter(|_| self.backend == Backend::Cuda).and_then(text::version)
+        self.backend_version
+            .as_deref()
+            .filter(|_| self.backend == Backend::Cuda)
+            .and_then(text::version)
     }
 
     /// `libtorch 2.15.0 (CUDA 13.2) at /opt/libtorch`
     pub fn summary(&self) -> String {
-        let version = self.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-        let release = self.backend_version.as_ref().map(|release| format!(" {release}")).unwrap_or_default();
-        format!("libtorch{version} ({}{release}) at {}", self.backend, self.root.display())
+        let version = self
+            .version
+            .as_ref()
+            .map(|version| format!(" {version}"))
+            .unwrap_or_default();
+        let release = self
+            .backend_version
+            .as_ref()
+            .map(|release| format!(" {release}"))
+            .unwrap_or_default();
+        format!(
+            "libtorch{version} ({}{release}) at {}",
+            self.backend,
+            self.root.display()
+        )
     }
 
     pub fn shared_library(&self, target: &Target, name: &str) -> PathBuf {
@@ -132,7 +151,10 @@ impl Libtorch {
         record.set_path("libtorch.root", &self.root);
         record.set_path("libtorch.real-root", &files::real(&self.root));
         record.set_path("libtorch.lib-dir", &self.lib_dir);
-        record.set_known("libtorch.version", self.version.as_ref().map(ToString::to_string));
+        record.set_known(
+            "libtorch.version",
+            self.version.as_ref().map(ToString::to_string),
+        );
         record.set("libtorch.backend", self.backend.to_string());
         record.set_known("libtorch.backend-version", self.backend_version.as_ref());
         record.set_known("libtorch.cxx11-abi", self.cxx11_abi);

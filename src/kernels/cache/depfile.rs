@@ -6,7 +6,11 @@ pub(crate) fn parse(rule: &str) -> Vec<String> {
     let mut paths = Vec::new();
     for (_, list) in joined.lines().filter_map(|line| line.split_once(": ")) {
         let protected = list.replace("\\ ", "\0").replace("\\#", "#");
-        paths.extend(protected.split_ascii_whitespace().map(|path| path.replace('\0', " ")));
+        paths.extend(
+            protected
+                .split_ascii_whitespace()
+                .map(|path| path.replace('\0', " ")),
+        );
     }
     paths
 }

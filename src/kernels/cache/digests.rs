@@ -26,16 +26,35 @@ pub(super) struct Digests {
 
 impl Digests {
     pub fn parse(text: &str) -> Digests {
-        let pairs = text.lines().filter_map(|line| line.split_once(' ')).filter(|(digest, _)| digest.len() == 64);
-        let entry =
-            |(digest, file): (&str, &str)| (file.to_owned(), Entry { digest: digest.to_owned(), is_used: false });
-        Digests { entries: pairs.map(entry).collect(), has_grown: false }
+        let pairs = text
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .filter(|(digest, _)| digest.len() == 64);
+        let entry = |(digest, file): (&str, &str)| {
+            (
+                file.to_owned(),
+                Entry {
+                    digest: digest.to_owned(),
+                    is_used: false,
+                },
+            )
+        };
+        Digests {
+            entries: pairs.map(entry).collect(),
+            has_grown: false,
+        }
     }
 
     /// The text to keep, if there is anything new.
     pub fn updated(&self) -> Option<String> {
-        let kept = self.entries.iter().filter(|(_, entry)| entry.is_used || self.entries.len() <= MAX_KEPT);
-        self.has_grown.then(|| kept.map(|(file, entry)| format!("{} {file}\n", entry.digest)).collect())
+        let kept = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.is_used || self.entries.len() <= MAX_KEPT);
+        self.has_grown.then(|| {
+            kept.map(|(file, entry)| format!("{} {file}\n", entry.digest))
+                .collect()
+        })
     }
 
     /// Nothing if the file cannot be read, or no longer has that identity.
@@ -45,9 +64,20 @@ impl Digests {
             entry.is_used = true;
             return Some(entry.digest.clone());
         }
-        let digest = digest::of_file(path).ok().filter(|_| files::identity(path) == Some(identity))?;
-        if SystemTime::now().duration_since(identity.changed).is_ok_and(|age| age > SETTLED) {
-            self.entries.insert(file, Entry { digest: digest.clone(), is_used: true });
+        let digest = digest::of_file(path)
+            .ok()
+            .filter(|_| files::identity(path) == Some(identity))?;
+        if SystemTime::now()
+            .duration_since(identity.changed)
+            .is_ok_and(|age| age > SETTLED)
+        {
+            self.entries.insert(
+                file,
+                Entry {
+                    digest: digest.clone(),
+                    is_used: true,
+                },
+            );
             self.has_grown = true;
         }
         Some(digest)

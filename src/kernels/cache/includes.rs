@@ -36,8 +36,11 @@ pub(crate) fn scan(text: &str, is_installed: bool) -> Scan {
     let mut scan = Scan::default();
     for (at, _) in text.match_indices('#') {
         let directive = skip_blanks(&text[at + 1..]);
-        let (word, rest) = directive
-            .split_at(directive.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(directive.len()));
+        let (word, rest) = directive.split_at(
+            directive
+                .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                .unwrap_or(directive.len()),
+        );
         match word {
             "include" | "include_next" | "import" => {
                 let line = without_comments(rest);
@@ -51,18 +54,28 @@ pub(crate) fn scan(text: &str, is_installed: bool) -> Scan {
                     scan.unknowable = Some("a macro in __has_include");
                 }
             }
-            "define" if !is_installed => {
-                add_names(&without_comments(rest), false, Some(Form::InMacro), &mut scan.names)
-            }
+            "define" if !is_installed => add_names(
+                &without_comments(rest),
+                false,
+                Some(Form::InMacro),
+                &mut scan.names,
+            ),
             "embed" if starts_line(&text[..at]) => scan.unknowable = Some("#embed"),
             _ if word == "line" || word.starts_with(|c: char| c.is_ascii_digit()) => {
-                add_names(&without_comments(rest), false, Some(Form::Label), &mut scan.names);
+                add_names(
+                    &without_comments(rest),
+                    false,
+                    Some(Form::Label),
+                    &mut scan.names,
+                );
             }
             _ => {}
         }
     }
     if !is_installed {
-        scan.unknowable = scan.unknowable.or(UNKNOWABLE.into_iter().find(|word| text.contains(word)));
+        scan.unknowable = scan
+            .unknowable
+            .or(UNKNOWABLE.into_iter().find(|word| text.contains(word)));
     }
     scan
 }
@@ -70,7 +83,14 @@ pub(crate) fn scan(text: &str, is_installed: bool) -> Scan {
 /// The text as the preprocessor first sees it: one kind of line end, continued lines joined, and one spelling of `#`.
 fn with_plain_lines(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
-    for (spelling, plain) in [("\r\n", "\n"), ("\r", "\n"), ("??=", "#"), ("\\ \n", ""), ("\\\n", ""), ("%:", "#")] {
+    for (spelling, plain) in [
+        ("\r\n", "\n"),
+        ("\r", "\n"),
+        ("??=", "#"),
+        ("\\ \n", ""),
+        ("\\\n", ""),
+        ("%:", "#"),
+    ] {
         if text.contains(spelling) {
             text = text.replace(spelling, plain).into();
         }
@@ -82,7 +102,10 @@ fn with_plain_lines(text: &str) -> Cow<'_, str> {
 fn skip_blanks(mut text: &str) -> &str {
     loop {
         text = text.trim_start_matches([' ', '\t', '\x0b', '\x0c']);
-        match text.strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
+        match text
+            .strip_prefix("/*")
+            .and_then(|comment| comment.split_once("*/"))
+        {
             Some((_, after)) => text = after,
             None => return text,
         }
@@ -95,24 +118,36 @@ fn without_comments(mut text: &str) -> String {
     loop {
         let line = text.split('\n').next().unwrap_or_default();
         // A `/*` after `//`, or within quotes, starts no comment.
-        let is_code = |before: &str| before.matches('"').count().is_multiple_of(2) && !before.contains(" //");
-        let Some((start, _)) = line.match_indices("/*").find(|(start, _)| is_code(&line[..*start])) else {
+        let is_code =
+            |before: &str| before.matches('"').count().is_multiple_of(2) && !before.contains(" //");
+        let Some((start, _)) = line
+            .match_indices("/*")
+            .find(|(start, _)| is_code(&line[..*start]))
+        else {
             return directive + line;
         };
         directive += &line[..start];
         directive.push(' ');
-        text = text[start + 2..].split_once("*/").map_or("", |(_, after)| after);
+        text = text[start + 2..]
+            .split_once("*/")
+            .map_or("", |(_, after)| after);
     }
 }
 
 fn starts_with_macro(text: &str) -> bool {
-    text.trim_start().starts_with(|c: char| c.is_alphabetic() || c == '_')
+    text.trim_start()
+        .starts_with(|c: char| c.is_alphabetic() || c == '_')
 }
 
 /// Whether a condition has `__has_include(MACRO)`.
 fn tests_computed_name(condition: &str) -> bool {
     let mut tests = condition.split("__has_include").skip(1);
-    tests.any(|rest| rest.trim_start_matches("_next").trim_start().strip_prefix('(').is_some_and(starts_with_macro))
+    tests.any(|rest| {
+        rest.trim_start_matches("_next")
+            .trim_start()
+            .strip_prefix('(')
+            .is_some_and(starts_with_macro)
+    })
 }
 
 /// Whether what follows `before` is the first thing on its line.
@@ -121,9 +156,22 @@ fn starts_line(before: &str) -> bool {
 }
 
 /// Outside an `#include`, `<` is more often a comparison, which has spaces or another `<` before the next `>`.
-pub(super) fn add_names(line: &str, is_include: bool, form: Option<Form>, names: &mut Vec<(Form, String)>) {
-    let quoted = line.split('"').skip(1).step_by(2).map(|name| (Form::Quoted, name));
-    let angled = line.split('<').skip(1).filter_map(|rest| rest.split_once('>')).map(|(name, _)| (Form::Angled, name));
+pub(super) fn add_names(
+    line: &str,
+    is_include: bool,
+    form: Option<Form>,
+    names: &mut Vec<(Form, String)>,
+) {
+    let quoted = line
+        .split('"')
+        .skip(1)
+        .step_by(2)
+        .map(|name| (Form::Quoted, name));
+    let angled = line
+        .split('<')
+        .skip(1)
+        .filter_map(|rest| rest.split_once('>'))
+        .map(|(name, _)| (Form::Angled, name));
     for (own, name) in quoted.chain(angled.filter(|(_, name)| is_include || !name.contains(' '))) {
         if !name.is_empty() && name.len() < 4096 && !name.contains(['\n', '\r', '\0']) {
             names.push((form.unwrap_or(own), name.to_owned()));

@@ -26,35 +26,62 @@ pub(super) fn blocks(size: u64) -> u64 {
 
 /// Whether the store gives its files such a name: the rest of a key, as it stands or as a temporary file has it.
 fn is_entry_name(name: &str) -> bool {
-    let key = name.trim_start_matches('.').split('.').next().unwrap_or_default();
+    let key = name
+        .trim_start_matches('.')
+        .split('.')
+        .next()
+        .unwrap_or_default();
     key.len() == 62 && key.bytes().all(|c| c.is_ascii_hexdigit())
 }
 
 /// Every file that we wrote, with its last use and its size. The folders have two hexadecimal digits for a name.
 fn entries(dir: &Path) -> impl Iterator<Item = (DirEntry, SystemTime, u64)> {
-    let shards = files::matching(dir, "[0-9a-f][0-9a-f]").into_iter().filter(|shard| !shard.is_symlink());
+    let shards = files::matching(dir, "[0-9a-f][0-9a-f]")
+        .into_iter()
+        .filter(|shard| !shard.is_symlink());
     let listed = shards.flat_map(|shard| fs::read_dir(shard).into_iter().flatten().flatten());
-    listed.filter(|entry| is_entry_name(&entry.file_name().to_string_lossy())).filter_map(|entry| {
-        let file = entry.metadata().ok()?;
-        Some((entry, file.modified().ok()?, blocks(file.len())))
-    })
+    listed
+        .filter(|entry| is_entry_name(&entry.file_name().to_string_lossy()))
+        .filter_map(|entry| {
+            let file = entry.metadata().ok()?;
+            Some((entry, file.modified().ok()?, blocks(file.len())))
+        })
 }
 
 fn parse(text: &str) -> Option<Totals> {
-    let [bytes, hits, misses] = text::numbers(text).try_into().ok().filter(|_| text.ends_with('\n'))?;
-    Some(Totals { bytes, hits, misses })
+    let [bytes, hits, misses] = text::numbers(text)
+        .try_into()
+        .ok()
+        .filter(|_| text.ends_with('\n'))?;
+    Some(Totals {
+        bytes,
+        hits,
+        misses,
+    })
 }
 
 /// The counts as recorded, and the size as it really is.
 pub(crate) fn measure(location: &Location) -> Totals {
-    let recorded = files::read_text(&location.files.join(NAME)).ok().and_then(|text| parse(&text));
-    Totals { bytes: entries(&location.files).map(|(.., size)| size).sum(), ..recorded.unwrap_or_default() }
+    let recorded = files::read_text(&location.files.join(NAME))
+        .ok()
+        .and_then(|text| parse(&text));
+    Totals {
+        bytes: entries(&location.files).map(|(.., size)| size).sum(),
+        ..recorded.unwrap_or_default()
+    }
 }
 
 /// A build that is running meanwhile only loses what it has stored so far.
 pub(crate) fn clear(location: &Location) -> io::Result<()> {
-    let is_gone = |error: io::Error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) };
-    entries(&location.files).try_for_each(|(entry, ..)| fs::remove_file(entry.path()).or_else(is_gone))?;
+    let is_gone = |error: io::Error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    };
+    entries(&location.files)
+        .try_for_each(|(entry, ..)| fs::remove_file(entry.path()).or_else(is_gone))?;
     fs::remove_file(location.files.join(NAME)).or_else(is_gone)
 }
 
@@ -66,9 +93,16 @@ pub(crate) fn add(location: &Location, added: Totals) -> io::Result<()> {
     let mut totals = parse(&String::from_utf8_lossy(&bytes)).unwrap_or_else(|| measure(location));
     if totals.bytes.saturating_add(added.bytes) > location.limit {
         // Some slack, so that not every write lists the files.
-        totals.bytes = trim(&location.files, (location.limit / 10 * 9).saturating_sub(added.bytes));
+        totals.bytes = trim(
+            &location.files,
+            (location.limit / 10 * 9).saturating_sub(added.bytes),
+        );
     }
-    let sums = [(totals.bytes, added.bytes), (totals.hits, added.hits), (totals.misses, added.misses)];
+    let sums = [
+        (totals.bytes, added.bytes),
+        (totals.hits, added.hits),
+        (totals.misses, added.misses),
+    ];
     let [bytes, hits, misses] = sums.map(|(total, added)| total.saturating_add(added));
     let line = format!("bytes {bytes} hits {hits} misses {misses}\n");
     file.rewind()?;
@@ -90,7 +124,8 @@ fn trim(dir: &Path, allowed: u64) -> u64 {
         (excess, last_dropped) = (excess.saturating_sub(size), Some(used));
     }
     for (entry, used, size) in entries(dir) {
-        let is_dropped = Some(used) < last_dropped || (Some(used) == last_dropped && left > allowed);
+        let is_dropped =
+            Some(used) < last_dropped || (Some(used) == last_dropped && left > allowed);
         if is_dropped && fs::remove_file(entry.path()).is_ok() {
             left = left.saturating_sub(size);
         }

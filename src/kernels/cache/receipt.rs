@@ -23,7 +23,10 @@ impl Cost {
 
     pub(super) fn parse(text: &str) -> Option<Cost> {
         let (took, peak) = text.split_once(':')?;
-        Some(Cost { took: Duration::from_millis(took.parse().ok()?), peak: peak.parse().ok().filter(|&peak| peak > 0) })
+        Some(Cost {
+            took: Duration::from_millis(took.parse().ok()?),
+            peak: peak.parse().ok().filter(|&peak| peak > 0),
+        })
     }
 }
 
@@ -38,12 +41,19 @@ pub(crate) struct Notes {
 impl Notes {
     /// One line, without its end.
     pub fn line(&self) -> String {
-        format!("{} {}", self.cost.text(), self.said.replace('\r', "").replace('\n', "\x1e"))
+        format!(
+            "{} {}",
+            self.cost.text(),
+            self.said.replace('\r', "").replace('\n', "\x1e")
+        )
     }
 
     pub fn parse(line: &str) -> Option<Notes> {
         let (cost, said) = line.split_once(' ')?;
-        Some(Notes { cost: Cost::parse(cost)?, said: said.replace('\x1e', "\n") })
+        Some(Notes {
+            cost: Cost::parse(cost)?,
+            said: said.replace('\x1e', "\n"),
+        })
     }
 }
 
@@ -80,11 +90,23 @@ impl Receipt {
         files::patiently(|| std::fs::remove_file(&path))
             .or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
         files::rename(made, object).or_else(|_| std::fs::copy(made, object).map(drop))?;
-        let Receipt { compiler, arguments, notes, description, .. } = self;
-        let stamp = files::stamp(object).filter(|_| self.vouches).unwrap_or_default();
+        let Receipt {
+            compiler,
+            arguments,
+            notes,
+            description,
+            ..
+        } = self;
+        let stamp = files::stamp(object)
+            .filter(|_| self.vouches)
+            .unwrap_or_default();
         files::write(
             &path,
-            format!("{stamp}\n{compiler}\n{arguments}\n{}\n{description}{END}", notes.line()).as_bytes(),
+            format!(
+                "{stamp}\n{compiler}\n{arguments}\n{}\n{description}{END}",
+                notes.line()
+            )
+            .as_bytes(),
         )
     }
 }

@@ -34,16 +34,26 @@ impl Scope {
         defines: &[String],
         installed: &[PathBuf],
     ) -> Scope {
-        let search = files::unique([includes, &footprint.named_folders, &footprint.own_folders].concat());
+        let search =
+            files::unique([includes, &footprint.named_folders, &footprint.own_folders].concat());
         let own_folders = installed
             .iter()
             .chain(&footprint.own_folders)
             .chain(&footprint.also_installed)
             .filter(|dir| dir.has_root());
-        let mut installed: Vec<_> = own_folders.flat_map(|dir| [dir.clone(), files::real(dir)]).collect();
+        let mut installed: Vec<_> = own_folders
+            .flat_map(|dir| [dir.clone(), files::real(dir)])
+            .collect();
         installed.retain(|dir| !places.package.starts_with(dir));
-        let mut named = Vec::from_iter(footprint.forced_headers.iter().map(|name| (Form::Forced, name.clone())));
-        defines.iter().for_each(|define| includes::add_names(define, false, Some(Form::InMacro), &mut named));
+        let mut named = Vec::from_iter(
+            footprint
+                .forced_headers
+                .iter()
+                .map(|name| (Form::Forced, name.clone())),
+        );
+        defines
+            .iter()
+            .for_each(|define| includes::add_names(define, false, Some(Form::InMacro), &mut named));
         let (installed_digests, own_digests, scans) = Default::default();
         Scope {
             installed: files::unique(installed),
@@ -60,14 +70,25 @@ impl Scope {
     pub(super) fn is_installed(&self, path: &Path) -> bool {
         // This runs for every header, where comparing by components would take most of the time.
         let text = path.as_os_str().as_encoded_bytes();
-        self.installed.iter().any(|dir| text.starts_with(dir.as_os_str().as_encoded_bytes()) && path.starts_with(dir))
+        self.installed.iter().any(|dir| {
+            text.starts_with(dir.as_os_str().as_encoded_bytes()) && path.starts_with(dir)
+        })
     }
 
     pub(super) fn identities_of_parts(&self) -> Vec<Option<Identity>> {
-        self.footprint.parts.iter().map(|part| files::identity(part)).collect()
+        self.footprint
+            .parts
+            .iter()
+            .map(|part| files::identity(part))
+            .collect()
     }
 
-    pub(super) fn digest(&self, path: &Path, identity: Identity, is_installed: bool) -> Option<String> {
+    pub(super) fn digest(
+        &self,
+        path: &Path,
+        identity: Identity,
+        is_installed: bool,
+    ) -> Option<String> {
         if is_installed {
             self.installed_digests.borrow_mut().of(path, identity)
         } else if cfg!(unix) {
@@ -83,8 +104,15 @@ impl Scope {
         let is_installed = self.is_installed(path);
         let read = || match files::read_text(path) {
             Ok(text) => includes::scan(&text, is_installed),
-            Err(_) => Scan { unknowable: Some("more text than can be read"), ..Scan::default() },
+            Err(_) => Scan {
+                unknowable: Some("more text than can be read"),
+                ..Scan::default()
+            },
         };
-        self.scans.borrow_mut().entry(format!("{is_installed}{digest}")).or_insert_with(|| read().into()).clone()
+        self.scans
+            .borrow_mut()
+            .entry(format!("{is_installed}{digest}"))
+            .or_insert_with(|| read().into())
+            .clone()
     }
 }

@@ -38,20 +38,27 @@ impl Store {
         };
         journal.note(format!("cache: {dir} is not used: {error}"));
         if !location.is_default {
-            let finding = Finding::warning(Code::Io, format!("the cache in {dir} is not used")).why(error.to_string());
+            let finding = Finding::warning(Code::Io, format!("the cache in {dir} is not used"))
+                .why(error.to_string());
             journal.warn(finding.fix("set CUDA_LINK_CACHE to a folder of your own, or to off"));
         }
         Ok(None)
     }
 
     fn path(&self, key: &str, extension: &str) -> PathBuf {
-        self.0.files.join(&key[..2]).join(format!("{}.{extension}", &key[2..]))
+        self.0
+            .files
+            .join(&key[..2])
+            .join(format!("{}.{extension}", &key[2..]))
     }
 
     /// Opens a file, and marks it as used.
     fn used(&self, path: &Path) -> io::Result<File> {
         let file = files::open(path)?;
-        let _ = File::options().write(true).open(path).and_then(|own| own.set_modified(SystemTime::now()));
+        let _ = File::options()
+            .write(true)
+            .open(path)
+            .and_then(|own| own.set_modified(SystemTime::now()));
         Ok(file)
     }
 
@@ -61,19 +68,34 @@ impl Store {
             return Ok(());
         }
         private::create(files::parent(path))?;
-        ledger::add(&self.0, Totals { bytes: ledger::blocks(size), ..Totals::default() })?;
+        ledger::add(
+            &self.0,
+            Totals {
+                bytes: ledger::blocks(size),
+                ..Totals::default()
+            },
+        )?;
         let partial = files::temporary(path);
-        let written = File::create(&partial).and_then(|mut file| io::copy(contents, &mut file).and(file.flush()));
-        written.and_then(|()| files::rename(&partial, path)).inspect_err(|_| drop(fs::remove_file(&partial)))
+        let written = File::create(&partial)
+            .and_then(|mut file| io::copy(contents, &mut file).and(file.flush()));
+        written
+            .and_then(|()| files::rename(&partial, path))
+            .inspect_err(|_| drop(fs::remove_file(&partial)))
     }
 
     pub fn read_text(&self, key: &str, extension: &str) -> String {
         let path = self.path(key, extension);
-        self.used(&path).and_then(|_| files::read_text(&path)).unwrap_or_default()
+        self.used(&path)
+            .and_then(|_| files::read_text(&path))
+            .unwrap_or_default()
     }
 
     pub fn write_text(&self, key: &str, extension: &str, text: &str) {
-        let _ = self.publish(&self.path(key, extension), text.len() as u64, &mut text.as_bytes());
+        let _ = self.publish(
+            &self.path(key, extension),
+            text.len() as u64,
+            &mut text.as_bytes(),
+        );
     }
 
     /// Copies a result to `copy`, if it is there and whole.
@@ -82,7 +104,9 @@ impl Store {
         let mut line = || (&mut entry).take(MAX_LINE).lines().next()?.ok();
         let (sealed, notes) = (line()?, line()?);
         let copied = File::create(copy).and_then(|mut file| io::copy(&mut entry, &mut file));
-        let is_whole = copied.and_then(|_| seal(key, &notes, copy)).is_ok_and(|own| own == sealed);
+        let is_whole = copied
+            .and_then(|_| seal(key, &notes, copy))
+            .is_ok_and(|own| own == sealed);
         if !is_whole {
             let _ = fs::remove_file(copy);
         }
@@ -94,7 +118,11 @@ impl Store {
             let (notes, file) = (notes.line(), files::open(object)?);
             let header = format!("{}\n{notes}\n", seal(key, &notes, object)?);
             let size = header.len() as u64 + file.metadata()?.len();
-            self.publish(&self.path(key, "result"), size, &mut header.as_bytes().chain(file))
+            self.publish(
+                &self.path(key, "result"),
+                size,
+                &mut header.as_bytes().chain(file),
+            )
         };
         let _ = put();
     }
@@ -105,7 +133,10 @@ impl Store {
         let path = self.path(key, "lock");
         match private::create(files::parent(&path)).and_then(|()| Lease::take(&path)) {
             Ok(lease) => Ok(Some(lease)),
-            Err(error) if error.kind() == io::ErrorKind::TimedOut && Lease::state(&path) != LeaseState::Expired => {
+            Err(error)
+                if error.kind() == io::ErrorKind::TimedOut
+                    && Lease::state(&path) != LeaseState::Expired =>
+            {
                 Err(Busy)
             }
             Err(_) => Ok(None),
@@ -114,6 +145,13 @@ impl Store {
 
     /// Also applies a limit that has been lowered.
     pub fn count(&self, hits: u64, misses: u64) {
-        let _ = ledger::add(&self.0, Totals { bytes: 0, hits, misses });
+        let _ = ledger::add(
+            &self.0,
+            Totals {
+                bytes: 0,
+                hits,
+                misses,
+            },
+        );
     }
 }

@@ -93,12 +93,17 @@ impl Listing {
 }
 
 pub(super) fn subjects(description: &str) -> impl Iterator<Item = &str> {
-    description.lines().filter_map(|line| Some(line.split_once(' ')?.1))
+    description
+        .lines()
+        .filter_map(|line| Some(line.split_once(' ')?.1))
 }
 
 /// What a subject is, in words for a person.
 pub(super) fn explain(subject: &str) -> String {
-    match (subject.strip_prefix(FILE), subject.strip_prefix(NAME).or(subject.strip_prefix(BESIDE))) {
+    match (
+        subject.strip_prefix(FILE),
+        subject.strip_prefix(NAME).or(subject.strip_prefix(BESIDE)),
+    ) {
         (Some(file), _) => format!("{} changed", file.trim_start_matches("./")),
         (_, Some(name)) => format!("{name} came or went where headers are sought"),
         _ => format!("the {subject} changed"),
@@ -108,7 +113,14 @@ pub(super) fn explain(subject: &str) -> String {
 impl View {
     pub fn new(scope: &Rc<Scope>) -> View {
         let (states, seen, listing, first_parts) = Default::default();
-        View { scope: scope.clone(), taken: SystemTime::now(), states, seen, listing, first_parts }
+        View {
+            scope: scope.clone(),
+            taken: SystemTime::now(),
+            states,
+            seen,
+            listing,
+            first_parts,
+        }
     }
 
     /// Every file that has been looked at.
@@ -140,31 +152,55 @@ impl View {
     }
 
     fn scan(&mut self, path: &Path) -> Option<Rc<Scan>> {
-        self.digest(path).map(|digest| self.scope.scan(path, &digest))
+        self.digest(path)
+            .map(|digest| self.scope.scan(path, &digest))
     }
 
     /// Scans the installed headers that have been met so far, which [`View::describe`] is likely to need.
     pub fn scan_installed(&self) {
         for (path, seen) in self.seen().filter(|(_, seen)| seen.is_installed) {
-            seen.digest.iter().for_each(|digest| drop(self.scope.scan(path, digest)));
+            seen.digest
+                .iter()
+                .for_each(|digest| drop(self.scope.scan(path, digest)));
         }
     }
 
     /// The positions of the folders on the include path that have `name`.
     fn folders_with(&mut self, name: &str) -> Vec<usize> {
         let scope = self.scope.clone();
-        let first = name.split(std::path::is_separator).next().unwrap_or(name).to_lowercase();
+        let first = name
+            .split(std::path::is_separator)
+            .next()
+            .unwrap_or(name)
+            .to_lowercase();
         let mut positions = if first == "." || first == ".." {
             (0..scope.search.len()).collect()
         } else {
-            let Listing { by_entry, unlisted } = self.listing.get_or_insert_with(|| Listing::read(&scope));
-            Vec::from_iter(by_entry.get(&first).into_iter().flatten().chain(&*unlisted).copied())
+            let Listing { by_entry, unlisted } =
+                self.listing.get_or_insert_with(|| Listing::read(&scope));
+            Vec::from_iter(
+                by_entry
+                    .get(&first)
+                    .into_iter()
+                    .flatten()
+                    .chain(&*unlisted)
+                    .copied(),
+            )
         };
         self.first_parts.insert(first);
         positions.sort_unstable();
         positions.dedup();
-        positions
-            .retain(|&position| !self.look(scope.places.package.join(&scope.search[position]).join(name)).is_absent());
+        positions.retain(|&position| {
+            !self
+                .look(
+                    scope
+                        .places
+                        .package
+                        .join(&scope.search[position])
+                        .join(name),
+                )
+                .is_absent()
+        });
         positions
     }
 
@@ -175,13 +211,20 @@ impl View {
         let state = if let Some(file) = subject.strip_prefix(FILE) {
             self.digest(&self.scope.places.resolve(file))
         } else if let Some(name) = subject.strip_prefix(NAME) {
-            Some(self.folders_with(name).iter().map(|position| format!("+{position}")).collect())
+            Some(
+                self.folders_with(name)
+                    .iter()
+                    .map(|position| format!("+{position}"))
+                    .collect(),
+            )
         } else if let Some(place) = subject.strip_prefix(BESIDE) {
             (!self.look(self.scope.places.resolve(place)).is_absent()).then(|| "+".to_owned())
         } else {
             Some(digest::short(&self.scope.places.package))
         };
-        let state = state.filter(|state| !state.is_empty()).unwrap_or(ABSENT.to_owned());
+        let state = state
+            .filter(|state| !state.is_empty())
+            .unwrap_or(ABSENT.to_owned());
         self.states.insert(subject.to_owned(), state.clone());
         state
     }
@@ -204,15 +247,25 @@ impl View {
 
     /// The description with every state as it is now.
     pub fn refresh(&mut self, description: &str) -> String {
-        subjects(description).map(|subject| format!("{} {subject}\n", self.state(subject))).collect()
+        subjects(description)
+            .map(|subject| format!("{} {subject}\n", self.state(subject)))
+            .collect()
     }
 
     fn beside(&self, file: &Path, name: &Path) -> String {
-        format!("{BESIDE}{}", self.scope.places.portable(&file.with_file_name(name)))
+        format!(
+            "{BESIDE}{}",
+            self.scope.places.portable(&file.with_file_name(name))
+        )
     }
 
     /// The subjects that say where a name is found, when `file` asks for it in a compile of `source`.
-    fn subjects_for(&self, (form, name): &(Form, String), file: &Path, source: &Path) -> Vec<String> {
+    fn subjects_for(
+        &self,
+        (form, name): &(Form, String),
+        file: &Path,
+        source: &Path,
+    ) -> Vec<String> {
         let beside = |file| self.beside(file, name.as_ref());
         match form {
             Form::Label => Vec::new(),
@@ -223,7 +276,10 @@ impl View {
             Form::Angled => vec![format!("{NAME}{name}")],
             Form::Quoted => vec![format!("{NAME}{name}"), beside(file)],
             Form::Forced => {
-                vec![format!("{NAME}{name}"), format!("{BESIDE}{}", self.scope.places.portable(name.as_ref()))]
+                vec![
+                    format!("{NAME}{name}"),
+                    format!("{BESIDE}{}", self.scope.places.portable(name.as_ref())),
+                ]
             }
             Form::InMacro => vec![format!("{NAME}{name}"), beside(file), beside(source)],
         }
@@ -235,22 +291,38 @@ impl View {
         let mut pending = [&[source.to_owned()], scope.footprint.named_files.as_slice()].concat();
         let (mut reached, mut visited) = (Vec::new(), HashSet::new());
         let (mut in_macros, mut computes_name) = (Vec::new(), false);
-        while let Some(file) = pending.pop().or_else(|| in_macros.pop_if(|_| computes_name)) {
+        while let Some(file) = pending
+            .pop()
+            .or_else(|| in_macros.pop_if(|_| computes_name))
+        {
             let path = scope.places.package.join(&file);
-            if scope.is_installed(&path) || self.state_of_file(&file) == ABSENT || !visited.insert(files::real(&path)) {
+            if scope.is_installed(&path)
+                || self.state_of_file(&file) == ABSENT
+                || !visited.insert(files::real(&path))
+            {
                 continue;
             }
             let scan = self.scan(&path).unwrap_or_default();
-            for mention in scan.names.iter().chain(scope.named.iter().filter(|_| file == source)) {
+            for mention in scan
+                .names
+                .iter()
+                .chain(scope.named.iter().filter(|_| file == source))
+            {
                 let (form, name) = mention;
-                self.subjects_for(mention, &file, source).iter().for_each(|subject| drop(self.state(subject)));
+                self.subjects_for(mention, &file, source)
+                    .iter()
+                    .for_each(|subject| drop(self.state(subject)));
                 let list = match form {
                     Form::Label => continue,
                     Form::InMacro if Path::new(name).has_root() => continue,
                     Form::InMacro => &mut in_macros,
                     Form::Angled | Form::Quoted | Form::Forced => &mut pending,
                 };
-                list.extend(self.folders_with(name).iter().map(|&position| scope.search[position].join(name)));
+                list.extend(
+                    self.folders_with(name)
+                        .iter()
+                        .map(|&position| scope.search[position].join(name)),
+                );
                 match form {
                     Form::Angled => {}
                     Form::Forced => list.push(name.into()),
@@ -267,20 +339,36 @@ impl View {
     ///
     /// The `foreseen` files count too: gcc reports a system header with its links resolved, and not at all a copy of
     /// one that has `#pragma once`.
-    pub fn describe(&mut self, source: &Path, read: &[PathBuf], foreseen: &[PathBuf]) -> Result<String, String> {
+    pub fn describe(
+        &mut self,
+        source: &Path,
+        read: &[PathBuf],
+        foreseen: &[PathBuf],
+    ) -> Result<String, String> {
         let scope = self.scope.clone();
-        let mut subjects: BTreeSet<_> =
-            scope.named.iter().flat_map(|own| self.subjects_for(own, source, source)).collect();
+        let mut subjects: BTreeSet<_> = scope
+            .named
+            .iter()
+            .flat_map(|own| self.subjects_for(own, source, source))
+            .collect();
         let (mut unreadable, mut labels, mut found_as, mut computing) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut in_macros = BTreeSet::from_iter(scope.named.iter().map(|(_, name)| name.clone()));
         for file in read.iter().map(PathBuf::as_path).chain([source]) {
             let portable = scope.places.portable(file);
-            if file.has_root() && !portable.starts_with('{') && file.starts_with(&scope.places.package) {
+            if file.has_root()
+                && !portable.starts_with('{')
+                && file.starts_with(&scope.places.package)
+            {
                 subjects.insert(PACKAGE.to_owned());
             }
             subjects.insert(format!("{FILE}{portable}"));
-            found_as.extend(scope.search.iter().filter_map(|dir| file.strip_prefix(dir).ok()));
+            found_as.extend(
+                scope
+                    .search
+                    .iter()
+                    .filter_map(|dir| file.strip_prefix(dir).ok()),
+            );
             let Some(scan) = self.scan(&scope.places.package.join(file)) else {
                 unreadable.push(file);
                 continue;
@@ -288,12 +376,23 @@ impl View {
             if let Some(word) = scan.unknowable {
                 return Err(format!("{} has {word}", file.display()));
             }
-            subjects.extend(scan.names.iter().flat_map(|mention| self.subjects_for(mention, file, source)));
-            in_macros
-                .extend(scan.names.iter().filter(|(form, _)| *form == Form::InMacro).map(|(_, name)| name.clone()));
+            subjects.extend(
+                scan.names
+                    .iter()
+                    .flat_map(|mention| self.subjects_for(mention, file, source)),
+            );
+            in_macros.extend(
+                scan.names
+                    .iter()
+                    .filter(|(form, _)| *form == Form::InMacro)
+                    .map(|(_, name)| name.clone()),
+            );
             computing.extend(scan.computes_name.then_some(file));
             labels.extend(
-                scan.names.iter().filter(|(form, _)| *form == Form::Label).map(|(_, name)| PathBuf::from(name)),
+                scan.names
+                    .iter()
+                    .filter(|(form, _)| *form == Form::Label)
+                    .map(|(_, name)| PathBuf::from(name)),
             );
         }
         // A name that a macro puts together shows only in what was read.
@@ -301,27 +400,42 @@ impl View {
             subjects.insert(format!("{NAME}{}", name.display()));
             subjects.extend(computing.iter().map(|file| self.beside(file, name)));
         }
-        if let Some(file) = unreadable.iter().find(|file| !labels.iter().any(|label| file.ends_with(label))) {
+        if let Some(file) = unreadable
+            .iter()
+            .find(|file| !labels.iter().any(|label| file.ends_with(label)))
+        {
             return Err(format!("{} cannot be read", file.display()));
         }
         let others = foreseen.iter().chain(&scope.footprint.named_files);
         subjects.extend(others.map(|file| format!("{FILE}{}", scope.places.portable(file))));
         // A full path in a macro leads to the same file in every checkout, even if it lies below a root.
-        for file in read.iter().filter(|file| file.has_root() && in_macros.contains(&*file.to_string_lossy())) {
+        for file in read
+            .iter()
+            .filter(|file| file.has_root() && in_macros.contains(&*file.to_string_lossy()))
+        {
             subjects.insert(format!("{FILE}{}", file.display()));
         }
         subjects.extend(scope.places.is_pinned.then(|| PACKAGE.to_owned()));
-        Ok(subjects.iter().map(|subject| format!("{} {subject}\n", self.state(subject))).collect())
+        Ok(subjects
+            .iter()
+            .map(|subject| format!("{} {subject}\n", self.state(subject)))
+            .collect())
     }
 
     /// Compares this view, from after a compile, with the one from `before` it. Only what that one lacks needs a clock.
     pub fn trust(&self, before: &View) -> Trust {
-        if let Some((subject, _)) =
-            self.states.iter().find(|(own, now)| before.states.get(*own).is_some_and(|then| then != *now))
+        if let Some((subject, _)) = self
+            .states
+            .iter()
+            .find(|(own, now)| before.states.get(*own).is_some_and(|then| then != *now))
         {
             return Trust::Changed(explain(subject));
         }
-        let foreseen: Vec<_> = before.seen.values().filter_map(|seen| seen.identity).collect();
+        let foreseen: Vec<_> = before
+            .seen
+            .values()
+            .filter_map(|seen| seen.identity)
+            .collect();
         let mut trust = Trust::Settled;
         for (path, now) in self.seen() {
             let is_changed = match (before.seen.get(path.as_os_str()), now.identity) {
@@ -329,7 +443,10 @@ impl View {
                 // One file can have several spellings.
                 (None, Some(identity)) if foreseen.contains(&identity) => false,
                 (None, Some(Identity { changed, .. })) => {
-                    if now.digest.is_some() && !now.is_installed && changed + CLOCK_SKEW > before.taken {
+                    if now.digest.is_some()
+                        && !now.is_installed
+                        && changed + CLOCK_SKEW > before.taken
+                    {
                         trust = Trust::Unsure(path.to_owned());
                     }
                     (before.taken..=SystemTime::now()).contains(&changed)

@@ -41,7 +41,8 @@ impl Watchlist {
                 self.files.insert(text.clone(), digest.clone());
             }
             if seen.is_installed {
-                self.installed_folders.insert(files::parent(path).to_string_lossy().into_owned());
+                self.installed_folders
+                    .insert(files::parent(path).to_string_lossy().into_owned());
             } else {
                 self.sought.insert(text, seen.is_absent());
             }
@@ -52,25 +53,38 @@ impl Watchlist {
     /// Tells cargo, and writes the list for doctor into `dir`.
     pub fn close(self, scope: &Scope, machine: &Machine, journal: &Journal, dir: &Path) {
         let (mut folders, mut list) = (FolderWatch::new(machine, journal), String::new());
-        for folder in scope.search.iter().map(|folder| machine.package_dir.join(folder)) {
+        for folder in scope
+            .search
+            .iter()
+            .map(|folder| machine.package_dir.join(folder))
+        {
             if scope.is_installed(&folder) {
                 folders.add_installed(&folder);
                 continue;
             }
             folders.add_named(&files::tidy(&folder));
             list += &format!("{FOLDER} {}\n", folder.display());
-            list.extend(sought_entries(&folder, &self.names).map(|entry| format!("{PRESENT} {}\n", entry.display())));
+            list.extend(
+                sought_entries(&folder, &self.names)
+                    .map(|entry| format!("{PRESENT} {}\n", entry.display())),
+            );
         }
         list.extend(self.names.iter().map(|name| format!("{NAME} {name}\n")));
-        self.installed_folders.iter().for_each(|folder| folders.add_installed(folder.as_ref()));
+        self.installed_folders
+            .iter()
+            .for_each(|folder| folders.add_installed(folder.as_ref()));
 
         let present = self.sought.iter().filter(|(_, is_absent)| !**is_absent);
-        let present_names = BTreeSet::from_iter(present.map(|(path, _)| files::name(path.as_ref())));
+        let present_names =
+            BTreeSet::from_iter(present.map(|(path, _)| files::name(path.as_ref())));
         let mut added = BTreeSet::new();
         for (path, &is_absent) in &self.sought {
             let path = files::tidy(path.as_ref());
             let would_hide_header = is_absent && present_names.contains(&files::name(&path));
-            if added.insert((files::parent(&path).as_os_str().to_owned(), would_hide_header)) {
+            if added.insert((
+                files::parent(&path).as_os_str().to_owned(),
+                would_hide_header,
+            )) {
                 if would_hide_header {
                     folders.add_awaiting(files::parent(&path));
                 } else {
@@ -103,7 +117,9 @@ impl Watchlist {
 }
 
 fn sought_entries(folder: &Path, names: &BTreeSet<String>) -> impl Iterator<Item = PathBuf> {
-    files::list(folder).into_iter().filter(|entry| names.contains(&files::name(entry).to_lowercase()))
+    files::list(folder)
+        .into_iter()
+        .filter(|entry| names.contains(&files::name(entry).to_lowercase()))
 }
 
 /// A file that has changed, come or gone since the list was written.
@@ -122,5 +138,8 @@ pub(crate) fn first_change(list: &Path) -> Option<PathBuf> {
             _ => return Some(path.to_owned()),
         }
     }
-    folders.iter().flat_map(|folder| sought_entries(folder, &names)).find(|entry| !present.contains(&**entry))
+    folders
+        .iter()
+        .flat_map(|folder| sought_entries(folder, &names))
+        .find(|entry| !present.contains(&**entry))
 }

@@ -24,23 +24,37 @@ const LIBRARIES: [&str; 11] = [
 ];
 
 fn library_of(symbol: &str) -> Option<&'static str> {
-    let has = |name: &&str| symbol.strip_prefix(*name).is_some_and(|rest| rest.starts_with(char::is_uppercase));
-    LIBRARIES.into_iter().find(has).or(driver_stub::is_function_name(symbol).then_some("cuda"))
+    let has = |name: &&str| {
+        symbol
+            .strip_prefix(*name)
+            .is_some_and(|rest| rest.starts_with(char::is_uppercase))
+    };
+    LIBRARIES
+        .into_iter()
+        .find(has)
+        .or(driver_stub::is_function_name(symbol).then_some("cuda"))
 }
 
 /// Each library, with the warning for a script that does not link it. Only ELF objects are read.
 pub(crate) fn libraries(toolkit: &Toolkit, objects: &[PathBuf]) -> Vec<(String, Finding)> {
-    let mut called: Vec<_> =
-        objects.iter().flat_map(|own| elf_relocatable::undefined(own).unwrap_or_default()).collect();
+    let mut called: Vec<_> = objects
+        .iter()
+        .flat_map(|own| elf_relocatable::undefined(own).unwrap_or_default())
+        .collect();
     called.retain(|symbol| library_of(symbol).is_some());
     if called.is_empty() {
         return Vec::new();
     }
-    let own: HashSet<_> = objects.iter().flat_map(|own| elf_relocatable::defined(own).unwrap_or_default()).collect();
+    let own: HashSet<_> = objects
+        .iter()
+        .flat_map(|own| elf_relocatable::defined(own).unwrap_or_default())
+        .collect();
     let of_driver = driver_stub::functions(toolkit);
     let mut first_calls = BTreeMap::new();
     for symbol in called.iter().filter(|symbol| !own.contains(*symbol)) {
-        if let Some(library) = library_of(symbol).filter(|&name| name != "cuda" || of_driver.contains(symbol)) {
+        if let Some(library) =
+            library_of(symbol).filter(|&name| name != "cuda" || of_driver.contains(symbol))
+        {
             first_calls.entry(library).or_insert(symbol);
         }
     }
@@ -49,7 +63,12 @@ pub(crate) fn libraries(toolkit: &Toolkit, objects: &[PathBuf]) -> Vec<(String, 
             Code::MissingLibrary,
             format!("the kernels call {symbol}, but this script does not link \"{library}\""),
         )
-        .fix(format!("add cuda_link::Config::new().cuda_lib(\"{library}\").configure() to build.rs"))
+        .fix(format!(
+            "add cuda_link::Config::new().cuda_lib(\"{library}\").configure() to build.rs"
+        ))
     };
-    first_calls.into_iter().map(|(library, symbol)| (library.to_owned(), warning(library, symbol))).collect()
+    first_calls
+        .into_iter()
+        .map(|(library, symbol)| (library.to_owned(), warning(library, symbol)))
+        .collect()
 }

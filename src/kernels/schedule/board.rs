@@ -21,7 +21,10 @@ pub(crate) struct Claim {
 }
 
 pub(super) fn now() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_millis() as u64
 }
 
 /// One of our own. It is withdrawn when it is dropped.
@@ -46,19 +49,46 @@ impl Board {
 
     /// `id` keeps apart the claims of one process.
     pub fn post(&self, claim: Claim, id: usize) -> Posted {
-        let Claim { bytes, total, since } = claim;
-        let path = self.0.as_ref().map(|dir| dir.join(format!("{bytes}-{total}-{since}-{}-{id}", std::process::id())));
-        Posted { claim, lease: path.and_then(|path| Lease::take(&path).ok()) }
+        let Claim {
+            bytes,
+            total,
+            since,
+        } = claim;
+        let path = self.0.as_ref().map(|dir| {
+            dir.join(format!(
+                "{bytes}-{total}-{since}-{}-{id}",
+                std::process::id()
+            ))
+        });
+        Posted {
+            claim,
+            lease: path.and_then(|path| Lease::take(&path).ok()),
+        }
     }
 
     /// All claims that count, but for `ours`. Those of builds that are gone are removed.
     pub fn others(&self, ours: &[&Posted]) -> Vec<Claim> {
-        let is_ours = |path: &PathBuf| ours.iter().flat_map(|posted| &posted.lease).any(|lease| lease.path() == path);
+        let is_ours = |path: &PathBuf| {
+            ours.iter()
+                .flat_map(|posted| &posted.lease)
+                .any(|lease| lease.path() == path)
+        };
         let mut others = Vec::new();
-        for path in self.0.iter().flat_map(|dir| files::list(dir)).filter(|path| !is_ours(path)) {
-            let [bytes, total, since, _, _] = text::numbers(&files::name(&path))[..] else { continue };
+        for path in self
+            .0
+            .iter()
+            .flat_map(|dir| files::list(dir))
+            .filter(|path| !is_ours(path))
+        {
+            let [bytes, total, since, _, _] = text::numbers(&files::name(&path))[..] else {
+                continue;
+            };
             match Lease::state(&path) {
-                LeaseState::Held => others.push(Claim { bytes, total, since }),
+                LeaseState::Held => others.push(Claim {
+                    bytes,
+                    total,
+                    since,
+                }),
                 LeaseState::Expired => {}
                 LeaseState::Free => drop(fs::remove_file(path)),
             }

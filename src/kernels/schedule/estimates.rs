@@ -18,7 +18,11 @@ pub(crate) struct Estimates {
 
 impl Estimates {
     pub fn new(units: usize) -> Estimates {
-        Estimates { costs: vec![None; units], largest: None, seen: 0 }
+        Estimates {
+            costs: vec![None; units],
+            largest: None,
+            seen: 0,
+        }
     }
 
     pub fn learn(&mut self, index: usize, cost: Cost) {
@@ -29,7 +33,10 @@ impl Estimates {
     /// A compile that was killed needs more than it had, and the files that are like it may too.
     pub fn learn_of_kill(&mut self, peak: Option<u64>) {
         self.largest = self.largest.max(peak.map(|peak| peak.saturating_mul(2)));
-        self.costs.iter_mut().flatten().for_each(|cost| cost.peak = None);
+        self.costs
+            .iter_mut()
+            .flatten()
+            .for_each(|cost| cost.peak = None);
     }
 
     pub fn time(&self, index: usize) -> Option<Duration> {

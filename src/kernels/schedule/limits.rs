@@ -14,13 +14,31 @@ pub(crate) struct Limits {
 impl Limits {
     pub fn read(env: &Variables, spec: &Spec) -> Result<Limits> {
         if spec.jobs == Some(0) {
-            return Err(Finding::fault(Code::BadValue, "0 was given to Kernels::jobs").fix("give it 1 or more"));
+            return Err(
+                Finding::fault(Code::BadValue, "0 was given to Kernels::jobs")
+                    .fix("give it 1 or more"),
+            );
         }
-        let count =
-            |own: Setting| own.value.parse().ok().filter(|&jobs| jobs > 0).ok_or_else(|| own.invalid("1 or more"));
-        let asked = env.setting("CUDA_LINK_JOBS")?.map(count).transpose()?.or(spec.jobs);
+        let count = |own: Setting| {
+            own.value
+                .parse()
+                .ok()
+                .filter(|&jobs| jobs > 0)
+                .ok_or_else(|| own.invalid("1 or more"))
+        };
+        let asked = env
+            .setting("CUDA_LINK_JOBS")?
+            .map(count)
+            .transpose()?
+            .or(spec.jobs);
         let of_cargo = env.cargo("NUM_JOBS").parse().unwrap_or(1_usize).max(1);
-        let memory = env.setting("CUDA_LINK_MEMORY")?.map(|setting| setting.size()).transpose()?;
-        Ok(Limits { jobs: asked.map_or(of_cargo, |asked| asked.min(of_cargo)), memory })
+        let memory = env
+            .setting("CUDA_LINK_MEMORY")?
+            .map(|setting| setting.size())
+            .transpose()?;
+        Ok(Limits {
+            jobs: asked.map_or(of_cargo, |asked| asked.min(of_cargo)),
+            memory,
+        })
     }
 }

@@ -21,13 +21,19 @@ enum Event {
 fn jobserver() -> Option<&'static Client> {
     static CLIENT: OnceLock<Option<Client>> = OnceLock::new();
     // SAFETY: cargo opened these descriptors for this process, and the client only duplicates them.
-    CLIENT.get_or_init(|| unsafe { Client::from_env() }).as_ref()
+    CLIENT
+        .get_or_init(|| unsafe { Client::from_env() })
+        .as_ref()
 }
 
 /// How many of `wanted` further threads may run right now, and the tokens to hold while they do.
 pub(super) fn spare_threads(wanted: usize) -> (usize, Vec<Acquired>) {
-    let Some(client) = jobserver() else { return (wanted, Vec::new()) };
-    let tokens: Vec<_> = std::iter::from_fn(|| client.try_acquire().ok()?).take(wanted).collect();
+    let Some(client) = jobserver() else {
+        return (wanted, Vec::new());
+    };
+    let tokens: Vec<_> = std::iter::from_fn(|| client.try_acquire().ok()?)
+        .take(wanted)
+        .collect();
     (tokens.len(), tokens)
 }
 
@@ -49,8 +55,19 @@ impl Pool {
         let (sender, events) = mpsc::channel();
         let token_sender = sender.clone();
         let on_token = move |token| drop(token_sender.send(Event::Token(token)));
-        let helper = jobserver().filter(|_| limit > 1).and_then(|own| own.clone().into_helper_thread(on_token).ok());
-        Pool { limit: limit.max(1), timeout, running: 0, helper, tokens: Vec::new(), requested: 0, sender, events }
+        let helper = jobserver()
+            .filter(|_| limit > 1)
+            .and_then(|own| own.clone().into_helper_thread(on_token).ok());
+        Pool {
+            limit: limit.max(1),
+            timeout,
+            running: 0,
+            helper,
+            tokens: Vec::new(),
+            requested: 0,
+            sender,
+            events,
+        }
     }
 
     pub fn has_room(&self) -> bool {
@@ -61,8 +78,13 @@ impl Pool {
     pub fn start(&mut self, id: usize, mut command: Command, encoding: Encoding) {
         let (sender, timeout) = (self.sender.clone(), self.timeout);
         let work = move || {
-            let outcome = panic::catch_unwind(AssertUnwindSafe(|| process::run_in(encoding, &mut command, timeout)));
-            let _ = sender.send(Event::Ended(id, outcome.unwrap_or_else(|_| Err(process::crashed()))));
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+                process::run_in(encoding, &mut command, timeout)
+            }));
+            let _ = sender.send(Event::Ended(
+                id,
+                outcome.unwrap_or_else(|_| Err(process::crashed())),
+            ));
         };
         if let Err(error) = thread::Builder::new().spawn(work) {
             let _ = self.sender.send(Event::Ended(id, Err(error)));
@@ -71,7 +93,11 @@ impl Pool {
     }
 
     /// Waits, for at most `patience`, until a command ends or there is more room. `queued` more would like to start.
-    pub fn wait(&mut self, queued: usize, patience: Duration) -> Option<(usize, io::Result<Finished>)> {
+    pub fn wait(
+        &mut self,
+        queued: usize,
+        patience: Duration,
+    ) -> Option<(usize, io::Result<Finished>)> {
         let wanted = (self.running + queued).min(self.limit).saturating_sub(1);
         if self.has_room() {
             // Nothing could use the room, so other crates get it.

@@ -30,14 +30,23 @@ impl Progress {
             || env.cargo("CARGO_TERM_PROGRESS_WHEN") == "never"
             || env.cargo("CARGO_TERM_QUIET") == "true";
         let terminal = if is_off { None } else { Terminal::of_cargo() };
-        Progress { terminal, label, total, done: 0, started: Instant::now(), shown: None }
+        Progress {
+            terminal,
+            label,
+            total,
+            done: 0,
+            started: Instant::now(),
+            shown: None,
+        }
     }
 
     pub fn is_due(&self) -> bool {
         self.terminal.is_some()
             && match self.shown {
                 None => self.started.elapsed() > FIRST,
-                Some((when, done)) => when.elapsed() > if done == self.done { LATEST } else { SOONEST },
+                Some((when, done)) => {
+                    when.elapsed() > if done == self.done { LATEST } else { SOONEST }
+                }
             }
     }
 
@@ -48,10 +57,17 @@ impl Progress {
             Some(left) => format!(", about {} left", span(left)),
             None => String::new(),
         };
-        let Progress { label, done, total, .. } = &*self;
-        let line =
-            format!("{:>12} {label}: {done} of {total} done in {}{outlook}", "Kernels", span(self.started.elapsed()));
-        self.terminal.iter_mut().for_each(|terminal| terminal.insert(&line));
+        let Progress {
+            label, done, total, ..
+        } = &*self;
+        let line = format!(
+            "{:>12} {label}: {done} of {total} done in {}{outlook}",
+            "Kernels",
+            span(self.started.elapsed())
+        );
+        self.terminal
+            .iter_mut()
+            .for_each(|terminal| terminal.insert(&line));
         self.shown = Some((Instant::now(), self.done));
     }
 }

@@ -31,11 +31,25 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     /// For `count` compiles, each of which has use for `useful_threads`.
-    pub fn new(limits: Limits, count: usize, useful_threads: usize, timeout: Duration) -> Scheduler {
+    pub fn new(
+        limits: Limits,
+        count: usize,
+        useful_threads: usize,
+        timeout: Duration,
+    ) -> Scheduler {
         // With fewer files than cores, the spare cores work on one file side by side.
-        let (spare, tokens) = pool::spare_threads(useful_threads.min(limits.jobs / count).saturating_sub(1) * count);
-        let (pool, budget) = (Pool::new(limits.jobs.min(count), timeout), Budget::new(limits.memory));
-        Scheduler { pool, budget, threads: 1 + spare / count, _spare: tokens }
+        let (spare, tokens) =
+            pool::spare_threads(useful_threads.min(limits.jobs / count).saturating_sub(1) * count);
+        let (pool, budget) = (
+            Pool::new(limits.jobs.min(count), timeout),
+            Budget::new(limits.memory),
+        );
+        Scheduler {
+            pool,
+            budget,
+            threads: 1 + spare / count,
+            _spare: tokens,
+        }
     }
 
     /// Takes a token and memory for the compile `id`, until `release`. Returns how many threads it may use.
@@ -61,7 +75,11 @@ impl Scheduler {
     }
 
     /// Waits, for at most `patience`, until a command ends or there is more room. `queued` more would like to start.
-    pub fn wait(&mut self, queued: usize, patience: Duration) -> Option<(usize, io::Result<Finished>)> {
+    pub fn wait(
+        &mut self,
+        queued: usize,
+        patience: Duration,
+    ) -> Option<(usize, io::Result<Finished>)> {
         self.pool.wait(queued, patience)
     }
 }

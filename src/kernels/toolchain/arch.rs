@@ -14,20 +14,38 @@ pub(crate) struct Arch {
 
 impl Arch {
     pub fn machine(number: u32) -> Arch {
-        Arch { number, suffix: "", through: number, is_ptx: false }
+        Arch {
+            number,
+            suffix: "",
+            through: number,
+            is_ptx: false,
+        }
     }
 
     pub fn as_ptx(&self) -> Arch {
-        Arch { number: self.through, is_ptx: true, ..self.clone() }
+        Arch {
+            number: self.through,
+            is_ptx: true,
+            ..self.clone()
+        }
     }
 
     /// `sm_90a` or `compute_90`.
     pub fn name(&self) -> String {
-        format!("{}_{}{}", if self.is_ptx { "compute" } else { "sm" }, self.number, self.suffix)
+        format!(
+            "{}_{}{}",
+            if self.is_ptx { "compute" } else { "sm" },
+            self.number,
+            self.suffix
+        )
     }
 
     pub fn gencode(&self) -> String {
-        format!("-gencode=arch={},code={}", self.as_ptx().name(), self.name())
+        format!(
+            "-gencode=arch={},code={}",
+            self.as_ptx().name(),
+            self.name()
+        )
     }
 }
 
@@ -72,10 +90,15 @@ pub(crate) fn is_amd(item: &str) -> bool {
 /// The items of a list, whichever separator it uses.
 pub(crate) fn split(list: &str) -> Vec<String> {
     let mut items: Vec<String> = Vec::new();
-    for word in list.split(|c: char| c.is_whitespace() || ";,[]\"'".contains(c)).filter(|word| !word.is_empty()) {
+    for word in list
+        .split(|c: char| c.is_whitespace() || ";,[]\"'".contains(c))
+        .filter(|word| !word.is_empty())
+    {
         match items.last_mut() {
             // AMD's names end a feature with a `+`, as in gfx90a:xnack+.
-            Some(last) if !is_amd(last) && (word.starts_with('+') || last.ends_with('+')) => last.push_str(word),
+            Some(last) if !is_amd(last) && (word.starts_with('+') || last.ends_with('+')) => {
+                last.push_str(word)
+            }
             _ => items.push(word.to_owned()),
         }
     }
@@ -88,13 +111,18 @@ fn number(text: &str) -> Option<u32> {
         Some(_) => return None,
         None => text.to_owned(),
     };
-    digits.parse().ok().filter(|number| (10..1000).contains(number) && digits.bytes().all(|c| c.is_ascii_digit()))
+    digits
+        .parse()
+        .ok()
+        .filter(|number| (10..1000).contains(number) && digits.bytes().all(|c| c.is_ascii_digit()))
 }
 
 /// In CMake's `CUDAARCHS` a bare number asks for PTX as well, which `bare_has_ptx` says.
 pub(crate) fn parse(item: &str, bare_has_ptx: bool) -> Option<Item> {
     let item = item.to_ascii_lowercase();
-    let (item, asks_ptx) = item.strip_suffix("+ptx").map_or((&*item, false), |rest| (rest, true));
+    let (item, asks_ptx) = item
+        .strip_suffix("+ptx")
+        .map_or((&*item, false), |rest| (rest, true));
     match item {
         "native" | "auto" => return Some(Item::Native),
         "common" => return Some(Item::Common),
@@ -105,8 +133,15 @@ pub(crate) fn parse(item: &str, bare_has_ptx: bool) -> Option<Item> {
     if let Some(&(_, members, with_ptx)) = FAMILIES.iter().find(|(name, ..)| *name == item) {
         return Some(Item::Family(members, with_ptx || asks_ptx));
     }
-    let machine_only = item.strip_suffix("-real").or(item.strip_prefix("sm_")).or(item.strip_prefix("sm"));
-    let (item, machine, ptx) = match (machine_only, item.strip_suffix("-virtual").or(item.strip_prefix("compute_"))) {
+    let machine_only = item
+        .strip_suffix("-real")
+        .or(item.strip_prefix("sm_"))
+        .or(item.strip_prefix("sm"));
+    let (item, machine, ptx) = match (
+        machine_only,
+        item.strip_suffix("-virtual")
+            .or(item.strip_prefix("compute_")),
+    ) {
         (Some(rest), _) => (rest, true, asks_ptx),
         (None, Some(rest)) => (rest, false, true),
         (None, None) => (item, true, asks_ptx || bare_has_ptx),
@@ -115,9 +150,17 @@ pub(crate) fn parse(item: &str, bare_has_ptx: bool) -> Option<Item> {
         Some((item, through)) => (item, Some(number(through)?)),
         None => (item, None),
     };
-    let suffix = ["a", "f"].into_iter().find(|suffix| item.ends_with(suffix)).unwrap_or_default();
+    let suffix = ["a", "f"]
+        .into_iter()
+        .find(|suffix| item.ends_with(suffix))
+        .unwrap_or_default();
     let number = number(&item[..item.len() - suffix.len()])?;
-    let arch = Arch { number, suffix, through: through.unwrap_or(number), is_ptx: false };
+    let arch = Arch {
+        number,
+        suffix,
+        through: through.unwrap_or(number),
+        is_ptx: false,
+    };
     let kinds = [machine.then(|| arch.clone()), ptx.then(|| arch.as_ptx())];
     (arch.through <= number).then(|| Item::Exact(kinds.into_iter().flatten().collect()))
 }

@@ -28,14 +28,21 @@ impl Stated {
         let mut stated = Stated::default();
         for list in &file.architectures {
             // One builder can list both vendors' architectures.
-            stated.entries.extend(entries(list, |word| !arch::is_amd(word))?);
+            stated
+                .entries
+                .extend(entries(list, |word| !arch::is_amd(word))?);
         }
         stated.is_from_builder = !stated.entries.is_empty();
         // nvcc itself would add a flag's list to a variable's, so there the user is told of what is lost.
-        let is_by_method = stated.entries.iter().any(|entry| entry.source != raw_flags::METHOD);
+        let is_by_method = stated
+            .entries
+            .iter()
+            .any(|entry| entry.source != raw_flags::METHOD);
         for name in VARIABLES.iter().filter(|_| !is_by_method) {
             match env.own_setting(name)? {
-                Some(list) if stated.entries.is_empty() => stated.entries = entries(&list, |_| true)?,
+                Some(list) if stated.entries.is_empty() => {
+                    stated.entries = entries(&list, |_| true)?
+                }
                 list => stated.overruled.extend(list),
             }
         }
@@ -47,7 +54,12 @@ impl Stated {
 
     /// Nothing if no list is stated.
     pub fn sources(&self) -> Option<String> {
-        let names = files::unique(self.entries.iter().map(|entry| entry.source.as_str()).collect());
+        let names = files::unique(
+            self.entries
+                .iter()
+                .map(|entry| entry.source.as_str())
+                .collect(),
+        );
         (!names.is_empty()).then(|| names.join(" and "))
     }
 }
@@ -57,10 +69,21 @@ pub(super) fn entries(list: &Setting, is_meant: fn(&str) -> bool) -> Result<Vec<
     // So CMake reads its list, and bindgen_cuda its one number.
     let bare_has_ptx = name.contains("CUDAARCHS") || name.contains("CUDA_COMPUTE_CAP");
     let parse = |spelling: String| match arch::parse(&spelling, bare_has_ptx) {
-        Some(item) => Ok(Entry { source: name.clone(), spelling, item }),
-        None => Err(Finding::fault(Code::Architecture, format!("\"{spelling}\" in {name} is not a GPU architecture"))
-            .why(format!("the whole value is {value:?}"))
-            .fix("write items such as 8.6, 9.0a, 12.0+PTX, sm_90, Hopper or native")),
+        Some(item) => Ok(Entry {
+            source: name.clone(),
+            spelling,
+            item,
+        }),
+        None => Err(Finding::fault(
+            Code::Architecture,
+            format!("\"{spelling}\" in {name} is not a GPU architecture"),
+        )
+        .why(format!("the whole value is {value:?}"))
+        .fix("write items such as 8.6, 9.0a, 12.0+PTX, sm_90, Hopper or native")),
     };
-    arch::split(value).into_iter().filter(|word| is_meant(word)).map(parse).collect()
+    arch::split(value)
+        .into_iter()
+        .filter(|word| is_meant(word))
+        .map(parse)
+        .collect()
 }

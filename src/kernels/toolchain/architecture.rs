@@ -27,7 +27,11 @@ impl GpuCode {
 
     /// The compute capability whose features the code may use.
     pub fn number(&self) -> u32 {
-        if let GpuCode::Nvidia(arch) = self { arch.through } else { 0 }
+        if let GpuCode::Nvidia(arch) = self {
+            arch.through
+        } else {
+            0
+        }
     }
 
     pub fn is_ptx(&self) -> bool {

@@ -14,12 +14,22 @@ use crate::kernels::spec::Spec;
 /// `cc` has no supported way to be handed an nvcc, so this replaces its defaults with our own arguments.
 pub(crate) fn new(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
     check::libtorch::supported_target(&context.machine.target)?;
-    let spec = raw_flags::settle(context, &Spec::default(), Some(Inherited::read(&context.env)))?;
+    let spec = raw_flags::settle(
+        context,
+        &Spec::default(),
+        Some(Inherited::read(&context.env)),
+    )?;
     let toolchain = Toolchain::Nvcc(Nvcc::new(context, toolkit.clone(), &[])?.into());
     let options = toolchain.options(context, &spec, &spec.common, None)?;
     let mut build = cc::Build::new();
-    build.compiler(&toolchain.compiler().program).cuda(true).cudart("none");
-    build.no_default_flags(true).inherit_rustflags(false).warnings(false);
+    build
+        .compiler(&toolchain.compiler().program)
+        .cuda(true)
+        .cudart("none");
+    build
+        .no_default_flags(true)
+        .inherit_rustflags(false)
+        .warnings(false);
     // We watch cc's variables. Its own lines would pass for the script's, and the sources would then go unwatched.
     build.emit_rerun_if_env_changed(false);
     for (name, dir) in temporary::replacement(&context.machine) {
@@ -41,17 +51,32 @@ pub(crate) fn new(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
 /// nvcc takes an MSVC flag such as `/utf-8` in `CXXFLAGS` for a source file, unless it is told not to.
 fn forwarding_of_slashes(context: &Context, nvcc: &Nvcc) -> Result<Option<&'static str>> {
     const OPTION: &str = "-forward-slash-prefix-opts";
-    let Context { env, machine, tools, .. } = context;
+    let Context {
+        env,
+        machine,
+        tools,
+        ..
+    } = context;
     let with_slash = |name: String| {
-        let flag = text::words(env.raw(&name)?.to_str()?).into_iter().find(|word| word.starts_with('/'))?;
+        let flag = text::words(env.raw(&name)?.to_str()?)
+            .into_iter()
+            .find(|word| word.starts_with('/'))?;
         Some((name, flag))
     };
-    match env.forms("CXXFLAGS").into_iter().find_map(with_slash).filter(|_| machine.host.os == Os::Windows) {
+    match env
+        .forms("CXXFLAGS")
+        .into_iter()
+        .find_map(with_slash)
+        .filter(|_| machine.host.os == Os::Windows)
+    {
         None => Ok(None),
-        Some(_) if nvcc::ask(tools, &nvcc.compiler.program, "--help")?.contains(OPTION) => Ok(Some(OPTION)),
-        Some((name, flag)) => {
-            Err(Finding::fault(Code::BadValue, format!("{name} has {flag}, which this nvcc would take for a file"))
-                .fix(format!("write it as -{}, which cl takes too", &flag[1..])))
+        Some(_) if nvcc::ask(tools, &nvcc.compiler.program, "--help")?.contains(OPTION) => {
+            Ok(Some(OPTION))
         }
+        Some((name, flag)) => Err(Finding::fault(
+            Code::BadValue,
+            format!("{name} has {flag}, which this nvcc would take for a file"),
+        )
+        .fix(format!("write it as -{}, which cl takes too", &flag[1..]))),
     }
 }

@@ -36,22 +36,37 @@ impl Toolchain {
     ) -> Result<(Toolchain, Spec)> {
         let hint = libtorch.cloned().or_else(|| torch::search::hint(context));
         let is_rocm = |libtorch: &Libtorch| libtorch.backend == Backend::Hip;
-        let has_hip_source = sources.iter().any(|source| sources::has_extension(source, &["hip"]));
+        let has_hip_source = sources
+            .iter()
+            .any(|source| sources::has_extension(source, &["hip"]));
         let implied = (hint.as_ref().is_some_and(is_rocm) || has_hip_source).then_some(true);
         let wants_hip = spec.hip.or(libtorch.map(is_rocm)).or(implied);
         let Some(toolkit) = cuda_toolkit(context, spec, wants_hip, hint.as_ref())? else {
             let spec = raw_flags::settle(context, spec, None)?;
-            return Ok((Toolchain::Hipcc(Hipcc::new(context, &spec, hint.as_ref())?.into()), spec));
+            return Ok((
+                Toolchain::Hipcc(Hipcc::new(context, &spec, hint.as_ref())?.into()),
+                spec,
+            ));
         };
         if let Some(libtorch) = libtorch {
             check::toolkit::same_major(&toolkit, libtorch)?;
-            check::toolkit::newer_minor(&toolkit, libtorch).into_iter().for_each(|own| context.journal.warn(own));
+            check::toolkit::newer_minor(&toolkit, libtorch)
+                .into_iter()
+                .for_each(|own| context.journal.warn(own));
         }
         let settled = raw_flags::settle(context, spec, Some(Inherited::read(&context.env)))?;
-        Ok((Toolchain::Nvcc(Nvcc::new(context, toolkit, &spec.common.flags)?.into()), settled))
+        Ok((
+            Toolchain::Nvcc(Nvcc::new(context, toolkit, &spec.common.flags)?.into()),
+            settled,
+        ))
     }
 
-    pub fn architectures(&self, context: &Context, spec: &Spec, file: &FileSpec) -> Result<Architectures> {
+    pub fn architectures(
+        &self,
+        context: &Context,
+        spec: &Spec,
+        file: &FileSpec,
+    ) -> Result<Architectures> {
         match self {
             Toolchain::Nvcc(nvcc) => arch_choice::choose(context, &nvcc.toolkit, spec, file),
             Toolchain::Hipcc(hipcc) => hipcc::architectures(context, spec, file, hipcc.release),
@@ -115,7 +130,11 @@ impl Toolchain {
             Toolchain::Hipcc(hipcc) => hipcc.footprint(context, options),
         };
         footprint.records_paths |= options.debug_info != DebugInfo::None;
-        if let Some(define) = options.defines.iter().find(|own| own.contains("__DATE__") || own.contains("__TIME")) {
+        if let Some(define) = options
+            .defines
+            .iter()
+            .find(|own| own.contains("__DATE__") || own.contains("__TIME"))
+        {
             footprint.unknowable = Some(format!("{define} tells the time"));
         }
         footprint
@@ -144,14 +163,29 @@ fn cuda_toolkit(
             None => rocm::search(context, true, hint).is_ok_and(|found| found.is_some()),
         },
     };
-    if is_hip { Ok(None) } else { cuda::search::find(context, Need::Compiler, hint).map(Some) }
+    if is_hip {
+        Ok(None)
+    } else {
+        cuda::search::find(context, Need::Compiler, hint).map(Some)
+    }
 }
 
 /// An NVIDIA architecture is named, and nothing speaks of an AMD GPU.
 fn is_meant_for_nvidia(context: &Context, spec: &Spec) -> bool {
-    let names_amd = spec.common.architectures.iter().any(|list| list.value.to_ascii_lowercase().contains("gfx"))
-        || context.env.setting(hipcc::VARIABLE).is_ok_and(|list| list.is_some());
-    let names_nvidia = Stated::read(&context.env, &spec.common)
-        .is_ok_and(|stated| stated.entries.iter().any(|entry| entry.item != Item::Native));
+    let names_amd = spec
+        .common
+        .architectures
+        .iter()
+        .any(|list| list.value.to_ascii_lowercase().contains("gfx"))
+        || context
+            .env
+            .setting(hipcc::VARIABLE)
+            .is_ok_and(|list| list.is_some());
+    let names_nvidia = Stated::read(&context.env, &spec.common).is_ok_and(|stated| {
+        stated
+            .entries
+            .iter()
+            .any(|entry| entry.item != Item::Native)
+    });
     names_nvidia && !names_amd && gpu::amd_targets(context).is_empty()
 }

@@ -68,7 +68,10 @@ pub(crate) struct Unit {
 impl Unit {
     /// The arguments that have the files which it reads listed in `depfile`.
     pub fn listing(&self, depfile: &Path) -> Vec<OsString> {
-        match depfile.to_str().filter(|path| self.has_one_pass && quoting::is_plain(path)) {
+        match depfile
+            .to_str()
+            .filter(|path| self.has_one_pass && quoting::is_plain(path))
+        {
             // nvcc's own option would add a pass for the host.
             Some(path) => vec![format!("-Xcompiler=-MD,-MF{path}").into()],
             None => vec!["-MD".into(), "-MF".into(), depfile.into()],
@@ -77,8 +80,16 @@ impl Unit {
 
     /// The arguments for a cache key. That knows the host compiler by its contents, wherever it is.
     pub fn key_arguments(&self) -> Vec<String> {
-        let plain = |arg: &String| arg.strip_prefix("-ccbin=").map_or(arg.clone(), |path| files::name(path.as_ref()));
-        self.args.iter().map(plain).chain([self.action.to_owned()]).chain(self.threading.flag(1)).collect()
+        let plain = |arg: &String| {
+            arg.strip_prefix("-ccbin=")
+                .map_or(arg.clone(), |path| files::name(path.as_ref()))
+        };
+        self.args
+            .iter()
+            .map(plain)
+            .chain([self.action.to_owned()])
+            .chain(self.threading.flag(1))
+            .collect()
     }
 }
 
@@ -97,16 +108,28 @@ pub(crate) struct Compiler {
 impl Compiler {
     pub fn command(&self, tools: &Tools, launcher: Option<&PathBuf>) -> Command {
         let mut command = tools.command(launcher.unwrap_or(&self.program));
-        command.args(launcher.map(|_| &self.program)).envs(self.env.iter().cloned());
+        command
+            .args(launcher.map(|_| &self.program))
+            .envs(self.env.iter().cloned());
         process::let_outlive_pipes(&mut command);
         command
     }
 
     /// Passes the compiler's own words on, whole: in the fault, or else as the result.
-    pub fn judge(&self, subject: &Path, options: &Options, outcome: io::Result<Finished>) -> Result<String> {
-        let what = format!("{} failed on {}", files::name(&self.program), subject.display());
+    pub fn judge(
+        &self,
+        subject: &Path,
+        options: &Options,
+        outcome: io::Result<Finished>,
+    ) -> Result<String> {
+        let what = format!(
+            "{} failed on {}",
+            files::name(&self.program),
+            subject.display()
+        );
         let fault = || Finding::fault(Code::CompileFailed, &what);
-        let output = outcome.map_err(|error| fault().why(format!("{}: {error}", self.program.display())))?;
+        let output =
+            outcome.map_err(|error| fault().why(format!("{}: {error}", self.program.display())))?;
         let said = output.text();
         if !output.status.success() {
             let said = without_commands(&said);
@@ -114,7 +137,11 @@ impl Compiler {
                 .or_else(|| hints::for_diagnostics(&said, &self.release))
                 .or_else(|| choice_hints::for_diagnostics(&said, options));
             return Err(fault()
-                .why(format!("{}\n{}", output.status, self.locations.rewrite(&said)))
+                .why(format!(
+                    "{}\n{}",
+                    output.status,
+                    self.locations.rewrite(&said)
+                ))
                 .fix(hint.unwrap_or_default()));
         }
         Ok(said.trim_end().to_owned())
@@ -145,11 +172,15 @@ impl Compiler {
     }
 
     pub fn lacks_header(failed: &Finished) -> bool {
-        hints::NO_FILE.iter().any(|phrase| failed.text().contains(phrase))
+        hints::NO_FILE
+            .iter()
+            .any(|phrase| failed.text().contains(phrase))
     }
 }
 
 /// With `--verbose`, nvcc also prints each step's command.
 fn without_commands(said: &str) -> String {
-    said.split_inclusive('\n').filter(|line| !line.starts_with("#$ ")).collect()
+    said.split_inclusive('\n')
+        .filter(|line| !line.starts_with("#$ "))
+        .collect()
 }

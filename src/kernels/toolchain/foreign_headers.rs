@@ -14,12 +14,20 @@ const HEADER: &str = "cuda_runtime_api.h";
 /// `CPATH`, `-isystem`, raw flags and `NVCC_APPEND_FLAGS` come after our own `-I`, and so do no such harm.
 pub(super) fn check(context: &Context, toolkit: &Toolkit, options: &Options) -> Result<()> {
     let Context { env, machine, .. } = context;
-    let Some(own) = toolkit.header(HEADER) else { return Ok(()) };
+    let Some(own) = toolkit.header(HEADER) else {
+        return Ok(());
+    };
     let mut named: Vec<(String, Vec<PathBuf>)> = vec![
         ("Kernels::include".to_owned(), options.includes.clone()),
-        ("Kernels::host_flag".to_owned(), footprint::early_folders(&options.host_flags)),
+        (
+            "Kernels::host_flag".to_owned(),
+            footprint::early_folders(&options.host_flags),
+        ),
     ];
-    for name in ["CXX", "CXXFLAGS", VARIABLES[0]].iter().flat_map(|name| env.forms(name)) {
+    for name in ["CXX", "CXXFLAGS", VARIABLES[0]]
+        .iter()
+        .flat_map(|name| env.forms(name))
+    {
         let words = text::words(&env.untracked(&name).unwrap_or_default().to_string_lossy());
         named.push((name, footprint::early_folders(&words)));
     }
@@ -27,13 +35,23 @@ pub(super) fn check(context: &Context, toolkit: &Toolkit, options: &Options) -> 
         for folder in folders.iter().map(|dir| machine.path(dir)) {
             let other = folder.join(HEADER);
             let is_other = other.is_file() && !files::same(&other, &own);
-            if let Some(foreign) =
-                is_other.then(|| release(&other)).flatten().filter(|it| Some(it) != release(&own).as_ref())
+            if let Some(foreign) = is_other
+                .then(|| release(&other))
+                .flatten()
+                .filter(|it| Some(it) != release(&own).as_ref())
             {
-                let what = format!("{setting} names {}, which has the headers of CUDA {foreign}", folder.display());
+                let what = format!(
+                    "{setting} names {}, which has the headers of CUDA {foreign}",
+                    folder.display()
+                );
                 return Err(Finding::fault(Code::ToolkitVersion, what)
-                    .why(format!("the compiler and the runtime are those of {}", toolkit.summary()))
-                    .fix(format!("take that folder out of {setting}, or set CUDA_HOME to its toolkit")));
+                    .why(format!(
+                        "the compiler and the runtime are those of {}",
+                        toolkit.summary()
+                    ))
+                    .fix(format!(
+                        "take that folder out of {setting}, or set CUDA_HOME to its toolkit"
+                    )));
             }
         }
     }

@@ -14,7 +14,10 @@ struct Request {
 }
 
 fn last_value<'a>(flags: &'a [Flag<'_>], kind: Kind) -> Option<&'a str> {
-    flags.iter().rfind(|flag| flag.kind == kind).map(|flag| &*flag.value)
+    flags
+        .iter()
+        .rfind(|flag| flag.kind == kind)
+        .map(|flag| &*flag.value)
 }
 
 impl Request {
@@ -23,7 +26,11 @@ impl Request {
             Kind::RealArchitectures => (last_value(all, Kind::VirtualArchitecture)?, &*flag.value),
             Kind::Gencode => match flag.value.strip_prefix("arch=") {
                 Some(rest) => rest.split_once(",code=")?,
-                None => flag.value.strip_prefix("code=")?.split_once(",arch=").map(|(codes, arch)| (arch, codes))?,
+                None => flag
+                    .value
+                    .strip_prefix("code=")?
+                    .split_once(",arch=")
+                    .map(|(codes, arch)| (arch, codes))?,
             },
             Kind::VirtualArchitecture if flag.value.starts_with(LINK_TIME) => {
                 return Some(Request {
@@ -33,7 +40,10 @@ impl Request {
             }
             _ => return None,
         };
-        Some(Request { through: through.to_owned(), codes: arch::split(&codes.replace('\\', "")) })
+        Some(Request {
+            through: through.to_owned(),
+            codes: arch::split(&codes.replace('\\', "")),
+        })
     }
 
     /// `sm_86(80)` for `sm_86` through `compute_80`.
@@ -52,16 +62,30 @@ impl Request {
 pub(super) fn items(flag: &Flag<'_>, all: &[Flag<'_>], output: Output) -> Option<Vec<String>> {
     if let Some(request) = Request::of(flag, all) {
         return Some(
-            request.codes.iter().filter(|own| !own.starts_with(LINK_TIME)).map(|own| request.item(own)).collect(),
+            request
+                .codes
+                .iter()
+                .filter(|own| !own.starts_with(LINK_TIME))
+                .map(|own| request.item(own))
+                .collect(),
         );
     }
     let name = Some(flag.value.clone()).filter(|name| !name.is_empty())?;
     match (flag.kind, name.strip_prefix("sm_")) {
-        (Kind::VirtualArchitecture, _) if last_value(all, Kind::RealArchitectures).is_some() => Some(Vec::new()),
+        (Kind::VirtualArchitecture, _) if last_value(all, Kind::RealArchitectures).is_some() => {
+            Some(Vec::new())
+        }
         (Kind::VirtualArchitecture, Some(number)) => {
             // Where there is room for it, nvcc adds PTX that later GPUs can use.
-            let portable = number.strip_suffix('a').filter(|_| matches!(output, Output::Library | Output::Fatbin));
-            Some([format!("{name}+PTX")].into_iter().chain(portable.map(|own| format!("compute_{own}"))).collect())
+            let portable = number
+                .strip_suffix('a')
+                .filter(|_| matches!(output, Output::Library | Output::Fatbin));
+            Some(
+                [format!("{name}+PTX")]
+                    .into_iter()
+                    .chain(portable.map(|own| format!("compute_{own}")))
+                    .collect(),
+            )
         }
         (Kind::VirtualArchitecture | Kind::AmdArchitecture, _) => Some(vec![name]),
         _ => None,

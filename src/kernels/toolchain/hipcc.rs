@@ -21,8 +21,10 @@ use crate::plan::path_text;
 pub(super) const VARIABLE: &str = "PYTORCH_ROCM_ARCH";
 const COMMON: &[&str] = &["gfx906", "gfx908", "gfx90a", "gfx1030"];
 /// Each with the first release whose compiler is sure to know them.
-const NEWER: [((u64, u64), &[&str]); 2] =
-    [((6, 0), &["gfx942", "gfx1100", "gfx1101", "gfx1102"]), ((6, 4), &["gfx1151", "gfx1200", "gfx1201"])];
+const NEWER: [((u64, u64), &[&str]); 2] = [
+    ((6, 0), &["gfx942", "gfx1100", "gfx1101", "gfx1102"]),
+    ((6, 4), &["gfx1151", "gfx1200", "gfx1201"]),
+];
 const DEVICE_LIBRARIES: &str = "HIP_DEVICE_LIB_PATH";
 
 const TORCH_DEFINES: [&str; 6] = [
@@ -44,36 +46,72 @@ pub(super) fn architectures(
     // One builder can list both vendors' architectures.
     let mut names: Vec<_> = file.architectures.iter().flat_map(items).collect();
     names.retain(|name| arch::parse(name, false).is_none());
-    let mut source = file.architectures.first().map(|list| list.name.clone()).unwrap_or_default();
+    let mut source = file
+        .architectures
+        .first()
+        .map(|list| list.name.clone())
+        .unwrap_or_default();
     if let Some(list) = context.env.setting(VARIABLE)?.filter(|_| names.is_empty()) {
-        (names, source) = (items(&list).into_iter().filter(|name| name != "native").collect(), list.name);
+        (names, source) = (
+            items(&list)
+                .into_iter()
+                .filter(|name| name != "native")
+                .collect(),
+            list.name,
+        );
     }
     let is_plain = |c: u8| c.is_ascii_alphanumeric() || b":+-".contains(&c);
-    if let Some(name) = names.iter().find(|name| !name.starts_with("gfx") || !name.bytes().all(is_plain)) {
+    if let Some(name) = names
+        .iter()
+        .find(|name| !name.starts_with("gfx") || !name.bytes().all(is_plain))
+    {
         let what = format!("\"{name}\" in {source} is not an AMD GPU architecture");
-        return Err(Finding::fault(Code::Architecture, what).fix("write items such as gfx90a or gfx1100"));
+        return Err(
+            Finding::fault(Code::Architecture, what).fix("write items such as gfx90a or gfx1100")
+        );
     }
     let stated_in = (!names.is_empty()).then_some(source);
     if names.is_empty() {
         names = gpu::amd_targets(context);
     }
     if names.is_empty() && spec.requires_architectures {
-        return Err(arch_choice::unstated(context, "no GPU was found", VARIABLE, "gfx90a"));
+        return Err(arch_choice::unstated(
+            context,
+            "no GPU was found",
+            VARIABLE,
+            "gfx90a",
+        ));
     }
     if names.is_empty() {
-        let newer = NEWER.iter().filter(|(first, _)| release >= *first).flat_map(|(_, names)| *names);
-        names = COMMON.iter().chain(newer).map(|&name| name.to_owned()).collect();
-        let what = format!("no GPU was found; compiling for {}. {VARIABLE} narrows this", names.join(" "));
-        context.journal.warn(Finding::warning(Code::Architecture, what));
+        let newer = NEWER
+            .iter()
+            .filter(|(first, _)| release >= *first)
+            .flat_map(|(_, names)| *names);
+        names = COMMON
+            .iter()
+            .chain(newer)
+            .map(|&name| name.to_owned())
+            .collect();
+        let what = format!(
+            "no GPU was found; compiling for {}. {VARIABLE} narrows this",
+            names.join(" ")
+        );
+        context
+            .journal
+            .warn(Finding::warning(Code::Architecture, what));
     }
-    Ok(Architectures::new(names.into_iter().map(GpuCode::Amd).collect(), stated_in))
+    Ok(Architectures::new(
+        names.into_iter().map(GpuCode::Amd).collect(),
+        stated_in,
+    ))
 }
 
 /// What keeps hipcc to this ROCm.
 fn variables(Context { env, machine, .. }: &Context, rocm: &Rocm) -> Vec<(OsString, OsString)> {
     let mut variables = vec![("HIP_PLATFORM".into(), "amd".into())];
     // hipcc takes its version and its clang from there, wherever it is itself.
-    let is_elsewhere = |dir: &OsStr| !files::real(&machine.path(dir)).starts_with(files::real(&rocm.root));
+    let is_elsewhere =
+        |dir: &OsStr| !files::real(&machine.path(dir)).starts_with(files::real(&rocm.root));
     if env.raw("HIP_PATH").is_some_and(is_elsewhere) {
         variables.push(("HIP_PATH".into(), rocm.root.clone().into()));
     }
@@ -96,7 +134,11 @@ pub(crate) struct Hipcc {
 }
 
 impl Hipcc {
-    pub(super) fn new(context: &Context, spec: &Spec, libtorch: Option<&Libtorch>) -> Result<Hipcc> {
+    pub(super) fn new(
+        context: &Context,
+        spec: &Spec,
+        libtorch: Option<&Libtorch>,
+    ) -> Result<Hipcc> {
         let (program, rocm) = rocm::find_compiler(context, libtorch)?;
         if spec.separate || matches!(spec.output, Output::Ptx | Output::Cubin) {
             let what = "PTX, cubins and separate compilation are for nvcc, but hipcc was chosen";
@@ -104,17 +146,36 @@ impl Hipcc {
                 .fix("ask for Output::Library or Output::Fatbin, or call .hip(false)"));
         }
         let env = variables(context, &rocm);
-        let version = context.tools.ask_with(&env, &program, &["--version"]).map_err(|error| {
-            Finding::fault(Code::ToolkitNotFound, format!("{} does not run", program.display()))
+        let version = context
+            .tools
+            .ask_with(&env, &program, &["--version"])
+            .map_err(|error| {
+                Finding::fault(
+                    Code::ToolkitNotFound,
+                    format!("{} does not run", program.display()),
+                )
                 .why(error.to_string())
                 .fix("repair ROCm, or set ROCM_PATH to another")
-        })?;
-        let release = version.split_once("HIP version:").and_then(|(_, rest)| text::version(rest));
+            })?;
+        let release = version
+            .split_once("HIP version:")
+            .and_then(|(_, rest)| text::version(rest));
         let release = release.unwrap_or(semver::Version::new(0, 0, 0));
-        let platform_flags: &[_] = match (context.machine.target.os, cargo_layout::is_static_program(&context.env)) {
+        let platform_flags: &[_] = match (
+            context.machine.target.os,
+            cargo_layout::is_static_program(&context.env),
+        ) {
             // The C runtime has to be rustc's.
-            (Os::Windows, false) => &["-fms-runtime-lib=dll", "-fms-extensions", "-Wno-ignored-attributes"],
-            (Os::Windows, true) => &["-fms-runtime-lib=static", "-fms-extensions", "-Wno-ignored-attributes"],
+            (Os::Windows, false) => &[
+                "-fms-runtime-lib=dll",
+                "-fms-extensions",
+                "-Wno-ignored-attributes",
+            ],
+            (Os::Windows, true) => &[
+                "-fms-runtime-lib=static",
+                "-fms-extensions",
+                "-Wno-ignored-attributes",
+            ],
             _ => &["-fPIC"],
         };
         let compiler = Compiler {
@@ -137,19 +198,35 @@ impl Hipcc {
 
     pub(super) fn include_dirs(&self) -> Vec<PathBuf> {
         let dirs = ["include", "include/hipccl"].map(|dir| self.rocm.root.join(dir));
-        dirs.into_iter().filter(|dir| dir.is_dir() && !dir.ends_with("usr/include")).collect()
+        dirs.into_iter()
+            .filter(|dir| dir.is_dir() && !dir.ends_with("usr/include"))
+            .collect()
     }
 
     pub(super) fn footprint(&self, context: &Context, options: &Options) -> Footprint {
-        let Context { env, machine, tools, .. } = context;
-        let mut footprint = Footprint::of_flags(env, machine, [options.host_flags.as_slice(), &options.flags].concat());
+        let Context {
+            env,
+            machine,
+            tools,
+            ..
+        } = context;
+        let mut footprint = Footprint::of_flags(
+            env,
+            machine,
+            [options.host_flags.as_slice(), &options.flags].concat(),
+        );
         footprint.parts.push(self.compiler.program.clone());
         footprint.settings.push(self.version.clone());
         let mut command = self.compiler.command(tools, None);
-        command.args(options.architectures.list.iter().map(GpuCode::flag)).args(["-x", "hip"]);
+        command
+            .args(options.architectures.list.iter().map(GpuCode::flag))
+            .args(["-x", "hip"]);
         // Its commands name temporary files, so they cannot go into a key, as a host compiler's do.
         footprint.ask(tools, machine, &mut command);
-        let native = footprint.native_flags.first().map(|flag| format!("the flags have {flag}"));
+        let native = footprint
+            .native_flags
+            .first()
+            .map(|flag| format!("the flags have {flag}"));
         // Each pass writes the list of headers anew.
         Footprint {
             parts: files::unique(footprint.parts),
@@ -168,7 +245,11 @@ impl Hipcc {
             DebugInfo::Device => &["-O0", "-g"],
         });
         fixed.extend_from_slice(self.platform_flags);
-        fixed.extend(options.per_thread_stream.then_some("-fgpu-default-stream=per-thread"));
+        fixed.extend(
+            options
+                .per_thread_stream
+                .then_some("-fgpu-default-stream=per-thread"),
+        );
         fixed.extend(TORCH_DEFINES.iter().filter(|_| options.is_for_torch));
         let mut args: Vec<_> = fixed.into_iter().map(String::from).collect();
         args.extend(options.architectures.list.iter().map(GpuCode::flag));
@@ -178,7 +259,11 @@ impl Hipcc {
         }
         args.extend(options.defines.iter().map(|define| format!("-D{define}")));
         args.extend(options.host_flags.iter().chain(&options.flags).cloned());
-        let action = if options.output == Output::Library { "-c" } else { "--genco" };
+        let action = if options.output == Output::Library {
+            "-c"
+        } else {
+            "--genco"
+        };
         if sources::is_device_code(source) {
             // nvcc includes its runtime's header unasked, so a portable kernel file does not.
             args.extend(["-include", "hip/hip_runtime.h", "-x", "hip"].map(String::from));

@@ -16,11 +16,19 @@ pub(crate) fn newest_accepted(header: &str, family: Family) -> Option<u64> {
         Family::Clang => "__clang_major__ >",
         Family::Msvc => "|| _MSC_VER >",
     };
-    let lines: Vec<_> = header.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    let guards_error = lines.windows(2).filter(|pair| pair[0].starts_with("#if") && pair[1].starts_with("#error"));
+    let lines: Vec<_> = header
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect();
+    let guards_error = lines
+        .windows(2)
+        .filter(|pair| pair[0].starts_with("#if") && pair[1].starts_with("#error"));
     guards_error.rev().find_map(|pair| {
         let rest = pair[0].split_once(name)?.1;
-        text::numbers(rest).first()?.checked_sub(rest.starts_with('=').into())
+        text::numbers(rest)
+            .first()?
+            .checked_sub(rest.starts_with('=').into())
     })
 }
 
@@ -36,22 +44,54 @@ pub(crate) fn refuses_default(context: &Context, toolkit: &Toolkit) -> bool {
 }
 
 /// The user's host compiler, or the default one, or in place of a default that is too new an older one.
-pub(crate) fn accepted_host(context: &Context, toolkit: &Toolkit, nvcc_flags: &[String]) -> Result<Host> {
+pub(crate) fn accepted_host(
+    context: &Context,
+    toolkit: &Toolkit,
+    nvcc_flags: &[String],
+) -> Result<Host> {
     let mut host = host::find(context, nvcc_flags)?;
     let exceeded = |host: &Host| exceeded_limit(toolkit, host);
     let mut flags = Inherited::read(&context.env).map(|own| own.words).concat();
     flags.extend_from_slice(nvcc_flags);
-    let is_overridden = flags.iter().any(|flag| flag.ends_with("-allow-unsupported-compiler"));
+    let is_overridden = flags
+        .iter()
+        .any(|flag| flag.ends_with("-allow-unsupported-compiler"));
     if let Some(newest) = exceeded(&host).filter(|_| !is_overridden) {
         let older = other_versions(context, &host, newest).into_iter();
-        match older.filter_map(|path| host::through_cc(context, Some(&path)).ok()).find(|own| exceeded(own).is_none()) {
-            Some(fitting) if host.chosen_by.is_none() => host = Host { launcher: host.launcher, ..fitting },
-            fitting => return Err(too_new(&context.machine.host, toolkit, &host, newest, fitting)),
+        match older
+            .filter_map(|path| host::through_cc(context, Some(&path)).ok())
+            .find(|own| exceeded(own).is_none())
+        {
+            Some(fitting) if host.chosen_by.is_none() => {
+                host = Host {
+                    launcher: host.launcher,
+                    ..fitting
+                }
+            }
+            fitting => {
+                return Err(too_new(
+                    &context.machine.host,
+                    toolkit,
+                    &host,
+                    newest,
+                    fitting,
+                ));
+            }
         }
     }
-    let Host { path, family, version, .. } = &host;
-    let shown = version.map_or("of an unknown version".to_owned(), |version| version.to_string());
-    context.journal.note(format!("kernels: host compiler {} ({family:?} {shown})", path.display()));
+    let Host {
+        path,
+        family,
+        version,
+        ..
+    } = &host;
+    let shown = version.map_or("of an unknown version".to_owned(), |version| {
+        version.to_string()
+    });
+    context.journal.note(format!(
+        "kernels: host compiler {} ({family:?} {shown})",
+        path.display()
+    ));
     Ok(host)
 }
 
@@ -60,7 +100,10 @@ fn other_versions(context: &Context, host: &Host, newest: u64) -> Vec<PathBuf> {
     if host.family == Family::Msvc {
         return msvc::other_versions(&host.path);
     }
-    (5..=newest.min(99)).rev().flat_map(|major| context.tools.on_path(&format!("{}-{major}", stem(host)))).collect()
+    (5..=newest.min(99))
+        .rev()
+        .flat_map(|major| context.tools.on_path(&format!("{}-{major}", stem(host))))
+        .collect()
 }
 
 /// What other versions of this compiler are called, before `-12`.
@@ -72,7 +115,13 @@ fn stem(host: &Host) -> String {
     }
 }
 
-fn too_new(platform: &Target, toolkit: &Toolkit, host: &Host, newest: u64, fitting: Option<Host>) -> Finding {
+fn too_new(
+    platform: &Target,
+    toolkit: &Toolkit,
+    host: &Host,
+    newest: u64,
+    fitting: Option<Host>,
+) -> Finding {
     let fix = match fitting {
         Some(fitting) => platform.set_command("NVCC_CCBIN", fitting.path.display()),
         None if host.family == Family::Msvc => {
@@ -83,9 +132,22 @@ fn too_new(platform: &Target, toolkit: &Toolkit, host: &Host, newest: u64, fitti
         }
         None => format!("install {}-{newest}, or a newer CUDA", stem(host)),
     };
-    let origin = host.chosen_by.as_ref().map(|setting| format!("; {setting}")).unwrap_or_default();
+    let origin = host
+        .chosen_by
+        .as_ref()
+        .map(|setting| format!("; {setting}"))
+        .unwrap_or_default();
     let version = host.version.unwrap_or_default();
-    Finding::fault(Code::HostCompiler, format!("{} is too new for {}", host.path.display(), toolkit.summary()))
-        .why(format!("it is version {version}, and this toolkit accepts up to {newest}{origin}"))
-        .fix(fix)
+    Finding::fault(
+        Code::HostCompiler,
+        format!(
+            "{} is too new for {}",
+            host.path.display(),
+            toolkit.summary()
+        ),
+    )
+    .why(format!(
+        "it is version {version}, and this toolkit accepts up to {newest}{origin}"
+    ))
+    .fix(fix)
 }

@@ -50,10 +50,15 @@ impl Options {
         file: &FileSpec,
         libtorch: Option<&Libtorch>,
     ) -> Result<Options> {
-        let is_bad = |define: &&String| define.contains(['\n', '\r']) || define.starts_with('=') || define.is_empty();
+        let is_bad = |define: &&String| {
+            define.contains(['\n', '\r']) || define.starts_with('=') || define.is_empty()
+        };
         if let Some(define) = file.defines.iter().find(is_bad) {
-            return Err(Finding::fault(Code::BadValue, format!("{define:?} was given to Kernels::define"))
-                .fix("give it a name, and a value on one line"));
+            return Err(Finding::fault(
+                Code::BadValue,
+                format!("{define:?} was given to Kernels::define"),
+            )
+            .fix("give it a name, and a value on one line"));
         }
         let mut options = Options {
             output: spec.output,
@@ -76,28 +81,42 @@ impl Options {
             keeps_intermediates: spec.asks_to_keep && !spec.has_keep_folder,
             architectures: Architectures::default(),
         };
-        libtorch.map(|libtorch| options.add_libtorch(machine, libtorch)).transpose()?;
+        libtorch
+            .map(|libtorch| options.add_libtorch(machine, libtorch))
+            .transpose()?;
         Ok(options)
     }
 
     /// All that any of the `groups` has.
     pub fn union(groups: &[Rc<Options>]) -> Options {
-        let mut union = groups.first().map(|first| Options::clone(first)).unwrap_or_default();
+        let mut union = groups
+            .first()
+            .map(|first| Options::clone(first))
+            .unwrap_or_default();
         for group in groups.iter().skip(1) {
             union.includes.extend_from_slice(&group.includes);
             union.defines.extend_from_slice(&group.defines);
             // A flag's value may be a word of its own, so a list goes in whole or not at all.
-            for (all, own) in [(&mut union.flags, &group.flags), (&mut union.host_flags, &group.host_flags)] {
+            for (all, own) in [
+                (&mut union.flags, &group.flags),
+                (&mut union.host_flags, &group.host_flags),
+            ] {
                 if !all.starts_with(own) {
                     all.extend_from_slice(own);
                 }
             }
-            union.architectures.list.extend_from_slice(&group.architectures.list);
+            union
+                .architectures
+                .list
+                .extend_from_slice(&group.architectures.list);
         }
         Options {
             includes: files::unique(union.includes),
             defines: files::unique(union.defines),
-            architectures: Architectures::new(union.architectures.list, union.architectures.stated_in),
+            architectures: Architectures::new(
+                union.architectures.list,
+                union.architectures.stated_in,
+            ),
             ..union
         }
     }
@@ -108,17 +127,29 @@ impl Options {
                 .fix("install its development files, or set LIBTORCH_INCLUDE to the folder above `include`"));
         }
         self.add_installed(machine, &libtorch.include_dirs);
-        self.defines.extend(libtorch.cxx11_abi.map(|is_new| format!("_GLIBCXX_USE_CXX11_ABI={}", u8::from(is_new))));
+        self.defines.extend(
+            libtorch
+                .cxx11_abi
+                .map(|is_new| format!("_GLIBCXX_USE_CXX11_ABI={}", u8::from(is_new))),
+        );
         // conda's headers include glog, which asks for this.
         self.defines.push("GLOG_USE_GLOG_EXPORT".to_owned());
-        let takes_cxx17 = libtorch.version.as_ref().is_some_and(|version| (version.major, version.minor) < (2, 14));
-        self.standard.get_or_insert(if takes_cxx17 { "c++17" } else { "c++20" }.to_owned());
+        let takes_cxx17 = libtorch
+            .version
+            .as_ref()
+            .is_some_and(|version| (version.major, version.minor) < (2, 14));
+        self.standard
+            .get_or_insert(if takes_cxx17 { "c++17" } else { "c++20" }.to_owned());
         Ok(())
     }
 
     pub(super) fn add_installed(&mut self, machine: &Machine, dirs: &[PathBuf]) {
         // Naming `/usr/include` would put it before the C++ library's own wrappers.
-        self.includes.extend(dirs.iter().filter(|dir| **dir != machine.system_path("/usr/include")).cloned());
+        self.includes.extend(
+            dirs.iter()
+                .filter(|dir| **dir != machine.system_path("/usr/include"))
+                .cloned(),
+        );
         self.installed.extend_from_slice(dirs);
     }
 }

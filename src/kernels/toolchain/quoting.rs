@@ -9,7 +9,10 @@ pub(super) fn for_host(host_os: Os, argument: &str) -> String {
         Os::Windows if argument.contains([' ', '\t', ',', '"']) => in_windows_quotes(argument),
         Os::Windows => argument.to_owned(),
         // Quoted for the shell, then escaped for nvcc's list syntax.
-        _ => text::shell_quote(argument).replace('\\', r"\\").replace(',', r"\,").replace('"', "\\\""),
+        _ => text::shell_quote(argument)
+            .replace('\\', r"\\")
+            .replace(',', r"\,")
+            .replace('"', "\\\""),
     };
     format!("-Xcompiler={quoted}")
 }
@@ -40,7 +43,10 @@ pub(super) fn for_preprocessor(host_os: Os, arguments: Vec<String>) -> Vec<Strin
             || argument.ends_with(|c: char| c == '\\' || c.is_whitespace())
     };
     if arguments.iter().any(is_mangled) {
-        return arguments.iter().map(|argument| for_host(host_os, argument)).collect();
+        return arguments
+            .iter()
+            .map(|argument| for_host(host_os, argument))
+            .collect();
     }
     arguments
 }
@@ -49,36 +55,55 @@ pub(super) fn for_preprocessor(host_os: Os, arguments: Vec<String>) -> Vec<Strin
 pub(super) fn for_hipcc(host_os: Os, arguments: Vec<String>) -> Result<Vec<String>> {
     /// cmd.exe takes 8191 characters. The rest is for the names of files, and for what hipcc adds.
     const MAX_LENGTH: usize = 7000;
-    arguments.iter().try_for_each(|argument| require_whole(argument))?;
+    arguments
+        .iter()
+        .try_for_each(|argument| require_whole(argument))?;
     if host_os != Os::Windows {
         return Ok(arguments);
     }
     let quoted: Vec<_> = arguments.into_iter().map(for_cmd).collect::<Result<_>>()?;
     let length = quoted.join(" ").chars().count();
     if length > MAX_LENGTH {
-        return Err(Finding::fault(Code::BadValue, "the compiler's command is longer than Windows allows")
-            .why(format!("its options have {length} characters, and hipcc gets only {MAX_LENGTH} through cmd.exe"))
-            .fix("put the defines in a header, or name fewer include folders"));
+        return Err(Finding::fault(
+            Code::BadValue,
+            "the compiler's command is longer than Windows allows",
+        )
+        .why(format!(
+            "its options have {length} characters, and hipcc gets only {MAX_LENGTH} through cmd.exe"
+        ))
+        .fix("put the defines in a header, or name fewer include folders"));
     }
     Ok(quoted)
 }
 
 fn for_cmd(argument: String) -> Result<String> {
     const OPERATORS: [char; 5] = ['&', '|', '<', '>', '^'];
-    let Some((option, rest)) = argument.split_at_checked(2).filter(|_| argument.starts_with('-')) else {
+    let Some((option, rest)) = argument
+        .split_at_checked(2)
+        .filter(|_| argument.starts_with('-'))
+    else {
         return Ok(argument);
     };
     if rest.contains('%') || (rest.contains('"') && rest.contains(OPERATORS)) {
-        return Err(cannot_pass(&argument).why("hipcc hands it to cmd.exe, which would act on it").fix(IN_A_HEADER));
+        return Err(cannot_pass(&argument)
+            .why("hipcc hands it to cmd.exe, which would act on it")
+            .fix(IN_A_HEADER));
     }
     let is_split = rest.contains([' ', '\t', '"']) || rest.contains(OPERATORS);
-    Ok(if is_split { format!("{option}{}", in_windows_quotes(rest)) } else { argument })
+    Ok(if is_split {
+        format!("{option}{}", in_windows_quotes(rest))
+    } else {
+        argument
+    })
 }
 
 const IN_A_HEADER: &str = "rename it if it is a path, and else put the value in a header";
 
 fn cannot_pass(text: &str) -> Finding {
-    Finding::fault(Code::BadValue, format!("{text:?} cannot be passed to the compiler"))
+    Finding::fault(
+        Code::BadValue,
+        format!("{text:?} cannot be passed to the compiler"),
+    )
 }
 
 /// Refuses text that no quoting gets through.
@@ -100,5 +125,6 @@ pub(crate) fn require_whole(text: &str) -> Result<()> {
 
 /// Whether nvcc and its shell both take this text as it stands.
 pub(crate) fn is_plain(text: &str) -> bool {
-    text.chars().all(|c| c.is_alphanumeric() || "/._-+@".contains(c))
+    text.chars()
+        .all(|c| c.is_alphanumeric() || "/._-+@".contains(c))
 }

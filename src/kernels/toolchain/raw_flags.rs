@@ -29,21 +29,43 @@ fn remainder(flags: &[Flag<'_>]) -> Vec<String> {
     for flag in flags.iter().filter(|flag| stays(flag)) {
         words.extend_from_slice(flag.words);
         if flag.kind == Kind::ForHost {
-            words.extend(flag::antidotes(&Vec::from_iter(flag.items())).iter().map(|own| format!("-Xcompiler={own}")));
+            words.extend(
+                flag::antidotes(&Vec::from_iter(flag.items()))
+                    .iter()
+                    .map(|own| format!("-Xcompiler={own}")),
+            );
         }
     }
     words
 }
 
 fn refuse(flag: &Flag<'_>, source: &str, fix: &str) -> Finding {
-    Finding::fault(Code::BadValue, format!("\"{}\" in {source} cannot be passed on", flag.words.join(" "))).fix(fix)
+    Finding::fault(
+        Code::BadValue,
+        format!(
+            "\"{}\" in {source} cannot be passed on",
+            flag.words.join(" ")
+        ),
+    )
+    .fix(fix)
 }
 
 /// Applies the `flags` of `source` to the whole build, and to the `file`. Returns the architectures that they list.
-fn apply(flags: &[Flag<'_>], source: &str, spec: &mut Spec, file: &mut FileSpec) -> Result<Option<Setting>> {
+fn apply(
+    flags: &[Flag<'_>],
+    source: &str,
+    spec: &mut Spec,
+    file: &mut FileSpec,
+) -> Result<Option<Setting>> {
     let mut architectures = Vec::new();
     for flag in flags {
-        let unknown_value = || refuse(flag, source, "give it one of the values that `nvcc --help` lists");
+        let unknown_value = || {
+            refuse(
+                flag,
+                source,
+                "give it one of the values that `nvcc --help` lists",
+            )
+        };
         match (flag.kind, &*flag.value) {
             (Kind::Keep, _) => spec.asks_to_keep = true,
             (Kind::KeepFolder, _) => spec.has_keep_folder = true,
@@ -56,36 +78,56 @@ fn apply(flags: &[Flag<'_>], source: &str, spec: &mut Spec, file: &mut FileSpec)
             (Kind::Cudart, "static") => spec.cudart = Some(Cudart::Static),
             (Kind::Cudart, "shared") => spec.cudart = Some(Cudart::Shared),
             (Kind::Cudart, "none") => spec.cudart = Some(Cudart::None),
-            (Kind::Standard, standard) if !standard.is_empty() => file.standard = Some(standard.to_owned()),
-            (Kind::VirtualArchitecture | Kind::RealArchitectures | Kind::Gencode | Kind::AmdArchitecture, _) => {
-                architectures.extend(gencode::items(flag, flags, spec.output).ok_or_else(unknown_value)?);
+            (Kind::Standard, standard) if !standard.is_empty() => {
+                file.standard = Some(standard.to_owned())
+            }
+            (
+                Kind::VirtualArchitecture
+                | Kind::RealArchitectures
+                | Kind::Gencode
+                | Kind::AmdArchitecture,
+                _,
+            ) => {
+                architectures
+                    .extend(gencode::items(flag, flags, spec.output).ok_or_else(unknown_value)?);
             }
             (Kind::Makes(output), _) if output == spec.output => {}
-            (Kind::Makes(output), _) => return Err(refuse(flag, source, &format!("call .output(Output::{output:?})"))),
+            (Kind::Makes(output), _) => {
+                return Err(refuse(
+                    flag,
+                    source,
+                    &format!("call .output(Output::{output:?})"),
+                ));
+            }
             (Kind::Ours, _) => {
-                let fix =
-                    "leave it out: .output() chooses what is made, and .separate_compilation(true) links device code";
+                let fix = "leave it out: .output() chooses what is made, and .separate_compilation(true) links device code";
                 return Err(refuse(flag, source, fix));
             }
             _ => return Err(unknown_value()),
         }
     }
-    Ok((!architectures.is_empty()).then(|| Setting::new(source.to_owned(), &architectures.join(" "))))
+    Ok((!architectures.is_empty())
+        .then(|| Setting::new(source.to_owned(), &architectures.join(" "))))
 }
 
 /// Puts an options file's contents in its place, if it has flags that cannot stay as they are.
 fn with_files_opened(context: &Context, words: &[String]) -> Vec<String> {
     let mut opened = Vec::new();
     for flag in flag::parse(words) {
-        let paths =
-            flag.value.split(',').filter(|_| flag.kind == Kind::OptionsFile).map(|own| context.machine.path(own));
+        let paths = flag
+            .value
+            .split(',')
+            .filter(|_| flag.kind == Kind::OptionsFile)
+            .map(|own| context.machine.path(own));
         let paths: Vec<_> = paths.collect();
         let texts: Result<Vec<_>, _> = paths.iter().map(|path| files::read_text(path)).collect();
         let inner = text::words(&texts.unwrap_or_default().join("\n"));
         if remainder(&flag::parse(&inner)) == inner {
             opened.extend_from_slice(flag.words);
         } else {
-            paths.into_iter().for_each(|path| context.journal.watch(path));
+            paths
+                .into_iter()
+                .for_each(|path| context.journal.watch(path));
             opened.extend(inner);
         }
     }
@@ -103,14 +145,24 @@ fn apply_own(context: &Context, spec: &mut Spec, file: &mut FileSpec) -> Result<
 
 /// The spec with its raw flags turned into choices. `inherited` are nvcc's variables, if it is the compiler.
 /// As with nvcc, a later flag wins.
-pub(super) fn settle(context: &Context, asked: &Spec, inherited: Option<[Inherited; 2]>) -> Result<Spec> {
+pub(super) fn settle(
+    context: &Context,
+    asked: &Spec,
+    inherited: Option<[Inherited; 2]>,
+) -> Result<Spec> {
     let mut spec = asked.clone();
-    let (mut common, mut customs) = (std::mem::take(&mut spec.common), std::mem::take(&mut spec.customs));
+    let (mut common, mut customs) = (
+        std::mem::take(&mut spec.common),
+        std::mem::take(&mut spec.customs),
+    );
     if let Some([in_front, _]) = &inherited {
         in_front.apply(&mut spec, &mut common)?;
         common.standard = asked.common.standard.clone().or(common.standard);
         common.per_thread_stream = asked.common.per_thread_stream.or(common.per_thread_stream);
-        (spec.cudart, spec.separate) = (asked.cudart.or(spec.cudart), asked.separate || spec.separate);
+        (spec.cudart, spec.separate) = (
+            asked.cudart.or(spec.cudart),
+            asked.separate || spec.separate,
+        );
     }
     apply_own(context, &mut spec, &mut common)?;
     if let Some([_, behind]) = &inherited {
@@ -130,7 +182,11 @@ pub(super) fn settle(context: &Context, asked: &Spec, inherited: Option<[Inherit
         }
         apply_own(context, &mut spec, file)?;
     }
-    Ok(Spec { common, customs, ..spec })
+    Ok(Spec {
+        common,
+        customs,
+        ..spec
+    })
 }
 
 /// One of the variables that nvcc takes flags from.
@@ -142,8 +198,12 @@ pub(super) struct Inherited {
 
 impl Inherited {
     pub fn read(env: &Variables) -> [Inherited; 2] {
-        let words = |name| text::spelled_words(&env.raw(name).unwrap_or_default().to_string_lossy());
-        VARIABLES.map(|name| Inherited { name, words: words(name) })
+        let words =
+            |name| text::spelled_words(&env.raw(name).unwrap_or_default().to_string_lossy());
+        VARIABLES.map(|name| Inherited {
+            name,
+            words: words(name),
+        })
     }
 
     fn apply(&self, spec: &mut Spec, file: &mut FileSpec) -> Result<()> {

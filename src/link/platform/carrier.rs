@@ -29,7 +29,10 @@ impl Carrier {
                 && (is_wheel || (!library.in_system && is_kept_by_itself(library)))
         };
         let mut pinned = Vec::new();
-        for library in inputs.kept_libraries().filter(|library| has_program_pin(library)) {
+        for library in inputs
+            .kept_libraries()
+            .filter(|library| has_program_pin(library))
+        {
             pinned.push((library.name.as_str(), loader_text(&library.shared)?));
         }
         if !pinned.is_empty() {
@@ -38,30 +41,53 @@ impl Carrier {
         }
         // An extension needs only what it calls, and `import torch` loads whichever backend that torch has.
         if !is_wheel {
-            carrier.add_anchors(inputs, dir, |library| inputs.deployment.is_pinned() && !has_program_pin(library))?;
+            carrier.add_anchors(inputs, dir, |library| {
+                inputs.deployment.is_pinned() && !has_program_pin(library)
+            })?;
         }
         // One without a SONAME would be recorded by this path. bfd wants all others, to check the rest against them.
         let mut real = Vec::from_iter(inputs.kept_libraries().filter(|own| own.own_name.is_some()));
         // A symbol that the backend has as well must not be the reason for an extension to need it.
         real.sort_by_key(|library| is_wheel && library.role == Role::Kept);
-        carrier.members.extend(real.iter().map(|library| library.link.clone()));
+        carrier
+            .members
+            .extend(real.iter().map(|library| library.link.clone()));
         // zig reads a script from its end.
         if inputs.linker == Linker::Zig {
-            let stubs =
-                carrier.made.iter().map(|(path, _)| path).filter(|path| path.extension() == Some("so".as_ref()));
+            let stubs = carrier
+                .made
+                .iter()
+                .map(|(path, _)| path)
+                .filter(|path| path.extension() == Some("so".as_ref()));
             carrier.members.extend(stubs.cloned());
         }
         Ok(carrier)
     }
 
     /// An object that uses each anchor, then the stubs that say under which name a library is recorded.
-    fn add_anchors(&mut self, inputs: &Inputs, dir: &Path, is_pinned: impl Fn(&Library) -> bool) -> Result<()> {
+    fn add_anchors(
+        &mut self,
+        inputs: &Inputs,
+        dir: &Path,
+        is_pinned: impl Fn(&Library) -> bool,
+    ) -> Result<()> {
         let (cpu, flags) = (inputs.target.cpu, inputs.elf_flags);
-        let anchors: Vec<_> = inputs.kept_libraries().filter_map(Library::anchor_symbol).collect();
-        self.add(dir.join("anchors.o"), elf_objects::anchors(cpu, flags, &anchors));
+        let anchors: Vec<_> = inputs
+            .kept_libraries()
+            .filter_map(Library::anchor_symbol)
+            .collect();
+        self.add(
+            dir.join("anchors.o"),
+            elf_objects::anchors(cpu, flags, &anchors),
+        );
         for (index, library) in inputs.kept_libraries().enumerate() {
-            if let Some((name, symbol)) = stub_name(library, is_pinned(library))?.zip(library.anchor_symbol()) {
-                self.add(dir.join(format!("stub-{index}.so")), elf_objects::stub(cpu, flags, &name, &[symbol]));
+            if let Some((name, symbol)) =
+                stub_name(library, is_pinned(library))?.zip(library.anchor_symbol())
+            {
+                self.add(
+                    dir.join(format!("stub-{index}.so")),
+                    elf_objects::stub(cpu, flags, &name, &[symbol]),
+                );
             }
         }
         Ok(())
@@ -97,11 +123,17 @@ fn stub_name(library: &Library, is_pinned: bool) -> Result<Option<String>> {
 pub(super) fn loader_text(path: &Path) -> Result<&str> {
     let text = path_text(path)?;
     let is_token = |rest: &str| {
-        let name = rest.trim_start_matches('{').split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next();
+        let name = rest
+            .trim_start_matches('{')
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .next();
         matches!(name, Some("ORIGIN" | "LIB" | "PLATFORM"))
     };
     if text.split('$').skip(1).any(is_token) {
-        return Err(refuse(text, "the loader would replace $ORIGIN, $LIB or $PLATFORM in it"));
+        return Err(refuse(
+            text,
+            "the loader would replace $ORIGIN, $LIB or $PLATFORM in it",
+        ));
     }
     Ok(text)
 }

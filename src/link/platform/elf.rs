@@ -11,7 +11,12 @@ use crate::plan::{Plan, path_text, refuse};
 
 pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
     // Two calls in one script, and two libraries in one program, must not share a name.
-    let id = digest::short(&(&inputs.work_dir, &inputs.libraries, inputs.deployment, &inputs.left_out));
+    let id = digest::short(&(
+        &inputs.work_dir,
+        &inputs.libraries,
+        inputs.deployment,
+        &inputs.left_out,
+    ));
     let mut scripts = Scripts::new(inputs.work_dir.join(&id), inputs.linker);
     let mut plan = Plan::default();
     for name in &inputs.left_out {
@@ -42,7 +47,9 @@ fn carry(inputs: &Inputs, name: &str, scripts: &mut Scripts, plan: &mut Plan) ->
     let brings_carrier = |library: &&Library| match inputs.deployment.audience {
         Audience::TorchUsers => library.role == Role::Core,
         // rustc names gcc_s in every link, also that of a program which never uses this library.
-        Audience::Dependents | Audience::OwnTargets => inputs.deployment.has_pins() && library.name != "gcc_s",
+        Audience::Dependents | Audience::OwnTargets => {
+            inputs.deployment.has_pins() && library.name != "gcc_s"
+        }
     };
     for library in inputs.kept_libraries().filter(brings_carrier) {
         scripts.add(&library.name, &members)?;
@@ -73,10 +80,15 @@ fn link(inputs: &Inputs, library: &Library, scripts: &mut Scripts, plan: &mut Pl
         }
         Role::Kept => {}
     }
-    if library.role == Role::Driver || (library.role == Role::Kept && inputs.deployment.is_wheel()) {
+    if library.role == Role::Driver || (library.role == Role::Kept && inputs.deployment.is_wheel())
+    {
         return Ok(());
     }
-    let anchor = if let Some(Anchor::Own(symbol)) = &library.anchor { Some(symbol.as_str()) } else { None };
+    let anchor = if let Some(Anchor::Own(symbol)) = &library.anchor {
+        Some(symbol.as_str())
+    } else {
+        None
+    };
     if library.own_name.is_some() {
         plan.keep_inputs(inputs.linker, &[path_text(&library.link)?], anchor);
     } else {
@@ -84,7 +96,10 @@ fn link(inputs: &Inputs, library: &Library, scripts: &mut Scripts, plan: &mut Pl
         let folder = path_text(files::parent(&library.link))?;
         plan.keep_inputs(
             inputs.linker,
-            &[&format!("-L{folder}"), &format!("-l:{}", files::name(&library.link))],
+            &[
+                &format!("-L{folder}"),
+                &format!("-l:{}", files::name(&library.link)),
+            ],
             anchor,
         );
     }
@@ -93,22 +108,35 @@ fn link(inputs: &Inputs, library: &Library, scripts: &mut Scripts, plan: &mut Pl
 
 fn rpath(inputs: &Inputs, plan: &mut Plan) -> Result<()> {
     let folders = match inputs.deployment.place {
-        Place::Installed { .. } => {
-            inputs.run_dirs.iter().map(|dir| loader_text(dir).map(String::from)).collect::<Result<_>>()?
-        }
+        Place::Installed { .. } => inputs
+            .run_dirs
+            .iter()
+            .map(|dir| loader_text(dir).map(String::from))
+            .collect::<Result<_>>()?,
         Place::Bundle => vec!["$ORIGIN/lib".to_owned(), "$ORIGIN".to_owned()],
-        Place::Wheel { .. } => inputs.wheel_dirs.iter().map(|dir| format!("$ORIGIN/{dir}")).collect(),
+        Place::Wheel { .. } => inputs
+            .wheel_dirs
+            .iter()
+            .map(|dir| format!("$ORIGIN/{dir}"))
+            .collect(),
         Place::System => Vec::new(),
     };
     for folder in &folders {
         if folder.contains(':') {
-            return Err(refuse(folder, "it has a colon in it, which separates the folders of an rpath"));
+            return Err(refuse(
+                folder,
+                "it has a colon in it, which separates the folders of an rpath",
+            ));
         }
         plan.linker_args(inputs.linker, &["-rpath", folder]);
     }
     // LD_LIBRARY_PATH comes before DT_RUNPATH, and another libtorch there gives wrong results without an error.
     if !folders.is_empty() {
-        let tags = if inputs.deployment.swappable { "--enable-new-dtags" } else { "--disable-new-dtags" };
+        let tags = if inputs.deployment.swappable {
+            "--enable-new-dtags"
+        } else {
+            "--disable-new-dtags"
+        };
         plan.linker_args(inputs.linker, &[tags]);
     }
     Ok(())

@@ -45,7 +45,9 @@ pub(crate) struct Library {
 
 impl Library {
     pub fn anchor_symbol(&self) -> Option<&str> {
-        self.anchor.as_ref().map(|(Anchor::Own(symbol) | Anchor::Borrowed(symbol))| symbol.as_str())
+        self.anchor
+            .as_ref()
+            .map(|(Anchor::Own(symbol) | Anchor::Borrowed(symbol))| symbol.as_str())
     }
 
     pub(super) fn link_by_name(&self, plan: &mut Plan) {
@@ -78,11 +80,15 @@ pub(crate) struct Inputs {
 
 impl Inputs {
     pub(super) fn has_libtorch(&self) -> bool {
-        self.libraries.iter().any(|library| library.role == Role::Core)
+        self.libraries
+            .iter()
+            .any(|library| library.role == Role::Core)
     }
 
     /// All but the driver, which each machine has its own of.
     pub(super) fn kept_libraries(&self) -> impl Iterator<Item = &Library> {
-        self.libraries.iter().filter(|library| library.role != Role::Driver)
+        self.libraries
+            .iter()
+            .filter(|library| library.role != Role::Driver)
     }
 }

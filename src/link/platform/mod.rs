@@ -28,7 +28,9 @@ pub(crate) fn plan(inputs: &Inputs) -> Result<Plan> {
 pub(crate) fn plan_without_paths(target: &Target, linker: Linker, anchor: Option<&str>) -> Plan {
     let mut plan = Plan::default();
     match (target.os, anchor) {
-        (Os::Windows, Some(anchor)) => plan.directives.push(Directive::Arg(format!("/INCLUDE:{anchor}"))),
+        (Os::Windows, Some(anchor)) => plan
+            .directives
+            .push(Directive::Arg(format!("/INCLUDE:{anchor}"))),
         (Os::Linux, Some(_)) => plan.keep_inputs(linker, &["-ltorch_cuda"], anchor),
         _ => {}
     }

@@ -15,7 +15,10 @@ pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
             continue;
         }
         library.link_by_name(&mut plan);
-        let Some(symbol) = library.anchor_symbol().filter(|_| library.role == Role::Kept) else {
+        let Some(symbol) = library
+            .anchor_symbol()
+            .filter(|_| library.role == Role::Kept)
+        else {
             continue;
         };
         if symbol.contains(|c: char| c.is_whitespace() || c == '"') {
@@ -23,15 +26,25 @@ pub(super) fn plan(inputs: &Inputs) -> Result<Plan> {
         }
         includes.push(format!("/INCLUDE:{symbol}"));
         // A program that does not use the package's library gets none of its `link-lib` lines.
-        plan.directives
-            .extend([path_text(&library.link)?.to_owned(), format!("/INCLUDE:{symbol}")].map(Directive::Arg));
+        plan.directives.extend(
+            [
+                path_text(&library.link)?.to_owned(),
+                format!("/INCLUDE:{symbol}"),
+            ]
+            .map(Directive::Arg),
+        );
     }
     if inputs.deployment.audience == Audience::Dependents && !includes.is_empty() {
-        let name = format!("cuda_link_{}.obj", digest::short(&(&inputs.work_dir, &includes)));
+        let name = format!(
+            "cuda_link_{}.obj",
+            digest::short(&(&inputs.work_dir, &includes))
+        );
         plan.search(&inputs.work_dir);
         plan.library(format!("dylib:+verbatim={name}"));
-        plan.files
-            .push((inputs.work_dir.join(name), coff_object::with_options(inputs.target.cpu, &includes.join(" "))));
+        plan.files.push((
+            inputs.work_dir.join(name),
+            coff_object::with_options(inputs.target.cpu, &includes.join(" ")),
+        ));
     }
     Ok(plan)
 }

@@ -17,7 +17,12 @@ fn main() {
         println!("negated on the GPU");
     } else {
         // SAFETY: with a count of zero nothing is read.
-        println!("the launch returned CUDA error {}", unsafe { negate(std::ptr::null_mut(), 0) });
-        assert!(!std::env::args().any(|argument| argument == "--require-gpu"), "a GPU is required");
+        println!("the launch returned CUDA error {}", unsafe {
+            negate(std::ptr::null_mut(), 0)
+        });
+        assert!(
+            !std::env::args().any(|argument| argument == "--require-gpu"),
+            "a GPU is required"
+        );
     }
 }

@@ -18,12 +18,18 @@ fn twice(input: &Tensor) -> Tensor {
 fn main() {
     let input = Tensor::from_slice(&[1.0_f32, 2.0, 3.0]);
     let on_cpu = twice(&input);
-    println!("twice on the CPU: {:?}", Vec::<f32>::try_from(&on_cpu).unwrap());
+    println!(
+        "twice on the CPU: {:?}",
+        Vec::<f32>::try_from(&on_cpu).unwrap()
+    );
     println!("CUDA form registered: {}", twice_has_cuda_form());
     if Cuda::is_available() {
         assert_eq!(twice(&input.to(Device::Cuda(0))).to(Device::Cpu), on_cpu);
         println!("the GPU agrees");
     } else {
-        assert!(!std::env::args().any(|argument| argument == "--require-gpu"), "a GPU is required");
+        assert!(
+            !std::env::args().any(|argument| argument == "--require-gpu"),
+            "a GPU is required"
+        );
     }
 }

@@ -24,7 +24,10 @@ fn check(status: i32) -> Result<(), i32> {
 /// Fails with CUDA's error code.
 fn run() -> Result<(), i32> {
     let text = CString::new(ptx::SQUARE).expect("PTX has no NUL");
-    for (name, image) in [("PTX", text.as_bytes_with_nul()), ("a fatbin", fatbin::SQUARE)] {
+    for (name, image) in [
+        ("PTX", text.as_bytes_with_nul()),
+        ("a fatbin", fatbin::SQUARE),
+    ] {
         let mut values = [1.0, 2.0, 3.0];
         // SAFETY: the image is whole, and the pointer and the count describe `values`.
         let status = unsafe { run_image(image.as_ptr(), values.as_mut_ptr(), values.len() as i32) };
@@ -48,6 +51,9 @@ fn run() -> Result<(), i32> {
 fn main() {
     if let Err(status) = run() {
         println!("the launch returned CUDA error {status}: this machine has no usable GPU");
-        assert!(!std::env::args().any(|argument| argument == "--require-gpu"), "a GPU is required");
+        assert!(
+            !std::env::args().any(|argument| argument == "--require-gpu"),
+            "a GPU is required"
+        );
     }
 }

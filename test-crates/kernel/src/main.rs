@@ -15,6 +15,9 @@ fn main() {
         println!("scaled on the GPU: {values:?}");
     } else {
         println!("the launch returned CUDA error {status}: this machine has no usable GPU");
-        assert!(!std::env::args().any(|argument| argument == "--require-gpu"), "a GPU is required");
+        assert!(
+            !std::env::args().any(|argument| argument == "--require-gpu"),
+            "a GPU is required"
+        );
     }
 }

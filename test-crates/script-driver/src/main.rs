@@ -58,12 +58,24 @@ fn main() -> Result<(), Error> {
         match action {
             "configure" => _ = config.configure(),
             "try_configure" => {
-                println!("outcome: {:?}", config.try_configure().map(drop).map_err(|error| error.code()))
+                println!(
+                    "outcome: {:?}",
+                    config
+                        .try_configure()
+                        .map(drop)
+                        .map_err(|error| error.code())
+                )
             }
             "compile" => _ = kernels.compile(&name),
             "compile_other" => _ = kernels.clone().define("OTHER", None).compile(&name),
             "try_compile" => {
-                println!("outcome: {:?}", kernels.try_compile(&name).map(drop).map_err(|error| error.code()))
+                println!(
+                    "outcome: {:?}",
+                    kernels
+                        .try_compile(&name)
+                        .map(drop)
+                        .map_err(|error| error.code())
+                )
             }
             "architectures" => {
                 for arch in kernels.architectures()? {
@@ -71,12 +83,16 @@ fn main() -> Result<(), Error> {
                 }
             }
             "cc_build" => Toolkit::find()?.cc_build()?.file("k.cu").compile(&name),
-            "supported" => Toolkit::find()?.architectures()?.iter().for_each(|arch| println!("supported: {arch}")),
+            "supported" => Toolkit::find()?
+                .architectures()?
+                .iter()
+                .for_each(|arch| println!("supported: {arch}")),
             "library_version" => println!("version: {}", Toolkit::find()?.library_version(&name)?),
             "view" => println!("view: {}", Toolkit::find()?.view()?.display()),
-            "view_env" => {
-                Toolkit::find()?.view_env()?.iter().for_each(|(name, value)| println!("{name}={}", value.display()))
-            }
+            "view_env" => Toolkit::find()?
+                .view_env()?
+                .iter()
+                .for_each(|(name, value)| println!("{name}={}", value.display())),
             "libtorch" => {
                 let found = Libtorch::find()?;
                 println!(
@@ -85,23 +101,50 @@ fn main() -> Result<(), Error> {
                     found.lib_dir().display(),
                     found.found_via()
                 );
-                println!("version: {}", found.version().map(ToString::to_string).unwrap_or_default());
-                println!("backend: {} {}", found.backend(), found.backend_version().unwrap_or_default());
+                println!(
+                    "version: {}",
+                    found.version().map(ToString::to_string).unwrap_or_default()
+                );
+                println!(
+                    "backend: {} {}",
+                    found.backend(),
+                    found.backend_version().unwrap_or_default()
+                );
                 println!("abi: {:?}", found.cxx11_abi());
-                found.include_dirs().iter().for_each(|dir| println!("include: {}", dir.display()));
+                found
+                    .include_dirs()
+                    .iter()
+                    .for_each(|dir| println!("include: {}", dir.display()));
             }
             "toolkit" => {
                 let found = Toolkit::find()?;
-                println!("root: {}\nvia: {}\nversion: {}", found.root().display(), found.found_via(), found.version());
-                found.nvcc().iter().for_each(|nvcc| println!("nvcc: {}", nvcc.display()));
-                found.include_dirs().iter().for_each(|dir| println!("include: {}", dir.display()));
-                found.lib_dirs().iter().for_each(|dir| println!("lib: {}", dir.display()));
+                println!(
+                    "root: {}\nvia: {}\nversion: {}",
+                    found.root().display(),
+                    found.found_via(),
+                    found.version()
+                );
+                found
+                    .nvcc()
+                    .iter()
+                    .for_each(|nvcc| println!("nvcc: {}", nvcc.display()));
+                found
+                    .include_dirs()
+                    .iter()
+                    .for_each(|dir| println!("include: {}", dir.display()));
+                found
+                    .lib_dirs()
+                    .iter()
+                    .for_each(|dir| println!("lib: {}", dir.display()));
             }
             _ => panic!("there is no action called {action}"),
         }
     }
     // Peak memory and bytes read, without those of child processes.
-    for file in ["/proc/self/status", "/proc/thread-self/io"].into_iter().filter(|_| show_costs) {
+    for file in ["/proc/self/status", "/proc/thread-self/io"]
+        .into_iter()
+        .filter(|_| show_costs)
+    {
         println!("{}", std::fs::read_to_string(file).unwrap());
     }
     Ok(())

@@ -9,7 +9,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         bindings = bindings.clang_arg(format!("-I{}/include", toolkit.view()?.display()));
     }
     let out_dir = cmake.build();
-    bindings.allowlist_var("CUDA_VERSION").generate()?.write_to_file(out_dir.join("driver.rs"))?;
+    bindings
+        .allowlist_var("CUDA_VERSION")
+        .generate()?
+        .write_to_file(out_dir.join("driver.rs"))?;
 
     println!("cargo::rerun-if-changed=native");
     println!("cargo::rerun-if-changed=../launch.cu");

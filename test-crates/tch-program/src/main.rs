@@ -7,7 +7,10 @@ fn main() {
         assert!(Cuda::is_available(), "libtorch sees no GPU");
     }
     let device = Device::cuda_if_available();
-    let sum = Tensor::from_slice(&[3, 4, 5]).to(device).sum(Kind::Int64).int64_value(&[]);
+    let sum = Tensor::from_slice(&[3, 4, 5])
+        .to(device)
+        .sum(Kind::Int64)
+        .int64_value(&[]);
     println!("sum = {sum} on {device:?}");
     println!("CUDA backend loaded: {}", tch::utils::has_cudart());
     assert_eq!(sum, 12);

@@ -32,9 +32,18 @@ fn main() {
         panic!("there is no libtorch");
     };
     let lib = root.join("lib");
-    println!("cargo:rustc-link-search=native={0}\ncargo:libtorch_lib={0}", lib.display());
-    let kind = if watched("LIBTORCH_STATIC").is_some() { "static:+whole-archive,-bundle=" } else { "" };
-    let backends = ["torch_cuda", "torch_hip"].into_iter().filter(|name| lib.join(format!("lib{name}.so")).exists());
+    println!(
+        "cargo:rustc-link-search=native={0}\ncargo:libtorch_lib={0}",
+        lib.display()
+    );
+    let kind = if watched("LIBTORCH_STATIC").is_some() {
+        "static:+whole-archive,-bundle="
+    } else {
+        ""
+    };
+    let backends = ["torch_cuda", "torch_hip"]
+        .into_iter()
+        .filter(|name| lib.join(format!("lib{name}.so")).exists());
     for name in backends.chain(["torch_cpu", "torch", "c10"]) {
         println!("cargo:rustc-link-lib={kind}{name}");
     }

@@ -26,7 +26,9 @@ const LIBRARIES: [(&str, &str); 15] = [
 /// The rest of each enabled feature's name that starts in this way.
 fn features(start: &str) -> Vec<String> {
     let start = format!("CARGO_FEATURE_{start}");
-    env::vars().filter_map(|(name, _)| Some(name.strip_prefix(&start)?.to_owned())).collect()
+    env::vars()
+        .filter_map(|(name, _)| Some(name.strip_prefix(&start)?.to_owned()))
+        .collect()
 }
 
 fn has(start: &str) -> bool {
@@ -38,15 +40,24 @@ fn enable(feature: &str) {
 }
 
 fn main() -> Result<(), cuda_link::Error> {
-    let (major, minor) = match features("CUDA_").iter().filter_map(|digits| digits.parse::<u64>().ok()).max() {
+    let (major, minor) = match features("CUDA_")
+        .iter()
+        .filter_map(|digits| digits.parse::<u64>().ok())
+        .max()
+    {
         Some(stated) => (stated / 1000, stated % 1000 / 10),
-        None => Toolkit::find().map(|toolkit| (toolkit.version().major, toolkit.version().minor))?,
+        None => {
+            Toolkit::find().map(|toolkit| (toolkit.version().major, toolkit.version().minor))?
+        }
     };
     enable(&format!("cuda-{major}0{minor}0"));
     println!("cargo::rustc-env=CUDA_MAJOR_VERSION={major}");
     println!("cargo::rustc-env=CUDA_MINOR_VERSION={minor}");
     for name in ["cudnn", "nccl", "cutensor"] {
-        if has(&format!("{}_VERSION_FROM_BUILD_SYSTEM", name.to_uppercase())) {
+        if has(&format!(
+            "{}_VERSION_FROM_BUILD_SYSTEM",
+            name.to_uppercase()
+        )) {
             let version = Toolkit::find()?.library_version(name)?;
             enable(&format!("{name}-{:02}{:03}", version.major, version.minor));
         }

@@ -8,9 +8,23 @@ fn main() -> Result<(), cuda_link::Error> {
         return Ok(());
     }
     let mut kernels = Kernels::new();
-    kernels.glob("src/cuda/*.cu").std("c++17").per_thread_stream(true).cudart(Cudart::Shared).require_arch(true);
-    kernels.flags(["-O3", "--use_fast_math", "--expt-relaxed-constexpr", "--expt-extended-lambda"]);
-    if kernels.architectures()?.iter().all(|arch| arch.number() >= 80) {
+    kernels
+        .glob("src/cuda/*.cu")
+        .std("c++17")
+        .per_thread_stream(true)
+        .cudart(Cudart::Shared)
+        .require_arch(true);
+    kernels.flags([
+        "-O3",
+        "--use_fast_math",
+        "--expt-relaxed-constexpr",
+        "--expt-extended-lambda",
+    ]);
+    if kernels
+        .architectures()?
+        .iter()
+        .all(|arch| arch.number() >= 80)
+    {
         kernels.define("ENABLE_FP8", None);
         println!("cargo::rustc-cfg=has_fp8");
     }

@@ -6,5 +6,7 @@ unsafe extern "C" {
 
 fn main() {
     // SAFETY: CUDA's names of errors are constant strings.
-    println!("the launch returned {:?}", unsafe { CStr::from_ptr(launch()) });
+    println!("the launch returned {:?}", unsafe {
+        CStr::from_ptr(launch())
+    });
 }

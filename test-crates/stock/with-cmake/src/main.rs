@@ -8,6 +8,11 @@ unsafe extern "C" {
 
 fn main() {
     // SAFETY: CUDA's names of errors are constant strings.
-    println!("the launch returned {:?}", unsafe { CStr::from_ptr(launch()) });
-    println!("cuda.h has {CUDA_VERSION}, and CMake built {}/bin/versions", env!("OUT_DIR"));
+    println!("the launch returned {:?}", unsafe {
+        CStr::from_ptr(launch())
+    });
+    println!(
+        "cuda.h has {CUDA_VERSION}, and CMake built {}/bin/versions",
+        env!("OUT_DIR")
+    );
 }

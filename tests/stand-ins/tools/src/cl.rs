@@ -14,29 +14,58 @@ const DISGUISE: &str = "clang --driver-mode=cl --target=x86_64-pc-windows-msvc -
     -U__clang__ -U__llvm__ -Wno-everything -Xclang -fuse-line-directives";
 
 pub fn run(program: &Path, given: &[String]) {
-    let opened = |word: &String| word.strip_prefix('@').map_or(vec![word.clone()], command_file);
+    let opened = |word: &String| {
+        word.strip_prefix('@')
+            .map_or(vec![word.clone()], command_file)
+    };
     let arguments: Vec<_> = given.iter().flat_map(opened).collect();
-    let id = format!("{}-{}", UNIX_EPOCH.elapsed().unwrap().as_nanos(), process::id());
+    let id = format!(
+        "{}-{}",
+        UNIX_EPOCH.elapsed().unwrap().as_nanos(),
+        process::id()
+    );
     if let Some(dir) = env::var_os("CL_LOG") {
         let include = env::var("INCLUDE").unwrap_or_default();
-        let log = format!("{}\n{include}\n{}\n", program.display(), arguments.join("\n"));
+        let log = format!(
+            "{}\n{include}\n{}\n",
+            program.display(),
+            arguments.join("\n")
+        );
         fs::write(Path::new(&dir).join(&id), log).unwrap();
     }
     if env::var("CL_FAILS_AT").is_ok_and(|text| arguments.iter().any(|word| word.contains(&text))) {
         exit(2);
     }
-    let Some(mut clang) = crate::zig(program).filter(|_| !arguments.iter().any(|word| word == "-?")) else { return };
+    let Some(mut clang) =
+        crate::zig(program).filter(|_| !arguments.iter().any(|word| word == "-?"))
+    else {
+        return;
+    };
 
     // clang reads a file with GNU's quoting as UTF-8, and a file has no limit on its length.
     let quoted = |word: &String| format!("\"{}\" ", word.replace('\\', r"\\").replace('"', "\\\""));
-    let (list, text) = (env::temp_dir().join(id), String::from_iter(arguments.iter().map(quoted)));
+    let (list, text) = (
+        env::temp_dir().join(id),
+        String::from_iter(arguments.iter().map(quoted)),
+    );
     fs::write(&list, text).unwrap();
-    clang.args(DISGUISE.split_whitespace()).arg("--rsp-quoting=posix").arg(format!("@{}", list.display()));
+    clang
+        .args(DISGUISE.split_whitespace())
+        .arg("--rsp-quoting=posix")
+        .arg(format!("@{}", list.display()));
     let output = clang.stderr(Stdio::inherit()).output().unwrap();
     fs::remove_file(list).unwrap();
     let text = with_plain_names(&output.stdout);
-    let is_utf8 = arguments.iter().any(|word| ["/utf-8", "/execution-charset:utf-8"].contains(&word.as_str()));
-    std::io::stdout().write_all(&if is_utf8 { text.into_bytes() } else { code_page::encode(&text) }).unwrap();
+    let is_utf8 = arguments
+        .iter()
+        .any(|word| ["/utf-8", "/execution-charset:utf-8"].contains(&word.as_str()));
+    std::io::stdout()
+        .write_all(&if is_utf8 {
+            text.into_bytes()
+        } else {
+            code_page::encode(&text)
+        })
+        .unwrap();
     exit(output.status.code().unwrap());
 }
 
@@ -47,16 +76,23 @@ fn command_file(path: &str) -> Vec<String> {
         Some(rest) => String::from_utf8_lossy(rest).into_owned(),
         None => code_page::decode(&bytes),
     };
-    let (mut words, mut word, mut is_quoted, mut backslashes) = (Vec::new(), String::new(), false, 0);
+    let (mut words, mut word, mut is_quoted, mut backslashes) =
+        (Vec::new(), String::new(), false, 0);
     let mut characters = text.chars().chain(['\n']).peekable();
     while let Some(c) = characters.next() {
         if c == '\\' {
             backslashes += 1;
             continue;
         }
-        word += &"\\".repeat(if c == '"' { backslashes / 2 } else { backslashes });
+        word += &"\\".repeat(if c == '"' {
+            backslashes / 2
+        } else {
+            backslashes
+        });
         match c {
-            '"' if backslashes % 2 == 1 || (is_quoted && characters.next_if_eq(&'"').is_some()) => word.push(c),
+            '"' if backslashes % 2 == 1 || (is_quoted && characters.next_if_eq(&'"').is_some()) => {
+                word.push(c)
+            }
             '"' => is_quoted = !is_quoted,
             ' ' | '\t' if is_quoted => word.push(c),
             ' ' | '\t' | '\r' | '\n' => words.push(std::mem::take(&mut word)),
@@ -74,7 +110,9 @@ fn with_plain_names(preprocessed: &[u8]) -> String {
     for mut line in preprocessed.split_inclusive(|&byte| byte == b'\n') {
         let is_marker = line.starts_with(b"#line");
         while is_marker && let Some(at) = line.iter().position(|&byte| byte == b'\\') {
-            let octal = line.get(at + 1..at + 4).and_then(|own| u8::from_str_radix(str::from_utf8(own).ok()?, 8).ok());
+            let octal = line
+                .get(at + 1..at + 4)
+                .and_then(|own| u8::from_str_radix(str::from_utf8(own).ok()?, 8).ok());
             plain.extend_from_slice(&line[..if octal.is_some() { at } else { at + 2 }]);
             plain.extend(octal);
             line = &line[at + if octal.is_some() { 4 } else { 2 }..];

@@ -3,7 +3,14 @@
 #[cfg(windows)]
 #[link(name = "kernel32")]
 unsafe extern "system" {
-    fn MultiByteToWideChar(page: u32, flags: u32, from: *const u8, size: i32, to: *mut u16, room: i32) -> i32;
+    fn MultiByteToWideChar(
+        page: u32,
+        flags: u32,
+        from: *const u8,
+        size: i32,
+        to: *mut u16,
+        room: i32,
+    ) -> i32;
     fn WideCharToMultiByte(
         page: u32,
         flags: u32,
@@ -29,7 +36,8 @@ pub fn encode(text: &str) -> Vec<u8> {
     let (wide, mut bytes) = (Vec::from_iter(text.encode_utf16()), vec![0; text.len() * 2]);
     let (size, room) = (wide.len() as i32, bytes.len() as i32);
     // SAFETY: each buffer is as long as the call is told, and the last two pointers may be null.
-    let count = unsafe { WideCharToMultiByte(0, 0, wide.as_ptr(), size, bytes.as_mut_ptr(), room, 0, 0) };
+    let count =
+        unsafe { WideCharToMultiByte(0, 0, wide.as_ptr(), size, bytes.as_mut_ptr(), room, 0, 0) };
     bytes.truncate(count as usize);
     bytes
 }

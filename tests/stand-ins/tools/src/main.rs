@@ -11,9 +11,25 @@ use std::{env, fs};
 fn main() {
     let program = env::current_exe().unwrap();
     let arguments: Vec<_> = env::args().skip(1).collect();
-    match program.file_stem().unwrap().to_str().unwrap().to_lowercase().as_str() {
+    match program
+        .file_stem()
+        .unwrap()
+        .to_str()
+        .unwrap()
+        .to_lowercase()
+        .as_str()
+    {
         "cl" => cl::run(&program, &arguments),
-        "lib" => exit(zig(&program).unwrap().arg("lib").args(arguments).status().unwrap().code().unwrap()),
+        "lib" => exit(
+            zig(&program)
+                .unwrap()
+                .arg("lib")
+                .args(arguments)
+                .status()
+                .unwrap()
+                .code()
+                .unwrap(),
+        ),
         "nvcc" => nvcc::run(&program, &arguments),
         "vswhere" => {
             let studio = beside(&program, "studio.txt").unwrap();
@@ -31,13 +47,17 @@ fn beside(program: &Path, name: &str) -> Option<String> {
 
 /// The zig that does a stand-in's real work, if it has been given one.
 fn zig(program: &Path) -> Option<Command> {
-    beside(program, "zig.txt").map(PathBuf::from).map(Command::new)
+    beside(program, "zig.txt")
+        .map(PathBuf::from)
+        .map(Command::new)
 }
 
 /// Any other program says how it was started, and ends with the status in `STATUS`.
 fn report(program: &Path, arguments: &[String]) {
     println!("program: {}", program.display());
-    arguments.iter().for_each(|argument| println!("argument: {argument}"));
+    arguments
+        .iter()
+        .for_each(|argument| println!("argument: {argument}"));
     env::vars().for_each(|(name, value)| println!("{}={value}", name.to_uppercase()));
     exit(env::var("STATUS").map_or(0, |status| status.parse().unwrap()));
 }

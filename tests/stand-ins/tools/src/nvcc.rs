@@ -30,12 +30,28 @@ fn hold(top: &Path) {
 }
 
 fn compile(program: &Path, top: &Path, arguments: &[String]) {
-    let after = |option: &str| arguments.iter().skip_while(|word| *word != option).nth(1).unwrap();
+    let after = |option: &str| {
+        arguments
+            .iter()
+            .skip_while(|word| *word != option)
+            .nth(1)
+            .unwrap()
+    };
     let source = arguments.iter().find(|word| word.ends_with(".cu")).unwrap();
-    let mut log = File::options().create(true).append(true).open(top.join("log")).unwrap();
-    log.write_all(format!("{}\n", arguments.join(" ")).as_bytes()).unwrap();
+    let mut log = File::options()
+        .create(true)
+        .append(true)
+        .open(top.join("log"))
+        .unwrap();
+    log.write_all(format!("{}\n", arguments.join(" ")).as_bytes())
+        .unwrap();
 
-    let folders = Vec::from_iter(arguments.iter().filter_map(|word| word.strip_prefix("-I")).map(Path::new));
+    let folders = Vec::from_iter(
+        arguments
+            .iter()
+            .filter_map(|word| word.strip_prefix("-I"))
+            .map(Path::new),
+    );
     let mut read = Vec::new();
     let text = expand(source.as_ref(), &folders, &mut read);
     if text.contains("// hang") {
@@ -44,18 +60,34 @@ fn compile(program: &Path, top: &Path, arguments: &[String]) {
     }
     if text.contains("// slow") {
         // Two compiles at once leave the file `overlap`.
-        let busy = File::options().create(true).append(true).read(true).open(top.join("busy")).unwrap();
+        let busy = File::options()
+            .create(true)
+            .append(true)
+            .read(true)
+            .open(top.join("busy"))
+            .unwrap();
         if busy.try_lock().is_err() {
             File::create(top.join("overlap")).unwrap();
         }
         sleep(Duration::from_millis(1500));
     }
     for warning in text.lines().filter(|line| line.starts_with("// warning")) {
-        std::io::stdout().write_all(&code_page::encode(&format!("{warning}\r\n"))).unwrap();
+        std::io::stdout()
+            .write_all(&code_page::encode(&format!("{warning}\r\n")))
+            .unwrap();
     }
     fs::write(after("-o"), text).unwrap();
-    let spelled = |path: &PathBuf| path.to_str().unwrap().replace('\\', "/").replace(' ', "\\ ");
-    let rule = format!("{} : {}\r\n", after("-o"), Vec::from_iter(read.iter().map(spelled)).join(" \\\r\n    "));
+    let spelled = |path: &PathBuf| {
+        path.to_str()
+            .unwrap()
+            .replace('\\', "/")
+            .replace(' ', "\\ ")
+    };
+    let rule = format!(
+        "{} : {}\r\n",
+        after("-o"),
+        Vec::from_iter(read.iter().map(spelled)).join(" \\\r\n    ")
+    );
     fs::write(after("-MF"), code_page::encode(&rule)).unwrap();
 }
 
@@ -63,12 +95,21 @@ fn expand(file: &Path, folders: &[&Path], read: &mut Vec<PathBuf>) -> String {
     read.push(file.to_owned());
     let mut text = String::new();
     for line in fs::read_to_string(file).unwrap().lines() {
-        let Some(name) = line.strip_prefix("#include \"").and_then(|rest| rest.strip_suffix('"')) else {
+        let Some(name) = line
+            .strip_prefix("#include \"")
+            .and_then(|rest| rest.strip_suffix('"'))
+        else {
             text += &format!("{line}\n");
             continue;
         };
-        let places = [file.with_file_name(name)].into_iter().chain(folders.iter().map(|dir| dir.join(name)));
-        text += &expand(&places.into_iter().find(|path| path.is_file()).unwrap(), folders, read);
+        let places = [file.with_file_name(name)]
+            .into_iter()
+            .chain(folders.iter().map(|dir| dir.join(name)));
+        text += &expand(
+            &places.into_iter().find(|path| path.is_file()).unwrap(),
+            folders,
+            read,
+        );
     }
     text
 }
