@@ -21,45 +21,24 @@
 //!
 //! The calling crate can test `cfg(cuda_link = "torch")`, and likewise `"gpu"`, `"cuda"`, `"hip"` and `"xpu"`.
 //!
-//! | Feature | |
-//! |---|---|
-//! | `metadata` (default) | Asks cargo about the package's targets and dependencies |
-//! | `cli` | The `cargo cuda-link` command. Not for build scripts |
+//! The default feature `kernels` has all that compiles. A script that only links builds sooner without it.
 
-#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
-// The lower layers also serve the command. Dead code still shows in a build that has it.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+#![warn(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-// These are layers. docs/architecture.md gives their order.
 mod api;
-mod base;
-mod binary;
-mod check;
-#[cfg(feature = "cli")]
-mod cli;
-mod context;
-mod discover;
-mod kernels;
-mod link;
-mod loader;
-mod package;
-mod plan;
-#[cfg(test)]
-#[path = "../tests/unit/mod.rs"]
-mod tests;
-mod view;
 
+#[cfg(feature = "kernels")]
 pub use api::architecture::Architecture;
 pub use api::config::{Config, Linked, configure, try_configure};
 pub use api::error::Error;
+#[cfg(feature = "kernels")]
 pub use api::file_options::FileOptions;
+#[cfg(feature = "kernels")]
 pub use api::kernels::{Compiled, Kernels};
 pub use api::libtorch::Libtorch;
 pub use api::toolkit::Toolkit;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub use cli::main as __cli_main;
-pub use discover::Backend;
-pub use kernels::{Cudart, Output};
-pub use package::Rpath;
+#[cfg(feature = "kernels")]
+pub use cuda_link_compile::kernels::{Cudart, Output};
+pub use cuda_link_core::discover::Backend;
+pub use cuda_link_core::package::Rpath;
 pub use semver::Version;

@@ -22,7 +22,7 @@ trap 'rm -r "$scratch"' EXIT
 programs=${pack:-$scratch}
 if [ -n "$pack" ]; then
     # The examples need the same libraries, so one bundle serves them all.
-    cargo run --locked --manifest-path ../Cargo.toml --features cli -- bundle -p custom-op --out "$pack"
+    cargo run --locked --manifest-path ../Cargo.toml -p cargo-cuda-link -- bundle -p custom-op --out "$pack"
     export CUDA_LINK_RPATH=origin
 fi
 

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 cache=${CUDA_LINK_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cuda-link}
 unset LIBTORCH LIBTORCH_USE_PYTORCH
-cargo run --locked --manifest-path ../Cargo.toml --features cli -- init -p tch-program --install --nvcc --venv "$cache/torch"
+cargo run --locked --manifest-path ../Cargo.toml -p cargo-cuda-link -- init -p tch-program --install --nvcc --venv "$cache/torch"
 
 # The tests build with the same settings in the same folder.
 export CARGO_TARGET_DIR=$cache/target CARGO_PROFILE_DEV_DEBUG=0 CARGO_INCREMENTAL=0

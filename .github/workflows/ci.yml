@@ -21,7 +21,7 @@ jobs:
       - run: cargo test --locked 2>&1 | tee tests.log
         shell: bash
       - name: Fail if no test ran on this platform's own linker and loader
-        run: grep -q '^test dependent::.* ok' tests.log && grep -Eq '^test tests::.* ok' tests.log
+        run: grep -q '^test dependent::.* ok' tests.log && grep -Eq '^test .*::tests::.* ok' tests.log
         shell: bash
       - name: Fail if Windows' own tests did not run
         if: runner.os == 'Windows'
@@ -45,7 +45,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: cargo install --locked --debug --path .. --features cli
+      - run: cargo install --locked --debug --path ../crates/cargo-cuda-link
       - run: cargo cuda-link init -p tch-program --install
       - run: cargo build --locked -p tch-program
       - run: target/debug/tch-program

@@ -2,11 +2,12 @@
 
 use std::panic::Location;
 
+use cuda_link_core::base::{Code, Faults, Result};
+use cuda_link_core::context::{Context, Skip, Variables};
+use cuda_link_core::link::skipped;
+use cuda_link_core::plan::{Plan, Record, writer};
+
 use super::error::Error;
-use crate::base::{Code, Faults, Result};
-use crate::context::{Context, Skip, Variables};
-use crate::link::skipped;
-use crate::plan::{Plan, Record, writer};
 
 /// A call whose caller may fall back, so that cargo has to learn what to watch even after an error.
 #[track_caller]

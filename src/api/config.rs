@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
+use cuda_link_core::binary::names::bare_name;
+use cuda_link_core::link;
+use cuda_link_core::package::{Choices, Rpath};
+
 use super::call;
 use super::error::Error;
 use super::libtorch::Libtorch;
-use crate::binary::names::bare_name;
-use crate::link;
-use crate::package::{Choices, Rpath};
 
 /// Makes the package's programs link libtorch, start outside cargo and keep their GPU backend.
 /// If that cannot be done, it fails the build with one readable error.

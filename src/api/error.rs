@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::base::{Code, Faults, Finding, files};
+use cuda_link_core::base::{Code, Faults, Finding, files};
 
 /// How many lines of the trail an error shows.
 const TRAIL_LINES: usize = 12;

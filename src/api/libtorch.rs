@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use cuda_link_core::base::Code;
+use cuda_link_core::discover::{Backend, torch};
+use cuda_link_core::package;
 use semver::Version;
 
 use super::call::{self, Unsought};
 use super::error::Error;
-use crate::base::Code;
-use crate::discover::{Backend, torch};
-use crate::package;
 
 /// An installed libtorch: its paths, version, C++ ABI and backend.
 ///

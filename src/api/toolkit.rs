@@ -1,18 +1,14 @@
 //! One CUDA toolkit, as callers see it.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use cuda_link_core::base::Code;
+use cuda_link_core::discover::{Need, cuda, torch};
+use cuda_link_core::link::cuda_libraries;
 use semver::Version;
 
-use super::architecture::Architecture;
 use super::call::{self, Unsought};
 use super::error::Error;
-use crate::base::Code;
-use crate::discover::{Need, cuda, torch};
-use crate::kernels::toolchain::{arch_choice, cc_build};
-use crate::link::cuda_libraries;
-use crate::view;
 
 /// An installed CUDA toolkit. One that has libraries but no compiler serves for linking.
 ///
@@ -23,7 +19,7 @@ use crate::view;
 /// # Ok::<(), cuda_link::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Toolkit(cuda::Toolkit);
+pub struct Toolkit(pub(super) cuda::Toolkit);
 
 impl Toolkit {
     /// Finds the toolkit, and links nothing.
@@ -77,20 +73,6 @@ impl Toolkit {
         &self.0.found_via
     }
 
-    /// The architectures that its nvcc can make machine code for, from the lowest.
-    pub fn architectures(&self) -> Result<Vec<Architecture>, Error> {
-        call::seek(
-            "toolkit-architectures",
-            unsought(Some(Architecture::list(arch_choice::usual()))),
-            |context| {
-                Ok((
-                    self.0.record(),
-                    Architecture::list(arch_choice::supported(context, &self.0)?),
-                ))
-            },
-        )
-    }
-
     /// The version of a library such as `"cudnn"`, `"nccl"` or `"cublas"`. It is that of the copy which
     /// [`Config::cuda_lib`](crate::Config::cuda_lib) links. One that is not installed is a `missing-library` error.
     ///
@@ -111,59 +93,9 @@ impl Toolkit {
             },
         )
     }
-
-    /// The root of this toolkit in the layout of NVIDIA's installer, for a tool that knows no other: `bin`, `include`,
-    /// `lib64` with names that have no version, and `lib64/stubs`. cuDNN and NCCL are in it where they are installed.
-    ///
-    /// It is the folder of links that `cargo cuda-link exec` uses, or [`root`](Toolkit::root) if that has the layout
-    /// already, and on Windows. It links nothing: name the libraries with [`Config::cuda_lib`](crate::Config::cuda_lib).
-    ///
-    /// ```no_run
-    /// let header = cuda_link::Toolkit::find()?.view()?.join("include/cuda.h");
-    /// # Ok::<(), cuda_link::Error>(())
-    /// ```
-    pub fn view(&self) -> Result<PathBuf, Error> {
-        call::seek("view", unsought(Some(PathBuf::new())), |context| {
-            Ok((self.0.record(), view::provide(context, &self.0)?.root))
-        })
-    }
-
-    /// The variables that `cargo cuda-link exec` sets, for a command such as CMake. They lead to the
-    /// [`view`](Toolkit::view), and name the architectures and a host compiler. The user's own values win.
-    ///
-    /// ```no_run
-    /// let variables = cuda_link::Toolkit::find()?.view_env()?;
-    /// std::process::Command::new("cmake").envs(variables).args(["-S", "native", "-B", "build"]);
-    /// # Ok::<(), cuda_link::Error>(())
-    /// ```
-    pub fn view_env(&self) -> Result<Vec<(String, OsString)>, Error> {
-        call::seek("view-env", unsought(Some(Vec::new())), |context| {
-            let variables =
-                view::variables::of(context, &self.0, &view::provide(context, &self.0)?)?;
-            if let Ok(dir) = context.machine.work_dir() {
-                view::changes::track(&context.journal, &dir.join("view-env"), &self.0, &variables);
-            }
-            Ok((
-                self.0.record(),
-                variables
-                    .into_iter()
-                    .map(|own| (own.name.to_owned(), own.value))
-                    .collect(),
-            ))
-        })
-    }
-
-    /// A `cc::Build` that runs this toolkit's nvcc with the host compiler, flags and architectures that
-    /// [`Kernels`](crate::Kernels) would choose. It does not link the CUDA runtime:
-    /// ask for that with [`Config::cuda_lib`](crate::Config::cuda_lib).
-    pub fn cc_build(&self) -> Result<cc::Build, Error> {
-        call::seek("cc-build", unsought(None), |context| {
-            Ok((self.0.record(), cc_build::new(context, &self.0)?))
-        })
-    }
 }
 
-fn unsought<T>(placeholder: Option<T>) -> Unsought<T> {
+pub(super) fn unsought<T>(placeholder: Option<T>) -> Unsought<T> {
     Unsought {
         placeholder,
         code: Code::ToolkitNotFound,

@@ -23,14 +23,8 @@ fn assert_works(app: &Project, build: Run) {
 }
 
 fn assert_installs(dir: &Path, source: &[&str]) {
-    let install = project::cargo(&cache().join("target-install")).args([
-        "install",
-        "--debug",
-        "--locked",
-        "--features",
-        "cli",
-        "--root",
-    ]);
+    let install =
+        project::cargo(&cache().join("target-install")).args(["install", "--debug", "--root"]);
     install.arg(dir.join("installed")).args(source).ok();
     let path = format!(
         "{}/installed/bin:{}",
@@ -65,30 +59,44 @@ fn commit(dir: &Path) -> String {
     format!("file://{}", dir.display())
 }
 
-fn packaged(dir: &Path) -> PathBuf {
-    project::cargo(dir)
-        .args(["package", "--allow-dirty", "--no-verify"])
-        .cwd(REPOSITORY.as_ref())
-        .ok();
-    let name = format!("cuda-link-{}", env!("CARGO_PKG_VERSION"));
-    Run::new("tar")
-        .args(["-xvf", &format!("package/{name}.crate")])
-        .cwd(dir)
-        .ok()
-        .has("LICENSE-MIT")
-        .lacks("test")
-        .lacks("bench/");
-    dir.join(name)
+/// Unpacks every package into `dir`, with a cargo configuration that takes them for the registry's.
+fn unpack_packages(dir: &Path) {
+    let package =
+        project::cargo(dir).args(["package", "--workspace", "--allow-dirty", "--no-verify"]);
+    package.cwd(REPOSITORY.as_ref()).ok();
+    let mut patches = "[patch.crates-io]\n".to_owned();
+    for name in [
+        "cuda-link",
+        "cuda-link-core",
+        "cuda-link-compile",
+        "cargo-cuda-link",
+    ] {
+        let folder = format!("{name}-{}", env!("CARGO_PKG_VERSION"));
+        let listing = Run::new("tar")
+            .args(["-xvf", &format!("package/{folder}.crate")])
+            .cwd(dir)
+            .ok();
+        listing
+            .has("LICENSE-MIT")
+            .lacks(format!("{folder}/test"))
+            .lacks("benches/");
+        std::fs::rename(dir.join(folder), dir.join(name)).unwrap();
+        if name.starts_with("cuda-link-") {
+            patches += &format!("{name} = {{ path = {name:?} }}\n");
+        }
+    }
+    write(dir.join(".cargo/config.toml"), patches);
 }
 
 #[test]
 #[ignore = "builds the command again: `.ci/run --all` runs it"]
 fn the_package_works_and_installs() {
     let dir = dir();
-    let package = packaged(&dir);
+    unpack_packages(&dir);
+    let package = dir.join("cuda-link");
     let app = app(&dir, &format!("path = {package:?}"));
     assert_works(&app, app.build());
-    assert_installs(&dir, &["--path", &text(package)]);
+    assert_installs(&dir, &["--path", &text(dir.join("cargo-cuda-link"))]);
 }
 
 #[test]
@@ -115,7 +123,7 @@ fn a_git_url_works_installs_and_can_be_vendored() {
     let url = commit(&dir.join("repository"));
     let direct = app(&dir, &format!("git = {url:?}"));
     assert_works(&direct, direct.build());
-    assert_installs(&dir, &["--git", &url, "cuda-link"]);
+    assert_installs(&dir, &["--locked", "--git", &url, "cargo-cuda-link"]);
 
     // A vendored library inside another workspace still has its own keys read.
     let keys = format!(
@@ -141,7 +149,7 @@ fn a_git_url_works_installs_and_can_be_vendored() {
 }
 
 #[test]
-fn without_default_features_programs_libraries_and_kernels_still_work() {
+fn without_default_features_programs_and_libraries_link_and_nothing_that_compiles_is_built() {
     let dir = dir();
     let lean = |project: Project| {
         project.file(
@@ -164,9 +172,14 @@ fn without_default_features_programs_libraries_and_kernels_still_work() {
         ),
     ] {
         assert_works(&app, app.build());
-        app.cargo(&["tree"]).ok().lacks("serde_json");
+        app.cargo(&["tree"])
+            .ok()
+            .lacks("serde_json")
+            .lacks("cuda-link-compile");
     }
     let kernel = lean(crate::kernel_example(real_project(&dir, "kernel", "")));
+    kernel.build().fails().has("the `kernels` feature");
+    kernel.add_to_manifest("features = [\"kernels\"]");
     kernel
         .build()
         .env("LIBTORCH", &WHEEL.torch)
@@ -192,9 +205,7 @@ fn the_stated_minimum_rust_builds_and_runs_it() {
             .cwd(cwd)
     };
     assert_works(&app, cargo(&app.dir).arg("build"));
-    cargo(REPOSITORY.as_ref())
-        .args(["check", "--locked", "--features", "cli"])
-        .ok();
+    cargo(REPOSITORY.as_ref()).args(["check", "--locked"]).ok();
 }
 
 #[test]

@@ -13,6 +13,7 @@ fn the_quick_tier_passes_on_windows() {
         "--locked",
         "--no-run",
         "--lib",
+        "--bins",
         "--test=host",
     ]);
     let built = for_windows(
@@ -28,7 +29,8 @@ fn the_quick_tier_passes_on_windows() {
     let tests = messages.filter(|message| message["profile"]["test"] == true);
     let programs =
         Vec::from_iter(tests.map(|message| PathBuf::from(message["executable"].as_str().unwrap())));
-    assert_eq!(programs.len(), 2);
+    // The unit tests of the four crates, and `host`.
+    assert_eq!(programs.len(), 5);
     let helpers = DRIVER_EXE.parent().unwrap();
     assert!(STAND_IN_EXE.starts_with(helpers));
     for program in programs {

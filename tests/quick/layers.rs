@@ -12,7 +12,7 @@ use crate::support::{REPOSITORY, read};
 type Module = Vec<String>;
 type Graph = BTreeMap<Module, BTreeSet<Module>>;
 
-/// The layers in the order of the table in docs/architecture.md, so that the page stays true.
+/// The core's layers in the order of the table in docs/architecture.md, so that the page stays true.
 fn layers() -> Vec<String> {
     let page = read(format!("{REPOSITORY}/docs/architecture.md"));
     page.lines()
@@ -20,8 +20,10 @@ fn layers() -> Vec<String> {
         .collect()
 }
 
-fn sources() -> BTreeMap<Module, String> {
-    let root = Path::new(REPOSITORY).join("src");
+const CORE: &str = "crates/cuda-link-core";
+
+fn sources(package: &str) -> BTreeMap<Module, String> {
+    let root = Path::new(REPOSITORY).join(package).join("src");
     let mut sources = BTreeMap::new();
     for path in glob::glob(&format!("{}/**/*.rs", root.display()))
         .unwrap()
@@ -34,7 +36,11 @@ fn sources() -> BTreeMap<Module, String> {
             read(&path),
         );
     }
-    sources.retain(|module, _| !["lib", "bin"].contains(&module[0].as_str()));
+    let is_test = |part: &String| part == "tests" || part == "testing";
+    sources.retain(|module, _| {
+        !["lib", "main"].contains(&module[0].as_str()) && !module.iter().any(is_test)
+    });
+    assert!(!sources.is_empty(), "{package}");
     sources
 }
 
@@ -81,7 +87,8 @@ fn graph(sources: &BTreeMap<Module, String>) -> Graph {
         let mut paths = Vec::new();
         for item in syn::parse_file(code).unwrap().items {
             match item {
-                Item::Use(own) => used_paths(&own.tree, &[], &mut paths),
+                Item::Use(import) => used_paths(&import.tree, &[], &mut paths),
+                Item::Mod(module) if module.ident == "tests" => {}
                 other => written_paths(quote::ToTokens::to_token_stream(&other), &mut paths),
             }
         }
@@ -136,22 +143,32 @@ fn in_or_above_circles(mut graph: Graph) -> Vec<String> {
 
 #[test]
 fn no_import_points_upward_or_closes_a_circle() {
-    let (sources, layers) = (sources(), layers());
+    let (sources, layers) = (sources(CORE), layers());
     let folders: BTreeSet<_> = sources.keys().map(|module| &module[0]).collect();
     assert_eq!(
         folders,
         layers.iter().collect(),
         "docs/architecture.md lists other layers than src has"
     );
-    let graph = graph(&sources);
-    assert_eq!(upward(&graph, &layers), [""; 0]);
-    assert_eq!(in_or_above_circles(graph), [""; 0]);
+    assert_eq!(upward(&graph(&sources), &layers), [""; 0]);
+    for package in [
+        ".",
+        CORE,
+        "crates/cuda-link-compile",
+        "crates/cargo-cuda-link",
+    ] {
+        assert_eq!(
+            in_or_above_circles(graph(&self::sources(package))),
+            [""; 0],
+            "{package}"
+        );
+    }
 }
 
 #[test]
 fn each_way_to_break_the_rule_is_seen() {
     let with = |module: [&str; 2], code: &str| {
-        let mut sources = sources();
+        let mut sources = sources(CORE);
         *sources
             .get_mut(module.map(String::from).as_slice())
             .unwrap() += code;
@@ -160,7 +177,7 @@ fn each_way_to_break_the_rule_is_seen() {
     for code in [
         "use crate::{base::files as own, plan::Plan};",
         "fn f() { println!(\"{}\", crate::link::shared::LINKED_FROM); }",
-        "fn f(_: super::super::kernels::Spec) {}",
+        "fn f(_: super::super::link::Request) {}",
         "use crate::Error;",
     ] {
         assert_eq!(

@@ -27,6 +27,7 @@ mod kernels;
 mod layers;
 mod link_plan;
 mod lint_builds;
+mod manual;
 mod packages;
 mod project_set_up;
 mod public_api;

@@ -109,8 +109,12 @@ fn describe(item: &Item, exported: &[String]) -> Vec<String> {
     }
 }
 
-fn is_private_type(item: &Item, name: &str) -> bool {
-    matches!(item, Item::Struct(own) if own.ident == name && !is_public(&own.vis))
+fn defines(item: &Item, name: &str) -> bool {
+    match item {
+        Item::Struct(definition) => definition.ident == name,
+        Item::Enum(definition) => definition.ident == name,
+        _ => false,
+    }
 }
 
 #[test]
@@ -121,9 +125,7 @@ fn the_listing_matches_the_code() {
         .items
     {
         match item {
-            Item::Use(own) if is_public(&own.vis) && !words(&own).contains("hidden") => {
-                exported.extend(names(&own.tree))
-            }
+            Item::Use(own) if is_public(&own.vis) => exported.extend(names(&own.tree)),
             Item::Mod(own) => assert!(!is_public(&own.vis)),
             Item::Use(_) => {}
             other => panic!("lib.rs only exports, but it has {}", words(&other)),
@@ -135,15 +137,20 @@ fn the_listing_matches_the_code() {
         .filter(is_type)
         .map(|name| format!("use {name}"))
         .collect();
-    for path in glob::glob(&format!("{REPOSITORY}/src/**/*.rs"))
-        .unwrap()
-        .flatten()
-    {
-        let items = syn::parse_file(&read(path)).unwrap().items;
-        // A public type may wrap a private one of the same name.
-        let mut meant = exported.clone();
-        meant.retain(|name| !items.iter().any(|item| is_private_type(item, name)));
-        lines.extend(items.iter().flat_map(|item| describe(item, &meant)));
+    let parse = |pattern: &str| {
+        let paths = glob::glob(&format!("{REPOSITORY}/{pattern}"))
+            .unwrap()
+            .flatten();
+        Vec::from_iter(paths.flat_map(|path| syn::parse_file(&read(path)).unwrap().items))
+    };
+    let items = parse("src/**/*.rs");
+    lines.extend(items.iter().flat_map(|item| describe(item, &exported)));
+    // The other exported names are enums of the inner crates.
+    exported.retain(|name| is_type(&name) && !items.iter().any(|item| defines(item, name)));
+    for item in parse("crates/*/src/**/*.rs") {
+        if matches!(item, Item::Impl(_)) || exported.iter().any(|name| defines(&item, name)) {
+            lines.extend(describe(&item, &exported));
+        }
     }
     lines.sort();
     assert_snapshot("public-api", &(lines.join("\n") + "\n"));

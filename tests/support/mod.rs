@@ -3,7 +3,6 @@
 
 pub mod extensions;
 pub mod fixtures;
-pub mod images;
 pub mod installs;
 pub mod project;
 pub mod published;
@@ -16,11 +15,17 @@ pub mod studio;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use cuda_link_core::testing::images;
 pub use project::Project;
 pub use run::{Outcome, Run};
 pub use script::Script;
 
-pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
+pub const REPOSITORY: &str = {
+    let package = env!("CARGO_MANIFEST_DIR");
+    package
+        .split_at(package.len() - "/crates/cargo-cuda-link".len())
+        .0
+};
 pub const CLI: &str = env!("CARGO_BIN_EXE_cargo-cuda-link");
 pub const WINDOWS: &str = "x86_64-pc-windows-msvc";
 pub const MACOS: &str = "aarch64-apple-darwin";

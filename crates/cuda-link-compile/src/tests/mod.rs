@@ -1,0 +1,5 @@
+mod cache;
+mod memory;
+mod parsers;
+
+use cuda_link_core::testing::*;

@@ -1,0 +1,78 @@
+//! The methods of [`Toolkit`] that prepare a compile by another tool.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use cuda_link_compile::kernels::toolchain::{arch_choice, cc_build};
+use cuda_link_compile::view;
+
+use super::architecture::Architecture;
+use super::call;
+use super::error::Error;
+use super::toolkit::{Toolkit, unsought};
+
+impl Toolkit {
+    /// The architectures that its nvcc can make machine code for, from the lowest.
+    pub fn architectures(&self) -> Result<Vec<Architecture>, Error> {
+        call::seek(
+            "toolkit-architectures",
+            unsought(Some(Architecture::list(arch_choice::usual()))),
+            |context| {
+                Ok((
+                    self.0.record(),
+                    Architecture::list(arch_choice::supported(context, &self.0)?),
+                ))
+            },
+        )
+    }
+
+    /// The root of this toolkit in the layout of NVIDIA's installer, for a tool that knows no other: `bin`, `include`,
+    /// `lib64` with names that have no version, and `lib64/stubs`. cuDNN and NCCL are in it where they are installed.
+    ///
+    /// It is the folder of links that `cargo cuda-link exec` uses, or [`root`](Toolkit::root) if that has the layout
+    /// already, and on Windows. It links nothing: name the libraries with [`Config::cuda_lib`](crate::Config::cuda_lib).
+    ///
+    /// ```no_run
+    /// let header = cuda_link::Toolkit::find()?.view()?.join("include/cuda.h");
+    /// # Ok::<(), cuda_link::Error>(())
+    /// ```
+    pub fn view(&self) -> Result<PathBuf, Error> {
+        call::seek("view", unsought(Some(PathBuf::new())), |context| {
+            Ok((self.0.record(), view::provide(context, &self.0)?.root))
+        })
+    }
+
+    /// The variables that `cargo cuda-link exec` sets, for a command such as CMake. They lead to the
+    /// [`view`](Toolkit::view), and name the architectures and a host compiler. The user's own values win.
+    ///
+    /// ```no_run
+    /// let variables = cuda_link::Toolkit::find()?.view_env()?;
+    /// std::process::Command::new("cmake").envs(variables).args(["-S", "native", "-B", "build"]);
+    /// # Ok::<(), cuda_link::Error>(())
+    /// ```
+    pub fn view_env(&self) -> Result<Vec<(String, OsString)>, Error> {
+        call::seek("view-env", unsought(Some(Vec::new())), |context| {
+            let variables =
+                view::variables::of(context, &self.0, &view::provide(context, &self.0)?)?;
+            if let Ok(dir) = context.machine.work_dir() {
+                view::changes::track(&context.journal, &dir.join("view-env"), &self.0, &variables);
+            }
+            Ok((
+                self.0.record(),
+                variables
+                    .into_iter()
+                    .map(|own| (own.name.to_owned(), own.value))
+                    .collect(),
+            ))
+        })
+    }
+
+    /// A `cc::Build` that runs this toolkit's nvcc with the host compiler, flags and architectures that
+    /// [`Kernels`](crate::Kernels) would choose. It does not link the CUDA runtime:
+    /// ask for that with [`Config::cuda_lib`](crate::Config::cuda_lib).
+    pub fn cc_build(&self) -> Result<cc::Build, Error> {
+        call::seek("cc-build", unsought(None), |context| {
+            Ok((self.0.record(), cc_build::new(context, &self.0)?))
+        })
+    }
+}
