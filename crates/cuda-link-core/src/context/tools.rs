@@ -64,7 +64,8 @@ impl Tools {
             .map_or(Ok(()), Err)
     }
 
-    fn note_unanswered(&self, tool: &str, error: &io::Error) {
+    /// Records that a probe has hung or crashed, and returns the fault.
+    pub fn note_unanswered(&self, tool: &str, error: &io::Error) -> Finding {
         let fix = if error.kind() == io::ErrorKind::TimedOut {
             let longer = self.machine.host.set_command(
                 "CUDA_LINK_TIMEOUT",
@@ -79,7 +80,8 @@ impl Tools {
         let fault = Finding::fault(Code::NoAnswer, format!("{tool} gave no answer"))
             .why(error.to_string())
             .fix(fix);
-        self.unanswered.borrow_mut().push(fault);
+        self.unanswered.borrow_mut().push(fault.clone());
+        fault
     }
 
     /// Runs a tool that is to answer a question. An exit status, even a failing one, is an answer.
