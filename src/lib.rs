@@ -26,6 +26,8 @@
 #![warn(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod api;
+#[cfg(feature = "kernels")]
+mod kernels;
 
 #[cfg(feature = "kernels")]
 pub use api::architecture::Architecture;
@@ -37,8 +39,8 @@ pub use api::file_options::FileOptions;
 pub use api::kernels::{Compiled, Kernels};
 pub use api::libtorch::Libtorch;
 pub use api::toolkit::Toolkit;
-#[cfg(feature = "kernels")]
-pub use cuda_link_compile::kernels::{Cudart, Output};
 pub use cuda_link_core::discover::Backend;
 pub use cuda_link_core::package::Rpath;
+#[cfg(feature = "kernels")]
+pub use kernels::{Cudart, Output};
 pub use semver::Version;

@@ -241,7 +241,7 @@ fn own_time_for_an_edit(project: &Project, variables: &[(&str, String)]) -> f64 
                 .lines()
                 .nth(3)
                 .unwrap()
-                .split(':')
+                .split(' ')
                 .next()
                 .unwrap()
                 .parse::<f64>()

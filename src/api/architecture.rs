@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cuda_link_compile::kernels::toolchain::architecture::GpuCode;
+use cuda_link_compile::arch::GpuCode;
 
 /// One kind of code for a GPU. It is displayed as `sm_90a` for machine code, `compute_90` for PTX, or `gfx90a`.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cuda_link_compile::kernels::FileSpec;
+use crate::kernels::FileSpec;
 
 /// What [`Kernels::customize`](crate::Kernels::customize) can set. Each method is like the builder's of that name.
 /// `arch` and `std` replace the builder's choice, and the others add to it.

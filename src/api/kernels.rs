@@ -3,13 +3,12 @@
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 
-use cuda_link_compile::kernels::{self, Built, Cudart, FileSpec, Output, Spec};
-
 use super::architecture::Architecture;
 use super::call;
 use super::config::Config;
 use super::error::Error;
 use super::file_options::FileOptions;
+use crate::kernels::{self, Built, Cudart, FileSpec, Output, Spec};
 
 /// Compiles CUDA or HIP sources in parallel, and again only when their contents, headers, flags or compilers change.
 /// The results are kept in a cache that all of a user's profiles, checkouts and projects share.

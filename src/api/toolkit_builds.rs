@@ -3,24 +3,24 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use cuda_link_compile::kernels::toolchain::{arch_choice, cc_build};
-use cuda_link_compile::view;
+use cuda_link_compile::toolkit_dir;
 
 use super::architecture::Architecture;
 use super::call;
 use super::error::Error;
 use super::toolkit::{Toolkit, unsought};
+use crate::kernels::toolchain::{architectures, cc_build};
 
 impl Toolkit {
     /// The architectures that its nvcc can make machine code for, from the lowest.
     pub fn architectures(&self) -> Result<Vec<Architecture>, Error> {
         call::seek(
             "toolkit-architectures",
-            unsought(Some(Architecture::list(arch_choice::usual()))),
+            unsought(Some(Architecture::list(architectures::default_set()))),
             |context| {
                 Ok((
                     self.0.record(),
-                    Architecture::list(arch_choice::supported(context, &self.0)?),
+                    Architecture::list(architectures::supported(context, &self.0)?),
                 ))
             },
         )
@@ -38,7 +38,10 @@ impl Toolkit {
     /// ```
     pub fn view(&self) -> Result<PathBuf, Error> {
         call::seek("view", unsought(Some(PathBuf::new())), |context| {
-            Ok((self.0.record(), view::provide(context, &self.0)?.root))
+            Ok((
+                self.0.record(),
+                toolkit_dir::provide(context, &self.0)?.root,
+            ))
         })
     }
 
@@ -53,15 +56,20 @@ impl Toolkit {
     pub fn view_env(&self) -> Result<Vec<(String, OsString)>, Error> {
         call::seek("view-env", unsought(Some(Vec::new())), |context| {
             let variables =
-                view::variables::of(context, &self.0, &view::provide(context, &self.0)?)?;
+                toolkit_dir::variables(context, &self.0, &toolkit_dir::provide(context, &self.0)?)?;
             if let Ok(dir) = context.machine.work_dir() {
-                view::changes::track(&context.journal, &dir.join("view-env"), &self.0, &variables);
+                toolkit_dir::warn_of_changes(
+                    &context.journal,
+                    &dir.join("view-env"),
+                    &self.0,
+                    &variables,
+                );
             }
             Ok((
                 self.0.record(),
                 variables
                     .into_iter()
-                    .map(|own| (own.name.to_owned(), own.value))
+                    .map(|variable| (variable.name.to_owned(), variable.value))
                     .collect(),
             ))
         })

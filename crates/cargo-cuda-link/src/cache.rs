@@ -2,8 +2,8 @@
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use cuda_link_compile::kernels::cache::ledger::{self, Totals};
-use cuda_link_compile::kernels::cache::location::Location;
+use cuda_link_compile::engine::cache::Location;
+use cuda_link_compile::engine::cache::stats::{self, Totals};
 use cuda_link_core::context::Context;
 
 use super::project::{Project, Selector};
@@ -24,9 +24,9 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Option<(Loca
     let Some(location) = Location::find(&context.env, &context.machine)? else {
         return Ok(None);
     };
-    let totals = ledger::measure(&location);
+    let totals = stats::measure(&location);
     if options.clear {
-        ledger::clear(&location)
+        stats::clear(&location)
             .with_context(|| format!("cannot clear {}", location.files.display()))?;
     }
     Ok(Some((location, totals)))

@@ -7,8 +7,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
-use cuda_link_compile::view::variables::LOADER_PATH;
-use cuda_link_compile::view::{self, Kind, Variable};
+use cuda_link_compile::toolkit_dir::{self, Kind, LOADER_PATH, Variable};
 use cuda_link_core::base::{Finding, digest};
 use cuda_link_core::context::{Context, Variables};
 use cuda_link_core::discover::cuda::named::{OWN_VARIABLE, ROOT_VARIABLES};
@@ -97,7 +96,8 @@ fn variables(context: &Context, options: &Options) -> Result<Vec<Variable>> {
             Finding::fix(fault, fix)
         })?;
     }
-    let variables = view::variables::of(context, &toolkit, &view::provide(context, &toolkit)?)?;
+    let variables =
+        toolkit_dir::variables(context, &toolkit, &toolkit_dir::provide(context, &toolkit)?)?;
     let Context {
         env,
         machine,
@@ -114,7 +114,7 @@ fn variables(context: &Context, options: &Options) -> Result<Vec<Variable>> {
         &machine.target.triple,
     ));
     if let Some(cache) = machine.cache_dir(env) {
-        view::changes::track(
+        toolkit_dir::warn_of_changes(
             journal,
             &cache.join("exec-runs").join(name),
             &toolkit,
@@ -172,7 +172,7 @@ fn start(words: &[OsString], variables: Vec<Variable>) -> ExitCode {
         .map(|own| own.value.as_os_str());
     let mut command = Command::new(handover::program(&program, path.unwrap_or_default()));
     let mut own = Variables::of_process();
-    view::variables::forget_earlier(&mut own);
+    toolkit_dir::forget_earlier(&mut own);
     for earlier in Variables::of_process()
         .keys()
         .filter(|name| !own.contains_key(*name))

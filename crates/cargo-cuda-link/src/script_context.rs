@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use anyhow::Result;
-use cuda_link_compile::view;
+use cuda_link_compile::toolkit_dir;
 use cuda_link_core::base::{Target, files, process};
 use cuda_link_core::context::{Context, Derived, PROBE_TIMEOUT, Variables};
 use cuda_link_core::package::feature_variable;
@@ -38,7 +38,7 @@ pub(super) fn variables(
 /// [`variables`] outside a project, without what an earlier `exec` has set or printed.
 pub(super) fn users_own(selector: &Selector) -> Result<Variables> {
     let mut shell = Variables::of_process();
-    view::variables::forget_earlier(&mut shell);
+    toolkit_dir::forget_earlier(&mut shell);
     let manifest = std::path::absolute(
         selector
             .manifest_path

@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use clap::builder::styling::{AnsiColor, Style};
-use cuda_link_compile::kernels::cache::ledger::Totals;
-use cuda_link_compile::kernels::cache::location::Location;
+use cuda_link_compile::engine::cache::Location;
+use cuda_link_compile::engine::cache::stats::Totals;
 use cuda_link_core::base::{Code, Finding, Severity};
 use cuda_link_core::context::Context;
 use serde_json::json;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cuda_link_compile::kernels::toolchain::arch::dotted;
+use cuda_link_compile::arch::dotted;
 use cuda_link_core::base::{Code, Finding, Severity, text};
 use cuda_link_core::binary::fatbin::{Image, Module};
 use cuda_link_core::check::tch;

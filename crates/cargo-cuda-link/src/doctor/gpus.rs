@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cuda_link_compile::kernels::toolchain::arch::dotted;
+use cuda_link_compile::arch::dotted;
 use cuda_link_core::base::{Code, Finding, Os, files, text};
 use cuda_link_core::binary::{Binary, fatbin};
 use cuda_link_core::discover::{Backend, gpu};

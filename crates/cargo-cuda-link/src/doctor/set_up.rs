@@ -1,6 +1,6 @@
 //! The libtorch and the toolkit that a build would choose, and what it would run into.
 
-use cuda_link_compile::kernels::toolchain::{arch_list, host_limit};
+use cuda_link_compile::{arch, host};
 use cuda_link_core::base::{Code, Finding, Os, Result, Severity, files};
 use cuda_link_core::check;
 use cuda_link_core::discover::{Backend, Libtorch, Need, Toolkit, cuda, rocm, torch};
@@ -225,12 +225,12 @@ fn toolkit(exam: &mut Examination<'_>, libtorch: Option<&Libtorch>, kernels: Ker
 
 fn compiler(exam: &mut Examination<'_>, toolkit: &Toolkit) {
     let context = exam.context;
-    if let Some(host) = exam.keep_fault(host_limit::accepted_host(context, toolkit, &[])) {
+    if let Some(host) = exam.keep_fault(host::accepted_host(context, toolkit, &[])) {
         let version = host.version.map_or("unknown".into(), |own| own.to_string());
         exam.fact(
             "host compiler",
             format!("{}, version {version}", host.path.display()),
         );
     }
-    exam.keep_fault(arch_list::Stated::read(&context.env, &Default::default()));
+    exam.keep_fault(arch::Stated::with_variables(&context.env, Vec::new()));
 }

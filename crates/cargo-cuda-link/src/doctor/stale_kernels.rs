@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use cuda_link_compile::kernels::cache::watchlist;
-use cuda_link_compile::kernels::sources;
+use cuda_link_compile::{input_list, source_pattern};
 use cuda_link_core::base::{Code, Finding};
 use cuda_link_core::context::Machine;
 
@@ -28,7 +27,7 @@ pub(super) fn check(run: &ScriptRun, member: &Member<'_>) -> Option<Finding> {
 }
 
 fn changed_input(call: &Call) -> Option<PathBuf> {
-    watchlist::first_change(call.text("kernels.inputs")?.as_ref())
+    input_list::first_change(call.text("kernels.inputs")?.as_ref())
 }
 
 fn new_source(machine: &Machine, call: &Call) -> Option<PathBuf> {
@@ -40,6 +39,7 @@ fn new_source(machine: &Machine, call: &Call) -> Option<PathBuf> {
         .collect();
     let globs = call.list("kernels.globs").into_iter();
     let mut matching = globs
-        .flat_map(|pattern| sources::matching_now(machine, package, pattern).unwrap_or_default());
+        .flat_map(|pattern| source_pattern::search(machine, package, pattern))
+        .flat_map(|matches| matches.files);
     matching.find(|source| !known.contains(source.as_path()))
 }

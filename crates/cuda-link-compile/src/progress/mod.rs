@@ -1,0 +1,9 @@
+//! Shows how far a long compile has come, on the terminal that cargo draws on.
+
+mod report;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+pub use report::Progress;

@@ -1,0 +1,118 @@
+//! The variables that tell other tools what to compile for, and with which host compiler.
+
+use cuda_link_core::base::{Code, Finding, Result, Severity, files};
+use cuda_link_core::context::{Context, Journal};
+use cuda_link_core::discover::Toolkit;
+
+use super::variable::Variable;
+use crate::arch::{self, Arch};
+use crate::host::{self, Family, HostCompiler};
+
+const FOR_CMAKE: &str = "CUDAARCHS";
+const SINGLE: &str = "CUDA_COMPUTE_CAP";
+const FOR_TORCH: &str = "TORCH_CUDA_ARCH_LIST";
+
+/// The user's own lists, and what follows from them for the variables that they left unset.
+pub(super) fn architectures(context: &Context, toolkit: &Toolkit) -> Result<Vec<Variable>> {
+    let env = &context.env;
+    let mut variables = Vec::from_iter(Variable::of_user(env, FOR_TORCH));
+    if let (Some(list), Some(single)) = (
+        Variable::of_user(env, FOR_CMAKE),
+        Variable::of_user(env, SINGLE),
+    ) {
+        variables.extend([list, single]);
+        return Ok(variables);
+    }
+    // CMake takes OFF for no list.
+    let for_cmake = env
+        .own_setting(FOR_CMAKE)?
+        .filter(|list| list.flag() != Ok(false));
+    let stated = for_cmake
+        .or(env.own_setting(SINGLE)?)
+        .or(env.own_setting(FOR_TORCH)?);
+    let archs = files::unique(arch::for_other_tools(context, toolkit, stated.as_ref())?);
+    variables.push(Variable::of_user_or(
+        env,
+        FOR_CMAKE,
+        Vec::from_iter(archs.iter().map(in_cmake)).join(";"),
+    ));
+    let single = || Variable::of_user_or(env, SINGLE, lowest(&context.journal, &archs).to_string());
+    variables.push(Variable::of_user(env, SINGLE).unwrap_or_else(single));
+    Ok(variables)
+}
+
+fn in_cmake(arch: &Arch) -> String {
+    format!(
+        "{}{}-{}",
+        arch.number,
+        arch.suffix,
+        if arch.is_ptx { "virtual" } else { "real" }
+    )
+}
+
+fn lowest(journal: &Journal, archs: &[Arch]) -> u32 {
+    let lowest = archs
+        .iter()
+        .map(|arch| arch.number)
+        .min()
+        .unwrap_or_default();
+    if archs.iter().any(|arch| arch.number != lowest) {
+        let what = format!(
+            "cudaforge and bindgen_cuda take one architecture, and get the lowest, {lowest}"
+        );
+        journal.warn(
+            Finding::warning(Code::Architecture, what)
+                .fix(format!("set {SINGLE} to the one that you need")),
+        );
+    }
+    lowest
+}
+
+/// A command may compile nothing, so a host compiler that is missing or too new is only a warning.
+pub(super) fn find_host(context: &Context, toolkit: &Toolkit) -> Option<HostCompiler> {
+    let warn = |fault| {
+        context.journal.warn(Finding {
+            severity: Severity::Warning,
+            ..fault
+        })
+    };
+    host::accepted_host(context, toolkit, &[])
+        .map_err(warn)
+        .ok()
+}
+
+/// The variables that name the `host` compiler. cl is found on `PATH`.
+pub(super) fn host_variables(
+    context: &Context,
+    toolkit: &Toolkit,
+    host: &HostCompiler,
+) -> Vec<Variable> {
+    if host.family == Family::Msvc {
+        return Vec::new();
+    }
+    let is_called = |name| {
+        context
+            .tools
+            .program(name)
+            .is_some_and(|path| files::same(&path, &host.path))
+    };
+    // conda names its compiler in nvcc's own flags, and nvcc warns when it is told twice.
+    let is_told = host
+        .chosen_by
+        .as_ref()
+        .is_some_and(|setting| setting.name.starts_with("-ccbin"));
+    // nvcc's own default is not named, since the variables would beat what the command itself chooses.
+    let mut names = if is_told || is_called("g++") {
+        Vec::new()
+    } else {
+        vec!["NVCC_CCBIN", "CUDAHOSTCXX"]
+    };
+    // cc hands nvcc its own compiler, whatever those say.
+    if !is_called("c++") && host::refuses_default(context, toolkit) {
+        names.push("CXX");
+    }
+    names
+        .into_iter()
+        .map(|name| Variable::of_user_or(&context.env, name, &host.path))
+        .collect()
+}

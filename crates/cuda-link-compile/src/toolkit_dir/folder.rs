@@ -1,0 +1,112 @@
+//! Makes a folder hold a view's contents. An entry that is right is never touched, and any other is replaced in one
+//! step, so a build that is using the view notices nothing.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use cuda_link_core::base::{files, lock};
+
+use super::contents::{Contents, Entry};
+
+pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()> {
+    // Every step is safe beside another run, so one that was suspended is not waited for.
+    let _lock = lock::acquire(
+        &view.with_file_name(format!("{}.lock", files::name(view))),
+        Duration::from_secs(5),
+    );
+
+    // Parents sort first, and the view itself is the empty path.
+    let folders: BTreeSet<&Path> = entries
+        .keys()
+        .flat_map(|path| path.ancestors().skip(1))
+        .collect();
+    for folder in &folders {
+        let dir = files::tidy(&view.join(folder));
+        // A link here would lead all that follows into the toolkit.
+        if !is_folder(&dir) {
+            set_aside(&dir)?;
+            let _ = fs::remove_file(&dir);
+            fs::create_dir(&dir)?;
+        }
+        for present in files::list(&dir) {
+            let path = folder.join(present.file_name().unwrap_or_default());
+            if !folders.contains(&*path) && !entries.contains_key(&path) {
+                remove_ours(&present)?;
+            }
+        }
+    }
+    for (path, entry) in entries {
+        set_aside(&view.join(path))?;
+        match entry {
+            Entry::Link(original) => link(&view.join(path), original)?,
+            Entry::File(bytes) => write(&view.join(path), bytes)?,
+        }
+    }
+    Ok(())
+}
+
+/// Whether someone has copied this into the view, as cuDNN's instructions say to. We make only links and dated files.
+fn belongs_to_user(path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_ok_and(|entry| !entry.is_symlink() && entry.modified().ok() != Some(files::long_ago()))
+}
+
+/// Renames what someone has put in the place of one of our entries.
+fn set_aside(path: &Path) -> io::Result<()> {
+    if !belongs_to_user(path) {
+        return Ok(());
+    }
+    let mut names =
+        (1..).map(|number| path.with_file_name(format!("{}.replaced-{number}", files::name(path))));
+    fs::rename(
+        path,
+        names
+            .find(|name| name.symlink_metadata().is_err())
+            .unwrap_or_default(),
+    )
+}
+
+fn remove_ours(path: &Path) -> io::Result<()> {
+    if is_folder(path) {
+        files::list(path)
+            .iter()
+            .try_for_each(|entry| remove_ours(entry))?;
+        // It stays if it still holds something.
+        let _ = fs::remove_dir(path);
+    } else if !belongs_to_user(path) {
+        fs::remove_file(path)?;
+    }
+    Ok(())
+}
+
+fn is_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|entry| entry.is_dir())
+}
+
+fn link(path: &Path, original: &Path) -> io::Result<()> {
+    if fs::read_link(path).is_ok_and(|target| target == original) {
+        return Ok(());
+    }
+    let partial = files::temporary(path);
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(original, &partial)?;
+    #[cfg(windows)]
+    std::os::windows::fs::symlink_file(original, &partial)?;
+    fs::rename(partial, path)
+}
+
+fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if !path.is_symlink() && fs::read(path).is_ok_and(|old| old == bytes) {
+        return Ok(());
+    }
+    let partial = files::temporary(path);
+    fs::write(&partial, bytes)?;
+    File::options()
+        .write(true)
+        .open(&partial)?
+        .set_modified(files::long_ago())?;
+    fs::rename(partial, path)
+}

@@ -1,0 +1,17 @@
+//! A toolkit as other build tools expect it: in the layout of NVIDIA's installer, and named by
+//! their variables. Where it is installed in another layout, a folder of links stands in for it.
+//! The user's docs call that folder a view.
+
+mod changes;
+mod compilers;
+mod contents;
+mod folder;
+mod provide;
+mod sources;
+mod variable;
+mod variables;
+
+pub use changes::warn_of_changes;
+pub use provide::{ToolkitDir, provide};
+pub use variable::{Kind, Variable};
+pub use variables::{LOADER_PATH, forget_earlier, variables};

@@ -1,0 +1,186 @@
+//! Decides whether a toolkit needs a view, and where that is.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cuda_link_core::base::{Finding, Os, Result, digest, files, private, text};
+use cuda_link_core::context::{Context, Machine};
+use cuda_link_core::discover::Toolkit;
+use cuda_link_core::discover::cuda::view_mark::{ORIGIN, VIEWS};
+use cuda_link_core::loader::System;
+
+use super::contents::{ABSENT, Contents};
+use super::folder;
+use super::sources::{self, Companion};
+
+/// Another arrangement gets other folders, so that two releases never rebuild each other's.
+const FORMAT: u32 = 1;
+
+/// A toolkit in the installer's layout: one of our folders, or the toolkit itself.
+pub struct ToolkitDir {
+    pub root: PathBuf,
+    pub(super) nvcc: Option<PathBuf>,
+    /// For the loader. No stub is in these.
+    pub(super) run_dirs: Vec<PathBuf>,
+    pub(super) link_dirs: Vec<PathBuf>,
+    /// Only where `include` does not have all the headers.
+    pub(super) include_dirs: Vec<PathBuf>,
+}
+
+impl ToolkitDir {
+    fn at(root: PathBuf, toolkit: &Toolkit) -> ToolkitDir {
+        let (lib, nvcc) = (
+            root.join("lib64"),
+            toolkit.nvcc.as_ref().map(|_| root.join("bin/nvcc")),
+        );
+        ToolkitDir {
+            nvcc,
+            run_dirs: vec![lib.clone()],
+            link_dirs: vec![lib.clone(), lib.join("stubs")],
+            include_dirs: Vec::new(),
+            root,
+        }
+    }
+
+    /// On Windows a symbolic link takes a privilege, and libraries need no other names. So only lists lead to the parts.
+    fn in_place(toolkit: &Toolkit, companions: &[Companion]) -> ToolkitDir {
+        let Toolkit {
+            root,
+            nvcc,
+            runtime_dirs,
+            lib_dirs,
+            include_dirs,
+            ..
+        } = toolkit.clone();
+        let mut view = ToolkitDir {
+            root,
+            nvcc,
+            run_dirs: runtime_dirs,
+            link_dirs: lib_dirs,
+            include_dirs,
+        };
+        for Companion {
+            dir,
+            headers,
+            import_dirs,
+            ..
+        } in companions
+        {
+            view.run_dirs.push(dir.clone());
+            view.link_dirs.extend_from_slice(import_dirs);
+            view.include_dirs.extend(
+                headers
+                    .first()
+                    .map(|header| files::parent(header).to_owned()),
+            );
+        }
+        view
+    }
+}
+
+pub fn provide(context: &Context, toolkit: &Toolkit) -> Result<ToolkitDir> {
+    let Context {
+        machine, journal, ..
+    } = context;
+    let companions = sources::companions(context, toolkit);
+    if machine.target.os == Os::Windows {
+        return Ok(ToolkitDir::in_place(toolkit, &companions));
+    }
+    let strays = stray_folders(toolkit, &companions);
+    let system = System::new(machine, &machine.target);
+    if has_layout(machine, toolkit) && strays.iter().all(|dir| system.is_default_folder(dir)) {
+        journal.note("view: the toolkit has the installer's layout".to_owned());
+        return Ok(ToolkitDir {
+            nvcc: toolkit.nvcc.clone(),
+            ..ToolkitDir::at(toolkit.root.clone(), toolkit)
+        });
+    }
+
+    // Another compiler gets another path, which makes cargo rebuild. A part that is added later does not.
+    let nvcc = toolkit.nvcc.as_deref().map(files::real);
+    let identity = (
+        FORMAT,
+        files::real(&toolkit.root),
+        nvcc,
+        toolkit.version.to_string(),
+        machine.target.cpu,
+        strays,
+    );
+    let name = format!(
+        "cuda-{}-{}",
+        text::release(&toolkit.version),
+        digest::short(&identity)
+    );
+    let contents = Contents::of(machine, &system, toolkit, &companions)?;
+    let root = make(context, &name, &contents)?;
+    journal.note(format!("view: {}", root.display()));
+    journal.watch(root.join(ORIGIN));
+
+    let mut view = ToolkitDir::at(root, toolkit);
+    view.link_dirs.push(view.root.join(ABSENT));
+    Ok(view)
+}
+
+/// In the user's cache, or else among the temporary files. Not in `OUT_DIR`: cargo puts the link folders there on the
+/// run-time path, and so would the stubs.
+fn make(
+    Context {
+        env,
+        machine,
+        journal,
+        ..
+    }: &Context,
+    name: &str,
+    contents: &Contents,
+) -> Result<PathBuf> {
+    if let Some(cache) = machine.cache_dir(env) {
+        match make_in(&cache, name, contents) {
+            Ok(root) => return Ok(root),
+            Err(error) => {
+                journal.note(format!("view: {} does not serve: {error}", cache.display()))
+            }
+        }
+    }
+    let temporary =
+        files::tidy(&std::env::temp_dir()).join(format!("cuda-link-views-{}", private::user()));
+    let made = private::claim(&temporary).and_then(|()| make_in(&temporary, name, contents));
+    made.map_err(|error| Finding::unwritable(&temporary, &error))
+}
+
+fn make_in(home: &Path, name: &str, contents: &Contents) -> io::Result<PathBuf> {
+    let views = home.join(VIEWS);
+    private::claim(&views)?;
+    folder::update(&views.join(name), contents)?;
+    Ok(views.join(name))
+}
+
+/// The folders of the companions that were not installed together with the toolkit.
+fn stray_folders(toolkit: &Toolkit, companions: &[Companion]) -> Vec<PathBuf> {
+    let home = files::real(
+        toolkit
+            .environment()
+            .or(toolkit.site_packages())
+            .unwrap_or(&toolkit.root),
+    );
+    let is_stray = |dir: &&PathBuf| !dir.starts_with(&home);
+    companions
+        .iter()
+        .map(|companion| &companion.dir)
+        .filter(is_stray)
+        .cloned()
+        .collect()
+}
+
+fn has_layout(machine: &Machine, toolkit: &Toolkit) -> bool {
+    let has = |path: &str| toolkit.root.join(path).is_file();
+    let is_its_nvcc = |nvcc: &Path| files::same(nvcc, &toolkit.root.join("bin/nvcc"));
+    !sources::is_prefix(machine, &toolkit.root)
+        && toolkit.nvcc.as_deref().is_none_or(is_its_nvcc)
+        && [
+            "include/cuda_runtime.h",
+            "lib64/libcudart.so",
+            "lib64/stubs/libcuda.so",
+        ]
+        .into_iter()
+        .all(has)
+}

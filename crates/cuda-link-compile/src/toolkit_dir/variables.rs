@@ -1,0 +1,263 @@
+//! The variables that lead other tools to a view. Each value is the user's own, where they have one.
+
+use std::collections::HashMap;
+use std::env::{join_paths, split_paths};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use cuda_link_core::base::{Code, Finding, Os, Result, files, text};
+use cuda_link_core::context::{Context, Derived, Variables};
+use cuda_link_core::discover::Toolkit;
+use cuda_link_core::discover::cuda::named::{
+    COMPILER_VARIABLES, ROOT_VARIABLES, is_installer_default,
+};
+use cuda_link_core::discover::cuda::temporary;
+use cuda_link_core::discover::cuda::view_mark::view_of;
+use cuda_link_core::plan::{path_text, refuse};
+
+use super::compilers;
+use super::provide::ToolkitDir;
+use super::variable::{Kind, Variable};
+
+pub const LOADER_PATH: &str = "LD_LIBRARY_PATH";
+const LINKER_PATH: &str = "LIBRARY_PATH";
+const MSVC_LIBRARIES: &str = "LIB";
+const MSVC_HEADERS: &str = "INCLUDE";
+const CMAKE_PATH: &str = "CMAKE_PREFIX_PATH";
+/// The cmake crate overwrites the one above with the build script's own.
+const CMAKE_HEADERS: &str = "CMAKE_INCLUDE_PATH";
+const CMAKE_LIBRARIES: &str = "CMAKE_LIBRARY_PATH";
+/// find_cuda_helper, which cust uses, reads no other on Linux.
+const HELPER_ROOT: &str = "CUDA_LIBRARY_PATH";
+const BINDGEN_FLAGS: &str = "BINDGEN_EXTRA_CLANG_ARGS";
+const HEADER_FLAG: &str = "-isystem";
+
+pub fn variables(context: &Context, toolkit: &Toolkit, view: &ToolkitDir) -> Result<Vec<Variable>> {
+    let Context { env, machine, .. } = context;
+    path_text(&view.root)?;
+    let mut variables = Vec::new();
+    for &name in ROOT_VARIABLES.iter().chain([&HELPER_ROOT]) {
+        variables.push(if is_machine_wide(context, name) {
+            Variable {
+                name,
+                value: view.root.clone().into(),
+                kind: Kind::Replacing,
+            }
+        } else {
+            Variable::of_user_or(env, name, &view.root)
+        });
+    }
+    warn_of_other_toolkits(context, toolkit, view);
+    let host = view
+        .nvcc
+        .as_ref()
+        .and_then(|_| compilers::find_host(context, toolkit));
+    if let Some(nvcc) = &view.nvcc {
+        variables.extend(
+            COMPILER_VARIABLES
+                .iter()
+                .map(|name| Variable::of_user_or(env, name, nvcc)),
+        );
+        variables.extend(
+            host.iter()
+                .flat_map(|host| compilers::host_variables(context, toolkit, host)),
+        );
+        variables.extend(compilers::architectures(context, toolkit)?);
+    }
+
+    // Another nvcc that came first would mix two toolkits.
+    let mut programs = Vec::from_iter(view.nvcc.as_ref().map(|_| view.root.join("bin")));
+    if machine.host.os == Os::Windows {
+        for (name, dir) in temporary::replacement(machine) {
+            variables.push(Variable {
+                name,
+                value: dir.into(),
+                kind: Kind::Replacing,
+            });
+        }
+        // nvcc finds cl only as a developer prompt would have it.
+        let with_msvc = |ours: &[PathBuf], name: &str| {
+            let of_host = host
+                .iter()
+                .flat_map(|host| &host.env)
+                .filter(|(other, _)| other == name);
+            files::unique(
+                ours.iter()
+                    .cloned()
+                    .chain(of_host.flat_map(|(_, list)| split_paths(list)))
+                    .collect(),
+            )
+        };
+        programs = with_msvc(&[programs, view.run_dirs.clone()].concat(), "PATH");
+        variables.push(list(
+            env,
+            MSVC_LIBRARIES,
+            &with_msvc(&view.link_dirs, MSVC_LIBRARIES),
+            &[],
+        )?);
+        variables.push(list(
+            env,
+            MSVC_HEADERS,
+            &with_msvc(&view.include_dirs, MSVC_HEADERS),
+            &[],
+        )?);
+    } else if machine.is_native() {
+        variables.push(list(env, LINKER_PATH, &[], &view.link_dirs)?);
+        variables.push(list(env, LOADER_PATH, &[], &view.run_dirs)?);
+    }
+    let (headers, libraries) = match machine.target.os {
+        Os::Windows => (
+            files::unique(view.include_dirs.clone()),
+            files::unique(view.link_dirs.clone()),
+        ),
+        _ => (
+            vec![view.root.join("include")],
+            vec![view.root.join("lib64")],
+        ),
+    };
+    variables.push(list(
+        env,
+        CMAKE_PATH,
+        &[],
+        std::slice::from_ref(&view.root),
+    )?);
+    variables.push(list(env, CMAKE_HEADERS, &[], &headers)?);
+    variables.push(list(env, CMAKE_LIBRARIES, &[], &libraries)?);
+    variables.push(list(env, "PATH", &programs, &[])?);
+    variables.push(Variable {
+        name: BINDGEN_FLAGS,
+        value: bindgen_flags(env, view).into(),
+        kind: Kind::List,
+    });
+
+    let derived = variables
+        .iter()
+        .filter(|variable| variable.kind != Kind::User)
+        .map(|variable| (variable.name, variable.value.as_os_str()));
+    variables.push(Variable {
+        name: Derived::VARIABLE,
+        value: Derived::write(derived).into(),
+        kind: Kind::Ours,
+    });
+    Ok(variables)
+}
+
+/// Takes what an earlier run left out of a shell's variables, since it may be out of date.
+pub fn forget_earlier(variables: &mut HashMap<String, OsString>) {
+    let derived = Derived::read(variables.remove(Derived::VARIABLE).as_deref());
+    let lists = [
+        LOADER_PATH,
+        LINKER_PATH,
+        MSVC_LIBRARIES,
+        MSVC_HEADERS,
+        CMAKE_PATH,
+        CMAKE_HEADERS,
+        CMAKE_LIBRARIES,
+        BINDGEN_FLAGS,
+        "PATH",
+    ];
+    variables.retain(|name, value| lists.contains(&name.as_str()) || !derived.has(name, value));
+    // The other lists are cleaned when they are written again. This one would lead the search to the view's nvcc.
+    if let Some(path) = variables.get_mut("PATH")
+        && let Ok(cleaned) = join_paths(split_paths(path).filter(|dir| view_of(dir).is_none()))
+    {
+        *path = cleaned;
+    }
+}
+
+fn is_machine_wide(context: &Context, name: &str) -> bool {
+    context
+        .env
+        .setting(name)
+        .is_ok_and(|setting| setting.is_some_and(|setting| is_installer_default(context, &setting)))
+}
+
+fn warn_of_other_toolkits(context: &Context, toolkit: &Toolkit, view: &ToolkitDir) {
+    let Context {
+        env,
+        machine,
+        journal,
+        ..
+    } = context;
+    let root = files::real(&toolkit.root);
+    for name in ROOT_VARIABLES
+        .iter()
+        .filter(|name| !is_machine_wide(context, name))
+    {
+        let Some(named) = Variable::of_user(env, name)
+            .and(env.folder(name))
+            .filter(|dir| *dir != view.root)
+        else {
+            continue;
+        };
+        let named = files::real(&machine.path(named));
+        if !named.starts_with(&root) && !root.starts_with(&named) {
+            let warning = Finding::warning(
+                Code::ToolkitVersion,
+                format!("{name} names {}", named.display()),
+            )
+            .why(format!(
+                "{} chose {}, so a build may mix two toolkits",
+                toolkit.found_via,
+                toolkit.summary()
+            ))
+            .fix("unset one of the two");
+            journal.warn(warning);
+        }
+    }
+}
+
+/// The user's list of folders, between `first` and `last`.
+fn list(
+    env: &Variables,
+    name: &'static str,
+    first: &[PathBuf],
+    last: &[PathBuf],
+) -> Result<Variable> {
+    let mut users = Vec::from_iter(
+        env.untracked(name)
+            .filter(|list| !list.is_empty())
+            .into_iter()
+            .flat_map(split_paths),
+    );
+    users.retain(|dir| view_of(dir).is_none() && !first.contains(dir) && !last.contains(dir));
+    let joined = join_paths([first, &users, last].concat()).map_err(|_| {
+        refuse(
+            &text::join_paths(&[first, last].concat()),
+            &format!("it has the sign that separates the folders of {name}"),
+        )
+    })?;
+    Ok(Variable {
+        name,
+        value: joined,
+        kind: Kind::List,
+    })
+}
+
+/// The user's flags come first, and so their folders.
+fn bindgen_flags(env: &Variables, view: &ToolkitDir) -> String {
+    let include = view.root.join("include");
+    let dirs = [include.clone(), include.join("cccl")]
+        .into_iter()
+        .filter(|dir| dir.is_dir());
+    let ours: Vec<_> = dirs
+        .map(|dir| format!("{HEADER_FLAG}{}", dir.display()))
+        .collect();
+    let is_ours = |flag: &String| {
+        ours.contains(flag)
+            || flag
+                .strip_prefix(HEADER_FLAG)
+                .is_some_and(|dir| view_of(Path::new(dir)).is_some())
+    };
+    let users = env.raw(BINDGEN_FLAGS).unwrap_or_default().to_string_lossy();
+    // bindgen takes what it cannot split for one flag.
+    let mut flags = shlex::split(&users).unwrap_or_else(|| vec![users.into_owned()]);
+    flags.retain(|flag| !is_ours(flag));
+    Vec::from_iter(
+        flags
+            .iter()
+            .chain(&ours)
+            .map(|flag| text::shell_quote(flag)),
+    )
+    .join(" ")
+}
