@@ -1,4 +1,5 @@
-//! Finds libtorch and the CUDA toolkit from a build script, so that a program links, starts and keeps its GPU backend.
+//! Finds libtorch and the CUDA toolkit from a build script, so that a program links, starts and
+//! keeps its GPU backend.
 //!
 //! The whole `build.rs` of a [tch](https://github.com/LaurentMazare/tch-rs) project:
 //!
@@ -15,13 +16,15 @@
 //! cuda_link::Kernels::new().glob("kernels/**/*.cu").compile("kernels");
 //! ```
 //!
-//! [`Config`] has the choices. [`Libtorch::find`] and [`Toolkit::find`] only look, for authors who drive `cc` or
-//! bindgen themselves. `CUDA_LINK_DEBUG=1` shows every place looked at and every directive. The package's `docs`
-//! folder lists every variable, key and error code.
+//! [`Config`] has the choices. [`Libtorch::find`] and [`Toolkit::find`] only look, for authors who
+//! drive `cc` or bindgen themselves. `CUDA_LINK_DEBUG=1` shows every place looked at and every
+//! directive. The package's `docs` folder lists every variable, key and error code.
 //!
-//! The calling crate can test `cfg(cuda_link = "torch")`, and likewise `"gpu"`, `"cuda"`, `"hip"` and `"xpu"`.
+//! The calling crate can test `cfg(cuda_link = "torch")`, and likewise `"gpu"`, `"cuda"`, `"hip"`
+//! and `"xpu"`.
 //!
-//! The default feature `kernels` has all that compiles. A script that only links builds sooner without it.
+//! The default feature `kernels` has all that compiles. A script that only links builds sooner
+//! without it.
 
 #![warn(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 

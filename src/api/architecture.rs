@@ -4,7 +4,8 @@ use std::fmt;
 
 use cuda_link_compile::arch::GpuCode;
 
-/// One kind of code for a GPU. It is displayed as `sm_90a` for machine code, `compute_90` for PTX, or `gfx90a`.
+/// One kind of code for a GPU. It is displayed as `sm_90a` for machine code, `compute_90` for PTX,
+/// or `gfx90a`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Architecture(GpuCode);
 
@@ -13,8 +14,8 @@ impl Architecture {
         all.into_iter().map(Architecture).collect()
     }
 
-    /// The compute capability that the code is compiled as, a tenth of `__CUDA_ARCH__`: 86 for `sm_86`, 90 for `sm_90a`,
-    /// and 80 for `8.6(8.0)`. An AMD GPU has none, and gives 0.
+    /// The compute capability that the code is compiled as, a tenth of `__CUDA_ARCH__`: 86 for
+    /// `sm_86`, 90 for `sm_90a`, and 80 for `8.6(8.0)`. An AMD GPU has none, and gives 0.
     pub fn number(&self) -> u32 {
         self.0.number()
     }

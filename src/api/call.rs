@@ -1,4 +1,5 @@
-//! The frame around every public call. Nothing is printed until it has ended, so a failure leaves no link directive.
+//! The frame around every public call. Nothing is printed until it has ended, so a failure leaves
+//! no link directive.
 
 use std::panic::Location;
 
@@ -9,7 +10,8 @@ use cuda_link_core::plan::{Plan, Record, writer};
 
 use super::error::Error;
 
-/// A call whose caller may fall back, so that cargo has to learn what to watch even after an error.
+/// A call that returns its error. The script may go on without it, so cargo is told what to watch
+/// even then.
 #[track_caller]
 pub(super) fn attempt<T>(
     name: &str,
@@ -35,9 +37,9 @@ pub(super) fn require<T>(
     outcome.unwrap_or_else(|error| {
         record_error(&context, name, &error);
         // Cargo shows all of a failed script's output, where rerun lines would bury the advice.
-        writer::messages(&context.env, &context.journal, &[])
-            .iter()
-            .for_each(|line| eprintln!("{line}"));
+        for line in writer::messages(&context.env, &context.journal, &[]) {
+            eprintln!("{line}");
+        }
         eprintln!("{error}");
         std::process::exit(1)
     })
@@ -51,24 +53,25 @@ fn record_error(context: &Context, name: &str, error: &Error) {
     let _ = writer::add_record(&context.machine, record);
 }
 
-/// What a call that only looks gives in a build that seeks nothing.
-pub(super) struct Unsought<T> {
+/// What [`find`] gives under `CUDA_LINK_SKIP` or `DOCS_RS`, where nothing is sought.
+pub(super) struct WhenSkipped<T> {
     /// For a lint build, which has to pass.
     pub placeholder: Option<T>,
-    /// For the error of any other, which lets a script fall back as it does where nothing is installed.
+    /// For the error of any other, which lets a script fall back as it does where nothing is
+    /// installed.
     pub code: Code,
     pub subject: &'static str,
 }
 
-/// A call that only looks, and records what it found.
-pub(super) fn seek<T>(
+/// A call that links nothing, and only records what it has found.
+pub(super) fn find<T>(
     name: &str,
-    unsought: Unsought<T>,
-    find: impl FnOnce(&Context) -> Result<(Record, T), Faults>,
+    when_skipped: WhenSkipped<T>,
+    search: impl FnOnce(&Context) -> Result<(Record, T), Faults>,
 ) -> Result<T, Error> {
     attempt(name, |context| {
-        match (context.env.skip(), unsought.placeholder) {
-            (None, _) => find(context).map(|(record, found)| {
+        match (context.env.skip(), when_skipped.placeholder) {
+            (None, _) => search(context).map(|(record, found)| {
                 (
                     found,
                     Plan {
@@ -81,7 +84,7 @@ pub(super) fn seek<T>(
                 Ok((placeholder, skipped::plan(Skip::ForLint)))
             }
             (Some(skip), _) => {
-                Err(skipped::not_sought(skip, unsought.code, unsought.subject).into())
+                Err(skipped::not_sought(skip, when_skipped.code, when_skipped.subject).into())
             }
         }
     })

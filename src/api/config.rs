@@ -17,7 +17,8 @@ pub fn configure() -> Linked {
     Config::new().configure()
 }
 
-/// [`configure()`] as a `Result`. After an error no link directive has been printed, so the caller can fall back.
+/// [`configure()`] as a `Result`. After an error no link directive has been printed, so the caller
+/// can fall back.
 ///
 /// ```no_run
 /// if let Err(error) = cuda_link::try_configure() {
@@ -48,8 +49,8 @@ pub struct Linked {
 }
 
 impl Linked {
-    /// The libtorch that was linked. There is none in a docs or lint build, in a build that does not use libtorch,
-    /// and before torch-sys has downloaded one.
+    /// The libtorch that was linked. There is none in a docs or lint build, in a build that does
+    /// not use libtorch, and before torch-sys has downloaded one.
     pub fn libtorch(&self) -> Option<&Libtorch> {
         self.libtorch.as_ref()
     }
@@ -61,8 +62,8 @@ impl Config {
         Config::default()
     }
 
-    /// Whether to link libtorch. By default it is linked when the package depends on tch or torch-sys,
-    /// or when `LIBTORCH` or `LIBTORCH_USE_PYTORCH` is set.
+    /// Whether to link libtorch. By default it is linked when the package depends on tch or
+    /// torch-sys, or when `LIBTORCH` or `LIBTORCH_USE_PYTORCH` is set.
     pub fn libtorch(&mut self, link: bool) -> &mut Config {
         self.choices.libtorch = Some(link);
         self
@@ -74,14 +75,15 @@ impl Config {
         self
     }
 
-    /// `false` leaves the GPU backend out, which saves start-up time and memory. `CUDA_LINK_GPU` overrides this.
+    /// `false` leaves the GPU backend out, which saves start-up time and memory. `CUDA_LINK_GPU`
+    /// overrides this.
     pub fn gpu(&mut self, keep: bool) -> &mut Config {
         self.choices.gpu = Some(keep);
         self
     }
 
-    /// Keeps a library that only registers operators, and that the linker would drop: a Python package
-    /// beside torch, a library beside libtorch, or a path.
+    /// Keeps a library that only registers operators, and that the linker would drop: a Python
+    /// package beside torch, a library beside libtorch, or a path.
     ///
     /// ```no_run
     /// cuda_link::Config::new().keep("torchvision").keep("ops/libmine.so").configure();
@@ -91,8 +93,8 @@ impl Config {
         self
     }
 
-    /// Links a CUDA library from the wheels or toolkit that libtorch uses, and lets the program find it.
-    /// `"cuda"` links the driver, which is never put in an rpath.
+    /// Links a CUDA library from the wheels or toolkit that libtorch uses, and lets the program
+    /// find it. `"cuda"` links the driver, which is never put in an rpath.
     pub fn cuda_lib(&mut self, name: &str) -> &mut Config {
         self.choices.cuda_libs.push(name.to_owned());
         self
@@ -113,28 +115,31 @@ impl Config {
         self
     }
 
-    /// Writes `DT_RUNPATH` in place of `DT_RPATH`, so that `LD_LIBRARY_PATH` can swap the libraries.
-    /// `CUDA_LINK_RUNPATH` overrides this.
+    /// Writes `DT_RUNPATH` in place of `DT_RPATH`, so that `LD_LIBRARY_PATH` can swap the
+    /// libraries. `CUDA_LINK_RUNPATH` overrides this.
     pub fn runpath(&mut self, runpath: bool) -> &mut Config {
         self.choices.runpath = Some(runpath);
         self
     }
 
-    /// Whether programs that depend on this library record the libraries' full paths, so that they start with no
-    /// build script of their own. The default is on, unless the package has a program and no dependents. Linux and macOS.
+    /// Whether programs that depend on this library record the libraries' full paths, so that they
+    /// start with no build script of their own. The default is on, unless the package has a program
+    /// and no dependents. Linux and macOS.
     pub fn pin(&mut self, pin: bool) -> &mut Config {
         self.choices.pin = Some(pin);
         self
     }
 
-    /// `false` stops DLLs from being put beside Windows programs. `CUDA_LINK_STAGE_DLLS` overrides this.
+    /// `false` stops DLLs from being put beside Windows programs. `CUDA_LINK_STAGE_DLLS` overrides
+    /// this.
     pub fn stage_dlls(&mut self, stage: bool) -> &mut Config {
         self.choices.stage_dlls = Some(stage);
         self
     }
 
-    /// Whether to rerun the build script when any of the package's files changes. By default that is done where cargo
-    /// would do it without this library, unless the script has no calls but ours.
+    /// Whether to rerun the build script when any of the package's files changes. By default that
+    /// is done where cargo would do it without this library, unless the script has no calls but
+    /// ours.
     pub fn watch_package(&mut self, watch: bool) -> &mut Config {
         self.choices.watch_package = Some(watch);
         self

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use crate::kernels::FileSpec;
 
-/// What [`Kernels::customize`](crate::Kernels::customize) can set. Each method is like the builder's of that name.
-/// `arch` and `std` replace the builder's choice, and the others add to it.
+/// What [`Kernels::customize`](crate::Kernels::customize) can set. Each method is like the
+/// builder's of that name. `arch` and `std` replace the builder's choice, and the others add to it.
 #[derive(Clone, Debug)]
 pub struct FileOptions(pub(super) FileSpec);
 

@@ -10,8 +10,9 @@ use super::error::Error;
 use super::file_options::FileOptions;
 use crate::kernels::{self, Built, Cudart, FileSpec, Output, Spec};
 
-/// Compiles CUDA or HIP sources in parallel, and again only when their contents, headers, flags or compilers change.
-/// The results are kept in a cache that all of a user's profiles, checkouts and projects share.
+/// Compiles CUDA or HIP sources in parallel, and again only when their contents, headers, flags or
+/// compilers change. The results are kept in a cache that all of a user's profiles, checkouts and
+/// projects share.
 ///
 /// ```no_run
 /// cuda_link::Kernels::new().file("src/scale.cu").glob("kernels/**/*.cu").compile("kernels");
@@ -31,8 +32,9 @@ impl Compiled {
         &self.0.files
     }
 
-    /// All that any file was compiled for: `sm_90` is machine code, `compute_90` is PTX, and `gfx90a` is for AMD.
-    /// The crate gets the same list, separated by spaces, as `env!("CUDA_LINK_ARCHS")`.
+    /// All that any file was compiled for: `sm_90` is machine code, `compute_90` is PTX, and
+    /// `gfx90a` is for AMD. The crate gets the same list, separated by spaces, as
+    /// `env!("CUDA_LINK_ARCHS")`.
     pub fn architectures(&self) -> &[String] {
         &self.0.architectures
     }
@@ -64,14 +66,15 @@ impl Kernels {
         self
     }
 
-    /// Leaves out the files that match a pattern, or lie in a folder that does. One without a `/` matches at any depth.
+    /// Leaves out the files that match a pattern, or lie in a folder that does. One without a `/`
+    /// matches at any depth.
     pub fn exclude(&mut self, pattern: &str) -> &mut Kernels {
         self.spec.excludes.push(pattern.to_owned());
         self
     }
 
-    /// Sets options for those of the files that match a pattern, which is read as by [`Kernels::exclude`].
-    /// Matching nothing is an error.
+    /// Sets options for those of the files that match a pattern, which is read as by
+    /// [`Kernels::exclude`]. Matching nothing is an error.
     ///
     /// ```no_run
     /// cuda_link::Kernels::new()
@@ -104,13 +107,15 @@ impl Kernels {
         self
     }
 
-    /// Sets the C++ standard for host and device code. The default is libtorch's, or else the compiler's.
+    /// Sets the C++ standard for host and device code. The default is libtorch's, or else the
+    /// compiler's.
     pub fn std(&mut self, standard: &str) -> &mut Kernels {
         self.spec.common.standard = Some(standard.to_owned());
         self
     }
 
-    /// Passes one argument to nvcc or hipcc. One that has a method here, such as `-arch`, acts as that method does.
+    /// Passes one argument to nvcc or hipcc. One that has a method here, such as `-arch`, acts as
+    /// that method does.
     pub fn flag(&mut self, flag: &str) -> &mut Kernels {
         self.spec.common.flags.push(flag.to_owned());
         self
@@ -131,20 +136,22 @@ impl Kernels {
         self
     }
 
-    /// Adds GPU architectures, spelled as in `TORCH_CUDA_ARCH_LIST` or `PYTORCH_ROCM_ARCH`. These win over any variable.
+    /// Adds GPU architectures, spelled as in `TORCH_CUDA_ARCH_LIST` or `PYTORCH_ROCM_ARCH`. These
+    /// win over any variable.
     pub fn arch(&mut self, list: &str) -> &mut Kernels {
         self.spec.common.add_architectures("Kernels::arch", list);
         self
     }
 
-    /// Makes it an error that neither a list nor a GPU says what to compile for. Otherwise a default set is used.
+    /// Makes it an error that neither a list nor a GPU says what to compile for. Otherwise a
+    /// default set is used.
     pub fn require_arch(&mut self, require: bool) -> &mut Kernels {
         self.spec.requires_architectures = require;
         self
     }
 
-    /// What the files would be compiled for, apart from those that [`Kernels::customize`] gives a list of their own.
-    /// It is never empty, and starts with the lowest machine code.
+    /// What the files would be compiled for, apart from those that [`Kernels::customize`] gives a
+    /// list of their own. It is never empty, and starts with the lowest machine code.
     ///
     /// ```no_run
     /// let mut kernels = cuda_link::Kernels::new();
@@ -167,27 +174,30 @@ impl Kernels {
         self
     }
 
-    /// Chooses how the CUDA runtime is linked. The default is `Static`, or with [`Kernels::torch`] libtorch's shared one.
+    /// Chooses how the CUDA runtime is linked. The default is `Static`, or with [`Kernels::torch`]
+    /// libtorch's shared one.
     pub fn cudart(&mut self, cudart: Cudart) -> &mut Kernels {
         self.spec.cudart = Some(cudart);
         self
     }
 
-    /// Runs at most this many compilers at once, within cargo's own limit. `CUDA_LINK_JOBS` overrides it.
+    /// Runs at most this many compilers at once, within cargo's own limit. `CUDA_LINK_JOBS`
+    /// overrides it.
     pub fn jobs(&mut self, jobs: usize) -> &mut Kernels {
         self.spec.jobs = Some(jobs);
         self
     }
 
-    /// Compiles against libtorch, with its headers, C++ ABI, standard, defines, libraries and CUDA runtime.
-    /// Operators that register themselves are kept.
+    /// Compiles against libtorch, with its headers, C++ ABI, standard, defines, libraries and CUDA
+    /// runtime. Operators that register themselves are kept.
     pub fn torch(&mut self, torch: bool) -> &mut Kernels {
         self.spec.torch = torch;
         self
     }
 
-    /// Links libtorch and the shared runtimes by these choices of rpath, pinning and staging. Pass the `Config` that the
-    /// script also configures with: it is that call which links its `cuda_lib` and `keep`.
+    /// Links libtorch and the shared runtimes by these choices of rpath, pinning and staging. Pass
+    /// the `Config` that the script also configures with: it is that call which links its
+    /// `cuda_lib` and `keep`.
     ///
     /// ```no_run
     /// cuda_link::Kernels::new().file("src/op.cu").torch(true).link_with(cuda_link::Config::new().pin(true)).compile("kernels");
@@ -197,8 +207,8 @@ impl Kernels {
         self
     }
 
-    /// Chooses hipcc (`true`) or nvcc (`false`). By default hipcc is used for a ROCm libtorch, for `.hip` files,
-    /// and where there is no nvcc.
+    /// Chooses hipcc (`true`) or nvcc (`false`). By default hipcc is used for a ROCm libtorch, for
+    /// `.hip` files, and where there is no nvcc.
     pub fn hip(&mut self, hip: bool) -> &mut Kernels {
         self.spec.hip = Some(hip);
         self
@@ -210,14 +220,15 @@ impl Kernels {
         self
     }
 
-    /// Adds line information to device code and debug information to host code, for profilers and backtraces.
-    /// The profile does not decide this. `CUDA_LINK_DEBUG_INFO` overrides it.
+    /// Adds line information to device code and debug information to host code, for profilers and
+    /// backtraces. The profile does not decide this. `CUDA_LINK_DEBUG_INFO` overrides it.
     pub fn debug_info(&mut self, debug_info: bool) -> &mut Kernels {
         self.spec.debug_info = debug_info;
         self
     }
 
-    /// Builds device code for cuda-gdb (`-G`), which makes it much slower. Otherwise it is optimised in every profile.
+    /// Builds device code for cuda-gdb (`-G`), which makes it much slower. Otherwise it is
+    /// optimised in every profile.
     pub fn device_debug(&mut self, debug: bool) -> &mut Kernels {
         self.spec.device_debug = debug;
         self

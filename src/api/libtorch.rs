@@ -7,7 +7,7 @@ use cuda_link_core::discover::{Backend, torch};
 use cuda_link_core::package;
 use semver::Version;
 
-use super::call::{self, Unsought};
+use super::call::{self, WhenSkipped};
 use super::error::Error;
 
 /// An installed libtorch: its paths, version, C++ ABI and backend.
@@ -24,18 +24,19 @@ pub struct Libtorch(pub(super) torch::Libtorch);
 impl Libtorch {
     /// Finds the libtorch that torch-sys uses, and links nothing.
     ///
-    /// The order is `LIBTORCH_USE_PYTORCH`, `LIBTORCH`, what torch-sys reports, then `/usr`. A package without
-    /// torch-sys goes on to the active environment and the system's other folders.
+    /// The order is `LIBTORCH_USE_PYTORCH`, `LIBTORCH`, what torch-sys reports, then `/usr`. A
+    /// package without torch-sys goes on to the active environment and the system's other folders.
     ///
-    /// Under `CUDA_LINK_SKIP` the answer has no paths and no version. Under `DOCS_RS` it is an error.
+    /// Under `CUDA_LINK_SKIP` the answer has no paths and no version. Under `DOCS_RS` it is an
+    /// error.
     pub fn find() -> Result<Libtorch, Error> {
         let placeholder = Some(Libtorch(torch::Libtorch::none()));
-        let unsought = Unsought {
+        let when_skipped = WhenSkipped {
             placeholder,
             code: Code::LibtorchNotFound,
             subject: "libtorch",
         };
-        call::seek("find-libtorch", unsought, |context| {
+        call::find("find-libtorch", when_skipped, |context| {
             let package = package::read(context);
             context.journal.admit(package.faults)?;
             let libtorch = torch::search::require(context, package.torch_sys)?;
@@ -73,7 +74,8 @@ impl Libtorch {
         self.0.backend
     }
 
-    /// The CUDA or ROCm release that it was built with: `13.2`, or `12` where only the major is recorded.
+    /// The CUDA or ROCm release that it was built with: `13.2`, or `12` where only the major is
+    /// recorded.
     pub fn backend_version(&self) -> Option<&str> {
         self.0.backend_version.as_deref()
     }

@@ -7,7 +7,7 @@ use cuda_link_core::discover::{Need, cuda, torch};
 use cuda_link_core::link::cuda_libraries;
 use semver::Version;
 
-use super::call::{self, Unsought};
+use super::call::{self, WhenSkipped};
 use super::error::Error;
 
 /// An installed CUDA toolkit. One that has libraries but no compiler serves for linking.
@@ -24,14 +24,16 @@ pub struct Toolkit(pub(super) cuda::Toolkit);
 impl Toolkit {
     /// Finds the toolkit, and links nothing.
     ///
-    /// `NVCC`, `CUDA_HOME` or `CUDA_PATH` decides if one is set. Otherwise a toolkit with a compiler comes first,
-    /// then the active environment's, then the one with libtorch's major version, then the newest.
+    /// `NVCC`, `CUDA_HOME` or `CUDA_PATH` decides if one is set. Otherwise a toolkit with a
+    /// compiler comes first, then the active environment's, then the one with libtorch's major
+    /// version, then the newest.
     ///
-    /// Under `CUDA_LINK_SKIP` the answer has no paths, and the version 0.0.0. Under `DOCS_RS` it is an error.
+    /// Under `CUDA_LINK_SKIP` the answer has no paths, and the version 0.0.0. Under `DOCS_RS` it is
+    /// an error.
     pub fn find() -> Result<Toolkit, Error> {
-        call::seek(
+        call::find(
             "find-toolkit",
-            unsought(Some(Toolkit(cuda::Toolkit::none()))),
+            when_skipped(Some(Toolkit(cuda::Toolkit::none()))),
             |context| {
                 let toolkit = cuda::search::find(
                     context,
@@ -73,8 +75,9 @@ impl Toolkit {
         &self.0.found_via
     }
 
-    /// The version of a library such as `"cudnn"`, `"nccl"` or `"cublas"`. It is that of the copy which
-    /// [`Config::cuda_lib`](crate::Config::cuda_lib) links. One that is not installed is a `missing-library` error.
+    /// The version of a library such as `"cudnn"`, `"nccl"` or `"cublas"`. It is that of the copy
+    /// which [`Config::cuda_lib`](crate::Config::cuda_lib) links. One that is not installed is a
+    /// `missing-library` error.
     ///
     /// ```no_run
     /// let cudnn = cuda_link::Toolkit::find()?.library_version("cudnn")?;
@@ -82,9 +85,9 @@ impl Toolkit {
     /// # Ok::<(), cuda_link::Error>(())
     /// ```
     pub fn library_version(&self, name: &str) -> Result<Version, Error> {
-        call::seek(
+        call::find(
             "library-version",
-            unsought(Some(Version::new(0, 0, 0))),
+            when_skipped(Some(Version::new(0, 0, 0))),
             |context| {
                 Ok((
                     self.0.record(),
@@ -95,8 +98,8 @@ impl Toolkit {
     }
 }
 
-pub(super) fn unsought<T>(placeholder: Option<T>) -> Unsought<T> {
-    Unsought {
+pub(super) fn when_skipped<T>(placeholder: Option<T>) -> WhenSkipped<T> {
+    WhenSkipped {
         placeholder,
         code: Code::ToolkitNotFound,
         subject: "the CUDA toolkit",

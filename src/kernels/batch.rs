@@ -24,7 +24,7 @@ use super::toolchain::{Diagnostics, Options, Toolchain};
 const POLL: Duration = Duration::from_millis(100);
 
 /// One output of one source.
-pub(super) struct Unit<'a> {
+pub(crate) struct Unit<'a> {
     pub source: &'a Path,
     pub options: &'a Options,
     /// Which of the source's cubins this is. Every other output holds all architectures.

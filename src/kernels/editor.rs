@@ -1,10 +1,10 @@
 //! `compile_commands.json`, so that clangd reads the kernels as the compiler does.
 //!
-//! clangd does not understand nvcc's options, so the commands are clang's. Each output of each package keeps its own
-//! in a file, and the database is all of those together.
+//! clangd does not understand nvcc's options, so the commands are clang's. Each output of each
+//! package keeps its own in a file, and the database is all of those together.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use cuda_link_compile::engine::flags::{self, Kind};
@@ -18,7 +18,8 @@ use super::sources;
 use super::toolchain::nvcc::TORCH_ARGUMENTS;
 use super::toolchain::{Options, Toolchain, standard_flag};
 
-/// clang's own CUDA prelude includes these, but cuRAND is installed apart, and CUDA 13 has dropped the other.
+/// clang's own CUDA prelude includes these, but cuRAND is installed apart, and CUDA 13 has dropped
+/// the other.
 const OPTIONAL_HEADERS: [&str; 2] = ["curand_mtgp32_kernel.h", "texture_fetch_functions.h"];
 /// The folder of empty files that stand in for those.
 const FALLBACKS: &str = "fallbacks";
@@ -41,44 +42,35 @@ pub(super) fn write_commands(
         return;
     };
     let dir = profile.with_file_name("cuda-link");
-    // Each source's command repeats its group's arguments, so the commands are put together only if one has changed.
-    let arguments = |options, is_device_code| {
-        arguments(toolchain, options, is_device_code, &dir.join(FALLBACKS))
+    let fallbacks = dir.join(FALLBACKS);
+    // For each group, the arguments for host code and for device code.
+    let for_both = |options| {
+        [false, true]
+            .map(|is_device_code| arguments(toolchain, options, is_device_code, &fallbacks))
     };
-    let by_group = Vec::from_iter(
-        groups
-            .options
-            .iter()
-            .map(|options| [false, true].map(|kind| arguments(options, kind))),
-    );
-    let part = dir.join("commands").join(format!(
-        "{}.{name}.{}.json",
-        env.cargo("CARGO_PKG_NAME"),
-        groups.union.output.name()
-    ));
-    let (stamp, digest) = (
-        part.with_extension("stamp"),
-        digest::of(&(&by_group, &groups.sources, &machine.package_dir)),
-    );
+    let by_group = Vec::from_iter(groups.options.iter().map(for_both));
+    let (package, kind) = (env.cargo("CARGO_PKG_NAME"), groups.union.output.name());
+    let part = dir
+        .join("commands")
+        .join(format!("{package}.{name}.{kind}.json"));
+
+    // Each source's command repeats its group's arguments, so they are written only after a change.
+    let stamp = part.with_extension("stamp");
+    let digest = digest::of(&(&by_group, &groups.sources, &machine.package_dir));
     if dir.join(DATABASE).exists() && files::read_text(&stamp).is_ok_and(|old| old == digest) {
         return;
     }
-    let command = |(source, group): &(PathBuf, usize)| {
-        let (file, directory) = (
-            source.to_string_lossy(),
-            machine.package_dir.to_string_lossy(),
-        );
-        let arguments = [
-            &by_group[*group][usize::from(sources::is_device_code(source))][..],
-            &[file.to_string()],
-        ]
-        .concat();
-        object! { "directory": &*directory, "file": &*file, "arguments": arguments }
-    };
-    let commands: Vec<JsonValue> = groups.sources.iter().map(command).collect();
-    if let Err(error) =
-        update(&dir, &part, commands).and_then(|()| files::write(&stamp, digest.as_bytes()))
-    {
+    let directory = machine.package_dir.to_string_lossy();
+    let mut commands = Vec::new();
+    for (source, group) in &groups.sources {
+        let file = source.to_string_lossy();
+        let mut arguments = by_group[*group][usize::from(sources::is_device_code(source))].clone();
+        arguments.push(file.to_string());
+        commands.push(object! { "directory": &*directory, "file": &*file, "arguments": arguments });
+    }
+    let written =
+        update(&dir, &part, commands).and_then(|()| files::write(&stamp, digest.as_bytes()));
+    if let Err(error) = written {
         journal.note(format!(
             "kernels: no {DATABASE} in {}: {error}",
             dir.display()
@@ -157,6 +149,7 @@ fn arguments(
     args
 }
 
+/// Replaces one output's `part` of the database, and puts the whole together again.
 fn update(dir: &Path, part: &Path, commands: Vec<JsonValue>) -> io::Result<()> {
     files::write(part, jzon::stringify(commands).as_bytes())?;
     for name in OPTIONAL_HEADERS {
@@ -165,7 +158,8 @@ fn update(dir: &Path, part: &Path, commands: Vec<JsonValue>) -> io::Result<()> {
     // Packages build at the same time.
     let _lock = lock::acquire(&dir.join("lock"), Duration::from_secs(2))?;
     let mut part_files = files::matching(files::parent(part), "*.json");
-    // clangd takes a file's first command, which must not be that of an output that has since been renamed.
+    // clangd takes a file's first command, which must not be that of an output that has since been
+    // renamed.
     part_files.sort_by_key(|part| {
         std::cmp::Reverse(files::identity(part).map(|identity| identity.changed))
     });

@@ -1,7 +1,7 @@
 //! Has cargo watch the folders that decide which file a path leads to.
 //!
-//! A rename, a new file or a retargeted link changes only the time of the folder that has it. That may be any folder
-//! on the path, or on the path of a link's target.
+//! A rename, a new file or a retargeted link changes only the time of the folder that has it. That
+//! may be any folder on the path, or on the path of a link's target.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -15,7 +15,8 @@ use cuda_link_core::package::cargo_layout;
 pub(super) struct FolderWatch<'a> {
     machine: &'a Machine,
     journal: &'a Journal,
-    /// Folders that change all the time, and so are watched only if they hold a source or a header themselves.
+    /// Folders that change all the time, and so are watched only if they hold a source or a header
+    /// themselves.
     volatile: Vec<PathBuf>,
     followed: BTreeSet<OsString>,
 }
@@ -71,8 +72,8 @@ impl<'a> FolderWatch<'a> {
         }
     }
 
-    /// [`FolderWatch::add`] for a folder on the include path. If it is missing and no watched folder would show it
-    /// come, the script has to run at every build.
+    /// [`FolderWatch::add`] for a folder on the include path. If it is missing and no watched
+    /// folder would show it come, the script has to run at every build.
     pub fn add_include_dir(&mut self, dir: &Path) {
         self.add(dir);
         let is_unseen = |existing: &Path| {
@@ -98,7 +99,8 @@ impl<'a> FolderWatch<'a> {
         }
     }
 
-    /// Watches a folder of the toolkit, libtorch or the system. Their own searches watch the way to it.
+    /// Watches a folder of the toolkit, libtorch or the system. Their own searches watch the way to
+    /// it.
     pub fn add_installed(&self, dir: &Path) {
         if let Some(existing) = dir.ancestors().find(|dir| dir.is_dir())
             && self.can_watch_entries()
@@ -115,7 +117,8 @@ impl<'a> FolderWatch<'a> {
                 return;
             }
             let parent = files::parent(step);
-            // The home folder changes often, and a hidden folder in it, such as `.cargo`, stays where it is.
+            // The home folder changes often, and a hidden folder in it, such as `.cargo`, stays
+            // where it is.
             let is_fixed =
                 self.machine.home.as_deref() == Some(parent) && files::name(step).starts_with('.');
             let is_parent_watched = self.can_watch_entries()

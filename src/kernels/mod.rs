@@ -1,5 +1,6 @@
 //! The builder behind `Kernels`. It turns a [`Spec`] into command lines for the compile engine, and
-//! the engine's outputs into a library or into files to embed. `pipeline.rs` has the steps in order.
+//! the engine's outputs into a library or into files to embed. `pipeline.rs` has the steps in
+//! order.
 
 mod batch;
 mod editor;

@@ -179,7 +179,8 @@ fn templates(
         includes,
         ..options.clone()
     })?;
-    // A result with debug information serves only this checkout anyway, and a debugger needs full paths.
+    // A result with debug information serves only this checkout anyway, and a debugger needs full
+    // paths.
     if relative
         .iter()
         .any(|template| template.arguments.records_paths())

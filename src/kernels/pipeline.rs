@@ -1,4 +1,5 @@
-//! The steps from a spec to a plan: find the sources and the compiler, compile, and make the product.
+//! The steps from a spec to a plan: find the sources and the compiler, compile, and make the
+//! product.
 
 use std::path::PathBuf;
 

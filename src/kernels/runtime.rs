@@ -32,18 +32,23 @@ pub(super) fn plan(
     } = context;
     let (request, libtorch) = torch.unzip();
     let system = System::new(machine, &machine.target);
-    let (mut plan, mut found, mut cuda_libs) = (Plan::default(), Vec::new(), Vec::new());
+    let mut plan = Plan::default();
+    // The shared libraries that we have found already, and those that are yet to be found by name.
+    let (mut found, mut cuda_libs) = (Vec::new(), Vec::new());
     match toolchain {
         Toolchain::Nvcc(nvcc) => {
             if spec.separate {
                 link_static(&mut plan, &system, nvcc, "cudadevrt");
             }
             let cudart = link_cudart(&mut plan, &system, nvcc, spec.cudart, libtorch.is_some())?;
-            cuda_libs.extend((cudart == Cudart::Shared).then(|| "cudart".to_owned()));
+            if cudart == Cudart::Shared {
+                cuda_libs.push("cudart".to_owned());
+            }
             plan.record
                 .set("kernels.cudart", format!("{cudart:?}").to_lowercase());
-            let can_load = machine.is_native() && !cargo_layout::is_static_program(env);
-            found.extend(host_compiler_runtime(&system, nvcc).filter(|_| can_load));
+            if machine.is_native() && !cargo_layout::is_static_program(env) {
+                found.extend(host_compiler_runtime(&system, nvcc));
+            }
         }
         Toolchain::Hipcc(hipcc) => {
             found.push(hip_runtime(machine, &hipcc.rocm, libtorch.as_ref())?)
@@ -103,20 +108,23 @@ fn link_cudart(
     asked: Option<Cudart>,
     has_torch: bool,
 ) -> Result<Cudart> {
-    // The static runtime needs no rpath, so it also serves dependents. With libtorch, its shared one is used.
-    match asked.or(has_torch.then_some(Cudart::Shared)) {
-        None | Some(Cudart::Static) if link_static(plan, system, nvcc, "cudart_static") => {
-            Ok(Cudart::Static)
-        }
-        Some(Cudart::Static) => Err(Finding::fault(
-            Code::MissingLibrary,
-            format!("{} has no static runtime", nvcc.toolkit.summary()),
-        )
-        .fix(
-            "install it, which for conda is `cuda-cudart-static`, or call .cudart(Cudart::Shared)",
-        )),
-        other => Ok(other.unwrap_or(Cudart::Shared)),
+    // The static runtime needs no rpath, so it also serves dependents. With libtorch, its shared
+    // one is used.
+    let wanted = match asked {
+        Some(cudart) => cudart,
+        None if has_torch => Cudart::Shared,
+        None => Cudart::Static,
+    };
+    if wanted != Cudart::Static || link_static(plan, system, nvcc, "cudart_static") {
+        return Ok(wanted);
     }
+    if asked.is_none() {
+        return Ok(Cudart::Shared);
+    }
+    let what = format!("{} has no static runtime", nvcc.toolkit.summary());
+    Err(Finding::fault(Code::MissingLibrary, what).fix(
+        "install it, which for conda is `cuda-cudart-static`, or call .cudart(Cudart::Shared)",
+    ))
 }
 
 /// Returns whether the toolkit has that archive.
@@ -127,7 +135,8 @@ fn link_static(plan: &mut Plan, system: &System, nvcc: &Nvcc, name: &str) -> boo
         .is_some()
 }
 
-/// The C++ runtime that came with a compiler outside the system, such as conda's. Its code may need that copy.
+/// The C++ runtime that came with a compiler outside the system, such as conda's. Its code may need
+/// that copy.
 fn host_compiler_runtime(system: &System, nvcc: &Nvcc) -> Option<Wanted> {
     let prefix = files::parent(files::parent(&nvcc.host.path));
     let path = ["lib64", "lib"]

@@ -8,8 +8,8 @@ use cuda_link_core::package::Choices;
 
 /// What [`Kernels`](crate::Kernels) makes.
 ///
-/// All but `Library` link nothing. They write `OUT_DIR/<name>.rs`, with a constant for each source file:
-/// `SCALE` for `scale.cu`.
+/// All but `Library` link nothing. They write `OUT_DIR/<name>.rs`, with a constant for each source
+/// file: `SCALE` for `scale.cu`.
 ///
 /// ```no_run
 /// cuda_link::Kernels::new().file("src/scale.cu").output(cuda_link::Output::Ptx).compile("kernels");
@@ -60,7 +60,8 @@ impl Output {
 pub enum Cudart {
     /// Into the program, which then starts anywhere.
     Static,
-    /// As a shared library, which the program is made to find. Other crates and libraries can then use the same one.
+    /// As a shared library, which the program is made to find. Other crates and libraries can then
+    /// use the same one.
     Shared,
     /// Not at all, for a program that gets it from elsewhere.
     None,

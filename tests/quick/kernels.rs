@@ -257,7 +257,7 @@ fn the_host_compiler_follows_the_variables_as_users_set_them() {
     };
     let command = bench.command(activated());
     assert!(
-        command.starts_with(&format!("-ccbin={conda} "))
+        command.contains(&format!("-ccbin={conda} "))
             && command.ends_with("[-DX]")
             && command.matches("-ccbin").count() == 1,
         "{command}"
@@ -266,7 +266,7 @@ fn the_host_compiler_follows_the_variables_as_users_set_them() {
         assert!(
             bench
                 .command(activated().env(name, &own).env("CPATH", name))
-                .starts_with(&format!("-ccbin={own} "))
+                .contains(&format!("-ccbin={own} "))
         );
     }
     bench

@@ -159,7 +159,9 @@ fn without_rustup(env: &Variables, list: &OsString) -> Result<OsString> {
         .folder("RUSTUP_HOME")
         .map(|home| home.join("toolchains"));
     Ok(join_paths(split_paths(list).filter(|dir| {
-        toolchains.as_ref().is_none_or(|own| !dir.starts_with(own))
+        toolchains
+            .as_ref()
+            .is_none_or(|root| !dir.starts_with(root))
     }))?)
 }
 
@@ -168,21 +170,23 @@ fn start(words: &[OsString], variables: Vec<Variable>) -> ExitCode {
     let program = words.first().cloned().unwrap_or_default();
     let path = variables
         .iter()
-        .find(|own| own.name == "PATH")
-        .map(|own| own.value.as_os_str());
+        .find(|variable| variable.name == "PATH")
+        .map(|variable| variable.value.as_os_str());
     let mut command = Command::new(handover::program(&program, path.unwrap_or_default()));
-    let mut own = Variables::of_process();
-    toolkit_dir::forget_earlier(&mut own);
+    let mut cleaned = Variables::of_process();
+    toolkit_dir::forget_earlier(&mut cleaned);
     for earlier in Variables::of_process()
         .keys()
-        .filter(|name| !own.contains_key(*name))
+        .filter(|name| !cleaned.contains_key(*name))
     {
         command.env_remove(earlier);
     }
     let error = handover::become_command(
-        command
-            .args(words.iter().skip(1))
-            .envs(variables.iter().map(|own| (own.name, &own.value))),
+        command.args(words.iter().skip(1)).envs(
+            variables
+                .iter()
+                .map(|variable| (variable.name, &variable.value)),
+        ),
     );
     let status = if error.kind() == ErrorKind::NotFound {
         127

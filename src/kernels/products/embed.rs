@@ -1,4 +1,5 @@
-//! PTX, cubin and fatbin files under names that a crate can rely on, and the Rust file that embeds them.
+//! PTX, cubin and fatbin files under names that a crate can rely on, and the Rust file that embeds
+//! them.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -72,9 +73,9 @@ pub(crate) struct Embedding<'a> {
 }
 
 impl Embedding<'_> {
-    /// Adds `OUT_DIR/<name>/…` and `OUT_DIR/<name>.rs` to the plan, and returns the files in that folder.
-    /// A source without objects gets an empty constant.
-    pub(in crate::kernels) fn add_to(
+    /// Adds `OUT_DIR/<name>/…` and `OUT_DIR/<name>.rs` to the plan, and returns the files in that
+    /// folder. A source without objects gets an empty constant.
+    pub fn add_to(
         &self,
         plan: &mut Plan,
         sources: &[PathBuf],

@@ -149,7 +149,8 @@ fn run_archiver(
         .cargo_warnings(false)
         .cargo_output(false)
         .out_dir(dir);
-    // cc runs `ar` twice, and each run loads every linker plug-in that is installed. A plain `ar` needs one.
+    // cc runs `ar` twice, and each run loads every linker plug-in that is installed. A plain `ar`
+    // needs one.
     let is_plain =
         |ar: &Command| context.machine.target.os == Os::Linux && ar.get_args().len() == 0;
     let Some(ar) = build.try_get_archiver().ok().filter(is_plain) else {

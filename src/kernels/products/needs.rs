@@ -1,4 +1,5 @@
-//! The CUDA libraries that the objects call. A cdylib links without them, and fails only when it is loaded.
+//! The CUDA libraries that the objects call. A cdylib links without them, and fails only when it is
+//! loaded.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;

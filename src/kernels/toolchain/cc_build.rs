@@ -13,7 +13,8 @@ use super::nvcc::Nvcc;
 use super::raw_flags;
 use crate::kernels::spec::Spec;
 
-/// `cc` has no supported way to be handed an nvcc, so this replaces its defaults with our own arguments.
+/// `cc` has no supported way to be handed an nvcc, so this replaces its defaults with our own
+/// arguments.
 pub(crate) fn new(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
     check::libtorch::supported_target(&context.machine.target)?;
     let spec = raw_flags::resolve(
@@ -32,7 +33,8 @@ pub(crate) fn new(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
         .no_default_flags(true)
         .inherit_rustflags(false)
         .warnings(false);
-    // We watch cc's variables. Its own lines would pass for the script's, and the sources would then go unwatched.
+    // We watch cc's variables. Its own lines would pass for the script's, and the sources would
+    // then go unwatched.
     build.emit_rerun_if_env_changed(false);
     for (name, dir) in temporary::replacement(&context.machine) {
         build.env(name, dir);
@@ -50,7 +52,8 @@ pub(crate) fn new(context: &Context, toolkit: &Toolkit) -> Result<cc::Build> {
     Ok(build)
 }
 
-/// nvcc takes an MSVC flag such as `/utf-8` in `CXXFLAGS` for a source file, unless it is told not to.
+/// nvcc takes an MSVC flag such as `/utf-8` in `CXXFLAGS` for a source file, unless it is told not
+/// to.
 fn forwarding_of_slashes(context: &Context, nvcc: &Nvcc) -> Result<Option<&'static str>> {
     const OPTION: &str = "-forward-slash-prefix-opts";
     let Context {

@@ -1,4 +1,5 @@
-//! Advice for compiler errors that one of our error choices may have caused: an architecture, a define or a standard.
+//! Advice for compiler errors that one of our error choices may have caused: an architecture, a
+//! define or a standard.
 
 use cuda_link_compile::arch::{self, GpuCode};
 use cuda_link_core::base::text;

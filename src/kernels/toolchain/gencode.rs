@@ -86,7 +86,8 @@ pub(super) fn items(flag: &Flag, all: &[Flag], output: Output) -> Option<Vec<Str
         }
         (Kind::VirtualArchitecture, Some(number)) => {
             let mut items = vec![format!("{name}+PTX")];
-            // For `sm_90a` nvcc also adds the plain PTX that later GPUs can use, where there is room.
+            // For `sm_90a` nvcc also adds the plain PTX that later GPUs can use, where there is
+            // room.
             if matches!(output, Output::Library | Output::Fatbin) {
                 items.extend(
                     number

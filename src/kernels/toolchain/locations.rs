@@ -1,4 +1,5 @@
-//! Rewrites the places in a compiler's messages as rustc spells them, so that editors and terminals can open them.
+//! Rewrites the places in a compiler's messages as rustc spells them, so that editors and terminals
+//! can open them.
 
 use std::path::{Path, PathBuf};
 
@@ -101,8 +102,8 @@ impl Locations {
     }
 }
 
-/// nvcc states no column, but quotes the preprocessed line with a caret below. That gives the column if the text before
-/// the caret is the source's own, apart from white space.
+/// nvcc states no column, but quotes the preprocessed line with a caret below. That gives the
+/// column if the text before the caret is the source's own, apart from white space.
 fn column(file: &Path, line: usize, following: &[&str]) -> Option<usize> {
     let indented = Vec::from_iter(following.iter().take_while(|text| text.starts_with(' ')));
     let pair = indented.windows(2).find(|pair| pair[1].trim() == "^")?;

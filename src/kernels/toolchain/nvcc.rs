@@ -112,7 +112,8 @@ impl Nvcc {
         })
     }
 
-    /// A cubin holds one architecture, so each gets a command line. Any other output holds them all.
+    /// A cubin holds one architecture, so each gets a command line. Any other output holds them
+    /// all.
     pub(super) fn command_lines(
         &self,
         source: &Path,

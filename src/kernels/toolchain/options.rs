@@ -14,7 +14,8 @@ use crate::kernels::spec::{FileSpec, Output, Spec};
 pub(crate) enum DebugInfo {
     #[default]
     None,
-    /// Line tables for device code and full information for host code, which leave the code as it is.
+    /// Line tables for device code and full information for host code, which leave the code as it
+    /// is.
     Lines,
     /// Unoptimised device code, for a debugger.
     Device,
@@ -61,6 +62,14 @@ impl Options {
             )
             .fix("give it a name, and a value on one line"));
         }
+        let wants_lines = env.flag("CUDA_LINK_DEBUG_INFO")?.unwrap_or(spec.debug_info);
+        let debug_info = if spec.device_debug {
+            DebugInfo::Device
+        } else if wants_lines {
+            DebugInfo::Lines
+        } else {
+            DebugInfo::None
+        };
         let mut options = Options {
             output: spec.output,
             includes: file.includes.iter().map(|dir| machine.path(dir)).collect(),
@@ -69,11 +78,7 @@ impl Options {
             standard: file.standard.clone(),
             flags: file.flags.clone(),
             host_flags: file.host_flags.clone(),
-            debug_info: match env.flag("CUDA_LINK_DEBUG_INFO")?.unwrap_or(spec.debug_info) {
-                _ if spec.device_debug => DebugInfo::Device,
-                true => DebugInfo::Lines,
-                false => DebugInfo::None,
-            },
+            debug_info,
             is_relocatable: spec.separate,
             is_for_torch: libtorch.is_some(),
             has_torch_standard: libtorch.is_some() && file.standard.is_none(),

@@ -9,7 +9,8 @@ use crate::nvcc;
 
 /// The first of these that is set counts.
 const VARIABLES: [&str; 3] = ["TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CUDA_COMPUTE_CAP"];
-/// Since a cubin runs on later minor versions, these cover every desktop and server GPU from Pascal on.
+/// Since a cubin runs on later minor versions, these cover every desktop and server GPU from Pascal
+/// on.
 const COMMON: &[u32] = &[60, 70, 75, 80, 86, 90, 100, 120];
 const ARM_SERVER: &[u32] = &[70, 75, 80, 86, 90, 100, 110, 120];
 const TEGRA: &[u32] = &[53, 62, 72, 87, 101, 110];

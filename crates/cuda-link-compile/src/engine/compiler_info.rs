@@ -40,7 +40,8 @@ pub(super) struct CompilerInfo {
     pub uncacheable: Option<String>,
 }
 
-/// The program, and its arguments, that is asked about the compilers. Equal probes have equal answers.
+/// The program, and its arguments, that is asked about the compilers. Equal probes have equal
+/// answers.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Probe {
     program: PathBuf,
@@ -157,7 +158,8 @@ fn nvcc_parts(compiler: &Compiler) -> Vec<PathBuf> {
 }
 
 impl CompilerInfo {
-    /// Reads what `gcc -E -v` or clang prints. That shows the real compiler behind a wrapper script.
+    /// Reads what `gcc -E -v` or clang prints. That shows the real compiler behind a wrapper
+    /// script.
     fn read_answer(&mut self, compiler: &Compiler, answer: &str) {
         const LIST_START: &str = "search starts here:";
         if !answer.contains(LIST_START) {
@@ -186,7 +188,8 @@ impl CompilerInfo {
         self.system_dirs.dedup();
     }
 
-    /// Takes in the command that runs the compiler proper. It shows what `-march=native` means here.
+    /// Takes in the command that runs the compiler proper. It shows what `-march=native` means
+    /// here.
     fn add_command(&mut self, dialect: Dialect, words: Vec<String>) {
         self.parts.extend(
             words

@@ -298,7 +298,8 @@ impl<'a> Job<'a> {
             }));
         }
         if self.compiler.host.os == Os::Windows {
-            // The first is the source, in nvcc's own encoding. The others have `/` and `..` in them.
+            // The first is the source, in nvcc's own encoding. The others have `/` and `..` in
+            // them.
             read = read.iter().skip(1).map(|path| files::tidy(path)).collect();
         }
         read.retain(|path| !self.scratch.contains(path));

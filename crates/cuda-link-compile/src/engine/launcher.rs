@@ -2,8 +2,8 @@
 //!
 //! sccache keys each of nvcc's steps on the full paths of the source and the toolkit, so it would
 //! never serve another checkout. So it is also used as a plain store for whole results. It is shown
-//! a compiler whose preprocessed text is our key, and whose object is our entry. Without an entry to
-//! hand over that compiler fails, and sccache does not cache a failure.
+//! a compiler whose preprocessed text is our key, and whose object is our entry. Without an entry
+//! to hand over that compiler fails, and sccache does not cache a failure.
 
 use std::fs::File;
 use std::io::{self, BufReader, Write};
@@ -50,7 +50,8 @@ impl Launcher {
         } else {
             None
         };
-        // nvcc takes almost twice as long through sccache, which pays only with other machines to use.
+        // nvcc takes almost twice as long through sccache, which pays only with other machines to
+        // use.
         let runs_compiler =
             store.is_none() || policy.forces_launcher || has_workers(compiler, &program);
         Some(Launcher {
@@ -135,7 +136,8 @@ impl SccacheStore {
         })
     }
 
-    /// Has sccache write the entry for `key` into the scratch folder, or store the one that is there.
+    /// Has sccache write the entry for `key` into the scratch folder, or store the one that is
+    /// there.
     pub fn exchange(
         &self,
         compiler: &Compiler,
@@ -158,7 +160,8 @@ impl SccacheStore {
         process::run_raw(&mut command, TRANSFER_TIMEOUT)
     }
 
-    /// Reads the entry that [`SccacheStore::exchange`] has brought, and writes its output to `made`.
+    /// Reads the entry that [`SccacheStore::exchange`] has brought, and writes its output to
+    /// `made`.
     pub fn unpack(&self, scratch: &Scratch, key: &str, made: &Path) -> io::Result<Report> {
         let mut entry = BufReader::new(files::open(&scratch.file("incoming"))?);
         if read_line(&mut entry)? != key {

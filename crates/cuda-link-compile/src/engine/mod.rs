@@ -22,7 +22,8 @@ pub mod quoting;
 mod run;
 pub mod schedule;
 pub mod scratch;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests;
 
 pub use arguments::Arguments;

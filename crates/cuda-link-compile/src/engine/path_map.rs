@@ -13,7 +13,7 @@ use cuda_link_core::base::files;
 
 use super::quoting;
 
-pub(super) struct PathMap {
+pub struct PathMap {
     pub working_dir: PathBuf,
     roots: Vec<PathBuf>,
     /// The position of each root, also under its path with links resolved. Compilers report both.
@@ -146,7 +146,8 @@ fn marker(name: impl std::fmt::Display) -> String {
     format!("\0{name}\0")
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests {
     use super::*;
 

@@ -12,7 +12,8 @@ pub struct Policy {
     pub work_dir: PathBuf,
     /// The folder to compile in if the compiler can use neither that one nor the temporary folder.
     pub fallback_temp_dir: Option<PathBuf>,
-    /// Whether to write a stamp beside each output, so that it stays valid without the shared cache.
+    /// Whether to write a stamp beside each output, so that it stays valid without the shared
+    /// cache.
     pub writes_stamps: bool,
     /// Folders of headers that nobody edits, besides the toolkit's and the system's.
     pub installed_dirs: Vec<PathBuf>,
@@ -20,7 +21,8 @@ pub struct Policy {
     pub launcher: Option<PathBuf>,
     /// Whether to run the compiler through sccache even where that has no other machines to use.
     pub forces_launcher: bool,
-    /// The bytes that all compiles on this machine may take together. By default, what is available.
+    /// The bytes that all compiles on this machine may take together. By default, what is
+    /// available.
     pub memory: Option<u64>,
     /// Whether each compile but the first takes a token from this process's jobserver.
     pub uses_jobserver: bool,

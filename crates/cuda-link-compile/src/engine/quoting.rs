@@ -1,4 +1,5 @@
-//! Gets text through nvcc and hipcc. Both hand each step to a shell, and nvcc splits lists at commas.
+//! Gets text through nvcc and hipcc. Both hand each step to a shell, and nvcc splits lists at
+//! commas.
 
 use std::path::Path;
 
@@ -46,7 +47,8 @@ fn split_on_windows(list: &str) -> Vec<String> {
     let (mut is_quoted, mut backslashes) = (false, 0);
     for c in list.chars() {
         match c {
-            // Before a quote, each pair of backslashes is one, and a single one makes the quote text.
+            // Before a quote, each pair of backslashes is one, and a single one makes the quote
+            // text.
             '"' if backslashes % 2 == 1 => {
                 word.replace_range(word.len() - backslashes / 2 - 1.., "\"")
             }
@@ -79,8 +81,8 @@ fn in_windows_quotes(word: &str) -> String {
     format!("\"{quoted}\"{last}")
 }
 
-/// `-I` or `-D` arguments. The host compiler preprocesses device code too, so those that nvcc would mangle can go
-/// straight to it. Their order matters, so they all go one way or the other.
+/// `-I` or `-D` arguments. The host compiler preprocesses device code too, so those that nvcc would
+/// mangle can go straight to it. Their order matters, so they all go one way or the other.
 pub fn for_preprocessor(host_os: Os, arguments: Vec<String>) -> Vec<String> {
     let is_mangled = |argument: &String| {
         // On Windows nvcc makes each backslash in a folder a slash, which does no harm.

@@ -23,7 +23,8 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// Makes it in `parent` if the compiler can work there, else in the temporary folder or `fallback`.
+    /// Makes it in `parent` if the compiler can work there, else in the temporary folder or
+    /// `fallback`.
     pub fn new(host: Os, parent: &Path, fallback: Option<&Path>) -> Result<Scratch> {
         let temp_dir = std::env::temp_dir();
         let is_reachable =
@@ -60,8 +61,8 @@ impl Scratch {
         })
     }
 
-    /// Runs `make` in `dir`, which has the `objects`. If Windows' tools cannot work there, it runs in
-    /// this folder on copies, and what it makes is copied back.
+    /// Runs `make` in `dir`, which has the `objects`. If Windows' tools cannot work there, it runs
+    /// in this folder on copies, and what it makes is copied back.
     pub fn run_among<T>(
         &self,
         dir: &Path,
@@ -87,7 +88,8 @@ impl Scratch {
     pub fn set_temp_dir(&self, command: &mut Command, has_launcher: bool) {
         let dir = self.dir.path();
         if self.replaces_temp_dir {
-            // A launcher may start a server, which goes on using that folder after this one is gone.
+            // A launcher may start a server, which goes on using that folder after this one is
+            // gone.
             let lasting = if has_launcher {
                 files::parent(dir)
             } else {
@@ -98,7 +100,8 @@ impl Scratch {
             && !has_launcher
             && quoting::is_plain(&dir.to_string_lossy())
         {
-            // The usual one is often small, and a compiler that is killed would leave its files there.
+            // The usual one is often small, and a compiler that is killed would leave its files
+            // there.
             command.env("TMPDIR", dir);
         }
     }

@@ -214,7 +214,8 @@ pub(super) fn through_cc(context: &Context, program: Option<&Path>) -> Result<Ho
     let is_wrapped = command.get_program() != tool.path();
     let args = command.get_args().skip(is_wrapped.into());
     let mut flags = Vec::from_iter(args.map(|flag| flag.to_string_lossy().into_owned()));
-    // `warnings(false)` was only to leave out -Wall, and `crt-static` adds -static, which nvcc rejects.
+    // `warnings(false)` was only to leave out -Wall, and `crt-static` adds -static, which nvcc
+    // rejects.
     flags.retain(|flag| !["-w", "-W0", "-static"].contains(&flag.as_str()));
     let launcher = find_launcher(context, &command.get_program().to_string_lossy());
 

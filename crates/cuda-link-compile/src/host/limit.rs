@@ -10,7 +10,8 @@ use super::find::{self, Family, HostCompiler};
 use super::msvc;
 use crate::nvcc::FlagVariable;
 
-/// The newest version that `host_config.h` accepts. It has special cases first, and the general condition last.
+/// The newest version that `host_config.h` accepts. It has special cases first, and the general
+/// condition last.
 fn newest_accepted(header: &str, family: Family) -> Option<u64> {
     let name = match family {
         Family::Gcc => "__GNUC__ >",
@@ -44,7 +45,8 @@ pub fn refuses_default(context: &Context, toolkit: &Toolkit) -> bool {
     find::through_cc(context, None).is_ok_and(|host| exceeded_limit(toolkit, &host).is_some())
 }
 
-/// The user's host compiler, or the default one, or in place of a default that is too new an older one.
+/// The user's host compiler, or the default one, or in place of a default that is too new an older
+/// one.
 pub fn accepted_host(
     context: &Context,
     toolkit: &Toolkit,

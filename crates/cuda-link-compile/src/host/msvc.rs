@@ -9,7 +9,8 @@ use cuda_link_core::context::Context;
 
 pub(super) type Environment = Vec<(OsString, OsString)>;
 
-/// CCCL refuses the traditional preprocessor, CUTLASS needs a true `__cplusplus`, and templates overflow a plain object.
+/// CCCL refuses the traditional preprocessor, CUTLASS needs a true `__cplusplus`, and templates
+/// overflow a plain object.
 pub const FLAGS: [&str; 4] = ["-EHsc", "-Zc:preprocessor", "-Zc:__cplusplus", "-bigobj"];
 /// The warnings that libtorch's headers raise, and that its own builds turn off.
 pub const TORCH_FLAGS: [&str; 5] = ["-wd4067", "-wd4068", "-wd4190", "-wd4624", "-wd4819"];
@@ -63,8 +64,8 @@ pub(super) fn installed(context: &Context) -> Option<(PathBuf, Environment)> {
     ))
 }
 
-/// What `cl` needs to run, in or outside a developer prompt. `cc` gives variables only for a compiler that it found
-/// itself, and a prompt's may be those of another toolset.
+/// What `cl` needs to run, in or outside a developer prompt. `cc` gives variables only for a
+/// compiler that it found itself, and a prompt's may be those of another toolset.
 pub(super) fn environment(context: &Context, cl: &Path, mut variables: Environment) -> Environment {
     let include_dirs = context.env.folders("INCLUDE");
     let is_in_prompt = include_dirs.iter().any(|dir| toolset_of(dir).is_some());

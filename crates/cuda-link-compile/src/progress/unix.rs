@@ -6,8 +6,9 @@ use std::io::{IsTerminal, Write};
 pub(super) struct Terminal(File);
 
 impl Terminal {
-    /// Cargo's standard error, if that is a terminal. `/dev/tty` would also be an editor's screen, or that of a build
-    /// whose output goes to a file. Only Linux lets another process's file be opened.
+    /// Cargo's standard error, if that is a terminal. `/dev/tty` would also be an editor's screen,
+    /// or that of a build whose output goes to a file. Only Linux lets another process's file be
+    /// opened.
     pub fn of_cargo() -> Option<Terminal> {
         let cargo =
             std::path::PathBuf::from(format!("/proc/{}", std::os::unix::process::parent_id()));
@@ -26,7 +27,8 @@ impl Terminal {
         file.is_terminal().then_some(Terminal(file))
     }
 
-    /// Puts a line above cargo's bar, which stays whole, with the cursor at its start as cargo left it.
+    /// Puts a line above cargo's bar, which stays whole, with the cursor at its start as cargo left
+    /// it.
     pub fn insert(&mut self, line: &str) {
         // Make room below, go back up, push the bar down, and write without wrapping.
         let _ = self

@@ -9,7 +9,8 @@ impl Terminal {
         Console::open().map(Terminal)
     }
 
-    /// Puts a line above cargo's bar. Without a bar, cargo is quiet or writes elsewhere, and nothing is shown.
+    /// Puts a line above cargo's bar. Without a bar, cargo is quiet or writes elsewhere, and
+    /// nothing is shown.
     pub fn insert(&mut self, line: &str) {
         let Some(row) = self
             .0

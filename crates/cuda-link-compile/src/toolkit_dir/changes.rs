@@ -1,4 +1,5 @@
-//! Warns when the toolkit or the architectures have changed, since other tools keep what they compiled before.
+//! Warns when the toolkit or the architectures have changed, since other tools keep what they
+//! compiled before.
 
 use std::path::Path;
 

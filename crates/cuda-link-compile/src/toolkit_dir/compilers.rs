@@ -101,7 +101,8 @@ pub(super) fn host_variables(
         .chosen_by
         .as_ref()
         .is_some_and(|setting| setting.name.starts_with("-ccbin"));
-    // nvcc's own default is not named, since the variables would beat what the command itself chooses.
+    // nvcc's own default is not named, since the variables would beat what the command itself
+    // chooses.
     let mut names = if is_told || is_called("g++") {
         Vec::new()
     } else {

@@ -14,7 +14,8 @@ use cuda_link_core::plan::path_text;
 
 use super::sources::{self, Companion};
 
-/// Has a linker script for each library that is not installed. Only the linker looks there, and last of all.
+/// Has a linker script for each library that is not installed. Only the linker looks there, and
+/// last of all.
 pub(super) const ABSENT: &str = "absent";
 
 pub(super) enum Entry {
@@ -72,7 +73,8 @@ impl Contents {
         }
     }
 
-    /// nvcc finds its parts from the path that it is started by, so through these links it uses the whole view.
+    /// nvcc finds its parts from the path that it is started by, so through these links it uses the
+    /// whole view.
     fn add_compiler(&mut self, machine: &Machine, toolkit: &Toolkit, target: &Path) {
         let mut roots = vec![toolkit.root.as_path()];
         if let Some(nvcc) = &toolkit.nvcc {
@@ -90,11 +92,13 @@ impl Contents {
             self.link_all("".as_ref(), &Vec::from_iter(found));
         }
         // conda's nvcc takes the target's folder for its root.
-        for name in ["bin", "nvvm"].iter().filter(|_| toolkit.nvcc.is_some()) {
-            self.add(
-                target.join(name),
-                Entry::Link(Path::new("../..").join(name)),
-            );
+        if toolkit.nvcc.is_some() {
+            for name in ["bin", "nvvm"] {
+                self.add(
+                    target.join(name),
+                    Entry::Link(Path::new("../..").join(name)),
+                );
+            }
         }
     }
 

@@ -1,5 +1,5 @@
-//! Makes a folder hold a view's contents. An entry that is right is never touched, and any other is replaced in one
-//! step, so a build that is using the view notices nothing.
+//! Makes a folder hold a view's contents. An entry that is right is never touched, and any other is
+//! replaced in one step, so a build that is using the view notices nothing.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -48,7 +48,8 @@ pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()
     Ok(())
 }
 
-/// Whether someone has copied this into the view, as cuDNN's instructions say to. We make only links and dated files.
+/// Whether someone has copied this into the view, as cuDNN's instructions say to. We make only
+/// links and dated files.
 fn belongs_to_user(path: &Path) -> bool {
     path.symlink_metadata()
         .is_ok_and(|entry| !entry.is_symlink() && entry.modified().ok() != Some(files::long_ago()))

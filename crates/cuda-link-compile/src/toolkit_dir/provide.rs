@@ -42,7 +42,8 @@ impl ToolkitDir {
         }
     }
 
-    /// On Windows a symbolic link takes a privilege, and libraries need no other names. So only lists lead to the parts.
+    /// On Windows a symbolic link takes a privilege, and libraries need no other names. So only
+    /// lists lead to the parts.
     fn in_place(toolkit: &Toolkit, companions: &[Companion]) -> ToolkitDir {
         let Toolkit {
             root,
@@ -96,7 +97,8 @@ pub fn provide(context: &Context, toolkit: &Toolkit) -> Result<ToolkitDir> {
         });
     }
 
-    // Another compiler gets another path, which makes cargo rebuild. A part that is added later does not.
+    // Another compiler gets another path, which makes cargo rebuild. A part that is added later
+    // does not.
     let nvcc = toolkit.nvcc.as_deref().map(files::real);
     let identity = (
         FORMAT,
@@ -121,8 +123,8 @@ pub fn provide(context: &Context, toolkit: &Toolkit) -> Result<ToolkitDir> {
     Ok(view)
 }
 
-/// In the user's cache, or else among the temporary files. Not in `OUT_DIR`: cargo puts the link folders there on the
-/// run-time path, and so would the stubs.
+/// In the user's cache, or else among the temporary files. Not in `OUT_DIR`: cargo puts the link
+/// folders there on the run-time path, and so would the stubs.
 fn make(
     Context {
         env,

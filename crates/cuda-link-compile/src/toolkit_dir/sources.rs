@@ -1,4 +1,5 @@
-//! Which of an install's files belong to CUDA. A conda environment and `/usr` hold other software beside it.
+//! Which of an install's files belong to CUDA. A conda environment and `/usr` hold other software
+//! beside it.
 
 use std::path::{Path, PathBuf};
 
@@ -81,7 +82,8 @@ pub(super) fn programs(machine: &Machine, toolkit: &Toolkit) -> Vec<PathBuf> {
 }
 
 pub(super) fn headers(machine: &Machine, toolkit: &Toolkit) -> Vec<PathBuf> {
-    // An older conda has the runtime's many headers among the others. Those in /usr are found without us.
+    // An older conda has the runtime's many headers among the others. Those in /usr are found
+    // without us.
     let is_shared = |dir: &Path| {
         prefix_of(machine, dir).is_some_and(|prefix| {
             is_system(machine, prefix) || !dir.join("cuda_runtime.h").exists()

@@ -1,4 +1,5 @@
-//! The variables that lead other tools to a view. Each value is the user's own, where they have one.
+//! The variables that lead other tools to a view. Each value is the user's own, where they have
+//! one.
 
 use std::collections::HashMap;
 use std::env::{join_paths, split_paths};
@@ -18,6 +19,7 @@ use cuda_link_core::plan::{path_text, refuse};
 use super::compilers;
 use super::provide::ToolkitDir;
 use super::variable::{Kind, Variable};
+use crate::host::HostCompiler;
 
 pub const LOADER_PATH: &str = "LD_LIBRARY_PATH";
 const LINKER_PATH: &str = "LIBRARY_PATH";
@@ -32,8 +34,9 @@ const HELPER_ROOT: &str = "CUDA_LIBRARY_PATH";
 const BINDGEN_FLAGS: &str = "BINDGEN_EXTRA_CLANG_ARGS";
 const HEADER_FLAG: &str = "-isystem";
 
+/// Every variable that another tool needs in order to use `view`.
 pub fn variables(context: &Context, toolkit: &Toolkit, view: &ToolkitDir) -> Result<Vec<Variable>> {
-    let Context { env, machine, .. } = context;
+    let env = &context.env;
     path_text(&view.root)?;
     let mut variables = Vec::new();
     for &name in ROOT_VARIABLES.iter().chain([&HELPER_ROOT]) {
@@ -48,25 +51,52 @@ pub fn variables(context: &Context, toolkit: &Toolkit, view: &ToolkitDir) -> Res
         });
     }
     warn_of_other_toolkits(context, toolkit, view);
-    let host = view
-        .nvcc
-        .as_ref()
-        .and_then(|_| compilers::find_host(context, toolkit));
+    let mut host = None;
     if let Some(nvcc) = &view.nvcc {
         variables.extend(
             COMPILER_VARIABLES
                 .iter()
                 .map(|name| Variable::of_user_or(env, name, nvcc)),
         );
-        variables.extend(
-            host.iter()
-                .flat_map(|host| compilers::host_variables(context, toolkit, host)),
-        );
+        host = compilers::find_host(context, toolkit);
+        if let Some(host) = &host {
+            variables.extend(compilers::host_variables(context, toolkit, host));
+        }
         variables.extend(compilers::architectures(context, toolkit)?);
     }
+    variables.extend(search_paths(context, view, host.as_ref())?);
+    variables.push(Variable {
+        name: BINDGEN_FLAGS,
+        value: bindgen_flags(env, view).into(),
+        kind: Kind::List,
+    });
 
+    let ours = variables
+        .iter()
+        .filter(|variable| variable.kind != Kind::User);
+    let derived = Derived::write(ours.map(|variable| (variable.name, variable.value.as_os_str())));
+    variables.push(Variable {
+        name: Derived::VARIABLE,
+        value: derived.into(),
+        kind: Kind::Ours,
+    });
+    Ok(variables)
+}
+
+/// The lists of folders in which tools look for programs, libraries and headers.
+fn search_paths(
+    context: &Context,
+    view: &ToolkitDir,
+    host: Option<&HostCompiler>,
+) -> Result<Vec<Variable>> {
+    let Context { env, machine, .. } = context;
+    let mut variables = Vec::new();
     // Another nvcc that came first would mix two toolkits.
-    let mut programs = Vec::from_iter(view.nvcc.as_ref().map(|_| view.root.join("bin")));
+    let mut programs = if view.nvcc.is_some() {
+        vec![view.root.join("bin")]
+    } else {
+        Vec::new()
+    };
     if machine.host.os == Os::Windows {
         for (name, dir) in temporary::replacement(machine) {
             variables.push(Variable {
@@ -77,39 +107,26 @@ pub fn variables(context: &Context, toolkit: &Toolkit, view: &ToolkitDir) -> Res
         }
         // nvcc finds cl only as a developer prompt would have it.
         let with_msvc = |ours: &[PathBuf], name: &str| {
-            let of_host = host
+            let lists = host
                 .iter()
                 .flat_map(|host| &host.env)
                 .filter(|(other, _)| other == name);
-            files::unique(
-                ours.iter()
-                    .cloned()
-                    .chain(of_host.flat_map(|(_, list)| split_paths(list)))
-                    .collect(),
-            )
+            let of_msvc = lists.flat_map(|(_, list)| split_paths(list));
+            files::unique(ours.iter().cloned().chain(of_msvc).collect())
         };
         programs = with_msvc(&[programs, view.run_dirs.clone()].concat(), "PATH");
-        variables.push(list(
-            env,
-            MSVC_LIBRARIES,
-            &with_msvc(&view.link_dirs, MSVC_LIBRARIES),
-            &[],
-        )?);
-        variables.push(list(
-            env,
-            MSVC_HEADERS,
-            &with_msvc(&view.include_dirs, MSVC_HEADERS),
-            &[],
-        )?);
+        for (name, dirs) in [
+            (MSVC_LIBRARIES, &view.link_dirs),
+            (MSVC_HEADERS, &view.include_dirs),
+        ] {
+            variables.push(list(env, name, &with_msvc(dirs, name), &[])?);
+        }
     } else if machine.is_native() {
         variables.push(list(env, LINKER_PATH, &[], &view.link_dirs)?);
         variables.push(list(env, LOADER_PATH, &[], &view.run_dirs)?);
     }
     let (headers, libraries) = match machine.target.os {
-        Os::Windows => (
-            files::unique(view.include_dirs.clone()),
-            files::unique(view.link_dirs.clone()),
-        ),
+        Os::Windows => (view.include_dirs.clone(), view.link_dirs.clone()),
         _ => (
             vec![view.root.join("include")],
             vec![view.root.join("lib64")],
@@ -121,24 +138,9 @@ pub fn variables(context: &Context, toolkit: &Toolkit, view: &ToolkitDir) -> Res
         &[],
         std::slice::from_ref(&view.root),
     )?);
-    variables.push(list(env, CMAKE_HEADERS, &[], &headers)?);
-    variables.push(list(env, CMAKE_LIBRARIES, &[], &libraries)?);
+    variables.push(list(env, CMAKE_HEADERS, &[], &files::unique(headers))?);
+    variables.push(list(env, CMAKE_LIBRARIES, &[], &files::unique(libraries))?);
     variables.push(list(env, "PATH", &programs, &[])?);
-    variables.push(Variable {
-        name: BINDGEN_FLAGS,
-        value: bindgen_flags(env, view).into(),
-        kind: Kind::List,
-    });
-
-    let derived = variables
-        .iter()
-        .filter(|variable| variable.kind != Kind::User)
-        .map(|variable| (variable.name, variable.value.as_os_str()));
-    variables.push(Variable {
-        name: Derived::VARIABLE,
-        value: Derived::write(derived).into(),
-        kind: Kind::Ours,
-    });
     Ok(variables)
 }
 
@@ -157,7 +159,8 @@ pub fn forget_earlier(variables: &mut HashMap<String, OsString>) {
         "PATH",
     ];
     variables.retain(|name, value| lists.contains(&name.as_str()) || !derived.has(name, value));
-    // The other lists are cleaned when they are written again. This one would lead the search to the view's nvcc.
+    // The other lists are cleaned when they are written again. This one would lead the search to
+    // the view's nvcc.
     if let Some(path) = variables.get_mut("PATH")
         && let Ok(cleaned) = join_paths(split_paths(path).filter(|dir| view_of(dir).is_none()))
     {

@@ -81,7 +81,8 @@ pub(super) fn scan(text: &str, is_installed: bool) -> Scan {
     scan
 }
 
-/// The text as the preprocessor first sees it: one kind of line end, continued lines joined, and one spelling of `#`.
+/// The text as the preprocessor first sees it: one kind of line end, continued lines joined, and
+/// one spelling of `#`.
 fn with_plain_lines(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
     for (spelling, plain) in [

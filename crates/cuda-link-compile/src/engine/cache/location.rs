@@ -34,7 +34,8 @@ impl Location {
         }
     }
 
-    /// Reads the user's settings. Returns `None` if the cache is off, or if there is no home folder.
+    /// Reads the user's settings. Returns `None` if the cache is off, or if there is no home
+    /// folder.
     pub fn find(env: &Variables, machine: &Machine) -> Result<Option<Location>> {
         let limit = match env.setting("CUDA_LINK_CACHE_SIZE")? {
             Some(setting) => setting.size()?,

@@ -57,7 +57,7 @@ impl Report {
 }
 
 /// One short line of a header, without its end.
-pub(in crate::engine) fn read_line(reader: &mut impl BufRead) -> io::Result<String> {
+pub fn read_line(reader: &mut impl BufRead) -> io::Result<String> {
     let mut line = String::new();
     reader.take(256).read_line(&mut line)?;
     Ok(line

@@ -50,8 +50,8 @@ impl CompilerVersion {
 }
 
 pub struct Scope {
-    pub(in crate::engine) arguments: Arc<Arguments>,
-    pub(in crate::engine) paths: PathMap,
+    pub arguments: Arc<Arguments>,
+    pub paths: PathMap,
     pub(super) compiler: Arc<CompilerVersion>,
     pub(super) arguments_key: String,
     /// Every folder on the include path, as the compiler gets it. Their order does not matter here.
@@ -128,7 +128,7 @@ impl Scope {
     }
 
     /// The full path of a file that the compiler gets or reports.
-    pub(in crate::engine) fn full_path(&self, path: impl AsRef<Path>) -> PathBuf {
+    pub fn full_path(&self, path: impl AsRef<Path>) -> PathBuf {
         self.paths.working_dir.join(path)
     }
 }

@@ -10,7 +10,8 @@ struct Hierarchy {
     controller: &'static str,
     limits: &'static [&'static str],
     usage: &'static str,
-    /// The lines of `memory.stat` that count cached files, which the system frees when memory is needed.
+    /// The lines of `memory.stat` that count cached files, which the system frees when memory is
+    /// needed.
     cached: [&'static str; 2],
 }
 
@@ -88,7 +89,8 @@ pub(super) fn of_machine() -> Option<u64> {
     available(Path::new("/"))
 }
 
-/// In bytes, on the Linux system whose files are under `root`. Returns `None` where that is not known.
+/// In bytes, on the Linux system whose files are under `root`. Returns `None` where that is not
+/// known.
 fn available(root: &Path) -> Option<u64> {
     let of_machine =
         number_in(&root.join("proc/meminfo"), "MemAvailable:").map(|kib| kib.saturating_mul(1024));

@@ -10,7 +10,8 @@ use jobserver::{Acquired, Client, HelperThread};
 #[allow(unsafe_code)]
 fn jobserver() -> Option<&'static Client> {
     static CLIENT: OnceLock<Option<Client>> = OnceLock::new();
-    // SAFETY: the parent opened these descriptors for this process, and the client only duplicates them.
+    // SAFETY: the parent opened these descriptors for this process, and the client only duplicates
+    // them.
     CLIENT
         .get_or_init(|| unsafe { Client::from_env() })
         .as_ref()
