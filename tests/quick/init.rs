@@ -65,12 +65,12 @@ fn the_user_s_script_values_and_line_ends_stay() {
         .env("LIBTORCH", &root)
         .fails()
         .has("    cuda_link::configure();")
-        .has("init --convert");
+        .has("delete that line and run `cargo cuda-link init` again");
     let [edited, script, config] = files(&app).map(Option::unwrap);
     assert_eq!(
         edited,
         format!(
-            "{manifest}\r\n[build-dependencies]\r\ncuda-link = {{ git = 'https://example.com/a\"b' }}\r\n"
+            "{manifest}\r\n[build-dependencies]\r\ncuda-link = {{ git = 'https://example.com/a\"b', default-features = false }}\r\n"
         )
     );
     assert_eq!(

@@ -59,18 +59,18 @@ fn a_clone_with_another_python_builds_and_stays_clean() {
 }
 
 #[test]
-fn the_released_form_works_and_is_converted_on_request() {
+fn the_released_form_works_and_the_advice_replaces_it() {
     let dir = dir();
     let app = with_tch(&dir, "").script(CONFIGURE);
-    let config = |line: &str| format!("[env]\n# ours\n{line} # keep\nOTHER = \"1\"\n");
+    let config = |lines: &str| format!("[env]\n# ours\nOTHER = \"1\" # keep\n{lines}");
     let released = config(&format!(
-        "LIBTORCH = {{ value = \".venv/{SITE}/torch\", relative = true }}"
+        "LIBTORCH = {{ value = \".venv/{SITE}/torch\", relative = true }}\n"
     ));
     CUDA.wheel(app.dir.join(".venv"));
     app.file(".cargo/config.toml", &released)
         .cli(&["init"])
         .ok()
-        .has("init --convert");
+        .has("Delete that line and run `cargo cuda-link init` again, which");
     app.build().ok();
 
     fs::remove_dir_all(app.dir.join(".venv")).unwrap();
@@ -78,21 +78,35 @@ fn the_released_form_works_and_is_converted_on_request() {
     app.cli(&["init"])
         .fails()
         .has("which does not exist")
-        .has("init --convert");
+        .has("delete that line and run `cargo cuda-link init` again, which");
     assert_eq!(read(app.dir.join(".cargo/config.toml")), released);
-    app.cli(&["init", "--convert"]).ok();
-    assert_eq!(read(app.dir.join(".cargo/config.toml")), config(SETTING));
-    app.build().ok();
-    start(&app.program()).has("threads 99");
-
-    let as_table = |value| format!("[env.LIBTORCH]\nvalue = {value} # keep\nforce = true\n");
-    app.file(".cargo/config.toml", &as_table("'/gone'"))
-        .cli(&["init", "--convert"])
+    app.file(".cargo/config.toml", &config(""))
+        .cli(&["init"])
         .ok();
     assert_eq!(
         read(app.dir.join(".cargo/config.toml")),
-        as_table("\".cuda-link/libtorch\"") + "relative = true\n"
+        config(&format!("{SETTING}\n"))
     );
+    app.build().ok();
+    start(&app.program()).has("threads 99");
+}
+
+#[test]
+fn the_advice_keeps_a_libtorch_that_only_the_deleted_line_led_to() {
+    let dir = dir();
+    let app = with_tch(&dir, "");
+    let root = CUDA.zip(dir.join("libtorch"));
+    app.file(".cargo/config.toml", &format!("[env]\nLIBTORCH = {root:?}"))
+        .cli(&["init"])
+        .ok()
+        .has(format!("again with LIBTORCH set to {}", root.display()));
+    app.file(".cargo/config.toml", "[env]\n")
+        .cli(&["init"])
+        .env("LIBTORCH", &root)
+        .ok()
+        .has(SETTING);
+    app.build().ok();
+    start(&app.program()).has("libtorch_cuda.so");
 }
 
 #[test]
@@ -198,14 +212,15 @@ fn the_dependency_names_where_the_command_came_from_and_no_version() {
     let source = "git+https://example.com/link?branch=fix%2Fone#0123abc";
     write(
         dir.join("home/.crates.toml"),
-        format!("[v1]\n\"cuda-link {version} ({source})\" = [\"cargo-cuda-link\"]"),
+        format!("[v1]\n\"cargo-cuda-link {version} ({source})\" = [\"cargo-cuda-link\"]"),
     );
     let init = Run::new(installed)
         .arg("init")
         .cwd(&with_tch(&dir, "").dir)
         .env("LIBTORCH", &root);
-    init.ok()
-        .has("{ git = \"https://example.com/link\", branch = \"fix/one\" }");
+    init.ok().has(
+        "{ git = \"https://example.com/link\", branch = \"fix/one\", default-features = false }",
+    );
 
     let app = with_tch(&dir, "");
     let init = |words: &[&str]| {
@@ -227,8 +242,99 @@ fn the_dependency_names_where_the_command_came_from_and_no_version() {
     fs::create_dir(dir.join(".git")).unwrap();
     init(&["--path", "../tools/link"])
         .ok()
-        .has("{ path = \"../tools/link\" }")
+        .has("{ path = \"../tools/link\", default-features = false }")
         .lacks("Before you");
+}
+
+/// Returns a package that needs no libtorch, since it has a build script and no tch.
+fn with_script(dir: &Path, name: &str, script: &str) -> Project {
+    let project = Project::new(dir, name, "").main("fn main() {}");
+    project.file("build.rs", script);
+    project
+}
+
+#[test]
+fn only_a_package_without_kernels_gets_no_default_features() {
+    let plain = "fn main() { cuda_link::configure(); } // Kernels";
+    for (script, file, is_link_only) in [
+        (plain, "kernels/a.cuh", true),
+        (plain, ".hidden/a.cu", true),
+        (plain, "env/a.cu", true),
+        (plain, "nested/a.cu", true),
+        (plain, "kernels/deep/a.cu", false),
+        (plain, "src/a.hip", false),
+        ("fn main() { cuda_link::Kernels::new(); }", "a", false),
+        ("fn main() { toolkit().view_env(); }", "a", false),
+        ("mod other; fn main() {}", "a", false),
+        ("include!(\"other.rs\");", "a", false),
+        ("fn main() {", "a", false),
+    ] {
+        let dir = dir();
+        let app = with_script(&dir, "app", script);
+        app.file(file, "")
+            .file("env/pyvenv.cfg", "")
+            .file("nested/Cargo.toml", "");
+        let outcome = app.cli(&["init", "--dry-run"]).ok().has("add `cuda-link");
+        assert_eq!(
+            outcome.contains("default-features = false"),
+            is_link_only,
+            "{script} with {file}"
+        );
+    }
+}
+
+#[test]
+fn a_package_without_kernels_builds_no_kernel_code_and_its_entry_then_stays() {
+    let dir = dir();
+    let app = with_tch(&dir, "");
+    let root = CUDA.zip(dir.join("libtorch"));
+    app.cli(&["init"]).env("LIBTORCH", root).ok();
+    app.cargo(&["tree"])
+        .ok()
+        .has("cuda-link-core")
+        .lacks("cuda-link-compile");
+    app.file("a.cu", "")
+        .cli(&["init", "--path", REPOSITORY])
+        .ok()
+        .has("Nothing to change");
+}
+
+#[test]
+fn each_member_of_a_workspace_gets_the_features_that_it_needs() {
+    let path = format!("path = {REPOSITORY:?}");
+    let link_only = format!("{{ {path}, default-features = false }}");
+    for (shared, has_kernels, expected, builds_kernel_code) in [
+        (format!("{{ {path} }}"), false, "{ workspace = true }", true),
+        (link_only.clone(), false, "{ workspace = true }", false),
+        (link_only, true, "default-features = true }", true),
+    ] {
+        let dir = dir();
+        let app = with_script(&dir, "app", "fn main() {}");
+        app.file(if has_kernels { "a.cu" } else { "a.c" }, "");
+        let workspace = format!(
+            "[workspace]\nresolver = '3'\nmembers = ['app']\ndependencies.cuda-link = {shared}"
+        );
+        write(dir.join("Cargo.toml"), &workspace);
+        fs::rename(app.dir.join("Cargo.lock"), dir.join("Cargo.lock")).unwrap();
+        app.cli(&["init"]).ok().has(expected);
+        let tree = app.cargo(&["tree"]).ok().lacks("warning");
+        assert_eq!(tree.contains("cuda-link-compile"), builds_kernel_code);
+        assert_eq!(read(dir.join("Cargo.toml")), workspace);
+    }
+
+    let link_only = "{ git = 'file:///u', default-features = false }";
+    let full = "{ git = 'file:///u' }";
+    for (other_entry, file, expected) in [(link_only, "a.cu", full), (full, "a.c", link_only)] {
+        let dir = dir();
+        write(dir.join("Cargo.toml"), "[workspace]\nmembers = ['a', 'b']");
+        with_script(&dir, "a", "fn main() {}")
+            .add_to_manifest(&format!("[build-dependencies]\ncuda-link = {other_entry}"));
+        with_script(&dir, "b", "fn main() {}")
+            .file(file, "")
+            .cli(&["init", "--dry-run"])
+            .ok()
+            .has(format!("add `cuda-link = {expected}`"));
+    }
 }
 
 #[test]

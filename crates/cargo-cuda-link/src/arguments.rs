@@ -1,11 +1,9 @@
-//! The command line.
-
-use std::path::PathBuf;
+//! Defines the subcommands and the flags that they share. The doc comments are the `--help` text.
 
 use clap::{ColorChoice, Parser, Subcommand};
 
 use super::project::Selector;
-use super::{bundle, cache, exec, init};
+use super::{bundle, cache, doctor, exec, init};
 
 /// Sets up, checks and ships programs that use libtorch or CUDA
 #[derive(Parser)]
@@ -23,22 +21,7 @@ pub(super) struct Arguments {
 #[derive(Subcommand)]
 pub(super) enum Action {
     /// Say why a program does not start or sees no GPU
-    Doctor {
-        /// A program, library or wheel to examine, in place of the project
-        binary: Option<PathBuf>,
-        /// Print the report as JSON
-        #[arg(long)]
-        json: bool,
-        /// Show the dependency tree
-        #[arg(long)]
-        tree: bool,
-        /// Count a missing GPU, driver or GPU backend as a fault, and so a check that could not be made
-        #[arg(long)]
-        require_gpu: bool,
-        /// Look for the system's files under this folder, such as a wine prefix's drive_c
-        #[arg(long, value_name = "DIR")]
-        sysroot: Option<PathBuf>,
-    },
+    Doctor(doctor::Options),
     /// Add cuda-link to a project, and record the libtorch or toolkit that it is to use
     Init(init::Options),
     /// Run a command with the CUDA toolkit laid out as other tools expect it

@@ -1,6 +1,6 @@
-//! What cargo's configuration files say of the target and of `[env]`.
+//! Reads `build.target` and `[env]` from cargo's configuration files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -9,91 +9,117 @@ use cuda_link_core::base::files;
 use cuda_link_core::context::Variables;
 use toml_edit::{DocumentMut, Item, Value};
 
-/// Cargo reads the name without an extension first.
+/// Returns the configuration file of a `.cargo` folder. Cargo prefers `config` to `config.toml`.
 pub(super) fn config_file(cargo_dir: &Path) -> PathBuf {
-    Some(cargo_dir.join("config"))
-        .filter(|path| path.is_file())
-        .unwrap_or_else(|| cargo_dir.join("config.toml"))
+    let legacy = cargo_dir.join("config");
+    if legacy.is_file() {
+        return legacy;
+    }
+    cargo_dir.join("config.toml")
 }
 
 /// One entry of cargo's `[env]`.
 pub(super) struct EnvEntry {
     pub value: OsString,
-    pub overrides_shell: bool,
+    /// The entry overrides a variable that the shell has set.
+    pub force: bool,
 }
 
 impl EnvEntry {
-    /// `config` is the file that has it.
+    /// Reads an entry of the file `config`. Returns `None` if the entry has no string value.
     pub fn read(config: &Path, entry: &Item) -> Option<EnvEntry> {
         let is_set = |key| entry.get(key).and_then(Item::as_bool) == Some(true);
-        let value = entry.as_str().or_else(|| entry.get("value")?.as_str())?;
+        let text = entry.as_str().or_else(|| entry.get("value")?.as_str())?;
         let value = if is_set("relative") {
-            files::parent(files::parent(config)).join(value)
+            files::parent(files::parent(config)).join(text).into()
         } else {
-            value.into()
+            text.into()
         };
-        Some(EnvEntry {
-            value: value.into(),
-            overrides_shell: is_set("force"),
-        })
+        let force = is_set("force");
+        Some(EnvEntry { value, force })
     }
 }
 
-/// The nearest file wins, and any file over those that it includes.
+/// All configuration files, merged. The nearest file wins, and a file wins over its includes.
 #[derive(Default)]
 pub(super) struct CargoConfig {
     pub target: Option<String>,
+    /// A malformed entry is `None`, and still hides the entries of farther files.
     pub env: BTreeMap<String, Option<EnvEntry>>,
-    read: Vec<PathBuf>,
+    visited: HashSet<PathBuf>,
 }
 
 impl CargoConfig {
+    /// Reads the files that cargo would read if it were run in `start`.
     pub fn read(start: &Path, shell: &Variables) -> Result<CargoConfig> {
-        let home = shell
-            .folder("CARGO_HOME")
-            .or(shell.home().map(|home| home.join(".cargo")));
+        let default_home = shell.home().map(|home| home.join(".cargo"));
+        let home = shell.folder("CARGO_HOME").or(default_home);
         let mut merged = CargoConfig::default();
         for dir in start.ancestors().map(|dir| dir.join(".cargo")).chain(home) {
-            merged.fill_from(&config_file(&dir))?;
+            merged.merge_file(&config_file(&dir))?;
         }
         Ok(merged)
     }
 
-    /// Cargo itself reports a file that is missing, unless it is optional.
-    fn fill_from(&mut self, path: &Path) -> Result<()> {
-        if !path.exists() || self.read.contains(&files::real(path)) {
+    /// Adds the keys that are not set yet. Skips a missing file, which is for cargo to report.
+    fn merge_file(&mut self, path: &Path) -> Result<()> {
+        if !path.exists() || !self.visited.insert(files::real(path)) {
             return Ok(());
         }
-        self.read.push(files::real(path));
         let parse = || anyhow::Ok(files::read_text(path)?.parse::<DocumentMut>()?);
         let config = parse().with_context(|| format!("cannot read {}", path.display()))?;
-        let target = config.get("build").and_then(|build| build.get("target"));
-        let target = target.and_then(|own| own.as_str().or_else(|| own.get(0)?.as_str()));
-        self.target = self.target.take().or(target.map(String::from));
-        for (name, entry) in config
-            .get("env")
-            .and_then(Item::as_table_like)
-            .iter()
-            .flat_map(|own| own.iter())
-        {
-            self.env
-                .entry(name.to_owned())
-                .or_insert(EnvEntry::read(path, entry));
+        if self.target.is_none() {
+            self.target = build_target(&config).map(String::from);
         }
-        let included = config
-            .get("include")
-            .and_then(|list| list.clone().into_value().ok());
-        for entry in Vec::from_iter(included.iter().filter_map(Value::as_array).flatten())
-            .into_iter()
-            .rev()
-        {
-            if let Some(name) = entry
-                .as_str()
-                .or_else(|| entry.as_inline_table()?.get("path")?.as_str())
-            {
-                self.fill_from(&files::parent(path).join(name))?;
+        if let Some(env) = config.get("env").and_then(Item::as_table_like) {
+            for (name, entry) in env.iter() {
+                let entry = EnvEntry::read(path, entry);
+                self.env.entry(name.to_owned()).or_insert(entry);
             }
         }
+        // A later include wins over an earlier one.
+        for include in includes(&config).iter().rev() {
+            self.merge_file(&files::parent(path).join(include))?;
+        }
         Ok(())
+    }
+}
+
+/// Returns `build.target`, or its first item if it is a list.
+fn build_target(config: &DocumentMut) -> Option<&str> {
+    let target = config.get("build")?.get("target")?;
+    target.as_str().or_else(|| target.get(0)?.as_str())
+}
+
+/// Returns the paths in `include`. Each item is a string, or a table with `path`.
+fn includes(config: &DocumentMut) -> Vec<String> {
+    let Some(Ok(Value::Array(list))) = config.get("include").cloned().map(Item::into_value) else {
+        return Vec::new();
+    };
+    let path = |item: &Value| match item {
+        Value::InlineTable(table) => table.get("path")?.as_str().map(String::from),
+        _ => item.as_str().map(String::from),
+    };
+    list.iter().filter_map(path).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_wins_over_its_includes_and_a_later_include_over_an_earlier_one() {
+        let dir = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str| std::fs::write(dir.path().join(name), text).unwrap();
+        write("top", "include = ['a', { path = 'b' }]\nenv.X = 'top'");
+        write("a", "include = ['top']\nenv = { Y = 'a', Z = 'a' }");
+        write("b", "build.target = ['t']\nenv = { X = 'b', Y = 'b' }");
+
+        let mut config = CargoConfig::default();
+        config.merge_file(&dir.path().join("top")).unwrap();
+        for (name, value) in [("X", "top"), ("Y", "b"), ("Z", "a")] {
+            assert_eq!(config.env[name].as_ref().unwrap().value, value);
+        }
+        assert_eq!(config.target.as_deref(), Some("t"));
     }
 }

@@ -1,47 +1,48 @@
-//! Lets another command take this process's place.
+//! Replaces this process with another command: by `exec` on Unix, and by imitating it on Windows.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::path::Path;
 use std::process::Command;
 
 use cuda_link_core::context::Variables;
 
-/// What a shell with this `path` would start for `name`. On Windows std tries only `.exe`, and a shell also `.bat`.
+/// The extensions in `PATHEXT` that `Command` can start.
+const STARTABLE_EXTENSIONS: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
+
+/// Returns the program that a shell would start for `name`, with `path` as its `PATH`.
+///
+/// Only Windows needs the search: there `Command` tries only `.exe`, and a shell also tries `.bat`.
 pub(super) fn program(name: &OsStr, path: &OsStr) -> OsString {
+    if !cfg!(windows) {
+        return name.to_owned();
+    }
     let env = Variables::current();
-    let extensions = env
-        .cargo("PATHEXT")
-        .split(';')
-        .filter(|own| cfg!(windows) && is_startable(own));
-    let file_names =
-        Vec::from_iter(extensions.map(|extension| OsString::from_iter([name, extension.as_ref()])));
-    let is_path = std::path::Path::new(name).components().count() > 1;
-    let folders = if is_path {
+    let dirs = if Path::new(name).components().count() > 1 {
         vec![".".into()]
     } else {
         env.split(path)
     };
-    let mut candidates = folders
-        .iter()
-        .flat_map(|dir| file_names.iter().map(|own| dir.join(own)));
-    candidates
-        .find(|own| own.is_file())
-        .map_or(name.to_owned(), OsString::from)
+    for dir in dirs {
+        for extension in env.cargo("PATHEXT").split(';') {
+            let file = dir.join(OsString::from_iter([name, extension.as_ref()]));
+            if STARTABLE_EXTENSIONS.contains(&&*extension.to_ascii_lowercase()) && file.is_file() {
+                return file.into();
+            }
+        }
+    }
+    name.to_owned()
 }
 
-fn is_startable(extension: &str) -> bool {
-    [".com", ".exe", ".bat", ".cmd"]
-        .iter()
-        .any(|own| own.eq_ignore_ascii_case(extension))
-}
-
-/// Returns only if it cannot be started. Its signals, input and status need no passing on.
+/// Replaces this process with `command`. Returns only if the command cannot be started.
 #[cfg(unix)]
 pub(super) fn become_command(command: &mut Command) -> io::Error {
     std::os::unix::process::CommandExt::exec(command)
 }
 
-/// Returns only if it cannot be started. Ctrl-C is the command's to handle, and whoever ends this process ends it too.
+/// Runs `command`, and exits with its status. Returns only if the command cannot be started.
+///
+/// Ctrl-C is left to the command, and killing this process kills the command too.
 #[cfg(windows)]
 pub(super) fn become_command(command: &mut Command) -> io::Error {
     use cuda_link_core::base::windows::console;
@@ -49,11 +50,15 @@ pub(super) fn become_command(command: &mut Command) -> io::Error {
 
     console::outlast_interrupts();
     let job = Job::around_us();
-    job.iter().for_each(|job| job.end_with_us(true));
-    let ended = command.status();
-    // A server that it has started, such as sccache's, is meant to stay.
-    job.iter().for_each(|job| job.end_with_us(false));
-    match ended {
+    if let Some(job) = &job {
+        job.end_with_us(true);
+    }
+    let status = command.status();
+    // A server that the command has started, such as sccache's, must outlive this process.
+    if let Some(job) = &job {
+        job.end_with_us(false);
+    }
+    match status {
         Ok(status) => std::process::exit(status.code().unwrap_or(1)),
         Err(error) => error,
     }

@@ -1,4 +1,4 @@
-//! The package that installed a file.
+//! Finds the pip, conda or Debian package that installed a file.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -6,139 +6,145 @@ use std::path::{Path, PathBuf};
 use cuda_link_core::base::{files, process};
 use cuda_link_core::context::{PROBE_TIMEOUT, Tools};
 
-/// Lists the files that a bundle was made with, one on a line.
+/// The file in a bundle that lists the bundle's files, one on each line.
 pub(crate) const BUNDLE_LIST: &str = ".cuda-link-bundle";
+
+const WHEEL_LISTS: &str = "*.dist-info/RECORD";
 
 #[derive(PartialEq, Eq)]
 pub(crate) enum Owner {
-    /// Its `.dist-info` folder.
+    /// Holds the package's `.dist-info` folder.
     Wheel(PathBuf),
-    /// Its file in `conda-meta`.
+    /// Holds the package's file in `conda-meta`.
     Conda(PathBuf),
-    /// Its name.
+    /// Holds the package's name.
     Debian(String),
 }
 
 impl Owner {
-    /// Its name, and its version where the record's name has it.
-    pub fn identity(&self) -> (String, Option<String>) {
-        let (stem, trailing) = match self {
-            Owner::Wheel(info) => (files::name(&info.with_extension("")).replace('_', "-"), 1),
-            Owner::Conda(record) => (files::name(&record.with_extension("")), 2),
+    /// The version is `None` for a Debian package.
+    pub fn name_and_version(&self) -> (String, Option<String>) {
+        let stem = |path: &Path| files::name(&path.with_extension(""));
+        let name_version = match self {
+            // NAME-VERSION.dist-info
+            Owner::Wheel(dist_info) => stem(dist_info).replace('_', "-"),
+            // NAME-VERSION-BUILD.json
+            Owner::Conda(record) => match stem(record).rsplit_once('-') {
+                Some((rest, _build)) => rest.to_owned(),
+                None => return (String::new(), None),
+            },
             Owner::Debian(name) => return (name.clone(), None),
         };
-        let mut parts = stem
-            .rsplitn(trailing + 1, '-')
-            .skip(trailing - 1)
-            .map(String::from);
-        let version = parts.next();
-        (parts.next().unwrap_or_default(), version)
+        let (name, version) = name_version.rsplit_once('-').unwrap_or(("", &name_version));
+        (name.to_owned(), Some(version.to_owned()))
+    }
+
+    pub fn name(&self) -> String {
+        self.name_and_version().0
+    }
+
+    /// Returns `NAME==VERSION`.
+    pub fn exact_requirement(&self) -> String {
+        let (name, version) = self.name_and_version();
+        format!("{name}=={}", version.unwrap_or_default())
     }
 }
 
+/// Looks owners up, and reads each package's list of files only once.
 pub(crate) struct Owners<'a> {
     tools: &'a Tools,
-    /// The file lists of installed packages, read once.
     lists: HashMap<PathBuf, String>,
 }
 
 impl<'a> Owners<'a> {
     pub fn new(tools: &'a Tools) -> Owners<'a> {
-        Owners {
-            tools,
-            lists: HashMap::new(),
-        }
+        let lists = HashMap::new();
+        Owners { tools, lists }
     }
 
     pub fn of(&mut self, file: &Path) -> Option<Owner> {
         let real = files::real(file);
-        let in_wheel = files::unique(vec![file, &real])
-            .into_iter()
-            .find_map(|path| self.wheel(path));
-        in_wheel
+        let mut spellings = files::unique(vec![file, &real]).into_iter();
+        spellings
+            .find_map(|path| self.wheel(path))
             .or_else(|| self.conda(&real))
             .or_else(|| self.debian(&real))
     }
 
-    /// The list under `root` that matches `pattern` and has `file` as one of its entries.
+    /// Returns the wheel in `site_packages` that lists a file called `name`, in any folder.
+    pub fn wheel_that_lists(&mut self, site_packages: &Path, name: &str) -> Option<Owner> {
+        let entry = format!("/{name},");
+        let mut lists = files::matching(site_packages, WHEEL_LISTS).into_iter();
+        let list = lists.find(|list| self.read(list).contains(&entry))?;
+        Some(Owner::Wheel(files::parent(&list).to_owned()))
+    }
+
+    /// Returns the paths in a wheel's `RECORD` or in a bundle's list.
+    pub fn entries(&mut self, list: &Path) -> impl Iterator<Item = &Path> {
+        let lines = self.read(list).lines();
+        lines.filter_map(|line| line.split(',').next().map(Path::new))
+    }
+
+    fn read(&mut self, list: &Path) -> &str {
+        let entry = self.lists.entry(list.to_owned());
+        entry.or_insert_with(|| files::read_text(list).unwrap_or_default())
+    }
+
+    /// Returns the list that names `file`, among those that match `pattern` under `root`.
     fn list_with(&mut self, root: &Path, pattern: &str, file: &Path) -> Option<PathBuf> {
-        let relative = file
-            .strip_prefix(root)
-            .ok()?
-            .to_string_lossy()
-            .replace('\\', "/");
+        let relative = file.strip_prefix(root).ok()?;
+        let relative = relative.to_string_lossy().replace('\\', "/");
         let mut lists = files::matching(root, pattern);
         lists.retain(|list| {
-            let text = self.text_of(list);
+            let text = self.read(list);
             text.contains(&relative) && text.split(['\n', ',', '"']).any(|entry| entry == relative)
         });
-        // NVIDIA's wheels for two CUDAs overwrite each other's files. The size tells whose is there.
-        let size = format!(",{}", file.metadata().map_or(0, |own| own.len()));
+        // NVIDIA's wheels for different CUDA versions overwrite each other's files, so prefer the
+        // list that has the file's present size.
+        let size = format!(",{}", file.metadata().map_or(0, |file| file.len()));
         let has_size = |list: &&PathBuf| {
-            self.lists[*list]
-                .lines()
-                .any(|own| own.starts_with(&relative) && own.ends_with(&size))
+            let mut lines = self.lists[*list].lines();
+            lines.any(|line| line.starts_with(&relative) && line.ends_with(&size))
         };
         lists.iter().find(has_size).or(lists.first()).cloned()
     }
 
     fn wheel(&mut self, file: &Path) -> Option<Owner> {
-        // `pip install --target` makes a folder of any name.
-        let record = file
-            .ancestors()
-            .skip(1)
-            .take(5)
-            .find_map(|site| self.list_with(site, "*.dist-info/RECORD", file))?;
-        Some(Owner::Wheel(files::parent(&record).to_owned()))
-    }
-
-    /// The wheel in `site` that had a file of this name.
-    pub fn wheel_that_lists(&mut self, site: &Path, name: &str) -> Option<Owner> {
-        let entry = format!("/{name},");
-        let record = files::matching(site, "*.dist-info/RECORD")
-            .into_iter()
-            .find(|list| self.text_of(list).contains(&entry))?;
-        Some(Owner::Wheel(files::parent(&record).to_owned()))
-    }
-
-    /// The paths in a wheel's `RECORD` or a bundle's list.
-    pub fn entries(&mut self, list: &Path) -> impl Iterator<Item = &Path> {
-        self.text_of(list)
-            .lines()
-            .filter_map(|line| line.split(',').next())
-            .map(Path::new)
-    }
-
-    fn text_of(&mut self, list: &Path) -> &str {
-        self.lists
-            .entry(list.to_owned())
-            .or_insert_with(|| files::read_text(list).unwrap_or_default())
+        // With `pip install --target`, the folder need not be called `site-packages`.
+        let mut dirs = file.ancestors().skip(1).take(5);
+        let list = dirs.find_map(|dir| self.list_with(dir, WHEEL_LISTS, file))?;
+        Some(Owner::Wheel(files::parent(&list).to_owned()))
     }
 
     fn conda(&mut self, file: &Path) -> Option<Owner> {
-        let prefix = file
-            .ancestors()
-            .find(|dir| dir.join("conda-meta").is_dir())?;
-        self.list_with(prefix, "conda-meta/*.json", file)
-            .map(Owner::Conda)
+        let mut dirs = file.ancestors();
+        let prefix = dirs.find(|dir| dir.join("conda-meta").is_dir())?;
+        let list = self.list_with(prefix, "conda-meta/*.json", file)?;
+        Some(Owner::Conda(list))
     }
 
     fn debian(&self, file: &Path) -> Option<Owner> {
         let dpkg = self.tools.program("dpkg-query")?;
-        let ask = |path: &Path| {
-            process::run_ok(
-                self.tools.command(&dpkg).arg("--search").arg(path),
-                PROBE_TIMEOUT,
-            )
-            .ok()
+        let search = |path: &Path| {
+            let mut command = self.tools.command(&dpkg);
+            process::run_ok(command.arg("--search").arg(path), PROBE_TIMEOUT).ok()
         };
-        // Packages list a file under /lib or /usr/lib, which are one folder.
-        let answer =
-            ask(file).or_else(|| ask(&Path::new("/").join(file.strip_prefix("/usr").ok()?)))?;
-        answer
-            .stdout
-            .split(':')
-            .next()
-            .map(|name| Owner::Debian(name.to_owned()))
+        // /lib and /usr/lib are one folder, and a package may list its files under either.
+        let without_usr = || search(&Path::new("/").join(file.strip_prefix("/usr").ok()?));
+        let output = search(file).or_else(without_usr)?;
+        Some(Owner::Debian(output.stdout.split(':').next()?.to_owned()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn name_and_version_come_from_the_file_name() {
+        let wheel = Owner::Wheel("site/nvidia_nccl_cu13-2.28.9.dist-info".into());
+        assert_eq!(wheel.exact_requirement(), "nvidia-nccl-cu13==2.28.9");
+        let conda = Owner::Conda("conda-meta/cuda-cudart-12.9.79-h5888daf_0.json".into());
+        assert_eq!(conda.exact_requirement(), "cuda-cudart==12.9.79");
     }
 }

@@ -1,12 +1,12 @@
-//! A cargo project seen from outside a build.
+//! Selects the packages that a subcommand works on, and reads them with `cargo metadata`.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use cargo_metadata::{MetadataCommand, Package};
+use cargo_metadata::{Dependency, Metadata, MetadataCommand, Package};
 use clap::Args;
 use cuda_link_core::base::{files, process};
 use cuda_link_core::context::{Context, PROBE_TIMEOUT, Variables};
@@ -14,11 +14,13 @@ use cuda_link_core::package;
 use cuda_link_core::package::lockfile::Lockfile;
 use cuda_link_core::package::script::Script;
 use cuda_link_core::package::workspace::Workspace;
+use itertools::Itertools;
 
 pub(crate) const NO_MANIFEST: &str =
     "there is no Cargo.toml here or above: run `cargo init` first, or pass --manifest-path";
 
-// Cargo's own ways to say which package is meant. A doc comment here would show in `--help`.
+// Cargo's flags for choosing packages, features, the target and the profile.
+// A doc comment here would show in `--help`.
 #[derive(Args)]
 pub(crate) struct Selector {
     /// Path to Cargo.toml
@@ -52,220 +54,226 @@ pub(crate) struct Selector {
 
 impl Selector {
     pub fn profile(&self) -> Option<&str> {
-        self.profile
-            .as_deref()
-            .or(self.release.then_some("release"))
+        match &self.profile {
+            None if self.release => Some("release"),
+            profile => profile.as_deref(),
+        }
     }
 
     pub fn feature_names(&self) -> impl Iterator<Item = &str> {
-        self.features
-            .iter()
-            .flat_map(|list| list.split([',', ' ']))
-            .filter(|name| !name.is_empty())
+        let names = self.features.iter().flat_map(|list| list.split([',', ' ']));
+        names.filter(|name| !name.is_empty())
     }
 }
 
+/// One package, with what is known of its workspace.
 pub(crate) struct Project {
     pub package: Package,
     pub dir: PathBuf,
     pub workspace_root: PathBuf,
-    /// All packages of its workspace.
+    /// All packages of the workspace.
     pub members: Rc<[Package]>,
-    /// The same, as a build script reads them.
-    description: Rc<Workspace>,
+    /// The workspace, in the form that the library uses in a build script.
+    workspace: Rc<Workspace>,
     pub lockfile: Rc<Lockfile>,
     /// Where cargo keeps the build scripts' output.
     pub build_dir: PathBuf,
     pub target_dir: PathBuf,
 }
 
-/// What no `-p` means where there are several packages.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Unnamed {
-    /// The package whose manifest is the nearest, or else all.
+/// Which packages are selected when there is no `-p`.
+#[derive(Clone, Copy)]
+pub(crate) enum DefaultPackages {
+    /// The package of the nearest manifest, or all packages if that manifest is virtual.
     Nearest,
-    /// The same, but at the workspace's root always all.
+    /// Like `Nearest`, but all packages at the workspace's root even if the root is a package.
     AllAtRoot,
     All,
 }
 
+/// Returns the cargo that started this command, or else the one on `PATH`.
 pub(crate) fn cargo() -> OsString {
-    Variables::current()
-        .untracked("CARGO")
-        .unwrap_or("cargo".as_ref())
-        .to_owned()
+    let env = Variables::current();
+    env.untracked("CARGO").unwrap_or("cargo".as_ref()).into()
+}
+
+/// Returns the name under which a manifest lists `dependency`.
+pub(crate) fn dependency_key(dependency: &Dependency) -> &str {
+    dependency.rename.as_ref().unwrap_or(&dependency.name)
 }
 
 impl Project {
-    /// The selected package, or nothing where there is no Cargo.toml at or above the current folder.
+    /// Returns the one selected package, or `None` if there is no Cargo.toml here or above.
     pub fn find(selector: &Selector) -> Result<Option<Project>> {
-        let mut found = Project::several(selector, Unnamed::Nearest)?;
-        let names = Vec::from_iter(found.iter().map(|own| own.package.name.as_str())).join(", ");
-        ensure!(
-            found.len() < 2,
-            "choose one package with -p: there are {names}"
-        );
-        Ok(found.pop())
+        let mut projects = Project::select(selector, DefaultPackages::Nearest)?;
+        if projects.len() > 1 {
+            let names = projects.iter().map(Project::name).join(", ");
+            bail!("choose one package with -p: there are {names}");
+        }
+        Ok(projects.pop())
     }
 
-    pub fn several(selector: &Selector, unnamed: Unnamed) -> Result<Vec<Project>> {
-        let here = std::env::current_dir().context("the current folder is gone")?;
-        let nearest = here
-            .ancestors()
-            .map(|dir| dir.join("Cargo.toml"))
-            .find(|manifest| manifest.is_file());
-        let Some(manifest) = selector.manifest_path.clone().or(nearest) else {
-            let Some(name) = selector.package.first() else {
-                return Ok(Vec::new());
-            };
-            bail!("there is no Cargo.toml here to find `{name}` in");
-        };
-        let mut command = MetadataCommand::new()
-            .cargo_path(cargo())
-            .no_deps()
-            .manifest_path(&manifest)
-            .cargo_command();
-        if let Some(dir) = &selector.target_dir {
-            command.env("CARGO_TARGET_DIR", std::path::absolute(dir)?);
-        }
-        let output =
-            process::run(command.arg("--offline"), PROBE_TIMEOUT).context("cannot run cargo")?;
-        if !output.status.success() {
-            bail!(
-                "cargo cannot read {}\n{}",
-                manifest.display(),
-                output.stderr.trim_end()
-            );
-        }
-        let metadata = MetadataCommand::parse(&output.stdout)?;
-        let members = metadata.workspace_packages();
-        let names = Vec::from_iter(members.iter().map(|member| member.name.as_str())).join(", ");
-        let named = |name: &String| {
-            let member = members
-                .iter()
-                .copied()
-                .find(|member| member.name == name.as_str());
-            member
-                .with_context(|| format!("there is no package `{name}`: the workspace has {names}"))
-        };
-        let is_at_root = files::same(
-            metadata.workspace_root.join("Cargo.toml").as_std_path(),
-            &manifest,
-        );
-        let wants_all = unnamed == Unnamed::All || (unnamed == Unnamed::AllAtRoot && is_at_root);
-        let nearest = members
-            .iter()
-            .find(|member| files::same(member.manifest_path.as_std_path(), &manifest));
-        let chosen = match nearest.filter(|_| !wants_all) {
-            _ if !selector.package.is_empty() => {
-                selector.package.iter().map(named).collect::<Result<_>>()?
-            }
-            Some(nearest) => vec![*nearest],
-            None => members.clone(),
-        };
-        let all = Rc::from_iter(members.iter().copied().cloned());
-        let description = Rc::new(Workspace::parse(&output.stdout)?);
-        let lockfile = Rc::new(Lockfile::read(metadata.workspace_root.as_std_path()));
-        let project = |package: &Package| Project {
-            description: description.clone(),
-            lockfile: lockfile.clone(),
-            package: package.clone(),
-            dir: files::parent(package.manifest_path.as_std_path()).to_owned(),
-            workspace_root: metadata.workspace_root.clone().into(),
-            members: all.clone(),
-            build_dir: metadata
-                .build_directory
-                .as_ref()
-                .unwrap_or(&metadata.target_directory)
-                .into(),
-            target_dir: metadata.target_directory.clone().into(),
-        };
-        Ok(chosen.into_iter().map(project).collect())
-    }
-
+    /// Like [`Project::find`], but a missing Cargo.toml is an error.
     pub fn require(selector: &Selector) -> Result<Project> {
         Project::find(selector)?.context(NO_MANIFEST)
     }
 
-    /// What the package's build script would learn of it, without asking cargo again.
+    /// Returns the selected packages, or none if there is no Cargo.toml here or above.
+    pub fn select(selector: &Selector, default: DefaultPackages) -> Result<Vec<Project>> {
+        let here = std::env::current_dir().context("the current folder is gone")?;
+        let mut manifests = here.ancestors().map(|dir| dir.join("Cargo.toml"));
+        let nearest = manifests.find(|manifest| manifest.is_file());
+        let Some(manifest) = selector.manifest_path.clone().or(nearest) else {
+            if let Some(name) = selector.package.first() {
+                bail!("there is no Cargo.toml here to find `{name}` in");
+            }
+            return Ok(Vec::new());
+        };
+
+        let json = cargo_metadata(&manifest, selector)?;
+        let metadata = MetadataCommand::parse(&json)?;
+        let selected = select_packages(&metadata, &manifest, selector, default)?;
+        let members: Rc<[_]> = metadata.workspace_packages().into_iter().cloned().collect();
+        let workspace = Rc::new(Workspace::parse(&json)?);
+        let lockfile = Rc::new(Lockfile::read(metadata.workspace_root.as_ref()));
+        let target_dir = &metadata.target_directory;
+        let build_dir = metadata.build_directory.as_ref().unwrap_or(target_dir);
+        let project = |package: &Package| Project {
+            package: package.clone(),
+            dir: files::parent(package.manifest_path.as_ref()).to_owned(),
+            workspace_root: metadata.workspace_root.clone().into(),
+            members: members.clone(),
+            workspace: workspace.clone(),
+            lockfile: lockfile.clone(),
+            build_dir: build_dir.into(),
+            target_dir: target_dir.into(),
+        };
+        Ok(selected.into_iter().map(project).collect())
+    }
+
+    pub fn name(&self) -> &str {
+        &self.package.name
+    }
+
+    /// Returns the package as its build script would see it, without running cargo again.
     pub fn describe(&self, context: &Context) -> package::Package {
-        package::complete(
-            context,
-            package::metadata::describe(context, &self.description, &self.lockfile),
-        )
+        let described = package::metadata::describe(context, &self.workspace, &self.lockfile);
+        package::complete(context, described)
     }
 
     pub fn build_script(&self) -> Option<PathBuf> {
-        self.package
-            .targets
-            .iter()
-            .find(|target| target.is_custom_build())
-            .map(|target| target.src_path.clone().into())
+        let mut targets = self.package.targets.iter();
+        let script = targets.find(|target| target.is_custom_build())?;
+        Some(script.src_path.clone().into())
     }
 
-    /// Whether the build script's code has one of these identifiers.
-    pub fn build_script_mentions(&self, words: &[&str]) -> bool {
-        self.build_script()
-            .and_then(|path| Script::read(&path))
-            .is_some_and(|script| script.mentions(words))
+    /// Returns whether the build script's code has one of these identifiers.
+    pub fn build_script_mentions(&self, identifiers: &[&str]) -> bool {
+        let script = self.build_script().and_then(|path| Script::read(&path));
+        script.is_some_and(|script| script.mentions(identifiers))
     }
 
-    /// The features on the command line that are this package's to pass to cargo.
-    pub fn own_features<'a>(&self, selector: &'a Selector) -> Vec<&'a str> {
-        let is_dependency = |key: &str| {
-            self.package
-                .dependencies
-                .iter()
-                .any(|own| own.rename.as_ref().unwrap_or(&own.name) == key)
-        };
-        let own = |name: &'a str| match name.split_once('/') {
-            Some((package, feature)) if package == self.package.name.as_str() => Some(feature),
-            Some((key, _)) => is_dependency(key).then_some(name),
-            None => self.package.features.contains_key(name).then_some(name),
-        };
-        selector.feature_names().filter_map(own).collect()
+    /// Returns the features on the command line that belong to this package or its dependencies.
+    pub fn requested_features<'a>(&self, selector: &'a Selector) -> Vec<&'a str> {
+        let dependencies = &self.package.dependencies;
+        let is_dependency = |key| dependencies.iter().map(dependency_key).contains(key);
+        let mut features = Vec::new();
+        for name in selector.feature_names() {
+            match name.split_once('/') {
+                Some((package, feature)) if package == self.name() => features.push(feature),
+                Some((key, _)) if is_dependency(key) => features.push(name),
+                None if self.package.features.contains_key(name) => features.push(name),
+                _ => {}
+            }
+        }
+        features
     }
 
-    /// Cargo's flags for this package with the features that were asked for.
+    /// Returns the flags that select this package, its features and the target in a cargo command.
     pub fn cargo_flags(&self, selector: &Selector) -> Vec<String> {
         let mut flags = vec![format!("--manifest-path={}", self.package.manifest_path)];
-        flags.extend(
-            self.own_features(selector)
-                .iter()
-                .map(|name| format!("--features={name}")),
-        );
-        flags.extend(selector.all_features.then(|| "--all-features".to_owned()));
-        flags.extend(
-            selector
-                .no_default_features
-                .then(|| "--no-default-features".to_owned()),
-        );
-        flags.extend(
-            selector
-                .target
-                .iter()
-                .map(|triple| format!("--target={triple}")),
-        );
+        for feature in self.requested_features(selector) {
+            flags.push(format!("--features={feature}"));
+        }
+        if selector.all_features {
+            flags.push("--all-features".to_owned());
+        }
+        if selector.no_default_features {
+            flags.push("--no-default-features".to_owned());
+        }
+        if let Some(triple) = &selector.target {
+            flags.push(format!("--target={triple}"));
+        }
         flags
     }
 
-    pub fn features_on(&self, selector: &Selector) -> BTreeSet<String> {
+    /// Returns this package's features that the command line enables, directly or indirectly.
+    pub fn enabled_features(&self, selector: &Selector) -> BTreeSet<String> {
         if selector.all_features {
             return self.package.features.keys().cloned().collect();
         }
-        let mut pending = self.own_features(selector);
-        pending.extend((!selector.no_default_features).then_some("default"));
-        let mut on = BTreeSet::new();
+        let mut pending = self.requested_features(selector);
+        if !selector.no_default_features {
+            pending.push("default");
+        }
+        let mut enabled = BTreeSet::new();
         while let Some(name) = pending.pop() {
-            if let Some(enables) = self
-                .package
-                .features
-                .get(name)
-                .filter(|_| on.insert(name.to_owned()))
+            if let Some(implied) = self.package.features.get(name)
+                && enabled.insert(name.to_owned())
             {
-                pending.extend(enables.iter().map(String::as_str));
+                pending.extend(implied.iter().map(String::as_str));
             }
         }
-        on
+        enabled
+    }
+}
+
+/// Runs `cargo metadata --no-deps`, and returns its JSON.
+fn cargo_metadata(manifest: &Path, selector: &Selector) -> Result<String> {
+    let mut command = MetadataCommand::new()
+        .cargo_path(cargo())
+        .no_deps()
+        .manifest_path(manifest)
+        .cargo_command();
+    command.arg("--offline");
+    if let Some(dir) = &selector.target_dir {
+        command.env("CARGO_TARGET_DIR", std::path::absolute(dir)?);
+    }
+    let output = process::run(&mut command, PROBE_TIMEOUT).context("cannot run cargo")?;
+    ensure!(
+        output.status.success(),
+        "cargo cannot read {}\n{}",
+        manifest.display(),
+        output.stderr.trim_end()
+    );
+    Ok(output.stdout)
+}
+
+fn select_packages<'a>(
+    metadata: &'a Metadata,
+    manifest: &Path,
+    selector: &Selector,
+    default: DefaultPackages,
+) -> Result<Vec<&'a Package>> {
+    let members = metadata.workspace_packages();
+    if !selector.package.is_empty() {
+        let names = members.iter().map(|member| &member.name).join(", ");
+        let find = |name: &String| {
+            let member = members.iter().copied().find(|member| *member.name == *name);
+            member
+                .with_context(|| format!("there is no package `{name}`: the workspace has {names}"))
+        };
+        return selector.package.iter().map(find).collect();
+    }
+    let root_manifest = metadata.workspace_root.join("Cargo.toml");
+    let wants_all = match default {
+        DefaultPackages::Nearest => false,
+        DefaultPackages::AllAtRoot => files::same(root_manifest.as_ref(), manifest),
+        DefaultPackages::All => true,
+    };
+    let is_nearest = |member: &&Package| files::same(member.manifest_path.as_ref(), manifest);
+    match members.iter().copied().find(is_nearest) {
+        Some(nearest) if !wants_all => Ok(vec![nearest]),
+        _ => Ok(members),
     }
 }

@@ -1,10 +1,10 @@
-//! The surroundings that a project's build script would have, worked out from outside a build.
+//! Works out, from outside a build, the environment that a package's build script would get.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, absolute};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use cuda_link_compile::toolkit_dir;
@@ -15,52 +15,42 @@ use cuda_link_core::package::feature_variable;
 use super::cargo_config::CargoConfig;
 use super::project::{self, Project, Selector};
 
-/// The shell's variables, cargo's `[env]` and cargo's own.
+/// Prefixes of the variables that cargo sets for one package. They leak in under `cargo run`.
+const PER_PACKAGE: [&str; 4] = ["CARGO_FEATURE_", "CARGO_PKG_", "CARGO_MANIFEST_", "DEP_"];
+
+static RUSTC_HOST: LazyLock<Target> =
+    LazyLock::new(|| ask_rustc_for_host().unwrap_or_else(Target::running));
+
+/// Returns the shell's variables, merged with cargo's `[env]` and with those that cargo sets.
 pub(super) fn variables(
     project: Option<&Project>,
     selector: &Selector,
     sysroot: Option<&Path>,
 ) -> Result<Variables> {
-    // Cargo reads its settings from where it is run. Whoever names a workspace from outside will build within it.
+    // Cargo reads its configuration from the folder that it is run in. A user who names a
+    // workspace from outside is assumed to build from inside it.
     let here = files::real(&std::env::current_dir()?);
-    let elsewhere =
-        project.filter(|project| !here.starts_with(files::real(&project.workspace_root)));
-    let start = elsewhere.map_or(here, |project| project.dir.clone());
-    merge(
-        Variables::of_process(),
-        CargoConfig::read(&start, &Variables::current())?,
-        project,
-        selector,
-        sysroot,
-    )
+    let start = match project {
+        Some(project) if !here.starts_with(files::real(&project.workspace_root)) => &project.dir,
+        _ => &here,
+    };
+    let config = CargoConfig::read(start, &Variables::current())?;
+    merge(Variables::of_process(), config, project, selector, sysroot)
 }
 
-/// [`variables`] outside a project, without what an earlier `exec` has set or printed.
+/// Like [`variables`] without a project, but leaves out what an earlier `exec` set or printed.
 pub(super) fn users_own(selector: &Selector) -> Result<Variables> {
     let mut shell = Variables::of_process();
     toolkit_dir::forget_earlier(&mut shell);
-    let manifest = std::path::absolute(
-        selector
-            .manifest_path
-            .as_deref()
-            .unwrap_or("Cargo.toml".as_ref()),
-    )?;
-    let mut config = CargoConfig::read(
-        &files::tidy(files::parent(&manifest)),
-        &Variables::current(),
-    )?;
-    let derived = Derived::read(
-        config
-            .env
-            .remove(Derived::VARIABLE)
-            .flatten()
-            .map(|entry| entry.value)
-            .as_deref(),
-    );
-    config.env.retain(|name, entry| {
-        !entry
-            .as_ref()
-            .is_some_and(|entry| derived.has(name, &entry.value))
+    let manifest = selector.manifest_path.as_deref();
+    let manifest = absolute(manifest.unwrap_or("Cargo.toml".as_ref()))?;
+    let start = files::tidy(files::parent(&manifest));
+    let mut config = CargoConfig::read(&start, &Variables::current())?;
+    let list = config.env.remove(Derived::VARIABLE).flatten();
+    let derived = Derived::read(list.as_ref().map(|entry| &*entry.value));
+    config.env.retain(|name, entry| match entry {
+        Some(entry) => !derived.has(name, &entry.value),
+        None => true,
     });
     merge(shell, config, None, selector, None)
 }
@@ -72,71 +62,67 @@ fn merge(
     selector: &Selector,
     sysroot: Option<&Path>,
 ) -> Result<Variables> {
-    static HOST: OnceLock<Option<Target>> = OnceLock::new();
-    let shell = Variables::current();
-    let per_package = ["CARGO_FEATURE_", "CARGO_PKG_", "CARGO_MANIFEST_", "DEP_"];
-    variables.retain(|name, _| {
-        name != "OUT_DIR" && !per_package.iter().any(|own| name.starts_with(own))
-    });
+    variables.remove("OUT_DIR");
+    variables.retain(|name, _| !PER_PACKAGE.iter().any(|prefix| name.starts_with(prefix)));
     for (name, entry) in config.env {
-        if let Some(entry) =
-            entry.filter(|entry| entry.overrides_shell || !variables.contains_key(&name))
+        if let Some(entry) = entry
+            && (entry.force || !variables.contains_key(&name))
         {
             variables.insert(name, entry.value);
         }
     }
     variables.insert("CARGO".into(), project::cargo());
     if let Some(sysroot) = sysroot {
-        variables.insert(
-            "CUDA_LINK_SYSROOT".into(),
-            std::path::absolute(sysroot)?.into(),
-        );
+        variables.insert("CUDA_LINK_SYSROOT".into(), absolute(sysroot)?.into());
     }
+    let mut host = Target::running();
     if let Some(project) = project {
+        host = RUSTC_HOST.clone();
         variables.insert("CARGO_MANIFEST_DIR".into(), project.dir.clone().into());
-        variables.insert(
-            "CARGO_PKG_NAME".into(),
-            project.package.name.as_str().into(),
-        );
-        variables.extend(
-            project
-                .features_on(selector)
-                .iter()
-                .map(|name| (feature_variable(name), "1".into())),
-        );
+        variables.insert("CARGO_PKG_NAME".into(), project.name().into());
+        for feature in project.enabled_features(selector) {
+            variables.insert(feature_variable(&feature), "1".into());
+        }
     }
-    let host = project
-        .and_then(|_| HOST.get_or_init(|| host_of_rustc(&shell)).clone())
-        .unwrap_or_else(Target::running);
-    let from_shell = shell
-        .untracked("CARGO_BUILD_TARGET")
-        .map(|name| name.to_string_lossy().into_owned());
-    let triple = selector.target.clone().or(from_shell).or(config.target);
-    let target = triple
-        .filter(|triple| triple != "host-tuple")
-        .map_or(host.clone(), |triple| Target::parse(&triple));
+
+    let shell = Variables::current();
+    let from_shell = shell.untracked("CARGO_BUILD_TARGET");
+    let from_shell = from_shell.map(|triple| triple.to_string_lossy().into_owned());
+    let target = match selector.target.clone().or(from_shell).or(config.target) {
+        Some(triple) if triple != "host-tuple" => Target::parse(&triple),
+        _ => host.clone(),
+    };
     Ok(Variables::new(variables, host, target))
 }
 
-/// For a command that cannot go on with a bad setting.
+/// Returns the context of the project's build script. Fails if a variable has a bad value.
 pub(super) fn require(project: &Project, selector: &Selector) -> Result<Context> {
     checked(variables(Some(project), selector, None)?)
 }
 
+/// Makes a context from `variables`. Fails if one has a bad value.
 pub(super) fn checked(variables: Variables) -> Result<Context> {
-    let (context, bad_settings) = Context::new(variables);
-    bad_settings
-        .into_iter()
-        .next()
-        .map_or(Ok(context), |fault| Err(fault.into()))
+    let (context, faults) = Context::new(variables);
+    match faults.into_iter().next() {
+        Some(fault) => Err(fault.into()),
+        None => Ok(context),
+    }
 }
 
-fn host_of_rustc(shell: &Variables) -> Option<Target> {
+/// Returns a context like `context`, with only the variables whose names `keep` accepts.
+pub(super) fn filtered(context: &Context, keep: impl Fn(&str) -> bool) -> Context {
+    let mut variables = context.env.all.clone();
+    variables.retain(|name, _| keep(name));
+    let machine = &context.machine;
+    let variables = Variables::new(variables, machine.host.clone(), machine.target.clone());
+    Context::new(variables).0
+}
+
+fn ask_rustc_for_host() -> Option<Target> {
+    let shell = Variables::current();
     let mut rustc = Command::new(shell.untracked("RUSTC").unwrap_or("rustc".as_ref()));
-    let answer = process::run_ok(rustc.arg("-vV"), PROBE_TIMEOUT).ok()?;
-    answer
-        .stdout
-        .lines()
-        .find_map(|line| line.strip_prefix("host: "))
-        .map(Target::parse)
+    let output = process::run_ok(rustc.arg("-vV"), PROBE_TIMEOUT).ok()?;
+    let mut lines = output.stdout.lines();
+    let triple = lines.find_map(|line| line.strip_prefix("host: "))?;
+    Some(Target::parse(triple))
 }

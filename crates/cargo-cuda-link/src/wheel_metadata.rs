@@ -1,16 +1,17 @@
-//! The `METADATA` file of a Python package.
+//! Reads the `METADATA` file of a Python package.
 
 use std::path::Path;
 
 use cuda_link_core::base::files;
 use cuda_link_core::check::wheel::TorchRequirement;
 
+/// The text of the file.
 pub(super) struct Metadata(pub String);
 
 impl Metadata {
-    /// From a `.dist-info` folder. One without the file states nothing.
-    pub fn installed(record: &Path) -> Metadata {
-        Metadata(files::read_text(&record.join("METADATA")).unwrap_or_default())
+    /// Reads the file in a `.dist-info` folder. A missing file counts as empty.
+    pub fn installed(dist_info: &Path) -> Metadata {
+        Metadata(files::read_text(&dist_info.join("METADATA")).unwrap_or_default())
     }
 
     fn fields(&self, name: &str) -> impl Iterator<Item = &str> {
@@ -26,8 +27,11 @@ impl Metadata {
         self.fields("Requires-Dist")
     }
 
+    /// Returns the package's requirement on torch, ignoring those of its extras.
     pub fn torch(&self) -> TorchRequirement {
-        let always = self.requirements().filter(|own| !own.contains("extra =="));
+        let always = self
+            .requirements()
+            .filter(|line| !line.contains("extra =="));
         TorchRequirement::among(&Vec::from_iter(always.map(String::from)))
     }
 }

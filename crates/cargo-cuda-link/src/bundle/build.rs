@@ -1,4 +1,6 @@
-//! Builds programs so that they look for their libraries beside themselves, apart from the user's own build.
+//! Builds programs so that they look for their libraries beside themselves.
+//!
+//! That needs other linker flags than the user's build, so it happens in a separate target folder.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -6,206 +8,192 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context as _, Result, ensure};
-use cargo_metadata::Message;
+use anyhow::{Context as _, Result, bail};
+use cargo_metadata::{BuildScript, Message};
 use cuda_link_core::base::{Os, digest, files, lock};
 use cuda_link_core::link::shared::LINKED_FROM;
 use cuda_link_core::package::lockfile::{CUDA_LINK, Lockfile};
 
 use super::options::Options;
-use super::programs::Wanted;
+use super::programs::Program;
 use crate::built::ScriptRun;
 use crate::project::{self, Project, Selector};
+use crate::show;
 
+/// A built program, and what the build scripts of all its packages reported.
 #[derive(Default)]
 pub(super) struct Built {
     pub program: PathBuf,
-    /// The folders that cuda-link took libraries from, in any package of the build.
+    /// The folders that cuda-link took libraries from.
     pub linked_from: Vec<PathBuf>,
-    /// The folders that any build script gave the linker.
+    /// The folders that any build script gave to the linker.
     pub search_dirs: Vec<PathBuf>,
     pub runs: Vec<ScriptRun>,
 }
 
-/// A target folder for bundles alone. It is held until the programs have been copied out of it.
-pub(super) struct Workshop {
+impl Built {
+    fn add_script(&mut self, script: &BuildScript) {
+        for (name, dir) in &script.env {
+            if name == LINKED_FROM {
+                self.linked_from.push(dir.into());
+            }
+        }
+        for dir in &script.linked_paths {
+            let dir = dir.as_str().trim_start_matches("native=");
+            self.search_dirs.push(dir.into());
+        }
+        let run = ScriptRun::read(&script.package_id.repr, script.out_dir.as_ref());
+        self.runs.extend(run);
+    }
+}
+
+/// Runs cargo in the target folder for bundles, and holds that folder's lock. Keep it until the
+/// programs have been copied out.
+pub(super) struct Builder<'a> {
     dir: PathBuf,
+    selector: &'a Selector,
+    options: &'a Options,
     _lock: File,
 }
 
-fn cargo(action: &str, options: &Options) -> Command {
-    let mut command = Command::new(project::cargo());
-    command
-        .args([action, &format!("--color={}", options.color)])
-        .stdin(Stdio::null());
-    let switches = [
-        ("--locked", options.locked),
-        ("--offline", options.offline),
-        ("--frozen", options.frozen),
-    ];
-    command.args(
-        switches
-            .iter()
-            .filter(|(_, is_on)| *is_on)
-            .map(|(flag, _)| flag),
-    );
-    command
-}
-
-impl Workshop {
-    pub fn enter(target_dir: &Path, progress: &dyn Fn(&str, &str)) -> Result<Workshop> {
+impl<'a> Builder<'a> {
+    /// Waits while another `bundle` is using the folder.
+    pub fn lock(target_dir: &Path, selector: &'a Selector, options: &'a Options) -> Result<Self> {
         let dir = target_dir.join("cuda-link").join("bundle");
-        let open = || {
-            fs::create_dir_all(files::parent(&dir))
-                .and_then(|()| lock::open(&dir.with_extension("lock")))
-        };
-        let lock = open().with_context(|| format!("cannot create {}", dir.display()))?;
+        let lock = fs::create_dir_all(files::parent(&dir))
+            .and_then(|()| lock::open(&dir.with_extension("lock")))
+            .with_context(|| format!("cannot create {}", dir.display()))?;
         if lock.try_lock().is_err() {
-            progress("Waiting", "for another `cargo cuda-link bundle`");
+            show::progress("Waiting", "for another `cargo cuda-link bundle`");
             lock.lock()?;
         }
-        Ok(Workshop { dir, _lock: lock })
+        Ok(Builder {
+            dir,
+            selector,
+            options,
+            _lock: lock,
+        })
     }
 
-    /// Removes what cargo would take for fresh by file times alone: every package of this build that comes from a path or
-    /// uses cuda-link, and torch-sys if `libtorch` is not the one that it was built against.
-    pub fn clean(
-        &self,
-        project: &Project,
-        libtorch: &str,
-        selector: &Selector,
-        options: &Options,
-    ) -> Result<()> {
-        let record = self.dir.join(format!(
-            "libtorch-{}",
-            digest::short(&(&selector.target, selector.profile()))
-        ));
+    /// Cleans the packages that cargo, going by file times, could wrongly take for fresh: those
+    /// that come from a path or use cuda-link, and torch-sys if the libtorch has changed.
+    ///
+    /// `libtorch` identifies the libtorch that the build will use.
+    pub fn clean(&self, project: &Project, libtorch: &str) -> Result<()> {
+        let selector = self.selector;
+        let key = digest::short(&(&selector.target, selector.profile()));
+        let stamp = self.dir.join(format!("libtorch-{key}"));
         if self.dir.exists() {
-            let mut tree = cargo("tree", options);
-            tree.args(["--edges=normal,build", "--prefix=none"])
-                .args(project.cargo_flags(selector));
-            let listed = tree
-                .stderr(Stdio::inherit())
-                .output()
-                .context("cannot run cargo")?;
-            ensure!(
-                listed.status.success(),
-                "cargo cannot resolve the dependencies"
-            );
-            let (listed, lockfile) = (
-                String::from_utf8_lossy(&listed.stdout),
-                Lockfile::read(&project.workspace_root),
-            );
-            let is_other_libtorch =
-                !files::read_text(&record).is_ok_and(|before| before == libtorch);
-            let mut names =
-                BTreeSet::from_iter(listed.lines().filter_map(|line| line.split(' ').next()));
-            names.retain(|&name| match name {
+            let is_same_libtorch = files::read_text(&stamp).is_ok_and(|old| old == libtorch);
+            let packages = self.list_packages(project)?;
+            // Read the lock file again, since listing the packages may have updated it.
+            let lockfile = Lockfile::read(&project.workspace_root);
+            let may_be_stale = |name: &&String| match name.as_str() {
                 CUDA_LINK => false,
-                "torch-sys" if is_other_libtorch => true,
+                "torch-sys" if !is_same_libtorch => true,
                 _ => lockfile.is_local(name) || lockfile.uses_cuda_link(name),
-            });
-            let mut clean = self.cargo_in_folder("clean", selector, options);
-            clean
-                .args(["--quiet", "--manifest-path"])
-                .arg(&project.package.manifest_path);
-            clean.args(
-                selector
-                    .target
-                    .iter()
-                    .map(|triple| format!("--target={triple}")),
-            );
-            let status = clean
-                .args(names.iter().map(|name| format!("--package={name}")))
-                .status()?;
-            ensure!(
-                status.success(),
-                "cargo cannot clean {}: delete that folder",
-                self.dir.display()
-            );
+            };
+            let mut command = self.cargo_in_target_dir("clean");
+            command.args(["--quiet", "--manifest-path"]);
+            command.arg(&project.package.manifest_path);
+            if let Some(triple) = &selector.target {
+                command.arg(format!("--target={triple}"));
+            }
+            for name in packages.iter().filter(may_be_stale) {
+                command.arg(format!("--package={name}"));
+            }
+            if !command.status()?.success() {
+                let dir = self.dir.display();
+                bail!("cargo cannot clean {dir}: delete that folder");
+            }
         }
-        Ok(files::write(&record, libtorch.as_bytes())?)
+        Ok(files::write(&stamp, libtorch.as_bytes())?)
     }
 
-    fn cargo_in_folder(&self, action: &str, selector: &Selector, options: &Options) -> Command {
-        let mut command = cargo(action, options);
-        command.args(selector.profile().map(|name| format!("--profile={name}")));
-        command
-            .arg("--target-dir")
-            .arg(&self.dir)
-            .env("CARGO_BUILD_BUILD_DIR", &self.dir);
-        command
-    }
-
-    fn command(
-        &self,
-        os: Os,
-        wanted: &Wanted<'_>,
-        selector: &Selector,
-        options: &Options,
-    ) -> Command {
-        let mut command = self.cargo_in_folder("rustc", selector, options);
-        command.arg("--message-format=json-render-diagnostics");
-        command
-            .arg(format!("--{}={}", wanted.kind, wanted.name))
-            .args(wanted.project.cargo_flags(selector));
-        command.args(options.jobs.as_ref().map(|count| format!("--jobs={count}")));
-        command
-            .env("CUDA_LINK_RPATH", "origin")
-            .env("CUDA_LINK_RUNPATH", "0");
-        command.envs(options.no_gpu.then_some(("CUDA_LINK_GPU", "0")));
-        if os == Os::Linux {
-            // When only a library calls configure(), no rpath reaches the program from there.
-            command.args([
-                "--",
-                "-Clink-arg=-Wl,-rpath,$ORIGIN/lib,--disable-new-dtags",
-            ]);
+    /// Returns the names of all packages in the project's build.
+    fn list_packages(&self, project: &Project) -> Result<BTreeSet<String>> {
+        let mut command = self.cargo("tree");
+        command.args(["--edges=normal,build", "--prefix=none"]);
+        command.args(project.cargo_flags(self.selector));
+        command.stderr(Stdio::inherit());
+        let output = command.output().context("cannot run cargo")?;
+        if !output.status.success() {
+            bail!("cargo cannot resolve the dependencies");
         }
-        command
+        let tree = String::from_utf8_lossy(&output.stdout);
+        let names = tree.lines().filter_map(|line| line.split(' ').next());
+        Ok(names.map(String::from).collect())
     }
 
-    pub fn build(
-        &self,
-        os: Os,
-        wanted: &Wanted<'_>,
-        selector: &Selector,
-        options: &Options,
-    ) -> Result<Built> {
-        let mut command = self.command(os, wanted, selector, options);
-        let mut child = command
-            .stdout(Stdio::piped())
-            .spawn()
-            .context("cannot run cargo")?;
+    pub fn build(&self, program: &Program<'_>, os: Os) -> Result<Built> {
+        let mut command = self.build_command(program, os);
+        let mut child = command.spawn().context("cannot run cargo")?;
+        let stdout = child.stdout.take().context("cargo has no output")?;
         let mut built = Built::default();
-        for message in Message::parse_stream(BufReader::new(
-            child.stdout.take().context("cargo has no output")?,
-        )) {
+        for message in Message::parse_stream(BufReader::new(stdout)) {
             match message? {
-                Message::CompilerArtifact(artifact) if artifact.target.name == wanted.name => {
-                    built.program = artifact.executable.map_or(built.program, PathBuf::from);
+                Message::CompilerArtifact(artifact) if artifact.target.name == program.name => {
+                    if let Some(path) = artifact.executable {
+                        built.program = path.into();
+                    }
                 }
-                Message::BuildScriptExecuted(script) => {
-                    let named = script.env.iter().filter(|(name, _)| name == LINKED_FROM);
-                    built
-                        .linked_from
-                        .extend(named.map(|(_, dir)| PathBuf::from(dir)));
-                    let dirs = script
-                        .linked_paths
-                        .iter()
-                        .map(|dir| dir.as_str().trim_start_matches("native="));
-                    built.search_dirs.extend(dirs.map(PathBuf::from));
-                    built.runs.extend(ScriptRun::read(
-                        &script.package_id.repr,
-                        script.out_dir.as_std_path(),
-                    ));
-                }
+                Message::BuildScriptExecuted(script) => built.add_script(&script),
                 _ => {}
             }
         }
-        ensure!(
-            child.wait()?.success() && built.program.is_file(),
-            "the build failed"
-        );
+        if !child.wait()?.success() || !built.program.is_file() {
+            bail!("the build failed");
+        }
         Ok(built)
+    }
+
+    fn build_command(&self, program: &Program<'_>, os: Os) -> Command {
+        let mut command = self.cargo_in_target_dir("rustc");
+        command
+            .arg("--message-format=json-render-diagnostics")
+            .arg(format!("--{}={}", program.kind, program.name))
+            .args(program.project.cargo_flags(self.selector))
+            .env("CUDA_LINK_RPATH", "origin")
+            .env("CUDA_LINK_RUNPATH", "0")
+            .stdout(Stdio::piped());
+        if let Some(jobs) = &self.options.jobs {
+            command.arg(format!("--jobs={jobs}"));
+        }
+        if self.options.no_gpu {
+            command.env("CUDA_LINK_GPU", "0");
+        }
+        if os == Os::Linux {
+            // If only a dependency calls `configure()`, its rpath does not reach the program.
+            let rpath = "-Clink-arg=-Wl,-rpath,$ORIGIN/lib,--disable-new-dtags";
+            command.args(["--", rpath]);
+        }
+        command
+    }
+
+    fn cargo_in_target_dir(&self, subcommand: &str) -> Command {
+        let mut command = self.cargo(subcommand);
+        if let Some(profile) = self.selector.profile() {
+            command.arg(format!("--profile={profile}"));
+        }
+        command.arg("--target-dir").arg(&self.dir);
+        command.env("CARGO_BUILD_BUILD_DIR", &self.dir);
+        command
+    }
+
+    fn cargo(&self, subcommand: &str) -> Command {
+        let options = self.options;
+        let mut command = Command::new(project::cargo());
+        command.args([subcommand, &format!("--color={}", options.color)]);
+        command.stdin(Stdio::null());
+        for (flag, is_on) in [
+            ("--locked", options.locked),
+            ("--offline", options.offline),
+            ("--frozen", options.frozen),
+        ] {
+            if is_on {
+                command.arg(flag);
+            }
+        }
+        command
     }
 }

@@ -1,4 +1,6 @@
-//! Tells the files that are as `bundle` wrote them from those that have been changed since.
+//! Detects files in a bundle that have been changed since `bundle` wrote them.
+//!
+//! The checksum is CRC-32: it only has to catch accidents, and must be fast on gigabytes.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -9,62 +11,60 @@ use cuda_link_core::base::files;
 
 use crate::owner::BUNDLE_LIST;
 
-/// Has a line for each file: its checksum, a space and its name.
+/// The file in a bundle that has a line `SIZE-CRC NAME` for each other file.
 pub(super) const CHECKSUMS: &str = ".cuda-link-checksums";
 
-/// The line for the file at `path`, which the bundle calls `name`. It guards against accidents, and is quick on gigabytes.
+/// Returns the line for the file at `path`, which is `name` in the bundle. For a symlink, the
+/// checksum is of the link's target path.
 pub(super) fn line(path: &Path, name: &Path) -> io::Result<String> {
-    let (mut hasher, mut size) = (crc32fast::Hasher::new(), 0);
+    let mut hasher = crc32fast::Hasher::new();
+    let mut size = 0;
     if let Ok(target) = fs::read_link(path) {
         hasher.update(target.as_os_str().as_encoded_bytes());
     } else {
         let mut file = BufReader::with_capacity(1 << 20, files::open(path)?);
-        while let piece @ [_, ..] = file.fill_buf()? {
-            hasher.update(piece);
-            let length = piece.len();
+        while !file.fill_buf()?.is_empty() {
+            let length = file.buffer().len();
+            hasher.update(file.buffer());
             size += length;
             file.consume(length);
         }
     }
-    Ok(format!(
-        "{size}-{:08x} {}",
-        hasher.finalize(),
-        name.display()
-    ))
+    let crc = hasher.finalize();
+    Ok(format!("{size}-{crc:08x} {}", name.display()))
 }
 
-/// Those of the earlier bundle in one folder.
+/// The checksums of the bundle in one folder.
 pub(super) struct Checksums<'a> {
     dir: &'a Path,
+    /// `None` for a bundle from a release that wrote no checksums.
     lines: Option<BTreeSet<String>>,
 }
 
 impl<'a> Checksums<'a> {
     pub fn read(dir: &'a Path) -> Checksums<'a> {
         let text = files::read_text(&dir.join(CHECKSUMS)).ok();
-        Checksums {
-            dir,
-            lines: text.map(|text| text.lines().map(String::from).collect()),
-        }
+        let lines = text.map(|text| text.lines().map(String::from).collect());
+        Checksums { dir, lines }
     }
 
-    /// The file's line, unless the file has been changed.
+    /// Returns the file's line, or `None` if the file has been changed.
     pub fn verify(&self, name: &Path) -> io::Result<Option<String>> {
         let path = self.dir.join(name);
         let line = line(&path, name)?;
         let is_unchanged = match &self.lines {
             Some(lines) => lines.contains(&line),
+            // The list was written last, so a file that is newer has been changed.
             None => is_older_than(&path, &self.dir.join(BUNDLE_LIST))?,
         };
         Ok(is_unchanged.then_some(line))
     }
 }
 
-/// A bundle without checksums has only its list, which was written last.
 fn is_older_than(path: &Path, list: &Path) -> io::Result<bool> {
     let (file, list) = (path.symlink_metadata()?, list.metadata()?);
-    // A file that was moved here keeps its modification time, but not its change time. The clean-up after the list
-    // changes that time too.
+    // A file that was moved here keeps its mtime, but gets a new ctime. Allow one second, since
+    // removing the staging folder's hard links after the list was written also changes the ctime.
     #[cfg(unix)]
     {
         use std::os::unix::fs::MetadataExt;

@@ -1,91 +1,91 @@
-//! What goes into a bundle.
+//! The list of files that go into a bundle, and where each is copied from.
 
 use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail};
 use cuda_link_core::base::files;
+use walkdir::{DirEntry, WalkDir};
 
-/// By their paths in the bundle.
+/// The keys of each map are paths relative to the bundle's folder.
 #[derive(Default)]
 pub(super) struct Contents {
-    /// The file to copy.
+    /// The source of each file.
     pub files: BTreeMap<PathBuf, PathBuf>,
-    /// The name of the file beside it that it is another name for.
+    /// For each further name of a library, the name of the library's file in the same folder.
     pub aliases: BTreeMap<PathBuf, String>,
-    /// The permissions of the user's own folders.
-    pub folder_modes: BTreeMap<PathBuf, Permissions>,
+    /// The permissions of the folders from `--include`.
+    pub dir_modes: BTreeMap<PathBuf, Permissions>,
 }
 
 impl Contents {
+    /// Adds a file. Fails if another file has that name.
     pub fn add(&mut self, name: PathBuf, source: &Path) -> Result<()> {
-        ensure!(
-            source
-                .file_name()
-                .and_then(|name| name.to_str())
-                .and(name.to_str())
-                .is_some_and(|own| !own.contains(['\n', '\r'])),
-            "{name:?} is no name for a bundle's file"
-        );
-        match self.files.get(&name) {
-            Some(other) if !files::same(other, source) => {
-                bail!(
-                    "{} would be both {} and {}",
-                    name.display(),
-                    other.display(),
-                    source.display()
-                )
-            }
-            _ => self.files.insert(name, source.to_owned()),
-        };
+        // The bundle's list is text, with one name on each line.
+        let is_one_line = name
+            .to_str()
+            .is_some_and(|name| !name.contains(['\n', '\r']));
+        if !is_one_line || source.file_name().and_then(|name| name.to_str()).is_none() {
+            bail!("{name:?} is no name for a bundle's file");
+        }
+        if let Some(other) = self.files.get(&name)
+            && !files::same(other, source)
+        {
+            let (other, source) = (other.display(), source.display());
+            bail!("{} would be both {other} and {source}", name.display());
+        }
+        self.files.insert(name, source.to_owned());
         Ok(())
     }
 
-    /// A file, or all that is in a folder. A link counts as what it leads to.
+    /// Adds a file, or everything in a folder. Follows links.
     pub fn add_tree(&mut self, name: &Path, source: &Path) -> Result<()> {
-        for entry in self.add_entry(name, source)?.unwrap_or_default() {
+        if source.is_file() {
+            return self.add(name.to_owned(), source);
+        }
+        for entry in list_dir(source)? {
             self.add_tree(&name.join(files::name(&entry)), &entry)?;
         }
         Ok(())
     }
 
-    /// Adds a file, or returns the entries of a folder.
-    pub fn add_entry(&mut self, name: &Path, source: &Path) -> Result<Option<Vec<PathBuf>>> {
-        if !source.is_dir() {
-            ensure!(
-                source.is_file(),
-                "{} is no file or folder",
-                source.display()
-            );
-            return self.add(name.to_owned(), source).map(|()| None);
-        }
-        let is_circle = source.is_symlink()
-            && files::real(files::parent(source)).starts_with(files::real(source));
-        ensure!(
-            !is_circle,
-            "{} is a link to a folder that it is in",
-            source.display()
-        );
-        source
-            .read_dir()
-            .with_context(|| format!("cannot read {}", source.display()))?;
-        Ok(Some(files::list(source)))
-    }
-
+    /// Returns the paths of the files and of the aliases.
     pub fn names(&self) -> impl Iterator<Item = &PathBuf> {
         self.files.keys().chain(self.aliases.keys())
     }
+
+    pub fn has_files_under(&self, dir: &Path) -> bool {
+        let next = self.files.range(dir.to_owned()..).next();
+        next.is_some_and(|(name, _)| name.starts_with(dir))
+    }
+
+    /// Returns the total size of the files, in bytes.
+    pub fn size(&self) -> u64 {
+        let files = self.files.values().flat_map(|source| source.metadata());
+        files.map(|file| file.len()).sum()
+    }
 }
 
-/// `path` itself, or every file under it if it is a folder. Links are not followed.
-pub(super) fn files_under(path: &Path) -> Vec<PathBuf> {
-    if path.is_dir() && !path.is_symlink() {
-        files::list(path)
-            .iter()
-            .flat_map(|entry| files_under(entry))
-            .collect()
-    } else {
-        vec![path.to_owned()]
+/// Returns a folder's entries, sorted. Fails for a special file, and for a link that makes a loop.
+pub(super) fn list_dir(dir: &Path) -> Result<Vec<PathBuf>> {
+    let path = dir.display();
+    if !dir.is_dir() {
+        bail!("{path} is no file or folder");
     }
+    if dir.is_symlink() && files::real(files::parent(dir)).starts_with(files::real(dir)) {
+        bail!("{path} is a link to a folder that it is in");
+    }
+    dir.read_dir().context(format!("cannot read {path}"))?;
+    Ok(files::list(dir))
+}
+
+/// Returns every file under `path`, or `path` itself if it is no folder. Does not follow links.
+pub(super) fn files_under(path: &Path) -> Vec<PathBuf> {
+    let walk = WalkDir::new(path).follow_root_links(false);
+    let entries = walk.sort_by_file_name().into_iter().flatten();
+    entries
+        .filter(|entry| !entry.file_type().is_dir())
+        .map(DirEntry::into_path)
+        .collect()
 }

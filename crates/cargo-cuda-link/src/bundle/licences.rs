@@ -1,13 +1,19 @@
-//! The licence files of the package that a library came in. Nothing outside that package is ever taken.
+//! Finds the licence files of the package that a library came in.
+//!
+//! No file outside that package is ever taken, since it could be private to the user.
 
 use std::path::{Component, Path, PathBuf};
 
 use cuda_link_core::base::files;
-use cuda_link_core::context::{Machine, Tools};
+use cuda_link_core::context::Machine;
 
 use super::contents::files_under;
 use crate::owner::{Owner, Owners};
 
+/// The bundle's folder of licences.
+pub(super) const LICENCES_DIR: &str = "licenses";
+
+/// A licence file has one of these words in its name.
 const WORDS: [&str; 6] = [
     "license",
     "licence",
@@ -16,150 +22,118 @@ const WORDS: [&str; 6] = [
     "notice",
     "eula",
 ];
-/// One of these marks the top of an unpacked archive that no package manager knows.
-const ARCHIVE_MARKS: [&str; 4] = [
+/// One of these marks the root of an unpacked archive, which no package manager knows.
+const ARCHIVE_MARKERS: [&str; 4] = [
     "include/torch",
     "include/cuda_runtime.h",
     "include/cudnn.h",
     "include/nccl.h",
 ];
-const ARCHIVE_LIBRARY_FOLDERS: [&str; 5] = ["lib", "lib64", "bin", "bin/x64", "targets/*/lib"];
-/// Many packages share these, so a licence there may be anybody's.
+const ARCHIVE_LIB_DIRS: [&str; 5] = ["lib", "lib64", "bin", "bin/x64", "targets/*/lib"];
+/// Many packages share these prefixes, so a licence there could belong to any of them.
 const SHARED_PREFIXES: [&str; 3] = ["usr", "usr/local", ".local"];
 
 pub(super) struct Licence {
-    /// Its path in the bundle's `licenses` folder.
+    /// The file's path in the bundle's folder of licences.
     pub name: PathBuf,
     pub source: PathBuf,
 }
 
-pub(super) struct Finder<'a> {
-    machine: &'a Machine,
-    pub owners: Owners<'a>,
+pub(super) fn find(library: &Path, machine: &Machine, owners: &mut Owners<'_>) -> Vec<Licence> {
+    let in_package = match owners.of(library) {
+        Some(Owner::Wheel(dist_info)) => Some(in_wheel(&dist_info, owners)),
+        Some(Owner::Conda(record)) => in_conda(&record),
+        Some(Owner::Debian(name)) => {
+            let licences = in_metadata(&name, &Path::new("/usr/share/doc").join(&name));
+            (!licences.is_empty()).then_some(licences)
+        }
+        None => None,
+    };
+    in_package
+        .or_else(|| in_archive(&files::real(library), machine))
+        .unwrap_or_default()
 }
 
-/// The licence files and folders in `dir`, which a package manager made for `package` alone.
+/// Returns the licences in `dir`, a folder that a package manager made for `package` alone.
 fn in_metadata(package: &str, dir: &Path) -> Vec<Licence> {
-    let is_licence = |entry: &PathBuf| {
-        WORDS
-            .iter()
-            .any(|word| files::name(entry).to_ascii_lowercase().contains(word))
-    };
+    let mut entries = files::list(dir);
+    entries.retain(|entry| {
+        let name = files::name(entry).to_ascii_lowercase();
+        WORDS.iter().any(|word| name.contains(word))
+    });
     let mut licences = Vec::new();
-    for source in files::list(dir)
-        .into_iter()
-        .filter(is_licence)
-        .flat_map(|entry| files_under(&entry))
-    {
-        let within = source
-            .strip_prefix(dir.join("licenses"))
-            .or(source.strip_prefix(dir));
+    for source in entries.iter().flat_map(|entry| files_under(entry)) {
         // A link may lead out of the package.
-        let is_inside = source.is_file() && files::real(&source).starts_with(files::real(dir));
-        if let Some(within) = within.ok().filter(|_| is_inside) {
-            licences.push(Licence {
-                name: Path::new(package).join(within),
-                source,
-            });
+        if source.is_file()
+            && files::real(&source).starts_with(files::real(dir))
+            && let Ok(relative) = source.strip_prefix(dir)
+        {
+            let name =
+                Path::new(package).join(relative.strip_prefix("licenses").unwrap_or(relative));
+            licences.push(Licence { name, source });
         }
     }
     licences
 }
 
-/// `LICENSE`, `EULA.txt` or `LICENSE-MIT.md`. A user may keep other files in an unpacked archive.
-fn has_plain_licence_name(path: &Path) -> bool {
+fn in_wheel(dist_info: &Path, owners: &mut Owners<'_>) -> Vec<Licence> {
+    let package = files::name(&dist_info.with_extension(""));
+    let mut licences = in_metadata(&package, dist_info);
+    if !licences.is_empty() {
+        return licences;
+    }
+    // Some wheels keep their licence among their other files.
+    for entry in owners.entries(&dist_info.join("RECORD")) {
+        let source = files::parent(dist_info).join(entry);
+        let mut parts = entry.components();
+        if parts.all(|part| matches!(part, Component::Normal(_))) && is_plain_licence(&source) {
+            let name = Path::new(&package).join(entry);
+            licences.push(Licence { name, source });
+        }
+    }
+    licences
+}
+
+/// Conda keeps a package's licences in its cache, in the folder that `record` names.
+fn in_conda(record: &Path) -> Option<Vec<Licence>> {
+    let json: serde_json::Value = serde_json::from_str(&files::read_text(record).ok()?).ok()?;
+    let dir = json["extracted_package_dir"].as_str();
+    let dir = dir.or(json["link"]["source"].as_str())?;
+    let package = files::name(&record.with_extension(""));
+    Some(in_metadata(&package, &Path::new(dir).join("info")))
+}
+
+/// Returns the licences at the root of the unpacked archive that has `library`.
+fn in_archive(library: &Path, machine: &Machine) -> Option<Vec<Licence>> {
+    let lib_dir = files::parent(library).to_owned();
+    let is_root = |root: &&Path| {
+        let has_marker = |marker| root.join(marker).exists();
+        let has_lib_dir = |pattern| files::matching(root, pattern).contains(&lib_dir);
+        ARCHIVE_MARKERS.into_iter().any(has_marker) && ARCHIVE_LIB_DIRS.into_iter().any(has_lib_dir)
+    };
+    // A toolkit's `targets/CPU` looks like a root too, so take the outermost.
+    let root = lib_dir.ancestors().take(4).filter(is_root).last()?;
+    let is_home = matches!(&machine.home, Some(home) if files::same(home, root));
+    if is_home || SHARED_PREFIXES.iter().any(|prefix| root.ends_with(prefix)) {
+        return None;
+    }
+    let mut licences = Vec::new();
+    for source in files::list(root) {
+        if is_plain_licence(&source) {
+            let name = Path::new(&files::name(root)).join(files::name(&source));
+            licences.push(Licence { name, source });
+        }
+    }
+    Some(licences)
+}
+
+/// Returns whether this is a regular file with a name like `LICENSE`, `EULA.txt` or
+/// `LICENSE-MIT.md`. The rule is strict, since the folder may also hold the user's files.
+fn is_plain_licence(path: &Path) -> bool {
     let name = files::name(path).to_ascii_lowercase();
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, "txt"));
     ["txt", "md", "rst"].contains(&extension)
         && WORDS.contains(&stem.split('-').next().unwrap_or(stem))
-}
-
-fn in_wheel(info: &Path, owners: &mut Owners<'_>) -> Vec<Licence> {
-    let (site, package) = (files::parent(info), files::name(&info.with_extension("")));
-    let mut licences = in_metadata(&package, info);
-    if licences.is_empty() {
-        // Some wheels keep theirs among their files.
-        for entry in owners.entries(&info.join("RECORD")) {
-            let source = site.join(entry);
-            let is_below = entry
-                .components()
-                .all(|part| matches!(part, Component::Normal(_)));
-            if is_below && has_plain_licence_name(entry) && source.is_file() && !source.is_symlink()
-            {
-                licences.push(Licence {
-                    name: Path::new(&package).join(entry),
-                    source,
-                });
-            }
-        }
-    }
-    licences
-}
-
-fn in_conda(record: &Path) -> Option<Vec<Licence>> {
-    let package: serde_json::Value = serde_json::from_str(&files::read_text(record).ok()?).ok()?;
-    let unpacked = package["extracted_package_dir"]
-        .as_str()
-        .or(package["link"]["source"].as_str())?;
-    Some(in_metadata(
-        &files::name(&record.with_extension("")),
-        &Path::new(unpacked).join("info"),
-    ))
-}
-
-impl<'a> Finder<'a> {
-    pub fn new(machine: &'a Machine, tools: &'a Tools) -> Finder<'a> {
-        Finder {
-            machine,
-            owners: Owners::new(tools),
-        }
-    }
-
-    pub fn for_library(&mut self, library: &Path) -> Vec<Licence> {
-        let managed = self.owners.of(library).and_then(|owner| match owner {
-            Owner::Wheel(info) => Some(in_wheel(&info, &mut self.owners)),
-            Owner::Conda(record) => in_conda(&record),
-            Owner::Debian(name) => {
-                Some(in_metadata(&name, &Path::new("/usr/share/doc").join(&name)))
-                    .filter(|found| !found.is_empty())
-            }
-        });
-        managed
-            .or_else(|| self.in_archive(&files::real(library)))
-            .unwrap_or_default()
-    }
-
-    fn in_archive(&self, library: &Path) -> Option<Vec<Licence>> {
-        let folder = files::parent(library);
-        let is_top = |root: &&Path| {
-            let mut library_folders = ARCHIVE_LIBRARY_FOLDERS
-                .iter()
-                .flat_map(|pattern| files::matching(root, pattern));
-            ARCHIVE_MARKS.iter().any(|mark| root.join(mark).exists())
-                && library_folders.any(|own| own == folder)
-        };
-        // A toolkit's `targets/<cpu>` looks like a top too, so the outermost counts.
-        let root = folder.ancestors().take(4).filter(is_top).last()?;
-        let is_home = self
-            .machine
-            .home
-            .as_ref()
-            .is_some_and(|home| files::same(home, root));
-        if is_home || SHARED_PREFIXES.iter().any(|prefix| root.ends_with(prefix)) {
-            return None;
-        }
-        let is_licence =
-            |path: &PathBuf| has_plain_licence_name(path) && path.is_file() && !path.is_symlink();
-        let licence = |source: PathBuf| Licence {
-            name: Path::new(&files::name(root)).join(files::name(&source)),
-            source,
-        };
-        Some(
-            files::list(root)
-                .into_iter()
-                .filter(is_licence)
-                .map(licence)
-                .collect(),
-        )
-    }
+        && path.is_file()
+        && !path.is_symlink()
 }

@@ -1,249 +1,154 @@
-//! Makes a folder that runs on another machine: programs, the libraries that they need, and their licences.
+//! `cargo cuda-link bundle`: makes a folder that runs on another machine, with programs, the
+//! libraries that they need, and those libraries' licences.
 
+mod backend;
 mod build;
 mod checksums;
 mod contents;
-mod extras;
-mod floors;
-mod folder;
+mod includes;
 mod libraries;
 mod licences;
 mod options;
+mod prerequisites;
+mod previous;
 mod programs;
+mod staging;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
-use build::Workshop;
-use contents::Contents;
+use anyhow::{Context as _, Result, bail};
+use build::Builder;
 use cuda_link_core::base::{Code, Finding, Os, Severity, files};
-use cuda_link_core::context::{Context, Variables};
+use cuda_link_core::context::Context;
 use cuda_link_core::discover::torch;
 use cuda_link_core::link::{Request, torch_sys};
 use cuda_link_core::loader::System;
 use cuda_link_core::package::Choices;
-use folder::Folder;
-pub(crate) use folder::megabytes;
+use itertools::Itertools;
 pub(crate) use options::Options;
+use staging::Staging;
 
-use super::doctor::{self, Needs};
-use super::project::{NO_MANIFEST, Project, Selector, Unnamed};
-use super::{built, script_context};
+use super::doctor::{self, Requirements};
+use super::owner::Owners;
+use super::project::{DefaultPackages, NO_MANIFEST, Project, Selector};
+use super::{script_context, show};
 
-#[derive(Default)]
 pub(crate) struct Bundle {
-    pub programs: Vec<PathBuf>,
-    pub size: u64,
-    /// What the other machine needs.
-    pub floors: Vec<String>,
-    pub findings: Vec<Finding>,
+    programs: Vec<PathBuf>,
+    size: u64,
+    /// What the other machine must have.
+    prerequisites: Vec<String>,
+    findings: Vec<Finding>,
 }
 
-pub(crate) fn run(
-    selector: &Selector,
-    options: &Options,
-    progress: &dyn Fn(&str, &str),
-) -> Result<Bundle> {
-    let projects = Project::several(
-        selector,
-        if options.workspace {
-            Unnamed::All
-        } else {
-            Unnamed::Nearest
-        },
-    )?;
+impl Bundle {
+    pub fn summary(&self) -> String {
+        let mut text: String = self.findings.iter().map(show::format_finding).collect();
+        if !self.prerequisites.is_empty() {
+            let list = self.prerequisites.join("\n  ");
+            text += &format!("The other machine needs:\n  {list}\n");
+        }
+        let programs = self.programs.iter().map(|path| path.display()).join("\n");
+        format!("{text}{programs} ({} in all)", show::megabytes(self.size))
+    }
+}
+
+pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Bundle> {
+    let default = if options.workspace {
+        DefaultPackages::All
+    } else {
+        DefaultPackages::Nearest
+    };
+    let projects = Project::select(selector, default)?;
     let first = projects.first().context(NO_MANIFEST)?;
     let context = script_context::require(first, selector)?;
-    let (target, system) = (
-        &context.machine.target,
-        System::new(&context.machine, &context.machine.target),
-    );
-    let is_supported = matches!(target.os, Os::Linux | Os::Windows);
-    ensure!(
-        is_supported,
-        "bundle works for Linux and Windows targets, not for {}",
-        target.triple
-    );
+    let target = &context.machine.target;
+    if !matches!(target.os, Os::Linux | Os::Windows) {
+        let triple = &target.triple;
+        bail!("bundle works for Linux and Windows targets, not for {triple}");
+    }
+    // Refuse bad arguments before the build, which may take minutes.
     let out = files::real(&std::path::absolute(&options.out)?);
-    folder::earlier_files(&out)?;
-    let mut bundle = Bundle::default();
-    let wanted = programs::wanted(&projects, selector, options)?;
-    let mut contents = extras::collect(&options.include, &out, &mut bundle.findings)?;
+    previous::files(&out)?;
+    let programs = programs::select(&projects, selector, options)?;
+    let mut findings = Vec::new();
+    let mut contents = includes::collect(&options.include, &out, &mut findings)?;
 
-    let workshop = Workshop::enter(&first.target_dir, progress)?;
-    let mut finder = licences::Finder::new(&context.machine, &context.tools);
-    let (mut names, mut unlicensed) = (Vec::new(), Vec::new());
-    for project in projects.iter().filter(|project| {
-        wanted
-            .iter()
-            .any(|program| std::ptr::eq(program.project, *project))
-    }) {
+    let builder = Builder::lock(&first.target_dir, selector, options)?;
+    let projects = programs.iter().map(|program| program.project);
+    for project in projects.unique_by(|project| project.name()) {
         let libtorch = torch::search::hint(&script_context::require(project, selector)?);
-        workshop.clean(
-            project,
-            &libtorch
-                .as_ref()
-                .map(torch_sys::identity)
-                .unwrap_or_default(),
-            selector,
-            options,
-        )?;
+        let identity = libtorch.as_ref().map(torch_sys::identity);
+        builder.clean(project, &identity.unwrap_or_default())?;
     }
-    for program in &wanted {
-        let built = workshop.build(target.os, program, selector, options)?;
-        let own = script_context::require(program.project, selector)?;
-        let closure = libraries::resolve(&own, &system, &built, &mut bundle.findings)?;
-        let choices =
-            Request::for_package(&own, program.project.describe(&own), &Choices::default()).choices;
-        if !options.no_gpu && !built::leave_backend_out(built.runs.iter()) && choices.keeps_gpu() {
-            bundle.findings.extend(libraries::without_backend(
-                &closure,
-                &system,
-                choices.requires_gpu(),
-            ));
+    let system = System::new(&context.machine, target);
+    let mut owners = Owners::new(&context.tools);
+    let mut names = Vec::new();
+    let mut unlicensed = Vec::new();
+    for program in &programs {
+        let built = builder.build(program, target.os)?;
+        let context = script_context::require(program.project, selector)?;
+        let closure = libraries::resolve(&context, &system, &built, &mut findings)?;
+        let package = program.project.describe(&context);
+        let choices = Request::for_package(&context, package, &Choices::default()).choices;
+        if !options.no_gpu {
+            findings.extend(backend::check(&context, &choices, &built, &closure));
         }
-        if !options.no_gpu && own.env.flag("CUDA_LINK_GPU") == Ok(Some(false)) {
-            let finding = Finding::warning(
-                Code::BackendDropped,
-                "CUDA_LINK_GPU leaves the GPU backend out",
-            );
-            bundle
-                .findings
-                .push(finding.fix("unset it, or pass --no-gpu to say that this is meant"));
-        }
-        let in_doubt = if choices.requires_gpu() {
-            Severity::Fault
-        } else {
-            Severity::Warning
-        };
-        bundle
-            .findings
-            .extend(doctor::parts::check(&closure, &mut finder.owners, in_doubt));
-        require_no_fault(
-            &bundle.findings,
-            "the bundle could not use a GPU, so it was not made",
-        )?;
-        unlicensed.extend(libraries::add(&mut contents, &mut finder, &closure)?);
-        names.push(PathBuf::from(files::name(&built.program)));
-        contents.add(files::name(&built.program).into(), &built.program)?;
+        let severity = backend::severity(&choices);
+        findings.extend(doctor::first_use::check(&closure, &mut owners, severity));
+        fail_on_fault(&findings).context("the bundle could not use a GPU, so it was not made")?;
+        let machine = &context.machine;
+        unlicensed.extend(libraries::add(
+            &mut contents,
+            &closure,
+            machine,
+            &mut owners,
+        )?);
+        let name = PathBuf::from(files::name(&built.program));
+        contents.add(name.clone(), &built.program)?;
+        names.push(name);
     }
 
-    let folder = Folder::begin(&out, &contents)?;
-    bundle.size = fill(&folder, &contents, progress)?;
-    progress("Checking", "the bundle with doctor");
-    let programs = names.iter().map(|name| folder.partial.join(name));
-    let needs =
-        Vec::from_iter(programs.filter_map(|path| examine(&context, &path, &mut bundle.findings)));
-    require_no_fault(
-        &bundle.findings,
-        "the bundle would not run, so it was not kept",
-    )?;
-    for name in folder.finish(&names)? {
-        progress("Removed", &name.to_string_lossy());
+    let staging = Staging::begin(&out, &contents)?;
+    staging.fill()?;
+    show::progress("Checking", "the bundle with doctor");
+    let mut requirements = Vec::new();
+    for name in &names {
+        requirements.extend(examine(&context, &staging.dir.join(name), &mut findings));
     }
+    fail_on_fault(&findings).context("the bundle would not run, so it was not kept")?;
+    staging.commit(&names)?;
 
     if !unlicensed.is_empty() {
-        let what = format!(
-            "no licence file was found for {}",
-            files::unique(unlicensed).join(", ")
-        );
-        let finding = Finding::new(Severity::Note, Code::Licence, what);
-        bundle
-            .findings
-            .push(finding.fix("check their terms before you ship the bundle"));
+        let libraries = unlicensed.iter().unique().join(", ");
+        let what = format!("no licence file was found for {libraries}");
+        let note = Finding::new(Severity::Note, Code::Licence, what);
+        findings.push(note.fix("check their terms before you ship the bundle"));
     }
-    let (programs, findings) = (
-        names.iter().map(|name| out.join(name)).collect(),
-        files::unique(bundle.findings),
-    );
     Ok(Bundle {
-        programs,
-        findings,
-        floors: floors::describe(target.os, &contents, &needs),
-        ..bundle
+        programs: names.iter().map(|name| out.join(name)).collect(),
+        size: contents.size(),
+        prerequisites: prerequisites::describe(target.os, &contents, &requirements),
+        findings: files::unique(findings),
     })
 }
 
-fn require_no_fault(findings: &[Finding], otherwise: &'static str) -> Result<()> {
-    findings
-        .iter()
-        .find(|finding| finding.is_fault())
-        .map_or(Ok(()), |fault| Err(fault.clone()).context(otherwise))
+fn fail_on_fault(findings: &[Finding]) -> Result<(), Finding> {
+    match findings.iter().find(|finding| finding.is_fault()) {
+        Some(fault) => Err(fault.clone()),
+        None => Ok(()),
+    }
 }
 
-/// Returns the size of the whole bundle.
-fn fill(folder: &Folder<'_>, contents: &Contents, progress: &dyn Fn(&str, &str)) -> Result<u64> {
-    let count = |number: usize| format!("{number} file{}", if number == 1 { "" } else { "s" });
-    // Licences, data and the user's folders have many files, and get one line each.
-    let mut groups: Vec<(PathBuf, u64, usize)> = Vec::new();
-    for (name, source) in contents
-        .files
-        .iter()
-        .filter(|(name, _)| !folder.unchanged.contains(name))
-    {
-        let size = folder.copy(source, name)?;
-        let group =
-            PathBuf::from_iter(
-                name.iter()
-                    .take(if name.starts_with("lib") { 2 } else { 1 }),
-            );
-        match groups.last_mut() {
-            _ if group == *name => {
-                progress(
-                    "Copied",
-                    &format!("{:>10}  {}", megabytes(size), name.display()),
-                );
-            }
-            Some((last, total, number)) if *last == group => {
-                (*total, *number) = (*total + size, *number + 1)
-            }
-            _ => groups.push((group, size, 1)),
-        }
-    }
-    for (group, size, number) in groups {
-        progress(
-            "Copied",
-            &format!(
-                "{:>10}  {} ({})",
-                megabytes(size),
-                group.display(),
-                count(number)
-            ),
-        );
-    }
-    if !folder.unchanged.is_empty() {
-        progress("Unchanged", &count(folder.unchanged.len()));
-    }
-    contents
-        .aliases
-        .iter()
-        .try_for_each(|(alias, name)| folder.link(alias, name))?;
-    Ok(contents
-        .files
-        .values()
-        .filter_map(|source| source.metadata().ok())
-        .map(|file| file.len())
-        .sum())
-}
-
-/// Checks the program as another machine would see it: with none of this one's variables, and whatever its GPU.
-fn examine(
-    Context { env, machine, .. }: &Context,
-    program: &Path,
-    findings: &mut Vec<Finding>,
-) -> Option<Needs> {
-    let mut variables = env.all.clone();
-    variables.retain(|name, _| ["SYSTEMROOT", "CUDA_LINK_SYSROOT"].contains(&name.as_str()));
-    let (bare, _) = Context::new(Variables::new(
-        variables,
-        machine.host.clone(),
-        machine.target.clone(),
-    ));
-    let (report, needs) = doctor::examine_for_any_machine(&bare, program);
-    // What the copies lack has been said of the originals.
-    let is_new = |own: &Finding| {
-        own.severity != Severity::Note && findings.iter().all(|said| said.what != own.what)
-    };
-    findings.extend(Vec::from_iter(report.findings.into_iter().filter(is_new)));
-    needs
+/// Runs doctor on a bundled program as another machine would see it: without this machine's
+/// variables, and whatever its GPU.
+fn examine(context: &Context, program: &Path, findings: &mut Vec<Finding>) -> Option<Requirements> {
+    let is_needed = |name: &str| matches!(name, "SYSTEMROOT" | "CUDA_LINK_SYSROOT");
+    let context = script_context::filtered(context, is_needed);
+    let (mut new, requirements) = doctor::examine_for_any_machine(&context, program);
+    new.retain(|finding| finding.severity != Severity::Note);
+    // Skip what has been reported of the original files already.
+    new.retain(|finding| findings.iter().all(|old| old.what != finding.what));
+    findings.extend(new);
+    requirements
 }

@@ -1,4 +1,4 @@
-//! `bundle`'s part of the command line.
+//! The flags of `bundle`. The doc comments on the fields are the `--help` text.
 
 use std::path::PathBuf;
 

@@ -1,130 +1,114 @@
-//! The programs that the command line means, by cargo's rules.
+//! Selects the programs to bundle from `--bin`, `--bins` and `--example`, by cargo's rules.
 
 use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 
 use super::options::Options;
 use crate::project::{Project, Selector};
 
 #[derive(Clone, Copy)]
-pub(super) struct Wanted<'a> {
+pub(super) struct Program<'a> {
     pub project: &'a Project,
-    /// `bin` or `example`.
+    /// `bin` or `example`, as in cargo's flag.
     pub kind: &'static str,
     pub name: &'a str,
-    /// Cargo skips one whose `required-features` are off, unless it is named.
-    has_its_features: bool,
+    /// Whether its `required-features` are on. If not, it is selected only by name.
+    is_enabled: bool,
 }
 
-fn all<'a>(projects: &'a [Project], selector: &Selector) -> Vec<Wanted<'a>> {
-    let mut all = Vec::new();
-    for project in projects {
-        let on = project.features_on(selector);
-        for target in project
-            .package
-            .targets
-            .iter()
-            .filter(|own| own.is_bin() || own.is_example())
-        {
-            // Only cargo knows of a dependency's features.
-            let has_its_features = target
-                .required_features
-                .iter()
-                .all(|name| on.contains(name) || name.contains('/'));
-            let kind = if target.is_bin() { "bin" } else { "example" };
-            all.push(Wanted {
-                project,
-                kind,
-                name: &target.name,
-                has_its_features,
-            });
-        }
-    }
-    all
-}
-
-fn names<'a>(list: impl IntoIterator<Item = &'a Wanted<'a>>) -> String {
-    Vec::from_iter(list.into_iter().map(|own| own.name)).join(", ")
-}
-
-pub(super) fn wanted<'a>(
+pub(super) fn select<'a>(
     projects: &'a [Project],
     selector: &Selector,
     options: &Options,
-) -> Result<Vec<Wanted<'a>>> {
-    let all = all(projects, selector);
-    for (kind, asked) in [("bin", &options.bin), ("example", &options.example)] {
-        let of_kind = || all.iter().filter(|own| own.kind == kind);
-        if let Some(unknown) = asked
+) -> Result<Vec<Program<'a>>> {
+    let all = list(projects, selector);
+    for (kind, requested) in [("bin", &options.bin), ("example", &options.example)] {
+        let of_kind = all.iter().filter(|program| program.kind == kind);
+        let known = of_kind.map(|program| program.name).collect_vec();
+        if let Some(name) = requested
             .iter()
-            .find(|name| of_kind().all(|own| own.name != *name))
+            .find(|name| !known.contains(&name.as_str()))
         {
-            bail!(
-                "there is no {kind} `{unknown}`: the chosen packages have [{}]",
-                names(of_kind())
-            );
+            let known = known.join(", ");
+            bail!("there is no {kind} `{name}`: the chosen packages have [{known}]");
         }
     }
-    let is_asked_for = |own: &Wanted<'_>| match own.kind {
-        "bin" => {
-            options.bin.iter().any(|name| name == own.name)
-                || (options.bins && own.has_its_features)
-        }
-        _ => options.example.iter().any(|name| name == own.name),
-    };
-    let mut chosen = Vec::from_iter(all.iter().copied().filter(is_asked_for));
-    if chosen.is_empty() {
-        chosen = by_default(all, selector, options)?;
+    let mut selected = all.clone();
+    selected.retain(|program| is_requested(program, options));
+    if selected.is_empty() {
+        selected = select_default(all, selector, options)?;
     }
-    for (index, own) in chosen.iter().enumerate() {
-        ensure!(
-            chosen[..index].iter().all(|other| other.name != own.name),
-            "two programs are called {}",
-            own.name
-        );
+    let names = selected.iter().map(|program| program.name);
+    if let Some(name) = names.duplicates().next() {
+        bail!("two programs are called {name}");
     }
-    let known = Vec::from_iter(
-        chosen
-            .iter()
-            .flat_map(|own| own.project.own_features(selector)),
-    );
-    for feature in selector.feature_names() {
-        let is_known = known
-            .iter()
-            .any(|own| own.rsplit('/').next() == feature.rsplit('/').next());
-        ensure!(
-            is_known,
-            "none of the chosen packages has the feature `{feature}`"
-        );
-    }
-    Ok(chosen)
+    check_features(&selected, selector)?;
+    Ok(selected)
 }
 
-fn by_default<'a>(
-    mut all: Vec<Wanted<'a>>,
+fn list<'a>(projects: &'a [Project], selector: &Selector) -> Vec<Program<'a>> {
+    let mut programs = Vec::new();
+    for project in projects {
+        let features = project.enabled_features(selector);
+        // Only cargo knows whether a dependency's feature is on, so assume that it is.
+        let is_on = |name: &String| features.contains(name) || name.contains('/');
+        for target in &project.package.targets {
+            if target.is_bin() || target.is_example() {
+                programs.push(Program {
+                    project,
+                    kind: if target.is_bin() { "bin" } else { "example" },
+                    name: &target.name,
+                    is_enabled: target.required_features.iter().all(is_on),
+                });
+            }
+        }
+    }
+    programs
+}
+
+fn is_requested(program: &Program<'_>, options: &Options) -> bool {
+    let is_among = |names: &[String]| names.iter().any(|name| name == program.name);
+    match program.kind {
+        "bin" => is_among(&options.bin) || (options.bins && program.is_enabled),
+        _ => is_among(&options.example),
+    }
+}
+
+/// Selects each package's `default-run`, or else all of its programs. Fails if that leaves several
+/// and the user has not asked for several.
+fn select_default<'a>(
+    mut programs: Vec<Program<'a>>,
     selector: &Selector,
     options: &Options,
-) -> Result<Vec<Wanted<'a>>> {
-    all.retain(|own| own.kind == "bin" && own.has_its_features);
-    all.retain(|own| {
-        own.project
-            .package
-            .default_run
-            .as_ref()
-            .is_none_or(|name| name == own.name)
+) -> Result<Vec<Program<'a>>> {
+    programs.retain(|program| {
+        let default_run = program.project.package.default_run.as_ref();
+        let is_default = default_run.is_none_or(|name| name == program.name);
+        program.kind == "bin" && program.is_enabled && is_default
     });
+    if programs.is_empty() {
+        bail!("there is no program to bundle with these features");
+    }
+    let mut packages = programs.iter().map(|program| program.project.name());
+    let is_one_per_named_package = !selector.package.is_empty() && packages.all_unique();
     ensure!(
-        !all.is_empty(),
-        "there is no program to bundle with these features"
-    );
-    let is_one_each = all
-        .windows(2)
-        .all(|pair| !std::ptr::eq(pair[0].project, pair[1].project));
-    let is_clear =
-        options.workspace || all.len() == 1 || (is_one_each && !selector.package.is_empty());
-    ensure!(
-        is_clear,
+        options.workspace || programs.len() == 1 || is_one_per_named_package,
         "choose programs with --bin, or pass --bins for all of {}",
-        names(&all)
+        programs.iter().map(|program| program.name).join(", ")
     );
-    Ok(all)
+    Ok(programs)
+}
+
+/// Fails for a feature that no selected package has. Cargo would not notice, since each build gets
+/// only the features of its package.
+fn check_features(programs: &[Program<'_>], selector: &Selector) -> Result<()> {
+    let projects = programs.iter().map(|program| program.project);
+    let known = projects.flat_map(|project| project.requested_features(selector));
+    let known = known.map(|name| name.rsplit('/').next()).collect_vec();
+    for feature in selector.feature_names() {
+        if !known.contains(&feature.rsplit('/').next()) {
+            bail!("none of the chosen packages has the feature `{feature}`");
+        }
+    }
+    Ok(())
 }

@@ -1,4 +1,7 @@
-//! The NVIDIA driver: which file the loader takes for it, and what it supports.
+//! Finds the file that the loader would take as NVIDIA's driver, and checks that it can work.
+//!
+//! Two other files have the driver's name. The toolkit's stub is only for linking. A compat driver,
+//! from NVIDIA's `cuda-compat` package, runs a newer CUDA on an older kernel module.
 
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
@@ -11,294 +14,271 @@ use cuda_link_core::loader::{System, provider};
 use semver::Version;
 
 use super::examination::Examination;
-use super::needs::Needs;
+use super::requirements::Requirements;
 use super::{embedded, releases};
 use crate::owner::Owner;
 
-/// A stub has each of the driver's hundreds of functions, and needs nothing to run them.
-const STUB_FUNCTIONS: usize = 100;
+/// A library with more exports than this and no dependencies is taken for the stub.
+const MIN_STUB_EXPORTS: usize = 100;
+
+// The labels in nvidia-smi's summary. From driver 610 on, it uses the second of each pair.
+const DRIVER_LABELS: [&str; 2] = ["Driver Version:", "KMD Version:"];
+const CUDA_LABELS: [&str; 2] = ["CUDA Version:", "CUDA UMD Version:"];
 
 pub(super) struct WorkingDriver {
-    /// The newest CUDA that it supports, if that is known.
-    pub supports: Option<Version>,
+    /// The newest CUDA that the driver supports, if that is known.
+    pub max_cuda: Option<Version>,
 }
 
-/// `580.65.06` from `libcuda.so.580.65.06`, where the name has it.
-fn version_in_name(path: &Path) -> Option<String> {
-    let name = files::name(&files::real(path));
-    Some(name.split_once(".so.")?.1.to_owned())
-        .filter(|version| text::version(version).is_some_and(|own| own.major > 100))
-}
-
+/// Returns `None`, after reporting why, if there is no driver or the driver cannot work.
 pub(super) fn check(
     exam: &mut Examination<'_>,
     system: &System,
-    needs: &Needs,
+    requirements: &Requirements,
 ) -> Option<WorkingDriver> {
-    let (ahead, cpu) = (&needs.ahead, system.target.cpu);
-    let name = if system.target.os == Os::Windows {
-        "nvcuda.dll"
-    } else {
-        "libcuda.so.1"
+    let cpu = system.target.cpu;
+    let name = match system.target.os {
+        Os::Windows => "nvcuda.dll",
+        _ => "libcuda.so.1",
     };
-    let mut copies: Vec<_> = ahead
-        .iter()
-        .map(|dir| dir.join(name))
-        .chain(system.candidates(name))
-        .collect();
-    // The loader passes over a copy for another CPU, as the 32-bit one is.
-    copies
-        .retain(|path| path.exists() && binary::read(path, cpu).map_or(true, |own| own.cpu == cpu));
-    let Some(picked) = copies.first() else {
-        let severity = if needs.needs_driver {
-            Severity::Fault
-        } else {
-            exam.without_gpu()
-        };
-        let fix = match exam.context.machine.system_path("/usr/lib/wsl").exists() {
-            true => "install the driver in Windows, which passes it on to WSL",
-            false => {
-                "to use a GPU here, install NVIDIA's driver; in a container, pass `--gpus all`"
-            }
-        };
-        let what = format!("this machine has no NVIDIA driver ({name})");
-        exam.report(Finding::new(severity, Code::NoGpu, what).fix(fix));
+    let dirs = &requirements.driver_dirs;
+    let mut copies: Vec<_> = dirs.iter().map(|dir| dir.join(name)).collect();
+    copies.extend(system.candidates(name));
+    // The loader skips a copy for another CPU, such as the 32-bit one.
+    let is_foreign = |path: &Path| binary::read(path, cpu).is_ok_and(|file| file.cpu != cpu);
+    copies.retain(|path| path.exists() && !is_foreign(path));
+    let Some(path) = copies.first() else {
+        exam.report(no_driver(exam, name, requirements));
         return None;
     };
-    let file = binary::read(picked, cpu).map_err(|error| Finding::unreadable(picked, &error));
-    let file = exam.keep_fault(
-        file.map_err(|fault| fault.fix("install the driver again, or delete that file")),
-    )?;
+    let file = exam.ok_or_report(binary::read(path, cpu).map_err(|error| {
+        Finding::unreadable(path, &error).fix("install the driver again, or delete that file")
+    }))?;
+
     let driver = Driver::new(&file, &copies, gpu::ask_nvidia_smi(exam.context, &[]));
     if !driver.is_stub {
-        exam.fact(
-            "driver",
-            format!(
-                "{} at {}",
-                driver.version.as_deref().unwrap_or("found"),
-                picked.display()
-            ),
-        );
+        let version = driver.version.as_deref().unwrap_or("found");
+        exam.fact("driver", format!("{version} at {}", path.display()));
     }
-    if let Some(fault) = driver.fault(|| removal(exam, system, picked, ahead)) {
+    if let Some(fault) = driver.fault(|| removal_advice(exam, system, path, dirs)) {
         exam.report(fault);
         return None;
     }
-    if driver.is_compat && driver.version != driver.installed {
+    if driver.is_compat && driver.version != driver.machine_version {
         let what =
             "whether the compat driver serves this GPU and this machine's driver was not checked";
         let fix = "NVIDIA lists the GPUs and branches under \"Forward Compatibility\"";
-        // Never a fault: nothing that the user installs would let doctor make this check.
+        // This is never a fault, since the user can do nothing to make the check possible.
         exam.report(Finding::new(Severity::Note, Code::Unchecked, what).fix(fix));
     }
-    let supports = driver.supported_cuda();
-    match &supports {
-        Some(supports) => exam.report_all(too_old(needs, supports)),
+    let max_cuda = driver.max_cuda();
+    match &max_cuda {
+        Some(max_cuda) => exam.report_all(check_runtime(requirements, max_cuda)),
         None => exam.unchecked(
             "nothing says which CUDA the driver supports",
             "make nvidia-smi work, on PATH",
         ),
     }
-    Some(WorkingDriver { supports })
+    Some(WorkingDriver { max_cuda })
 }
 
-/// How to keep the loader from a wrong copy of the driver.
-fn removal(exam: &mut Examination<'_>, system: &System, copy: &Path, ahead: &[PathBuf]) -> String {
-    let folder = files::parent(copy);
-    if system.is_default_folder(folder) {
-        // The loader searches this folder whatever it is told.
-        return match exam.owners.of(copy) {
-            Some(Owner::Debian(package)) => {
-                format!("remove the package that has it: `sudo apt-get remove {package}`")
-            }
-            _ => format!(
-                "remove the package that has {}, or else delete that file and run ldconfig",
-                copy.display()
-            ),
-        };
-    }
-    if ahead.iter().any(|dir| dir == folder) {
+fn no_driver(exam: &Examination<'_>, name: &str, requirements: &Requirements) -> Finding {
+    let severity = if requirements.links_driver {
+        Severity::Fault
+    } else {
+        exam.note_or_fault()
+    };
+    let fix = if exam.context.machine.system_path("/usr/lib/wsl").exists() {
+        "install the driver in Windows, which passes it on to WSL"
+    } else {
+        "to use a GPU here, install NVIDIA's driver; in a container, pass `--gpus all`"
+    };
+    let what = format!("this machine has no NVIDIA driver ({name})");
+    Finding::new(severity, Code::NoGpu, what).fix(fix)
+}
+
+/// Says how to keep the loader from taking `copy` as the driver.
+fn removal_advice(
+    exam: &mut Examination<'_>,
+    system: &System,
+    copy: &Path,
+    driver_dirs: &[PathBuf],
+) -> String {
+    let dir = files::parent(copy);
+    if system.is_default_folder(dir) {
+        // The loader always searches this folder, so the file itself has to go.
+        if let Some(Owner::Debian(package)) = exam.owners.of(copy) {
+            return format!("remove the package that has it: `sudo apt-get remove {package}`");
+        }
+        let copy = copy.display();
         return format!(
-            "take {} out of LD_LIBRARY_PATH or the rpath",
-            folder.display()
+            "remove the package that has {copy}, or else delete that file and run ldconfig"
         );
     }
-    format!(
-        "take {} out of /etc/ld.so.conf.d, then run ldconfig",
-        folder.display()
-    )
+    let list = if driver_dirs.iter().any(|entry| entry == dir) {
+        "LD_LIBRARY_PATH or the rpath"
+    } else {
+        "/etc/ld.so.conf.d, then run ldconfig"
+    };
+    format!("take {} out of {list}", dir.display())
 }
 
-/// The file that the loader takes for the driver.
+/// Returns a fault if the program's CUDA runtime is of a newer major version than the driver.
+fn check_runtime(requirements: &Requirements, max_cuda: &Version) -> Option<Finding> {
+    let runtime = requirements.runtime.as_ref()?;
+    if runtime.version.major <= max_cuda.major {
+        return None;
+    }
+    let what = format!(
+        "the driver supports CUDA {}, but the program uses CUDA {}",
+        text::release(max_cuda),
+        runtime.version.major
+    );
+    let why = format!("that is the runtime of {}", runtime.needed_by);
+    let mut fix = format!("install {}", releases::driver_for(&runtime.version));
+    if !requirements.cuda_code.iter().any(|code| code.is_libtorch) {
+        fix += &format!(", or build with a toolkit for CUDA {}", max_cuda.major);
+    } else if let Some(older_torch) = tch::way_to_older_cuda(max_cuda.major) {
+        fix += &format!(", or {older_torch}");
+    }
+    Some(Finding::fault(Code::DriverTooOld, what).why(why).fix(fix))
+}
+
+/// The file that the loader takes as the driver.
 struct Driver<'a> {
     path: &'a Path,
     version: Option<String>,
-    /// The version that the machine has, which a compat driver may hide.
-    installed: Option<String>,
-    /// What nvidia-smi printed, or why it failed.
-    summary: Result<String, String>,
+    /// The version of the machine's installed driver, which this file may hide.
+    machine_version: Option<String>,
+    /// nvidia-smi's summary, or the reason why it failed.
+    nvidia_smi: Result<String, String>,
     is_stub: bool,
     is_compat: bool,
 }
 
-/// From driver 610 on, nvidia-smi has the second of the `labels`.
-fn stated(summary: &Result<String, String>, labels: [&str; 2]) -> Option<String> {
-    let after = |label| {
-        summary
-            .as_ref()
-            .ok()?
-            .split_once(label)?
-            .1
-            .split_whitespace()
-            .next()
-    };
-    labels
-        .into_iter()
-        .filter_map(after)
-        .find(|value| text::version(value).is_some())
-        .map(String::from)
-}
-
-fn is_stub(file: &Binary) -> bool {
-    let mut count = 0;
-    let is_counted =
-        file.needed.is_empty() && binary::visit_exports(file, &mut |_| count += 1).is_ok();
-    (is_counted && count > STUB_FUNCTIONS)
-        || files::parent(&files::real(&file.path)).ends_with("stubs")
-}
-
-fn is_compat(file: &Binary) -> bool {
-    fatbin::section_of(file, ".note.cuda.fwd_compatibility").is_ok_and(|note| note.is_some())
-        || files::real(&file.path)
-            .ancestors()
-            .skip(1)
-            .take(2)
-            .any(|dir| dir.ends_with("compat"))
-}
-
 impl<'a> Driver<'a> {
-    fn new(file: &'a Binary, copies: &[PathBuf], summary: Result<String, String>) -> Driver<'a> {
-        let mut plain_copies = copies
-            .iter()
-            .filter(|copy| !provider::is_driver_folder(files::parent(copy)));
-        let installed = stated(&summary, ["Driver Version:", "KMD Version:"])
-            .or_else(|| plain_copies.find_map(|own| version_in_name(own)));
-        let (path, is_compat) = (&*file.path, is_compat(file));
-        // Reading the file takes a while, so it is done only where nvidia-smi cannot speak for it.
-        let is_named_otherwise = version_in_name(path).is_some_and(|own| Some(own) != installed);
-        let in_file = (is_compat || is_named_otherwise || summary.is_err())
-            .then(|| embedded::driver_version(file))
-            .flatten();
+    /// `copies` are all files with the driver's name, in the loader's order.
+    fn new(file: &'a Binary, copies: &[PathBuf], nvidia_smi: Result<String, String>) -> Self {
+        let machine_version = labelled_version(&nvidia_smi, DRIVER_LABELS).or_else(|| {
+            copies
+                .iter()
+                .filter(|copy| !provider::is_driver_folder(files::parent(copy)))
+                .find_map(|copy| version_in_name(copy))
+        });
+        let is_compat = is_compat(file);
+        let mut version = version_in_name(&file.path).or(machine_version.clone());
+        // Searching the file is slow, so do that only if nvidia-smi does not describe this file.
+        if is_compat || version != machine_version || nvidia_smi.is_err() {
+            version = embedded::driver_version(file).or(version);
+        }
         Driver {
-            path,
-            version: in_file.or(version_in_name(path)).or(installed.clone()),
-            installed,
-            summary,
+            path: &file.path,
+            version,
+            machine_version,
+            nvidia_smi,
             is_stub: is_stub(file),
             is_compat,
         }
     }
 
-    /// `removal` says how to keep the loader from this file.
-    fn fault(&self, removal: impl FnOnce() -> String) -> Option<Finding> {
-        let entry = files::parent(self.path).display();
+    /// Returns why this driver cannot work. `removal_advice` says how to stop loading this file.
+    fn fault(&self, removal_advice: impl FnOnce() -> String) -> Option<Finding> {
         if self.is_stub {
-            let what = format!(
-                "{} is the toolkit's stub, not a driver",
-                self.path.display()
-            );
-            let why = "it exists for linking, and answers every call with an error";
-            return Some(
-                Finding::fault(Code::DriverStub, what)
-                    .why(why)
-                    .fix(removal()),
-            );
+            let path = self.path.display();
+            let what = format!("{path} is the toolkit's stub, not a driver");
+            let fault = Finding::fault(Code::DriverStub, what)
+                .why("it exists for linking, and answers every call with an error");
+            return Some(fault.fix(removal_advice()));
         }
-        if let Some(error) = self
-            .summary
-            .as_ref()
-            .err()
-            .filter(|error| error.contains("mismatch"))
+        if let Err(error) = &self.nvidia_smi
+            && let Some(fault) = kernel_module_fault(error)
         {
-            let what = "the driver's libraries and its kernel module are from different versions";
-            let fix = "reboot: the driver was upgraded while the old module was loaded";
-            return Some(
-                Finding::fault(Code::DriverMismatch, what)
-                    .why(error.replace('\n', " "))
-                    .fix(fix),
-            );
+            return Some(fault);
         }
-        if let Some(error) = self
-            .summary
-            .as_ref()
-            .err()
-            .filter(|error| error.contains("couldn't communicate"))
-        {
-            let what = "NVIDIA's driver is installed, but its kernel module is not loaded";
-            let fix = "run `sudo modprobe nvidia`. If that fails, install the driver again for this kernel, and with Secure Boot on, sign its module";
-            return Some(
-                Finding::fault(Code::NoGpu, what)
-                    .why(error.replace('\n', " "))
-                    .fix(fix),
-            );
-        }
-        let (own, host) = (self.version.as_ref()?, self.installed.as_ref()?);
-        let is_geforce = self
-            .summary
-            .as_ref()
-            .is_ok_and(|text| text.contains("GeForce"));
-        let (code, why) = match (self.is_compat, text::version(own).cmp(&text::version(host))) {
-            (_, Ordering::Equal) => return None,
-            (true, Ordering::Less) => (
-                Code::DriverCompat,
-                "a compat driver works only with an older one, and nvidia-smi does not use it",
-            ),
-            (true, Ordering::Greater) if is_geforce => {
-                (Code::DriverCompat, "a compat driver refuses GeForce cards")
-            }
-            (true, Ordering::Greater) => return None,
-            (false, _) => (
-                Code::DriverMismatch,
-                "the driver's library works only with its own kernel module",
-            ),
-        };
-        let kind = if self.is_compat {
-            "compat driver"
-        } else {
-            "driver"
-        };
-        let what = format!("the {kind} {own} in {entry} hides this machine's driver {host}");
-        Some(Finding::fault(code, what).why(why).fix(removal()))
+        Some(self.version_conflict()?.fix(removal_advice()))
     }
 
-    fn supported_cuda(&self) -> Option<Version> {
-        let told = stated(&self.summary, ["CUDA Version:", "CUDA UMD Version:"])
-            .filter(|_| !self.is_compat);
-        let from_table = || releases::cuda_of_branch(text::version(self.version.as_ref()?)?.major);
-        told.as_deref().and_then(text::version).or_else(from_table)
+    /// Returns a fault if this file's version cannot work with the machine's kernel module.
+    fn version_conflict(&self) -> Option<Finding> {
+        let version = self.version.as_ref()?;
+        let installed = self.machine_version.as_ref()?;
+        let is_geforce = matches!(&self.nvidia_smi, Ok(summary) if summary.contains("GeForce"));
+        let why = match text::version(version).cmp(&text::version(installed)) {
+            Ordering::Equal => return None,
+            _ if !self.is_compat => "the driver's library works only with its own kernel module",
+            Ordering::Less => {
+                "a compat driver works only with an older one, and nvidia-smi does not use it"
+            }
+            Ordering::Greater if is_geforce => "a compat driver refuses GeForce cards",
+            Ordering::Greater => return None,
+        };
+        let (code, kind) = if self.is_compat {
+            (Code::DriverCompat, "compat driver")
+        } else {
+            (Code::DriverMismatch, "driver")
+        };
+        let dir = files::parent(self.path).display();
+        let what = format!("the {kind} {version} in {dir} hides this machine's driver {installed}");
+        Some(Finding::fault(code, what).why(why))
+    }
+
+    fn max_cuda(&self) -> Option<Version> {
+        // nvidia-smi speaks for the machine's driver, and not for a compat driver.
+        match labelled_version(&self.nvidia_smi, CUDA_LABELS) {
+            Some(cuda) if !self.is_compat => text::version(&cuda),
+            _ => releases::cuda_of_branch(text::version(self.version.as_ref()?)?.major),
+        }
     }
 }
 
-fn too_old(needs: &Needs, supports: &Version) -> Option<Finding> {
-    let runtime = needs
-        .runtime
-        .as_ref()
-        .filter(|runtime| runtime.cuda.major > supports.major)?;
-    let (has, driver) = (text::release(supports), releases::driver_for(&runtime.cuda));
-    let what = format!(
-        "the driver supports CUDA {has}, but the program uses CUDA {}",
-        runtime.cuda.major
-    );
-    let fault = Finding::fault(Code::DriverTooOld, what)
-        .why(format!("that is the runtime of {}", runtime.owner));
-    let other_way = match needs.code.iter().any(|code| !code.is_own) {
-        true => tch::way_to_older_cuda(supports.major),
-        false => Some(format!("build with a toolkit for CUDA {}", supports.major)),
+/// Recognises the errors of nvidia-smi that are about the driver's kernel module.
+fn kernel_module_fault(error: &str) -> Option<Finding> {
+    let fault = if error.contains("mismatch") {
+        let what = "the driver's libraries and its kernel module are from different versions";
+        Finding::fault(Code::DriverMismatch, what)
+            .fix("reboot: the driver was upgraded while the old module was loaded")
+    } else if error.contains("couldn't communicate") {
+        let what = "NVIDIA's driver is installed, but its kernel module is not loaded";
+        Finding::fault(Code::NoGpu, what).fix(
+            "run `sudo modprobe nvidia`. If that fails, install the driver again for this kernel, \
+             and with Secure Boot on, sign its module",
+        )
+    } else {
+        return None;
     };
-    Some(fault.fix(format!(
-            "install {driver}{}",
-            other_way
-                .map(|way| format!(", or {way}"))
-                .unwrap_or_default()
-        )))
+    Some(fault.why(error.replace('\n', " ")))
+}
+
+/// Returns the version that follows one of the `labels` in nvidia-smi's summary.
+fn labelled_version(nvidia_smi: &Result<String, String>, labels: [&str; 2]) -> Option<String> {
+    let summary = nvidia_smi.as_ref().ok()?;
+    labels
+        .iter()
+        .filter_map(|label| summary.split_once(label)?.1.split_whitespace().next())
+        .find(|value| text::version(value).is_some())
+        .map(String::from)
+}
+
+/// Returns `580.65.06` for a link to `libcuda.so.580.65.06`, and `None` for a plain `libcuda.so.1`.
+fn version_in_name(path: &Path) -> Option<String> {
+    let name = files::name(&files::real(path));
+    let (_, version) = name.split_once(".so.")?;
+    (text::version(version)?.major > 100).then(|| version.to_owned())
+}
+
+fn is_stub(file: &Binary) -> bool {
+    if files::parent(&files::real(&file.path)).ends_with("stubs") {
+        return true;
+    }
+    let mut exports = 0;
+    file.needed.is_empty()
+        && binary::visit_exports(file, &mut |_| exports += 1).is_ok()
+        && exports > MIN_STUB_EXPORTS
+}
+
+fn is_compat(file: &Binary) -> bool {
+    let note = fatbin::section_of(file, ".note.cuda.fwd_compatibility");
+    let path = files::real(&file.path);
+    let mut dirs = path.ancestors().skip(1).take(2);
+    matches!(note, Ok(Some(_))) || dirs.any(|dir| dir.ends_with("compat"))
 }

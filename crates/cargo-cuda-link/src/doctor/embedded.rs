@@ -1,62 +1,125 @@
-//! What a binary holds among its constants: PTX, fatbins, a CUDA runtime, or a driver's version.
+//! Searches a binary's constant data for PTX, fatbins, a static CUDA runtime or a driver's version.
 
+use std::collections::HashMap;
 use std::io::{self, Read, Seek};
 
 use cuda_link_core::base::{Os, files, text};
 use cuda_link_core::binary::Binary;
 use cuda_link_core::binary::fatbin::{self, Image, Module};
-use memchr::memmem::Finder;
+use memchr::memmem;
+use semver::Version;
 
-const PIECE: u64 = 1 << 20;
-/// How much follows each match, where the file has as much.
+/// The data is read in chunks of this size, since it may hold a whole model.
+const CHUNK: usize = 1 << 20;
+/// The number of bytes that are kept after each match.
 const TAIL: usize = 128;
+const MAX_MATCHES_PER_CHUNK: usize = 1024;
 
-/// Every runtime has this message.
-const RUNTIME: &[u8] = b"CUDA driver version is insufficient for CUDA runtime version\0";
-/// A runtime states its version only in code, but it names the driver's functions, of which each major brings new ones.
-const NEWEST_FUNCTIONS: [(u64, &[u8]); 2] = [
-    (13, b"\0cuMemGetDefaultMemPool\0"),
-    (12, b"\0cuLibraryLoadData\0"),
-];
-/// On Windows, CUDA 13's `cudart.lib` can be a loader for a runtime that comes with the driver.
-const HYBRID_RUNTIME: (u64, &[u8]) = (13, b"nvcudart_hybrid64.dll\0");
-const OLDEST_RUNTIME: u64 = 11;
+const PTX_HEADER: &[u8] = b"\n.version ";
+/// Every CUDA runtime has this message.
+const RUNTIME_MESSAGE: &[u8] = b"CUDA driver version is insufficient for CUDA runtime version\0";
+/// A runtime has no version string, but it names the driver's functions. Each major version added
+/// one of these.
+const CUDA_13_FUNCTION: &[u8] = b"\0cuMemGetDefaultMemPool\0";
+const CUDA_12_FUNCTION: &[u8] = b"\0cuLibraryLoadData\0";
+/// On Windows, CUDA 13's `cudart.lib` can be a loader for this DLL, which comes with the driver.
+const CUDA_13_RUNTIME_DLL: &[u8] = b"nvcudart_hybrid64.dll\0";
+/// NVIDIA's Linux driver names a settings file that has the driver's version after this prefix.
+const DRIVER_PROFILES: &[u8] = b"/usr/share/nvidia/nvidia-application-profiles-";
+
+pub(super) struct Embedded {
+    pub modules: Vec<Module>,
+    /// The major version of a statically linked CUDA runtime.
+    pub runtime: Option<u64>,
+}
+
+pub(super) fn read(binary: &Binary) -> io::Result<Embedded> {
+    // The magic number, then the format's version and the header's size.
+    let fatbin_header = &*[fatbin::MAGIC.to_le_bytes(), [1, 0, 16, 0]].concat();
+    let needles = [
+        PTX_HEADER,
+        fatbin_header,
+        RUNTIME_MESSAGE,
+        CUDA_13_FUNCTION,
+        CUDA_12_FUNCTION,
+        CUDA_13_RUNTIME_DLL,
+    ];
+    let matches = search(binary, &needles)?;
+
+    let mut modules = Vec::new();
+    for found in &matches[PTX_HEADER] {
+        modules.extend(parse_ptx_header(&found.tail).map(|image| vec![image]));
+    }
+    for found in &matches[fatbin_header] {
+        modules.extend(fatbin::at(binary, found.offset));
+    }
+    modules.retain(|module| !module.is_empty());
+
+    let has = |needle: &[u8]| !matches[needle].is_empty();
+    let runtime = if !has(RUNTIME_MESSAGE) {
+        has(CUDA_13_RUNTIME_DLL).then_some(13)
+    } else if has(CUDA_13_FUNCTION) {
+        Some(13)
+    } else if has(CUDA_12_FUNCTION) {
+        Some(12)
+    } else {
+        Some(11)
+    };
+    Ok(Embedded { modules, runtime })
+}
+
+/// Returns the version of NVIDIA's Linux driver from its `libcuda.so`.
+pub(super) fn driver_version(driver: &Binary) -> Option<String> {
+    search(driver, &[DRIVER_PROFILES]).ok()?[DRIVER_PROFILES]
+        .iter()
+        .filter_map(|found| found.tail.split('-').next())
+        .find(|version| text::version(version).is_some())
+        .map(String::from)
+}
+
+/// Parses the text after `.version `, such as `9.2\n.target sm_90a`.
+fn parse_ptx_header(header: &str) -> Option<Image> {
+    let (version, target) = header.split_once(".target sm_")?;
+    let Version { major, minor, .. } = text::version(version.trim())?;
+    let after_digits = target.chars().find(|c| !c.is_ascii_digit());
+    Some(Image {
+        ptx: Some((major.try_into().ok()?, minor.try_into().ok()?)),
+        capability: (*text::numbers(target).first()?).try_into().ok()?,
+        suffix: after_digits.filter(|c| matches!(c, 'a' | 'f')),
+    })
+}
 
 struct Match {
-    needle: usize,
+    /// The match's position in the file.
     offset: u64,
+    /// The text that follows the match.
     tail: String,
 }
 
-/// Reads the constants piece by piece, since they may hold a whole model.
-fn search(binary: &Binary, needles: &[&[u8]]) -> io::Result<Vec<Match>> {
+/// Returns the matches of each needle in the binary's read-only data. Every needle has an entry.
+fn search<'n>(binary: &Binary, needles: &[&'n [u8]]) -> io::Result<HashMap<&'n [u8], Vec<Match>>> {
     let section = match binary.os {
         Os::Apple => None,
         Os::Windows => fatbin::section_of(binary, ".rdata\0\0")?,
         _ => fatbin::section_of(binary, ".rodata")?,
     };
     let (start, size) = section.unwrap_or_default();
-    let (mut file, mut matches) = (files::open(&binary.path)?, Vec::new());
-    let finders = Vec::from_iter(needles.iter().map(Finder::new));
+    let mut file = files::open(&binary.path)?;
     let end = start.saturating_add(size).min(file.metadata()?.len());
-    for at in (start..end).step_by(PIECE as usize) {
-        let mut piece = Vec::new();
-        file.seek(io::SeekFrom::Start(at))?;
-        file.by_ref()
-            .take((PIECE + 2 * TAIL as u64).min(end - at))
-            .read_to_end(&mut piece)?;
-        for (needle, finder) in finders.iter().enumerate() {
-            for found in finder
-                .find_iter(&piece)
-                .take_while(|&found| found < PIECE as usize)
-                .take(1024)
-            {
-                let rest = &piece[found + finder.needle().len()..];
-                let tail = String::from_utf8_lossy(&rest[..rest.len().min(TAIL)]).into_owned();
-                matches.push(Match {
-                    needle,
-                    offset: at + found as u64,
-                    tail,
+    let mut matches = HashMap::from_iter(needles.iter().map(|needle| (*needle, Vec::new())));
+    for chunk_start in (start..end).step_by(CHUNK) {
+        // Read past the chunk's end, so that a match that starts in the chunk is complete.
+        let length = (end - chunk_start).min((CHUNK + 2 * TAIL) as u64);
+        let mut chunk = Vec::new();
+        file.seek(io::SeekFrom::Start(chunk_start))?;
+        file.by_ref().take(length).read_to_end(&mut chunk)?;
+        for (needle, found) in &mut matches {
+            let positions = memmem::find_iter(&chunk, needle).take(MAX_MATCHES_PER_CHUNK);
+            for position in positions.take_while(|&position| position < CHUNK) {
+                let rest = &chunk[position + needle.len()..];
+                found.push(Match {
+                    offset: chunk_start + position as u64,
+                    tail: String::from_utf8_lossy(&rest[..rest.len().min(TAIL)]).into_owned(),
                 });
             }
         }
@@ -64,73 +127,22 @@ fn search(binary: &Binary, needles: &[&[u8]]) -> io::Result<Vec<Match>> {
     Ok(matches)
 }
 
-pub(super) struct Embedded {
-    pub modules: Vec<Module>,
-    /// The major version of a CUDA runtime that is linked into it.
-    pub runtime: Option<u64>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-pub(super) fn read(binary: &Binary) -> io::Result<Embedded> {
-    // The magic number, then the format's version and the header's size.
-    let fatbin = [&fatbin::MAGIC.to_le_bytes()[..], &[1, 0, 16, 0]].concat();
-    let needles = [
-        &[b"\n.version ", &fatbin[..], RUNTIME, HYBRID_RUNTIME.1][..],
-        &NEWEST_FUNCTIONS.map(|(_, name)| name),
-    ]
-    .concat();
-    let matches = search(binary, &needles)?;
-    let of =
-        |needle: &[u8]| Vec::from_iter(matches.iter().filter(|own| needles[own.needle] == needle));
-
-    let mut modules = Vec::from_iter(
-        of(needles[0])
-            .into_iter()
-            .filter_map(|own| Some(vec![ptx(&own.tail)?])),
-    );
-    for found in of(&fatbin) {
-        modules.extend(
-            fatbin::at(binary, found.offset)
-                .ok()
-                .filter(|module| !module.is_empty()),
+    #[test]
+    fn a_ptx_header_gives_the_version_and_the_target() {
+        let image = parse_ptx_header("9.2\n.target sm_90a\n.address_size 64").unwrap();
+        assert_eq!(image.ptx, Some((9, 2)));
+        assert_eq!(image.capability, 90);
+        assert_eq!(image.suffix, Some('a'));
+        assert_eq!(
+            parse_ptx_header("8.0\n.target sm_86, debug")
+                .unwrap()
+                .suffix,
+            None
         );
+        assert_eq!(parse_ptx_header("of something else"), None);
     }
-    let newest = NEWEST_FUNCTIONS
-        .iter()
-        .find(|(_, name)| !of(name).is_empty());
-    let runtime =
-        (!of(RUNTIME).is_empty()).then(|| newest.map_or(OLDEST_RUNTIME, |(major, _)| *major));
-    let hybrid = (!of(HYBRID_RUNTIME.1).is_empty()).then_some(HYBRID_RUNTIME.0);
-    Ok(Embedded {
-        modules,
-        runtime: runtime.or(hybrid),
-    })
-}
-
-/// From `9.2\n.target sm_90a`.
-fn ptx(header: &str) -> Option<Image> {
-    let (version, target) = header.split_once(".target sm_")?;
-    let version = text::version(version.trim())?;
-    let suffix = target
-        .trim_start_matches(|c: char| c.is_ascii_digit())
-        .chars()
-        .next()
-        .filter(|c| "af".contains(*c));
-    let ptx = Some((
-        version.major.try_into().ok()?,
-        version.minor.try_into().ok()?,
-    ));
-    Some(Image {
-        ptx,
-        capability: (*text::numbers(target).first()?).try_into().ok()?,
-        suffix,
-    })
-}
-
-/// NVIDIA's Linux driver names a settings file after its own version.
-pub(super) fn driver_version(driver: &Binary) -> Option<String> {
-    let matches = search(driver, &[b"/usr/share/nvidia/nvidia-application-profiles-"]).ok()?;
-    let mut versions = matches.iter().filter_map(|own| own.tail.split('-').next());
-    versions
-        .find(|version| text::version(version).is_some())
-        .map(String::from)
 }

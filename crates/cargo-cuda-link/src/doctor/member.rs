@@ -1,295 +1,286 @@
-//! What is known of one package of a workspace, and of its builds.
+//! Gathers what is known of one package of a workspace: its choices, and what its builds recorded.
 
-use std::cell::LazyCell;
-use std::path::Path;
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
 
-use cargo_metadata::DependencyKind;
+use cargo_metadata::DependencyKind::{self, Build, Normal};
 use cuda_link_core::base::{Os, files};
 use cuda_link_core::context::Context;
 use cuda_link_core::link::Request;
-use cuda_link_core::package::TorchSys;
 use cuda_link_core::package::lockfile::{CUDA_LINK, Lockfile, TCH};
+use cuda_link_core::package::{Package, TorchSys};
 
+use super::builds::Builds;
 use super::graph::Graph;
-use super::program::Origin;
-use crate::built::{self, Builds, Call, ScriptRun};
+use crate::built::{self, Call, ScriptRun};
 use crate::owner::BUNDLE_LIST;
 use crate::project::{Project, Selector};
 
-/// Whether a build script sees to the link of a package's programs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Service {
-    Configured,
-    Absent,
-    /// A script could call `configure()`, and has not run to its end as it now is.
-    Unknown,
-}
-
-pub(super) struct Member<'a> {
-    pub project: &'a Project,
-    pub context: &'a Context,
-    pub request: Request,
-    /// The last run of its own build script, unless that has changed since.
-    pub run: Option<&'a ScriptRun>,
-    pub service: Service,
-    /// Its dependencies that use cuda-link, and their scripts' runs.
-    users_below: Vec<&'a str>,
-    pub runs_below: Vec<&'a ScriptRun>,
-    /// Cargo.lock has all of its dependencies.
-    pub is_locked: bool,
-    pub builds: &'a Builds,
-}
-
-/// Leaves the packages that may have to do with `binary`, or else with a GPU. With none such, the first stays.
-pub(super) fn keep_concerned(projects: &mut Vec<Project>, binary: Option<&Path>) {
-    let Some(first) = projects.first().filter(|_| projects.len() > 1) else {
+/// Keeps the packages that have a target named like `binary`. Without a binary, keeps those that
+/// may use a GPU, or the first package if none may. A single package is always kept.
+pub(super) fn retain_relevant(projects: &mut Vec<Project>, binary: Option<&Path>) {
+    if projects.len() < 2 {
         return;
-    };
-    let lockfile = first.lockfile.clone();
-    let goals = [TCH, &[CUDA_LINK, "cudarc", "cust"]].concat();
-    let may_reach =
-        |name: &str| !lockfile.has(name) || lockfile.reaches(name, &goals, &|_, _| true);
-    let is_concerned = |project: &Project| match binary {
-        Some(path) => has_target_called(project, path),
-        None => project
-            .package
-            .dependencies
-            .iter()
-            .any(|own| may_reach(&own.name)),
-    };
-    if binary.is_some() || projects.iter().any(is_concerned) {
-        projects.retain(is_concerned);
-    } else {
-        projects.truncate(1);
+    }
+    match binary {
+        Some(binary) => projects.retain(|project| has_target_named_like(project, binary)),
+        None if projects.iter().any(may_use_gpu) => projects.retain(may_use_gpu),
+        None => projects.truncate(1),
     }
 }
 
-fn has_target_called(project: &Project, binary: &Path) -> bool {
-    project
-        .package
-        .targets
-        .iter()
-        .any(|own| binary.file_stem().is_some_and(|stem| *stem == *own.name))
+/// A dependency that is not in Cargo.lock yet could lead to anything, and so counts.
+fn may_use_gpu(project: &Project) -> bool {
+    let gpu_crates = [TCH, &[CUDA_LINK, "cudarc", "cust"]].concat();
+    let lockfile = &project.lockfile;
+    let mut names = project.package.dependencies.iter().map(|entry| &entry.name);
+    names.any(|name| !lockfile.has(name) || lockfile.reaches(name, &gpu_crates, &|_, _| true))
 }
 
-/// What all members of a workspace share.
+fn has_target_named_like(project: &Project, binary: &Path) -> bool {
+    let mut targets = project.package.targets.iter();
+    targets.any(|target| binary.file_stem() == Some(target.name.as_ref()))
+}
+
+fn dependency_names(project: &Project, kind: DependencyKind) -> impl Iterator<Item = &str> {
+    let dependencies = project.package.dependencies.iter();
+    dependencies
+        .filter(move |dependency| dependency.kind == kind)
+        .map(|dependency| dependency.name.as_str())
+}
+
+/// What the members of a workspace share.
 pub(super) struct Workspace<'a> {
+    projects: &'a [Project],
+    selector: &'a Selector,
     builds: Builds,
-    /// Cargo is asked only if the lock file leaves something open.
-    graph: LazyCell<Option<Graph>, Box<dyn FnOnce() -> Option<Graph> + 'a>>,
+    graph: OnceCell<Option<Graph>>,
 }
 
 impl<'a> Workspace<'a> {
     pub fn new(projects: &'a [Project], selector: &'a Selector, builds: Builds) -> Workspace<'a> {
         Workspace {
+            projects,
+            selector,
             builds,
-            graph: LazyCell::new(Box::new(|| Graph::resolve(projects, selector))),
+            graph: OnceCell::new(),
         }
     }
 
-    /// The packages below this one that use cuda-link.
-    fn users_below<'p>(&self, project: &'p Project) -> Vec<&'p str> {
-        let (name, lockfile) = (project.package.name.as_str(), &project.lockfile);
-        let mut users = Vec::from_iter(lockfile.below(declared(project, DependencyKind::Normal)));
-        users.retain(|user| *user != name && lockfile.uses_cuda_link(user));
-        if !users.is_empty()
-            && let Some(graph) = &*self.graph
-        {
-            let switched_on = graph.below(name);
-            users.retain(|user| switched_on.contains(user));
-        }
-        users
+    /// Runs cargo on first use, so it is called only where Cargo.lock is not enough.
+    fn graph(&self) -> Option<&Graph> {
+        let resolve = || Graph::resolve(self.projects, self.selector);
+        self.graph.get_or_init(resolve).as_ref()
     }
-}
 
-/// On macOS only a library's pins reach its dependents, and only if no library above it undoes them.
-/// `runs` has the last run, if any, of each of the `users`.
-fn serving_on_macos<'r>(
-    lockfile: &Lockfile,
-    users: &[&str],
-    runs: &[Option<&'r ScriptRun>],
-) -> Vec<Option<&'r ScriptRun>> {
-    let undoing = users
-        .iter()
-        .zip(runs)
-        .filter(|(_, run)| run.is_some_and(ScriptRun::has_undone_pins));
-    let mut serving = Vec::new();
-    for (user, run) in users.iter().zip(runs) {
-        let is_undone = undoing
-            .clone()
-            .any(|(above, _)| lockfile.reaches(above, &[user], &|_, _| true));
-        if !is_undone && run.is_none_or(ScriptRun::has_pinned) {
-            serving.push(*run);
-        }
-    }
-    serving
-}
-
-fn declared(project: &Project, kind: DependencyKind) -> impl Iterator<Item = &str> {
-    project
-        .package
-        .dependencies
-        .iter()
-        .filter(move |own| own.kind == kind)
-        .map(|own| own.name.as_str())
-}
-
-impl Service {
-    /// `scripts` has the last run, if any, of each script that could serve.
-    fn of(scripts: &[Option<&ScriptRun>]) -> Service {
-        if scripts.iter().flatten().any(|run| run.has_configured()) {
-            Service::Configured
-        } else if scripts
-            .iter()
-            .all(|run| run.is_some_and(|run| run.output.is_some()))
-        {
-            Service::Absent
-        } else {
-            Service::Unknown
-        }
-    }
-}
-
-impl<'a> Member<'a> {
-    pub fn read(
-        project: &'a Project,
-        context: &'a Context,
-        workspace: &'a Workspace<'_>,
-    ) -> Member<'a> {
-        let (builds, script, lockfile) =
-            (&workspace.builds, project.build_script(), &project.lockfile);
-        let edited = script.as_deref().and_then(files::modified);
-        let run = builds
-            .last_run(&project.package.name)
-            .filter(|run| script.is_some() && edited <= Some(run.started));
+    /// Describes a package. Asks cargo if the features of other crates decide on torch-sys.
+    fn describe(&self, project: &Project, context: &Context) -> Package {
         let mut package = project.describe(context);
         if package.torch_sys == TorchSys::Possible
-            && let Some(graph) = &*workspace.graph
+            && let Some(graph) = self.graph()
         {
-            let is_on = graph.below(&project.package.name).contains("torch-sys");
-            package.torch_sys = if is_on {
+            let is_linked = graph.reachable(project.name()).contains("torch-sys");
+            package.torch_sys = if is_linked {
                 TorchSys::Certain
             } else {
                 TorchSys::SwitchedOff
             };
-            package.downloads = is_on && graph.has_feature("torch-sys", "download-libtorch");
-            package.doc_only = is_on && graph.has_feature("torch-sys", "doc-only");
+            package.downloads = is_linked && graph.has_feature("torch-sys", "download-libtorch");
+            package.doc_only = is_linked && graph.has_feature("torch-sys", "doc-only");
         }
-        let request = Request::for_package(
-            context,
-            package,
-            &run.map(ScriptRun::stated).unwrap_or_default(),
-        );
+        package
+    }
 
-        let is_locked = declared(project, DependencyKind::Normal).all(|own| lockfile.has(own));
-        let users_below = workspace.users_below(project);
-        let below = Vec::from_iter(users_below.iter().map(|user| builds.last_run(user)));
-        let mut scripts = match context.machine.target.os {
-            Os::Apple => serving_on_macos(lockfile, &users_below, &below),
-            _ => below.clone(),
-        };
-        if script.is_some() && declared(project, DependencyKind::Build).any(|own| own == CUDA_LINK)
+    /// Returns the package's dependencies, at any depth, that use cuda-link.
+    fn cuda_link_users<'p>(&self, project: &'p Project) -> Vec<&'p str> {
+        let lockfile = &project.lockfile;
+        let mut users = Vec::from_iter(lockfile.below(dependency_names(project, Normal)));
+        users.retain(|user| *user != project.name() && lockfile.uses_cuda_link(user));
+        if !users.is_empty()
+            && let Some(graph) = self.graph()
         {
-            scripts.push(run);
+            let enabled = graph.reachable(project.name());
+            users.retain(|user| enabled.contains(user));
         }
-        let service = Service::of(&scripts);
-        let runs_below = below.into_iter().flatten().collect();
+        users
+    }
+
+    /// Returns whether the link that `user` sets up can reach its dependents on macOS. Only
+    /// libraries linked by full path do, and only if no other of the `users` above overrides them.
+    fn reaches_dependents_on_macos(&self, lockfile: &Lockfile, user: &str, users: &[&str]) -> bool {
+        let overrides = |above: &&str| {
+            let run = self.builds.last_run(above);
+            run.is_some_and(ScriptRun::has_undone_pins)
+                && lockfile.reaches(above, &[user], &|_, _| true)
+        };
+        self.builds.last_run(user).is_none_or(ScriptRun::has_pinned) && !users.iter().any(overrides)
+    }
+}
+
+/// Whether a build script sets up the link of a package's programs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LinkSetUp {
+    Configured,
+    Absent,
+    /// A script could call `configure()`, but has not run successfully since it was last edited.
+    Unknown,
+}
+
+impl LinkSetUp {
+    /// `runs` has the last run, if any, of each script that could set up the link.
+    fn of(runs: &[Option<&ScriptRun>]) -> LinkSetUp {
+        if runs.iter().flatten().any(|run| run.has_configured()) {
+            LinkSetUp::Configured
+        } else if runs.iter().any(|run| run.is_none_or(ScriptRun::has_failed)) {
+            LinkSetUp::Unknown
+        } else {
+            LinkSetUp::Absent
+        }
+    }
+}
+
+/// What a package tells about a binary that it built. Empty for a binary of unknown origin.
+#[derive(Default)]
+pub(super) struct BuildInfo {
+    /// How to fix a bad link, for a package that may call `configure()` already.
+    pub fix: Option<String>,
+    pub omits_gpu_backend: bool,
+    /// The folders of libraries that are to be shipped with the binary.
+    pub shipped_dirs: Vec<PathBuf>,
+    /// The package's `cuda-libs`.
+    pub cuda_libs: Vec<String>,
+}
+
+pub(super) struct Member<'a> {
+    pub project: &'a Project,
+    pub context: &'a Context,
+    pub builds: &'a Builds,
+    pub request: Request,
+    pub link_set_up: LinkSetUp,
+    /// The last run of the package's build script, unless the script has been edited since.
+    pub run: Option<&'a ScriptRun>,
+    /// The package's dependencies that use cuda-link.
+    cuda_link_users: Vec<&'a str>,
+    /// The last runs of those dependencies' build scripts.
+    pub dependency_runs: Vec<&'a ScriptRun>,
+}
+
+impl<'a> Member<'a> {
+    pub fn read(project: &'a Project, context: &'a Context, workspace: &'a Workspace<'_>) -> Self {
+        let builds = &workspace.builds;
+        let script = project.build_script();
+        let run = script.as_deref().and_then(|script| {
+            let run = builds.last_run(project.name());
+            run.filter(|run| files::modified(script) <= Some(run.started))
+        });
+        let choices = run.map(ScriptRun::script_choices).unwrap_or_default();
+        let request = Request::for_package(context, workspace.describe(project, context), &choices);
+
+        let users = workspace.cuda_link_users(project);
+        let mut dependency_runs = Vec::new();
+        let mut linking_runs = Vec::new();
+        for user in &users {
+            dependency_runs.extend(builds.last_run(user));
+            if context.machine.target.os != Os::Apple
+                || workspace.reaches_dependents_on_macos(&project.lockfile, user, &users)
+            {
+                linking_runs.push(builds.last_run(user));
+            }
+        }
+        if script.is_some() && dependency_names(project, Build).any(|name| name == CUDA_LINK) {
+            linking_runs.push(run);
+        }
         Member {
             project,
             context,
-            request,
-            run,
-            service,
-            users_below,
-            runs_below,
-            is_locked,
             builds,
+            request,
+            link_set_up: LinkSetUp::of(&linking_runs),
+            run,
+            cuda_link_users: users,
+            dependency_runs,
         }
     }
 
     pub fn name(&self) -> &str {
-        &self.project.package.name
+        self.project.name()
     }
 
+    /// Returns whether Cargo.lock has all of the package's dependencies.
+    pub fn is_locked(&self) -> bool {
+        dependency_names(self.project, Normal).all(|name| self.project.lockfile.has(name))
+    }
+
+    /// Returns the runs of the package's build script and of its dependencies' scripts.
     pub fn runs(&self) -> impl Iterator<Item = &ScriptRun> {
-        self.run.iter().chain(&self.runs_below).copied()
+        self.run.iter().chain(&self.dependency_runs).copied()
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
         self.runs().flat_map(|run| &run.calls)
     }
 
-    /// For the build that has `file`.
+    /// Returns the command that cleans all that depends on libtorch, in the build that has `file`.
     pub fn clean_command(&self, file: &Path) -> String {
-        let torch_sys = self
-            .request
-            .package
-            .links_torch_sys()
-            .then_some("torch-sys");
-        let packages = torch_sys
-            .into_iter()
-            .chain(self.users_below.iter().copied())
-            .chain([self.name()]);
-        format!(
-            "cargo clean -p {}{}",
-            Vec::from_iter(packages).join(" -p "),
-            self.builds.flags_for(file)
-        )
+        let mut packages = Vec::new();
+        if self.request.package.links_torch_sys() {
+            packages.push("torch-sys");
+        }
+        packages.extend(&self.cuda_link_users);
+        packages.push(self.name());
+        let flags = self.builds.flags_for(file);
+        format!("cargo clean -p {}{flags}", packages.join(" -p "))
     }
 
-    /// Whether this is one of the package's programs, where cargo put it.
+    /// Returns whether `binary` is one of the package's programs, where cargo put it.
     pub fn has_built(&self, binary: &Path) -> bool {
-        self.builds.has(binary)
-            && self
-                .builds
-                .programs(self.project)
-                .iter()
-                .any(|program| files::same(program, binary))
+        let programs = self.builds.programs(self.project);
+        self.builds.contains(binary) && programs.iter().any(|path| files::same(path, binary))
     }
 
     pub fn may_have_built(&self, binary: &Path) -> bool {
-        has_target_called(self.project, binary)
+        has_target_named_like(self.project, binary)
             || files::real(binary).starts_with(files::real(&self.project.target_dir))
     }
 
-    /// What the project tells of a binary that has come from it.
-    pub fn origin_of(&self, binary: &Path) -> Origin {
-        let is_example = files::parent(binary).ends_with("examples");
-        let again = if is_example {
-            "build it again, with --examples"
-        } else {
-            "build it again"
-        };
-        // An rpath does not reach a library's dependents, so only pins do.
-        let has_way_to_libraries = self.run.is_some_and(ScriptRun::has_configured)
-            || self.runs_below.iter().any(|run| run.has_pinned());
-        let fix = match self.service {
-            Service::Absent => None,
-            _ if binary.with_file_name(BUNDLE_LIST).exists() => {
-                Some("run `cargo cuda-link bundle` again".to_owned())
-            }
-            Service::Unknown => Some(format!("{again} with the project's present set-up")),
-            _ if self.request.package.downloads => {
-                Some("add torch-sys to [dependencies], or set LIBTORCH".to_owned())
-            }
-            _ if !has_way_to_libraries && self.context.machine.target.os != Os::Windows => {
-                Some(format!(
-                    "run `cargo cuda-link init -p {}`, which has this package call cuda_link::configure() too, and {again}",
-                    self.name()
-                ))
-            }
-            _ => Some(format!(
-                "run `{}`, and {again} with the project's present set-up",
-                self.clean_command(binary)
-            )),
-        };
-        let leaves_backend_out =
-            !self.request.choices.keeps_gpu() || built::leave_backend_out(self.runs());
-        Origin {
-            fix,
-            leaves_backend_out,
-            cuda_libs: self.request.choices.cuda_libs.clone(),
-            folders: Vec::new(),
+    pub fn build_info(&self, binary: &Path) -> BuildInfo {
+        let choices = &self.request.choices;
+        BuildInfo {
+            fix: self.link_fix(binary),
+            omits_gpu_backend: !choices.keeps_gpu() || built::all_omit_gpu_backend(self.runs()),
+            shipped_dirs: Vec::new(),
+            cuda_libs: choices.cuda_libs.clone(),
         }
+    }
+
+    /// Returns how to fix a bad link of `binary`, or `None` if no script calls `configure()`.
+    fn link_fix(&self, binary: &Path) -> Option<String> {
+        if self.link_set_up == LinkSetUp::Absent {
+            return None;
+        }
+        let mut rebuild = "build it again".to_owned();
+        if files::parent(binary).ends_with("examples") {
+            rebuild += ", with --examples";
+        }
+        // A dependency's rpath does not reach this package's programs. Its full paths do.
+        let finds_libraries = self.context.machine.target.os == Os::Windows
+            || self.run.is_some_and(ScriptRun::has_configured)
+            || self.dependency_runs.iter().any(|run| run.has_pinned());
+        Some(if binary.with_file_name(BUNDLE_LIST).exists() {
+            "run `cargo cuda-link bundle` again".to_owned()
+        } else if self.link_set_up == LinkSetUp::Unknown {
+            format!("{rebuild} with the project's present set-up")
+        } else if self.request.package.downloads {
+            "add torch-sys to [dependencies], or set LIBTORCH".to_owned()
+        } else if finds_libraries {
+            let clean = self.clean_command(binary);
+            format!("run `{clean}`, and {rebuild} with the project's present set-up")
+        } else {
+            format!(
+                "run `cargo cuda-link init -p {}`, \
+                 which has this package call cuda_link::configure() too, and {rebuild}",
+                self.name()
+            )
+        })
     }
 }

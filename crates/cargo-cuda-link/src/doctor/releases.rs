@@ -1,8 +1,8 @@
-//! Which driver and which PTX go with which release of CUDA. No file states these.
+//! Maps CUDA releases to driver branches and to PTX versions. No installed file states these.
 
 use semver::Version;
 
-/// The first driver branch of each release.
+/// The first driver branch that supports each CUDA release.
 const BRANCHES: [(u64, (u64, u64)); 24] = [
     (450, (11, 0)),
     (455, (11, 1)),
@@ -30,36 +30,60 @@ const BRANCHES: [(u64, (u64, u64)); 24] = [
     (615, (13, 4)),
 ];
 
-/// What a driver of this branch supports. Nothing is known of one that is newer than the table.
+/// The table says nothing of this branch or of later ones.
+const FIRST_UNKNOWN_BRANCH: u64 = 620;
+
+/// Returns the newest CUDA that a driver branch supports, or `None` outside the table.
 pub(super) fn cuda_of_branch(branch: u64) -> Option<Version> {
-    let (_, (major, minor)) = BRANCHES
-        .iter()
-        .rev()
-        .find(|(first, _)| (*first..620).contains(&branch))?;
+    if branch >= FIRST_UNKNOWN_BRANCH {
+        return None;
+    }
+    let (_, (major, minor)) = BRANCHES.iter().rfind(|(first, _)| *first <= branch)?;
     Some(Version::new(*major, *minor, 0))
 }
 
-/// `driver 580 or later`
+/// Names the driver that a CUDA release needs, such as `driver 580 or later`.
 pub(super) fn driver_for(cuda: &Version) -> String {
-    match BRANCHES
-        .iter()
-        .find(|(_, release)| *release == (cuda.major, cuda.minor))
-    {
+    let wanted = (cuda.major, cuda.minor);
+    match BRANCHES.iter().find(|(_, release)| *release == wanted) {
         Some((branch, _)) => format!("driver {branch} or later"),
         None => format!("a driver for CUDA {}.{}", cuda.major, cuda.minor),
     }
 }
 
-/// The first release that compiles this version of PTX. CUDA 12.6 brought no new one.
+/// Returns the first CUDA release that can compile this version of PTX.
+///
+/// PTX X.Y came with CUDA (X+4).Y. CUDA 12.6 had no new PTX, so 8.6 and up came one release later.
 pub(super) fn cuda_of_ptx((major, minor): (u16, u16)) -> Version {
-    Version::new(
-        u64::from(major) + 4,
-        u64::from(minor) + u64::from(major == 8 && minor > 5),
-        0,
-    )
+    let shift = if major == 8 && minor > 5 { 1 } else { 0 };
+    Version::new(u64::from(major) + 4, u64::from(minor) + shift, 0)
 }
 
+/// Returns the version of the PTX that a CUDA release writes.
 pub(super) fn ptx_of_cuda(cuda: &Version) -> (u16, u16) {
-    let minor = cuda.minor - u64::from(cuda.major == 12 && cuda.minor > 5);
-    (cuda.major.saturating_sub(4) as u16, minor as u16)
+    let Version { major, minor, .. } = *cuda;
+    let shift = if major == 12 && minor > 5 { 1 } else { 0 };
+    (major.saturating_sub(4) as u16, (minor - shift) as u16)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ptx_versions_skip_cuda_12_6() {
+        for (major, minor, ptx) in [(12, 5, (8, 5)), (12, 8, (8, 7)), (13, 2, (9, 2))] {
+            let cuda = Version::new(major, minor, 0);
+            assert_eq!(ptx_of_cuda(&cuda), ptx);
+            assert_eq!(cuda_of_ptx(ptx), cuda);
+        }
+        assert_eq!(ptx_of_cuda(&Version::new(12, 6, 0)), (8, 5));
+    }
+
+    #[test]
+    fn a_branch_outside_the_table_is_unknown() {
+        assert_eq!(cuda_of_branch(585), Some(Version::new(13, 0, 0)));
+        assert_eq!(cuda_of_branch(440), None);
+        assert_eq!(cuda_of_branch(FIRST_UNKNOWN_BRANCH), None);
+    }
 }

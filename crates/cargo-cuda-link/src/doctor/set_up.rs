@@ -1,236 +1,219 @@
-//! The libtorch and the toolkit that a build would choose, and what it would run into.
+//! Chooses a libtorch and a toolkit as a build script would, and makes the script's checks on them.
 
 use cuda_link_compile::{arch, host};
-use cuda_link_core::base::{Code, Finding, Os, Result, Severity, files};
+use cuda_link_core::base::{Code, Os, Result, Severity, files};
 use cuda_link_core::check;
 use cuda_link_core::discover::{Backend, Libtorch, Need, Toolkit, cuda, rocm, torch};
-use cuda_link_core::link::{Request, Selection, locate, selection};
-use cuda_link_core::loader::System;
-use cuda_link_core::package::Choices;
+use cuda_link_core::link::{Request, locate, selection};
+use cuda_link_core::loader::{Missing, System};
+use cuda_link_core::package::{Choices, Package};
+use itertools::Itertools;
 
 use super::examination::Examination;
-use super::needs::Needs;
-use super::{copies, parts, program, repair};
+use super::requirements::Requirements;
+use super::{copies, exec_stack, first_use, missing, symbols};
 
 /// What is known of a package's kernels.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Kernels {
-    pub compiles: bool,
+    pub needs_nvcc: bool,
     pub uses_libtorch: bool,
 }
 
-/// Outside a project, the question is about whatever is installed.
-pub(super) fn of_machine(exam: &mut Examination<'_>) -> Result<Needs> {
-    let request = Request::new(exam.context, &Choices::default());
+/// Outside a project, checks the libtorch that the variables select, or else any that is installed.
+pub(super) fn check_machine(exam: &mut Examination<'_>) -> Result<Requirements> {
+    let context = exam.context;
+    let request = Request::for_package(context, Package::default(), &Choices::default());
     exam.report_all(request.faults.clone());
-    let selected = exam.keep_fault(request.libtorch(exam.context)).flatten();
-    let first = || {
-        torch::search::installed(exam.context)
-            .into_iter()
-            .next()
-            .filter(|_| exam.so_far.is_healthy())
-    };
-    let libtorch = selected.or_else(first);
-    with_choice(exam, &request, libtorch.as_ref(), Kernels::default())
+    let mut libtorch = exam.ok_or_report(request.libtorch(context)).flatten();
+    if libtorch.is_none() && exam.fault_count() == 0 {
+        libtorch = torch::search::installed(context).into_iter().next();
+    }
+    check_choice(exam, &request, libtorch.as_ref(), Kernels::default())
 }
 
-pub(super) fn of_package(
+pub(super) fn check_package(
     exam: &mut Examination<'_>,
     request: &Request,
     kernels: Kernels,
-) -> Result<Needs> {
-    let (context, package) = (exam.context, &request.package);
+) -> Result<Requirements> {
+    let context = exam.context;
+    let package = &request.package;
     exam.report_all(request.faults.clone());
-    let libtorch = exam.keep_fault(request.libtorch(context)).flatten();
-    let downloads = libtorch.is_none() && package.downloads && package.links_torch_sys();
-    if downloads
+    let libtorch = exam.ok_or_report(request.libtorch(context)).flatten();
+    let will_download = libtorch.is_none() && package.downloads && package.links_torch_sys();
+    if will_download
         && context.env.raw("TORCH_CUDA_VERSION").is_none()
         && context.machine.target.os != Os::Apple
     {
-        exam.report(Finding {
-            severity: exam.without_gpu(),
-            ..check::tch::cpu_download(&context.machine.host, package)
-        });
+        let mut finding = check::tch::cpu_download(&context.machine.host, package);
+        finding.severity = exam.note_or_fault();
+        exam.report(finding);
     }
-    with_choice(exam, request, libtorch.as_ref(), kernels)
+    check_choice(exam, request, libtorch.as_ref(), kernels)
 }
 
-fn with_choice(
+/// Checks the chosen libtorch, if there is one, and the toolkit that goes with it.
+fn check_choice(
     exam: &mut Examination<'_>,
     request: &Request,
     libtorch: Option<&Libtorch>,
     kernels: Kernels,
-) -> Result<Needs> {
-    let (context, target) = (exam.context, &exam.context.machine.target);
+) -> Result<Requirements> {
+    let context = exam.context;
+    let target = &context.machine.target;
     let installed = torch::search::installed(context);
-    let mut needs = libtorch.map_or(Needs::new(target), |own| {
-        with_libtorch(exam, request, own, &installed)
-    });
-    needs.ahead = context.env.folders(target.library_path_variable());
-    for other in installed
-        .iter()
-        .filter(|other| libtorch.is_none_or(|own| !files::same(&own.lib_dir, &other.lib_dir)))
-    {
-        exam.fact(
-            "not chosen",
-            format!("{}, in {}", other.summary(), other.source.name()),
-        );
+    let mut requirements = Requirements::new(target);
+    if let Some(libtorch) = libtorch {
+        check_libtorch(exam, request, libtorch, &installed);
+        requirements = check_libraries(exam, request, libtorch);
+    }
+    requirements.driver_dirs = context.env.folders(target.library_path_variable());
+    for other in &installed {
+        if libtorch.is_none_or(|chosen| !files::same(&chosen.lib_dir, &other.lib_dir)) {
+            let source = other.source.name();
+            exam.fact("not chosen", format!("{}, in {source}", other.summary()));
+        }
+    }
+    if target.os == Os::Apple {
+        return Ok(requirements);
     }
     match libtorch.map(|libtorch| libtorch.backend) {
-        _ if target.os == Os::Apple => return Ok(needs),
         Some(Backend::Hip) => {
             if let Some(rocm) = rocm::search(context, false, libtorch)? {
-                exam.fact(
-                    "ROCm",
-                    format!("{}, through {}", rocm.root.display(), rocm.found_via),
-                );
+                let root = rocm.root.display();
+                exam.fact("ROCm", format!("{root}, through {}", rocm.found_via));
             }
         }
         Some(Backend::Xpu) => {}
-        _ => toolkit(exam, libtorch, kernels),
+        _ => check_toolkit(exam, libtorch, kernels),
     }
-    // With nothing chosen, the question is about the machine alone.
+    // With no libtorch to name a backend, look for an NVIDIA GPU.
     if libtorch.is_none() && !request.package.torch_sys.may_be_linked() {
-        needs.backend = Some(Backend::Cuda);
+        requirements.backend = Some(Backend::Cuda);
     }
-    Ok(needs)
+    Ok(requirements)
 }
 
-fn with_libtorch(
+/// Checks that the libtorch suits the package, and has a GPU backend.
+fn check_libtorch(
     exam: &mut Examination<'_>,
     request: &Request,
     libtorch: &Libtorch,
     installed: &[Libtorch],
-) -> Needs {
-    let (context, system) = (
-        exam.context,
-        &System::new(&exam.context.machine, &exam.context.machine.target),
-    );
-    let abi = if libtorch.cxx11_abi == Some(false) {
-        ", old C++ ABI"
-    } else {
-        ""
-    };
-    exam.fact(
-        "libtorch",
-        format!(
-            "{}{abi}, through {}",
-            libtorch.summary(),
-            libtorch.source.name()
-        ),
-    );
-    exam.report_all(request.check(context, libtorch));
-    let is_reported = exam
-        .so_far
-        .findings
-        .iter()
-        .any(|finding| finding.code == Code::CpuBuild);
-    if libtorch.backend == Backend::Cpu && system.target.os != Os::Apple && !is_reported {
+) {
+    let machine = &exam.context.machine;
+    let mut summary = libtorch.summary();
+    if libtorch.cxx11_abi == Some(false) {
+        summary += ", old C++ ABI";
+    }
+    let source = libtorch.source.name();
+    exam.fact("libtorch", format!("{summary}, through {source}"));
+    exam.report_all(request.check(exam.context, libtorch));
+    if libtorch.backend == Backend::Cpu
+        && machine.target.os != Os::Apple
+        && !exam.has_reported(|finding| finding.code == Code::CpuBuild)
+    {
+        let mut finding = check::libtorch::cpu_build(machine, libtorch, installed);
         let hides_gpu_build = installed.iter().any(|other| other.backend != Backend::Cpu);
-        let severity = if hides_gpu_build {
-            Severity::Warning.min(exam.without_gpu())
+        finding.severity = if hides_gpu_build {
+            exam.warning_or_fault()
         } else {
-            exam.without_gpu()
+            exam.note_or_fault()
         };
-        exam.report(Finding {
-            severity,
-            ..check::libtorch::cpu_build(&context.machine, libtorch, installed)
-        });
+        exam.report(finding);
     }
-    exam.keep_fault(check::libtorch::supported_target(&system.target));
-    let (wanted, deployment) = (
-        selection::Wishes::of(&request.choices, Some(libtorch)),
-        request.deployment(Some(libtorch)),
-    );
-    // Most members of a workspace ask for the same libraries.
-    let kept = Vec::from_iter(wanted.keep.iter().map(|name| context.machine.path(name)));
-    if !exam.is_first_check(&(
-        &libtorch.lib_dir,
-        wanted.keeps_gpu,
-        wanted.cuda_libs,
-        kept,
-        deployment.is_in_place(),
-    )) {
-        return Needs::new(&system.target);
-    }
-    let Selection {
-        closure, findings, ..
-    } = selection::resolve(context, system, wanted, deployment);
-    exam.report_all(findings);
-    let (in_doubt, severity) = (
-        exam.in_doubt(),
-        selection::severity_of_absence(system, deployment),
-    );
-    let lacking_parts = parts::check(&closure, &mut exam.owners, in_doubt);
-    exam.report_all(lacking_parts);
-    repair::check_files(exam, &closure, system, severity, &|missing| {
-        selection::advice_for_absent(&closure, system, missing)
-    });
-    repair::check_symbols(exam, &closure, system);
-    let variable = context.env.folders(system.target.library_path_variable());
-    exam.report_all(copies::check(
-        &closure,
-        system,
-        &variable,
-        &locate::installed_with(&context.machine, libtorch),
-    ));
-    exam.report_all(program::executable_stacks(&closure));
-    exam.record_tree(&closure);
-    let mut needs = Needs::of_libraries(&closure, &system.target);
-    needs.require_runtime(
-        libtorch.cuda_version().map(|version| version.major),
-        "libtorch",
-    );
-    needs
+    exam.ok_or_report(check::libtorch::supported_target(&machine.target));
 }
 
-fn toolkit(exam: &mut Examination<'_>, libtorch: Option<&Libtorch>, kernels: Kernels) {
+/// Resolves the shared libraries that the package would link, and checks that they can be loaded.
+fn check_libraries(
+    exam: &mut Examination<'_>,
+    request: &Request,
+    libtorch: &Libtorch,
+) -> Requirements {
     let context = exam.context;
-    let found = match kernels.compiles {
-        true => cuda::search::find(context, Need::Compiler, libtorch).map(Some),
-        false => cuda::search::search(context, Need::Anything, libtorch),
-    };
-    let is_recorded = context.env.folder(cuda::named::OWN_VARIABLE).is_some();
-    let severity = if kernels.compiles || is_recorded {
-        Severity::Fault
+    let machine = &context.machine;
+    let wanted = selection::Wishes::of(&request.choices, Some(libtorch));
+    let deployment = request.deployment(Some(libtorch));
+    // Most members of a workspace link the same libraries, so check each set only once.
+    let keep = wanted.keep.iter().map(|name| machine.path(name));
+    let libraries = (wanted.keeps_gpu, wanted.cuda_libs, keep.collect_vec());
+    if !exam.is_first_check(&(&libtorch.lib_dir, libraries, deployment.is_in_place())) {
+        return Requirements::new(&machine.target);
+    }
+
+    let system = &System::new(machine, &machine.target);
+    let selected = selection::resolve(context, system, wanted, deployment);
+    let closure = &selected.closure;
+    exam.report_all(selected.findings);
+    first_use::report(exam, closure);
+    let severity = selection::severity_of_absence(system, deployment);
+    let advice = |missing: &Missing| selection::advice_for_absent(closure, system, missing);
+    missing::check(exam, closure, system, severity, &advice);
+    symbols::check(exam, closure, system);
+    let path_dirs = context.env.folders(machine.target.library_path_variable());
+    let libtorch_dirs = locate::installed_with(machine, libtorch);
+    exam.report_all(copies::check(closure, system, &path_dirs, &libtorch_dirs));
+    exam.report_all(exec_stack::check(closure));
+    exam.add_tree(closure);
+
+    let mut requirements = Requirements::of_libraries(closure, &machine.target);
+    if let Some(cuda) = libtorch.cuda_version() {
+        requirements.require_runtime(cuda.major, "libtorch");
+    }
+    requirements
+}
+
+fn check_toolkit(exam: &mut Examination<'_>, libtorch: Option<&Libtorch>, kernels: Kernels) {
+    let context = exam.context;
+    let found = if kernels.needs_nvcc {
+        cuda::search::find(context, Need::Compiler, libtorch).map(Some)
     } else {
-        Severity::Warning
+        cuda::search::search(context, Need::Anything, libtorch)
     };
-    let Some(toolkit) = exam
-        .keep_fault(found.map_err(|fault| Finding { severity, ..fault }))
-        .flatten()
-    else {
-        return;
+    let toolkit = match found {
+        Ok(Some(toolkit)) => toolkit,
+        Ok(None) => return,
+        Err(mut finding) => {
+            let is_recorded = context.env.folder(cuda::named::OWN_VARIABLE).is_some();
+            finding.severity = if kernels.needs_nvcc || is_recorded {
+                Severity::Fault
+            } else {
+                Severity::Warning
+            };
+            return exam.report(finding);
+        }
     };
+    let source = &toolkit.found_via;
     exam.fact(
         "toolkit",
-        format!("{}, through {}", toolkit.summary(), toolkit.found_via),
+        format!("{}, through {source}", toolkit.summary()),
     );
     for other in cuda::search::guesses(context, Need::Anything, libtorch) {
         if !files::same(&other.root, &toolkit.root) {
-            exam.fact(
-                "not chosen",
-                format!("{}, in {}", other.summary(), other.found_via),
-            );
+            let source = &other.found_via;
+            exam.fact("not chosen", format!("{}, in {source}", other.summary()));
         }
     }
-    if kernels.compiles {
-        let libtorch = libtorch.filter(|_| kernels.uses_libtorch);
-        exam.report_all(
-            libtorch.and_then(|libtorch| check::toolkit::same_major(&toolkit, libtorch).err()),
-        );
-        compiler(exam, &toolkit);
+    if kernels.needs_nvcc {
+        if let Some(libtorch) = libtorch
+            && kernels.uses_libtorch
+        {
+            exam.ok_or_report(check::toolkit::same_major(&toolkit, libtorch));
+        }
+        check_compiler(exam, &toolkit);
     }
 }
 
-fn compiler(exam: &mut Examination<'_>, toolkit: &Toolkit) {
+/// Checks that nvcc accepts the host compiler, and that the architecture variables are valid.
+fn check_compiler(exam: &mut Examination<'_>, toolkit: &Toolkit) {
     let context = exam.context;
-    if let Some(host) = exam.keep_fault(host::accepted_host(context, toolkit, &[])) {
-        let version = host.version.map_or("unknown".into(), |own| own.to_string());
-        exam.fact(
-            "host compiler",
-            format!("{}, version {version}", host.path.display()),
-        );
+    if let Some(host) = exam.ok_or_report(host::accepted_host(context, toolkit, &[])) {
+        let path = host.path.display();
+        let version = host.version.map(|version| version.to_string());
+        let version = version.as_deref().unwrap_or("unknown");
+        exam.fact("host compiler", format!("{path}, version {version}"));
     }
-    exam.keep_fault(arch::Stated::with_variables(&context.env, Vec::new()));
+    exam.ok_or_report(arch::Stated::with_variables(&context.env, Vec::new()));
 }

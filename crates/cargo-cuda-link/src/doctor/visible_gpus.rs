@@ -1,121 +1,122 @@
-//! The NVIDIA GPUs that `CUDA_VISIBLE_DEVICES` leaves to a program.
+//! Lists the NVIDIA GPUs, and works out which of them `CUDA_VISIBLE_DEVICES` lets a program see.
 
 use std::collections::BTreeSet;
 
 use cuda_link_core::context::Context;
 use cuda_link_core::discover::gpu;
+use itertools::Itertools;
 
 pub(super) struct Gpu {
     capability: u32,
     uuid: String,
 }
 
-/// In the order of the PCI bus. Fails with the reason why nvidia-smi did not tell.
+/// Returns the GPUs in the order of the PCI bus, or the reason why nvidia-smi did not list them.
 pub(super) fn installed(context: &Context) -> Result<Vec<Gpu>, String> {
-    let answer = match gpu::ask_nvidia_smi(
-        context,
-        &["--query-gpu=compute_cap,uuid", "--format=csv,noheader"],
-    ) {
+    let query = ["--query-gpu=compute_cap,uuid", "--format=csv,noheader"];
+    let output = match gpu::ask_nvidia_smi(context, &query) {
         Err(reason) if reason.contains("No devices were found") => return Ok(Vec::new()),
         other => other?,
     };
-    let read = |line: &str| {
+    let mut gpus = Vec::new();
+    for line in output.lines().filter(|line| !line.trim().is_empty()) {
         let (capability, uuid) = line.split_once(',').unwrap_or((line, ""));
-        let capability =
-            gpu::capability(capability).ok_or_else(|| format!("nvidia-smi says {line:?}"))?;
-        Ok(Gpu {
-            capability,
+        gpus.push(Gpu {
+            capability: gpu::capability(capability).ok_or(format!("nvidia-smi says {line:?}"))?,
             uuid: uuid.trim().to_owned(),
-        })
-    };
-    answer
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .map(read)
-        .collect()
+        });
+    }
+    Ok(gpus)
 }
 
 pub(super) struct Visible {
     pub capabilities: BTreeSet<u32>,
-    /// Else it is only some of them, depending on which GPU the driver takes for the fastest.
+    /// If false, only some of these GPUs are visible, and it is not known which.
     pub is_certain: bool,
 }
 
 pub(super) fn visible(context: &Context, gpus: &[Gpu]) -> Visible {
-    let all = BTreeSet::from_iter(gpus.iter().map(|gpu| gpu.capability));
-    let Some(list) = context
-        .env
-        .raw("CUDA_VISIBLE_DEVICES")
-        .map(|list| list.to_string_lossy())
-    else {
-        return Visible {
-            capabilities: all,
-            is_certain: true,
-        };
-    };
-    let instances = list
-        .contains("MIG-")
-        .then(|| gpu::ask_nvidia_smi(context, &["-L"]).ok())
-        .flatten()
-        .unwrap_or_default();
-    let selected = select(&list, gpus, &instances);
-    // By default CUDA counts from the fastest GPU, and nvidia-smi along the bus.
-    let counts_along_bus = context
-        .env
-        .raw("CUDA_DEVICE_ORDER")
-        .is_some_and(|order| order == "PCI_BUS_ID");
-    let has_index = selected
-        .iter()
-        .any(|(entry, _)| entry.starts_with(|c: char| c.is_ascii_digit()));
-    if has_index && !counts_along_bus && selected.len() < gpus.len() {
-        return Visible {
-            capabilities: all,
-            is_certain: false,
-        };
-    }
-    Visible {
-        capabilities: selected
-            .iter()
-            .map(|(_, index)| gpus[*index].capability)
-            .collect(),
+    let mut visible = Visible {
+        capabilities: gpus.iter().map(|gpu| gpu.capability).collect(),
         is_certain: true,
+    };
+    let Some(list) = context.env.raw("CUDA_VISIBLE_DEVICES") else {
+        return visible;
+    };
+    let list = list.to_string_lossy();
+    let mut mig_listing = String::new();
+    if list.contains("MIG-") {
+        mig_listing = gpu::ask_nvidia_smi(context, &["-L"]).unwrap_or_default();
     }
+    let selected = select(&list, gpus, &mig_listing);
+
+    // By default CUDA numbers the GPUs from the fastest, and nvidia-smi along the bus.
+    let is_bus_order = context.env.raw("CUDA_DEVICE_ORDER") == Some("PCI_BUS_ID".as_ref());
+    let mut entries = list.split(',').take(selected.len());
+    let has_number = entries.any(|entry| entry.trim().starts_with(|c: char| c.is_ascii_digit()));
+    if has_number && !is_bus_order && selected.len() < gpus.len() {
+        visible.is_certain = false;
+    } else {
+        let selected = selected.iter().map(|&index| gpus[index].capability);
+        visible.capabilities = selected.collect();
+    }
+    visible
 }
 
-/// Each entry with its GPU's position. The list ends at the first that names none, and a repeat makes CUDA fail.
-fn select<'a>(list: &'a str, gpus: &[Gpu], instances: &str) -> Vec<(&'a str, usize)> {
-    let mut selected: Vec<(&str, usize)> = Vec::new();
+/// Returns the GPU's index for each entry of the list. As in CUDA, the list ends at the first entry
+/// that names no GPU, and a repeated GPU leaves none visible.
+fn select(list: &str, gpus: &[Gpu], mig_listing: &str) -> Vec<usize> {
+    let mut selected = Vec::new();
     for entry in list.split(',').map(str::trim) {
-        let Some(index) = position(entry, gpus, instances) else {
+        let Some(index) = index_of(entry, gpus, mig_listing) else {
             break;
         };
-        if !entry.starts_with("MIG-") && selected.iter().any(|(_, earlier)| *earlier == index) {
+        if !entry.starts_with("MIG-") && selected.contains(&index) {
             return Vec::new();
         }
-        selected.push((entry, index));
+        selected.push(index);
     }
     selected
 }
 
-fn position(entry: &str, gpus: &[Gpu], instances: &str) -> Option<usize> {
-    // A UUID may be cut short for as long as it fits only one GPU.
-    let by_uuid = |start: &str| {
-        let mut fitting = (0..gpus.len()).filter(|&index| gpus[index].uuid.starts_with(start));
-        fitting.next().filter(|_| fitting.next().is_none())
-    };
-    if let Some(older_form) = entry
-        .strip_prefix("MIG-")
-        .filter(|rest| rest.starts_with("GPU-"))
-    {
-        by_uuid(older_form.split('/').next()?)
+/// `mig_listing` is the output of `nvidia-smi -L`, which has each MIG instance below its GPU.
+fn index_of(entry: &str, gpus: &[Gpu], mig_listing: &str) -> Option<usize> {
+    let uuid = if entry.starts_with("MIG-GPU-") {
+        // The older form of an instance's name is MIG-GPU-UUID/1/0.
+        entry.strip_prefix("MIG-")?.split('/').next()?
     } else if entry.starts_with("MIG-") {
-        // `nvidia-smi -L` lists each instance below its GPU.
-        let above = &instances[..instances.find(entry)?];
-        by_uuid(above[above.rfind("GPU-")?..].split(')').next()?)
+        let (above, _) = mig_listing.split_once(entry)?;
+        above[above.rfind("GPU-")?..].split(')').next()?
     } else if entry.starts_with("GPU-") {
-        by_uuid(entry)
+        entry
     } else {
         let digits = entry.split(|c: char| !c.is_ascii_digit()).next()?;
-        digits.parse().ok().filter(|&index| index < gpus.len())
+        return digits.parse().ok().filter(|&index| index < gpus.len());
+    };
+    // A UUID may be shortened, as long as it matches only one GPU.
+    let matching = gpus.iter().positions(|gpu| gpu.uuid.starts_with(uuid));
+    matching.exactly_one().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_list_is_read_as_cuda_reads_it() {
+        let gpus = ["GPU-aa11", "GPU-aa22"].map(|uuid| Gpu {
+            capability: 90,
+            uuid: uuid.to_owned(),
+        });
+        let listing = "GPU 0: (UUID: GPU-aa11)\nGPU 1: (UUID: GPU-aa22)\n  MIG: (UUID: MIG-cc)";
+        for (list, expected) in [
+            ("1, 0", &[1, 0][..]),
+            ("1,7,0", &[1]),
+            ("0,GPU-aa1", &[]),
+            ("GPU-aa", &[]),
+            ("MIG-cc,MIG-GPU-aa22/1/0", &[1, 1]),
+        ] {
+            assert_eq!(select(list, &gpus, listing), expected, "{list}");
+        }
     }
 }

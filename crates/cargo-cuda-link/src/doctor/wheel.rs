@@ -1,164 +1,149 @@
-//! A wheel, judged by what it holds.
+//! Examines a `.whl` file: whether its extensions will use the torch that is installed beside them.
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use cuda_link_core::base::{Code, Finding, Os, Result, Severity, files, text};
+use cuda_link_core::base::{Code, Finding, Os, Result, files, text};
 use cuda_link_core::binary::{self, Binary};
-use cuda_link_core::check::{self, wheel::TorchRequirement};
+use cuda_link_core::check::symbols::newest_glibc;
+use cuda_link_core::check::wheel::{ONE_RELEASE, TorchRequirement};
 use semver::Version;
+use tempfile::NamedTempFile;
 use zip::ZipArchive;
 
 use super::examination::Examination;
 use super::extension;
 use crate::wheel_metadata::Metadata;
 
+// Limits on the unpacked size of one entry.
 const MAX_LIBRARY: u64 = 4 << 30;
 const MAX_METADATA: u64 = 16 << 20;
 
-type Archive = ZipArchive<File>;
-
 pub(super) fn is_wheel(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("whl"))
-}
-
-fn is_library(entry: &str) -> bool {
-    let unversioned = entry.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    [".so", ".pyd", ".dll", ".dylib"]
-        .iter()
-        .any(|end| unversioned.ends_with(end))
+    let extension = path.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("whl")
 }
 
 pub(super) fn examine(exam: &mut Examination<'_>, path: &Path) -> Result<()> {
-    read(exam, path)
+    check_archive(exam, path)
         .map_err(|error| Finding::unreadable(path, &error).fix("name a wheel that has been built"))
 }
 
-fn read(exam: &mut Examination<'_>, path: &Path) -> io::Result<()> {
+fn check_archive(exam: &mut Examination<'_>, path: &Path) -> io::Result<()> {
+    let wheel = files::name(path);
     let mut archive = ZipArchive::new(files::open(path)?)?;
-    let entries = archive
-        .file_names()
-        .map(|name| Ok(name?.into_owned()))
-        .collect::<io::Result<Vec<_>>>()?;
-    exam.fact("wheel", path.display().to_string());
-    // torch's own wheel is where libtorch belongs.
-    let libraries = Vec::from_iter(
-        entries
-            .iter()
-            .filter(|entry| is_library(entry) && !entry.starts_with("torch/")),
-    );
+    let mut entries = Vec::new();
+    for name in archive.file_names() {
+        entries.push(name?.into_owned());
+    }
+    exam.fact("wheel", path.display());
+    let mut libraries = Vec::from_iter(&entries);
+    // In torch's wheel, `torch/` is where libtorch belongs.
+    libraries.retain(|entry| is_library(entry) && !entry.starts_with("torch/"));
     if let Some(copy) = libraries.iter().find(|entry| extension::is_libtorch(entry)) {
-        exam.report(extension::vendored(&files::name(path), copy));
+        exam.report(extension::vendored_libtorch(&wheel, copy));
         return Ok(());
     }
+
     let mut needs_torch = false;
     for entry in libraries {
-        let (binary, glibc) = unpack(&mut archive, entry, exam)?;
-        exam.report_all(glibc.and_then(|glibc| false_tag(&files::name(path), entry, &glibc)));
-        exam.report_all(extension::build_path(&binary, Severity::Fault, None));
+        let mut copy = NamedTempFile::new()?;
+        io::copy(&mut archive.by_name(entry)?.take(MAX_LIBRARY), &mut copy)?;
+        let mut binary = binary::read(copy.path(), exam.context.machine.target.cpu)
+            .map_err(|error| io::Error::other(format!("{entry}: {error}")))?;
+        binary.path = installed_path(entry).into();
+        if let Some(glibc) = newest_glibc(copy.path()) {
+            exam.report_all(check_manylinux_tag(&wheel, entry, &glibc));
+        }
+        exam.report_all(extension::check_absolute_paths(&binary, None));
         if extension::uses_libtorch(&binary) {
             exam.fact("extension", format!("{entry}, which uses libtorch"));
-            exam.report_all(way_to_torch(&binary));
+            exam.report_all(check_rpath(&binary));
             needs_torch = true;
         }
     }
     if needs_torch {
-        let metadata = entries
-            .iter()
-            .find(|entry| entry.ends_with(".dist-info/METADATA"));
-        let mut fields = String::new();
-        let entry = metadata.ok_or_else(|| io::Error::other("it has no METADATA"))?;
-        archive
-            .by_name(entry)?
-            .take(MAX_METADATA)
-            .read_to_string(&mut fields)?;
-        requirement(exam, &Metadata(fields));
+        check_requirement(exam, &read_metadata(&mut archive, &entries)?);
     }
     Ok(())
 }
 
-/// The binary, with its path below `site-packages`, and the glibc that it needs.
-fn unpack(
-    archive: &mut Archive,
-    entry: &str,
-    exam: &Examination<'_>,
-) -> io::Result<(Binary, Option<Version>)> {
-    let mut copy = tempfile::NamedTempFile::new()?;
-    io::copy(&mut archive.by_name(entry)?.take(MAX_LIBRARY), &mut copy)?;
-    let binary = binary::read(copy.path(), exam.context.machine.target.cpu);
-    let binary = binary.map_err(|error| io::Error::other(format!("{entry}: {error}")))?;
-    let installed = entry
-        .split_once(".data/platlib/")
-        .map_or(entry, |(_, rest)| rest);
-    Ok((
-        Binary {
-            path: PathBuf::from(installed),
-            ..binary
-        },
-        check::symbols::newest_glibc(copy.path()),
-    ))
+fn is_library(entry: &str) -> bool {
+    let unversioned = entry.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let suffixes = [".so", ".pyd", ".dll", ".dylib"];
+    suffixes.iter().any(|suffix| unversioned.ends_with(suffix))
 }
 
-/// maturin gives a wheel the tag that it is told to, once its audit is off.
-fn false_tag(wheel: &str, entry: &str, needed: &Version) -> Option<Finding> {
-    let promised = |rest: &str| match text::numbers(rest)[..] {
+/// Returns the path under `site-packages` that an entry is installed at.
+fn installed_path(entry: &str) -> &str {
+    match entry.split_once(".data/platlib/") {
+        Some((_, rest)) => rest,
+        None => entry,
+    }
+}
+
+fn read_metadata(archive: &mut ZipArchive<File>, entries: &[String]) -> io::Result<Metadata> {
+    let mut entries = entries.iter();
+    let entry = entries.find(|entry| entry.ends_with(".dist-info/METADATA"));
+    let entry = entry.ok_or_else(|| io::Error::other("it has no METADATA"))?;
+    io::read_to_string(archive.by_name(entry)?.take(MAX_METADATA)).map(Metadata)
+}
+
+/// Returns a fault if the wheel's file name promises an older glibc than `entry` needs. With its
+/// audit off, maturin applies any tag that it is given.
+fn check_manylinux_tag(wheel: &str, entry: &str, needed: &Version) -> Option<Finding> {
+    let glibc_minor = |tag: &str| match text::numbers(tag)[..] {
         [2, minor, ..] => Some(minor),
         [2014, ..] => Some(17),
         _ => None,
     };
-    let minor = wheel
-        .split("manylinux")
-        .skip(1)
-        .filter_map(promised)
-        .min()
-        .filter(|&minor| minor < needed.minor)?;
-    let what = format!(
-        "the wheel's tag promises glibc 2.{minor}, but {entry} needs {}",
-        text::release(needed)
-    );
-    Some(
-        Finding::fault(Code::MissingSymbol, what)
-            .fix("build it in that manylinux container, or let auditwheel tag it"),
-    )
+    let tags = wheel.split("manylinux").skip(1);
+    let promised = tags.filter_map(glibc_minor).min()?;
+    if promised >= needed.minor {
+        return None;
+    }
+    let needed = text::release(needed);
+    let what = format!("the wheel's tag promises glibc 2.{promised}, but {entry} needs {needed}");
+    let fix = "build it in that manylinux container, or let auditwheel tag it";
+    Some(Finding::fault(Code::MissingSymbol, what).fix(fix))
 }
 
-fn way_to_torch(binary: &Binary) -> Option<Finding> {
-    // Under a root of its own, a way that leaves the wheel's folder shows as such.
+/// Warns if no entry of the binary's rpath leads to `torch/lib` in the same `site-packages`.
+fn check_rpath(binary: &Binary) -> Option<Finding> {
+    // Resolve under a made-up root, so that a path with too many `..` does not match by accident.
     let site = Path::new("/environment/lib/python/site-packages");
-    let folder = site.join(files::parent(&binary.path));
-    let leads_there = |entry: &String| {
-        let rest = ["$ORIGIN/", "${ORIGIN}/", "@loader_path/"]
-            .iter()
-            .find_map(|origin| entry.strip_prefix(origin));
-        rest.is_some_and(|rest| files::tidy(&folder.join(rest)) == site.join("torch/lib"))
+    let dir = site.join(files::parent(&binary.path));
+    let leads_to_torch = |entry: &String| {
+        let origins = ["$ORIGIN/", "${ORIGIN}/", "@loader_path/"];
+        let rest = origins.iter().find_map(|origin| entry.strip_prefix(origin));
+        rest.is_some_and(|rest| files::tidy(&dir.join(rest)) == site.join("torch/lib"))
     };
-    (binary.os != Os::Windows && !extension::search_path(binary).any(leads_there)).then(|| {
-        Finding::warning(
-            Code::NoRpath,
-            format!(
-                "{} has no way to the torch beside it",
-                binary.path.display()
-            ),
-        )
+    if binary.os == Os::Windows || extension::rpath_entries(binary).any(leads_to_torch) {
+        return None;
+    }
+    let path = binary.path.display();
+    let what = format!("{path} has no way to the torch beside it");
+    let warning = Finding::warning(Code::NoRpath, what)
         .why("it loads only after `import torch`")
-        .fix("set `rpath = \"wheel\"` in [package.metadata.cuda-link]")
-    })
+        .fix("set `rpath = \"wheel\"` in [package.metadata.cuda-link]");
+    Some(warning)
 }
 
-fn requirement(exam: &mut Examination<'_>, metadata: &Metadata) {
-    let state = match metadata.torch() {
+/// Warns unless the wheel requires an exact version of torch.
+fn check_requirement(exam: &mut Examination<'_>, metadata: &Metadata) {
+    let what = match metadata.torch() {
         TorchRequirement::Exact(versions) => {
-            return versions
-                .iter()
-                .for_each(|version| exam.fact("requires", format!("torch=={version}")));
+            for version in versions {
+                exam.fact("requires", format!("torch=={version}"));
+            }
+            return;
         }
-        TorchRequirement::Loose(asked) => format!("requires {asked}"),
-        TorchRequirement::Absent => "does not require torch".to_owned(),
+        TorchRequirement::Loose(requirement) => format!("the wheel requires {requirement}"),
+        TorchRequirement::Absent => "the wheel does not require torch".to_owned(),
     };
-    let finding = Finding::warning(Code::WheelTorch, format!("the wheel {state}"))
-        .why(check::wheel::ONE_RELEASE)
-        .fix("list that release, as \"torch==VERSION\", in the [project] dependencies of pyproject.toml");
-    exam.report(finding);
+    let fix =
+        "list that release, as \"torch==VERSION\", in the [project] dependencies of pyproject.toml";
+    let warning = Finding::warning(Code::WheelTorch, what);
+    exam.report(warning.why(ONE_RELEASE).fix(fix));
 }

@@ -1,74 +1,68 @@
-//! Writes build.rs where there is none. The user's own is never touched.
+//! Writes a build.rs if there is none. For an existing script it only shows the line to add.
+
+use itertools::Itertools;
 
 use super::dependency::Dependency;
 use super::state::State;
 use crate::project::Project;
 
 pub(super) fn set_up(state: &mut State<'_>, dependency: &Dependency) {
-    let features = Vec::from_iter(
-        dependency
-            .features
-            .iter()
-            .map(|name| format!("feature = {name:?}")),
-    );
-    let gate = match features.as_slice() {
-        [] => String::new(),
-        [only] => format!("    #[cfg({only})]\n"),
-        several => format!("    #[cfg(any({}))]\n", several.join(", ")),
-    };
-    let call = format!("{gate}    {}::configure();\n", dependency.crate_name);
-    let path = state.project.dir.join("build.rs");
-    match state.project.build_script() {
-        Some(_) if state.project.build_script_mentions(sufficient_calls(state)) => {}
-        Some(own) => state.outcome.advice.push(format!(
-            "Add this line to `main` in {}{}:\n{call}",
-            own.display(),
+    let call = configure_call(dependency);
+    if let Some(script) = state.project.build_script() {
+        if !is_set_up(state) {
+            let mut place = script.display().to_string();
             if state.needs_libtorch() {
-                ", in place of any linker flags for libtorch"
-            } else {
-                ""
-            },
-        )),
-        None if state.manifest.get("package", "build").is_some()
-            || path.symlink_metadata().is_ok() =>
-        {
-            let advice = "Cargo runs no build script for this package. Remove `build = false` from Cargo.toml";
-            state
-                .outcome
-                .advice
-                .push(format!("{advice}, and run this again."));
+                place += ", in place of any linker flags for libtorch";
+            }
+            state.advise(format!("Add this line to `main` in {place}:\n{call}"));
         }
-        None => {
-            state
-                .outcome
-                .changes
-                .push(format!("write {}", path.display()));
-            state.new_script = Some((path, format!("fn main() {{\n{call}}}\n")));
-        }
+        return;
+    }
+    let path = state.new_script_path();
+    if state.manifest.get("package", "build").is_some() || path.symlink_metadata().is_ok() {
+        state.advise(
+            "Cargo runs no build script for this package. \
+             Remove `build = false` from Cargo.toml, and run this again.",
+        );
+    } else {
+        state.report_change(format!("write {}", path.display()));
+        state.new_script = Some(format!("fn main() {{\n{call}}}\n"));
     }
 }
 
-/// A script that has one of these needs no further line.
-fn sufficient_calls(state: &State<'_>) -> &'static [&'static str] {
-    match (
-        state.package.choices.cuda_libs.is_empty(),
-        state.needs_libtorch(),
-    ) {
-        (false, _) => &["configure", "try_configure"],
-        // `Kernels::torch` links libtorch too.
-        (true, true) => &["configure", "try_configure", "torch"],
-        (true, false) => &[
-            "configure",
-            "try_configure",
-            "Kernels",
-            "Toolkit",
-            "Libtorch",
-        ],
-    }
+/// Returns the call of `configure()`, under a `cfg` if the dependency is optional.
+fn configure_call(dependency: &Dependency) -> String {
+    let features = dependency.enabled_by.iter();
+    let conditions = features
+        .map(|name| format!("feature = {name:?}"))
+        .join(", ");
+    let attribute = match dependency.enabled_by.len() {
+        0 => String::new(),
+        1 => format!("    #[cfg({conditions})]\n"),
+        _ => format!("    #[cfg(any({conditions}))]\n"),
+    };
+    format!("{attribute}    {}::configure();\n", dependency.crate_name)
 }
 
-/// A fresh clone has no record of a build, so the script's text has to tell. Any condition in it leaves that open.
+/// Returns whether the existing script makes a call that covers what the package links.
+fn is_set_up(state: &State<'_>) -> bool {
+    let mut calls = vec!["configure", "try_configure"];
+    // Only `configure()` links the libraries in `cuda-libs`.
+    if state.package.choices.cuda_libs.is_empty() {
+        if state.needs_libtorch() {
+            // `Kernels::torch` links libtorch too.
+            calls.push("torch");
+        } else {
+            calls.extend(["Kernels", "Toolkit", "Libtorch"]);
+        }
+    }
+    state.project.build_script_mentions(&calls)
+}
+
+/// Returns whether the script compiles CUDA code under no condition. A fresh clone has no record
+/// of a build, so this is judged from the script's source.
 pub(super) fn always_needs_nvcc(project: &Project) -> bool {
+    let conditions = ["if", "match", "cfg", "cfg_attr", "try_compile", "hip"];
     project.build_script_mentions(&["Kernels", "cc_build"])
-        && !project.build_script_mentions(&["if", "match", "cfg", "cfg_attr", "try_compile", "hip"])
+        && !project.build_script_mentions(&conditions)
 }

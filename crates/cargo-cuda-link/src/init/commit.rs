@@ -1,4 +1,4 @@
-//! Leaves the set-up ready to be committed.
+//! Makes `init`'s changes ready to commit: updates Cargo.lock, and checks that git sees them.
 
 use std::process::Command;
 use std::time::Duration;
@@ -12,59 +12,54 @@ use crate::project;
 /// Cargo may have to fetch an index or a repository.
 const UPDATE_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Else the first build would change the lock file in every clone. What is locked already stays.
+/// Cargo's messages for dependencies that conflict. Any other failure may be the network's.
+const CONFLICTS: [&str; 2] = ["package collision", "failed to select a version"];
+
+/// Adds the new dependencies to Cargo.lock, which the first build would otherwise change in every
+/// clone. Versions that are already locked stay.
 pub(super) fn update_lock(state: &mut State<'_>) {
     let lock = state.project.workspace_root.join("Cargo.lock");
     let update = || {
         let mut command = Command::new(project::cargo());
-        command
-            .args(["update", "--workspace", "--manifest-path"])
-            .arg(&state.manifest.path);
+        command.args(["update", "--workspace", "--manifest-path"]);
+        command.arg(&state.manifest.path);
         command
     };
     if !lock.is_file() || process::run_ok(update().arg("--frozen"), UPDATE_TIMEOUT).is_ok() {
         return;
     }
-    let mut command = update();
-    let said = match process::run(&mut command, UPDATE_TIMEOUT) {
+    let error = match process::run(&mut update(), UPDATE_TIMEOUT) {
         Ok(output) if output.status.success() => return,
         Ok(output) => output.stderr.trim().to_owned(),
         Err(error) => error.to_string(),
     };
     let what = format!("cargo could not update {}", lock.display());
-    // Any other failure may be the network's.
-    if ["package collision", "failed to select a version"]
-        .iter()
-        .any(|conflict| said.contains(conflict))
-    {
-        state.outcome.faults.push(
-            Finding::fault(Code::BuildScript, what)
-                .why(said)
-                .fix("settle that in Cargo.toml"),
-        );
+    if CONFLICTS.iter().any(|conflict| error.contains(conflict)) {
+        let fault = Finding::fault(Code::BuildScript, what)
+            .why(error)
+            .fix("settle that in Cargo.toml");
+        state.outcome.faults.push(fault);
     } else {
-        state
-            .outcome
-            .advice
-            .push(format!("{said}\nSo {what}. Build once before you commit."));
+        state.advise(format!("{error}\nSo {what}. Build once before you commit."));
     }
 }
 
-pub(super) fn check_tracked(state: &mut State<'_>) {
-    let (tools, config) = (&state.context.tools, &state.config);
-    let Some(git) = tools.program("git").filter(|_| config.is_changed()) else {
+/// Tells the user if git ignores the `.cargo/config.toml` that this run has changed.
+pub(super) fn warn_if_ignored(state: &mut State<'_>) {
+    if !state.config.is_changed() {
+        return;
+    }
+    let Some(git) = state.context.tools.program("git") else {
         return;
     };
-    let mut command = tools.command(git);
-    command
-        .args(["check-ignore", "--quiet"])
-        .arg(&config.path)
-        .current_dir(files::parent(&config.path));
+    let config = &state.config.path;
+    let mut command = state.context.tools.command(git);
+    command.args(["check-ignore", "--quiet"]).arg(config);
+    command.current_dir(files::parent(config));
     if process::run_ok(&mut command, PROBE_TIMEOUT).is_ok() {
-        let advice = format!(
+        state.advise(format!(
             "Git ignores {}. For your colleagues, add it with `git add -f`.",
-            config.path.display()
-        );
-        state.outcome.advice.push(advice);
+            config.display()
+        ));
     }
 }

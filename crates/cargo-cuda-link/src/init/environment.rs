@@ -1,4 +1,7 @@
-//! The Python or conda environment to install into. One of our own making is never taken for whole while it is not.
+//! Chooses the Python or conda environment to install into, and tracks installs in it.
+//!
+//! In an environment that `init` made, a marker file exists while an install is unfinished. Builds
+//! refuse such an environment, and the next `init --install` repairs it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,79 +14,57 @@ use super::link::ignore_in_git;
 use super::state::State;
 use super::uv::UvProject;
 
-/// Lists what a finished install holds. It is also how an environment is known to be ours.
+/// The marker of a finished install. It holds the requirement that was installed.
 const INSTALLED: &str = "cuda-link.installed";
-const GB: f64 = 1e9;
 
-pub(super) enum Owner {
-    /// We made it, or there is nothing there yet.
-    Us,
-    /// It gets no file of ours, and packages only with `--existing`.
+/// Who decides what is in an environment.
+pub(super) enum Manager {
+    /// `init` made the environment, or its folder is empty or missing.
+    CudaLink,
+    /// The environment gets no marker files, and gets packages only with `--existing`.
     User {
         allows_adding: bool,
     },
     Uv(Box<UvProject>),
 }
 
-pub(super) struct Environment {
-    pub dir: PathBuf,
-    pub owner: Owner,
+/// The approximate size of an install.
+pub(super) struct Size {
+    pub download_gb: f64,
+    /// Includes the installer's cache.
+    pub disk_gb: f64,
 }
 
-fn has_mark(dir: &Path) -> bool {
-    [INSTALLED, INSTALLING]
-        .iter()
-        .any(|mark| dir.join(mark).exists())
+pub(super) struct Environment {
+    pub dir: PathBuf,
+    pub manager: Manager,
 }
 
 impl Environment {
-    /// `recorded` is where the project's settings expect it.
+    /// `recorded` is the environment that the project's configuration names.
     pub fn choose(state: &State<'_>, recorded: Option<PathBuf>) -> Result<Environment> {
-        let State {
-            context,
-            options,
-            project,
-            ..
-        } = state;
-        let triple = &context.machine.target.triple;
+        let machine = &state.context.machine;
         ensure!(
-            context.machine.is_native(),
-            "--install gets this machine's packages, which are of no use for {triple}"
+            machine.is_native(),
+            "--install gets this machine's packages, which are of no use for {}",
+            machine.target.triple
         );
-        let uv = UvProject::find(context)?;
-        let named = options
-            .venv
-            .as_deref()
-            .map(std::path::absolute)
-            .transpose()?;
-        let active = python::active_environments(&context.env)
-            .into_iter()
-            .filter(|_| options.existing);
-        let nearby = python::project_environments(&project.dir)
-            .into_iter()
-            .filter(|(_, dir)| dir.is_dir());
-        // Without --existing, only an environment that has torch already is of use.
-        let mut nearby = nearby.filter(|(_, dir)| options.existing || torch_in(dir).is_some());
-        let dir = (named.or(active.map(|(_, dir)| dir).next()).or(recorded))
-            .or(uv.as_ref().map(|uv| uv.environment.clone()))
-            .or(nearby.next().map(|(_, dir)| dir))
-            .unwrap_or(state.home.join(".venv"));
-        let dir = files::tidy(&dir);
-        let owner = match uv.filter(|uv| files::tidy(&uv.environment) == dir) {
-            Some(uv) => Owner::Uv(Box::new(uv)),
-            None if has_mark(&dir) || (!dir.is_file() && files::list(&dir).is_empty()) => Owner::Us,
-            None => Owner::User {
-                allows_adding: options.existing,
-            },
+        let uv = UvProject::find(&state.context)?;
+        let dir = files::tidy(&choose_dir(state, recorded, uv.as_ref())?);
+        let is_empty = !dir.is_file() && files::list(&dir).is_empty();
+        let allows_adding = state.options.existing;
+        let manager = match uv {
+            Some(uv) if files::tidy(&uv.environment) == dir => Manager::Uv(Box::new(uv)),
+            _ if is_empty || has_marker(&dir) => Manager::CudaLink,
+            _ => Manager::User { allows_adding },
         };
-        Ok(Environment { dir, owner })
+        Ok(Environment { dir, manager })
     }
 
     pub fn uv(&self) -> Option<&UvProject> {
-        if let Owner::Uv(project) = &self.owner {
-            Some(project)
-        } else {
-            None
+        match &self.manager {
+            Manager::Uv(project) => Some(project),
+            _ => None,
         }
     }
 
@@ -95,14 +76,18 @@ impl Environment {
         self.dir.join(INSTALLING).exists()
     }
 
-    /// Whether a finished install of ours listed this.
-    pub fn lists(&self, part: &str) -> bool {
-        files::read_text(&self.dir.join(INSTALLED))
-            .is_ok_and(|list| list.lines().any(|line| line == part))
+    /// Returns whether the last install that `init` finished here was of `requirement`.
+    pub fn has_installed(&self, requirement: &str) -> bool {
+        let marker = files::read_text(&self.dir.join(INSTALLED)).unwrap_or_default();
+        marker.lines().any(|line| line == requirement)
     }
 
-    /// What these patterns match in its folders of Python packages.
-    pub fn packages(&self, pattern: &str) -> Vec<PathBuf> {
+    /// Returns whether `pattern` matches anything in `site-packages`.
+    pub fn has_package_file(&self, pattern: &str) -> bool {
+        !self.package_files(pattern).is_empty()
+    }
+
+    fn package_files(&self, pattern: &str) -> Vec<PathBuf> {
         python::site_packages(&self.dir)
             .iter()
             .flat_map(|site| files::matching(site, pattern))
@@ -111,99 +96,128 @@ impl Environment {
 
     pub fn python(&self) -> Option<PathBuf> {
         let names = ["bin/python", "Scripts/python.exe", "python.exe"];
-        names
-            .iter()
-            .map(|name| self.dir.join(name))
-            .find(|path| path.is_file())
+        let paths = names.map(|name| self.dir.join(name));
+        paths.into_iter().find(|path| path.is_file())
     }
 
-    pub fn require_open(&self) -> Result<()> {
-        let dir = self.dir.display();
-        match self.owner {
-            Owner::User { .. } if self.python().is_none() => {
-                bail!(
-                    "{dir} is there already, and is no Python environment: name another folder with --venv"
-                )
+    /// Fails for a folder of the user's, unless it has Python and `--existing` was passed.
+    pub fn check_may_install(&self) -> Result<()> {
+        if let Manager::User { allows_adding } = self.manager {
+            let dir = self.dir.display();
+            let fix = "name another folder with --venv";
+            if self.python().is_none() {
+                bail!("{dir} is there already, and is no Python environment: {fix}");
             }
-            Owner::User {
-                allows_adding: false,
-            } => bail!(
+            ensure!(
+                allows_adding,
                 "{dir} is there already, and cuda-link did not make it: \
-                 pass --existing to add to it, or name another folder with --venv"
-            ),
-            _ => Ok(()),
+                 pass --existing to add to it, or {fix}"
+            );
         }
+        Ok(())
     }
 
-    /// Runs `steps`, which install `part`. `needed` is in gigabytes on disk, with the installer's cache.
+    /// Checks the free space, and then runs `steps`, which install `requirement`.
     pub fn install(
         &self,
-        needed: f64,
-        part: &str,
+        size: Size,
+        requirement: &str,
         steps: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let attempt = || {
-            let existing = self
-                .dir
-                .ancestors()
-                .find(|dir| dir.exists())
-                .unwrap_or(&self.dir);
-            let free = fs4::available_space(existing)? as f64 / GB;
-            let has_room = free >= needed || self.was_interrupted();
-            ensure!(
-                has_room,
-                "it needs {needed} GB of free space, and {} has {free:.1} GB",
-                existing.display()
-            );
-            if matches!(self.owner, Owner::Us) || has_mark(&self.dir) {
-                self.marked(part, steps)
+        let result = self.check_space(size.disk_gb).and_then(|()| {
+            if matches!(self.manager, Manager::CudaLink) || has_marker(&self.dir) {
+                self.with_markers(requirement, steps)
             } else {
                 steps()
             }
-        };
-        attempt().with_context(|| {
-            let way_on = if self.was_interrupted() {
-                "; running this again resumes it"
-            } else {
-                ""
-            };
-            format!(
-                "the install in {} did not finish{way_on}",
-                self.dir.display()
-            )
+        });
+        result.with_context(|| {
+            let mut what = format!("the install in {} did not finish", self.dir.display());
+            if self.was_interrupted() {
+                what += "; running this again resumes it";
+            }
+            what
         })
     }
 
-    fn marked(&self, part: &str, steps: impl FnOnce() -> Result<()>) -> Result<()> {
-        let contents = || {
-            [
-                self.packages("*"),
-                self.packages("nvidia/*/*"),
-                files::list(&self.dir.join("conda-meta")),
-            ]
-        };
-        let whole = (self.dir.join(INSTALLED).exists() && !self.was_interrupted()).then(contents);
-        fs::create_dir_all(&self.dir)?;
-        let mark = lock::open(&self.dir.join(INSTALLING))?;
+    /// An interrupted install always passes, since it has used part of its space already.
+    fn check_space(&self, needed_gb: f64) -> Result<()> {
+        let existing = self.dir.ancestors().find(|dir| dir.exists());
+        let existing = existing.unwrap_or(&self.dir);
+        let free_gb = fs4::available_space(existing)? as f64 / 1e9;
         ensure!(
-            mark.try_lock().is_ok(),
-            "another `cargo cuda-link init` is installing there"
+            free_gb >= needed_gb || self.was_interrupted(),
+            "it needs {needed_gb} GB of free space, and {} has {free_gb:.1} GB",
+            existing.display()
         );
+        Ok(())
+    }
+
+    fn with_markers(&self, requirement: &str, steps: impl FnOnce() -> Result<()>) -> Result<()> {
+        let installed = self.dir.join(INSTALLED);
+        let installing = self.dir.join(INSTALLING);
+        let was_complete = installed.exists() && !self.was_interrupted();
+        let before = self.listing();
+        fs::create_dir_all(&self.dir)?;
+        let lock = lock::open(&installing)?;
+        if lock.try_lock().is_err() {
+            bail!("another `cargo cuda-link init` is installing there");
+        }
         ignore_in_git(&self.dir)?;
 
-        let outcome = steps();
-        if outcome.is_ok() {
-            files::write(&self.dir.join(INSTALLED), format!("{part}\n").as_bytes())?;
+        let result = steps();
+        if result.is_ok() {
+            files::write(&installed, format!("{requirement}\n").as_bytes())?;
         }
-        drop(mark);
-        // An installer that found no such version has left all as it was.
-        if outcome.is_ok() || whole == Some(contents()) {
-            fs::remove_file(self.dir.join(INSTALLING))?;
+        // Windows cannot remove a file that is open.
+        drop(lock);
+        // A failure that changed nothing, as for an unknown version, leaves the environment usable.
+        if result.is_ok() || (was_complete && self.listing() == before) {
+            fs::remove_file(installing)?;
         }
-        outcome
+        result
+    }
+
+    /// Lists the installed packages, in enough detail to tell whether an installer changed any.
+    fn listing(&self) -> Vec<PathBuf> {
+        let mut paths = self.package_files("*");
+        paths.extend(self.package_files("nvidia/*/*"));
+        paths.extend(files::list(&self.dir.join("conda-meta")));
+        paths
     }
 }
 
+fn has_marker(dir: &Path) -> bool {
+    dir.join(INSTALLED).exists() || dir.join(INSTALLING).exists()
+}
+
+fn choose_dir(
+    state: &State<'_>,
+    recorded: Option<PathBuf>,
+    uv: Option<&UvProject>,
+) -> Result<PathBuf> {
+    let options = state.options;
+    if let Some(dir) = &options.venv {
+        return Ok(std::path::absolute(dir)?);
+    }
+    if options.existing
+        && let Some((_, active)) = python::active_environments(&state.context.env).first()
+    {
+        return Ok(active.clone());
+    }
+    if let Some(dir) = recorded.or(uv.map(|uv| uv.environment.clone())) {
+        return Ok(dir);
+    }
+    for (_, dir) in python::project_environments(&state.project.dir) {
+        // Without --existing, an environment is of use only if it has torch already.
+        if dir.is_dir() && (options.existing || torch_in(&dir).is_some()) {
+            return Ok(dir);
+        }
+    }
+    Ok(state.root.join(".venv"))
+}
+
+/// Returns the `torch` package's folder in an environment.
 pub(super) fn torch_in(environment: &Path) -> Option<PathBuf> {
     python::site_packages(environment)
         .into_iter()

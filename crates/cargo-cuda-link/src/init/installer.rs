@@ -1,158 +1,139 @@
-//! Runs pip, uv or conda on an environment.
+//! Runs pip, uv or conda to install packages into an environment.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use cuda_link_core::base::{files, process};
 use cuda_link_core::context::Tools;
 
-use super::environment::{Environment, Owner};
+use super::environment::{Environment, Manager};
 use super::uv::UvProject;
 
-/// Who needs a package, which decides where a uv project lists it.
+/// When a package is needed. A uv project lists `Build` packages in its `dev` group.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
-    Running,
-    Building,
+    Runtime,
+    Build,
 }
 
 pub(super) struct Installer<'a> {
     tools: &'a Tools,
     environment: &'a Environment,
     uv: Option<PathBuf>,
-    /// A half-unpacked package can look installed. The installer's cache keeps what it had downloaded.
-    repair: Option<&'static str>,
+    /// Set after an interrupted install, since a half-unpacked package can look installed.
+    reinstall_flag: Option<&'static str>,
 }
 
 impl<'a> Installer<'a> {
     pub fn new(tools: &'a Tools, environment: &'a Environment) -> Self {
-        let repair = environment.was_interrupted().then_some("--force-reinstall");
         Installer {
             tools,
             environment,
             uv: tools.program("uv"),
-            repair,
+            reinstall_flag: environment.was_interrupted().then_some("--force-reinstall"),
         }
     }
 
+    /// Installs wheels, with uv if it is on `PATH` and otherwise with pip.
     pub fn wheels(
         &self,
         requirements: &[String],
         index: Option<&str>,
         purpose: Purpose,
     ) -> Result<()> {
-        match &self.environment.owner {
-            Owner::Uv(project) => return self.add(project, requirements, purpose),
-            Owner::Us if self.environment.python().is_none() || self.repair.is_some() => {
-                self.make_venv()?
-            }
+        let environment = self.environment;
+        let needs_venv = environment.python().is_none() || self.reinstall_flag.is_some();
+        match &environment.manager {
+            Manager::Uv(project) => return self.add_to_uv_project(project, requirements, purpose),
+            Manager::CudaLink if needs_venv => self.make_venv()?,
             _ => {}
         }
         let mut command;
         if let Some(uv) = &self.uv {
-            command = self.tools.command(uv);
-            command
-                .args(["pip", "install", "--python"])
-                .arg(&self.environment.dir);
+            command = self.command(uv, &["pip", "install", "--python"]);
+            command.arg(&environment.dir);
+        } else if let Some(python) = environment.python() {
+            command = self.command(&python, &["-m", "pip", "install", "--no-compile"]);
         } else {
-            command = self.tools.command(
-                self.environment
-                    .python()
-                    .context("the environment has no Python")?,
-            );
-            command.args(["-m", "pip", "install", "--no-compile"]);
+            bail!("the environment has no Python");
         }
-        run(command
-            .args(self.repair)
-            .args(requirements)
-            .args(index.map(|url| format!("--index-url={url}"))))
+        command.args(self.reinstall_flag).args(requirements);
+        command.args(index.map(|url| format!("--index-url={url}")));
+        run(&mut command)
     }
 
     fn make_venv(&self) -> Result<()> {
-        // Windows has stubs of the first two on PATH, which only point at its Store.
-        let works = |python: &PathBuf| {
-            process::run_ok(
-                self.tools.command(python).arg("--version"),
-                self.tools.probe_timeout(),
-            )
-            .is_ok()
-        };
-        let base = || {
-            ["python3", "python", "py"]
-                .iter()
-                .flat_map(|name| self.tools.on_path(name))
-                .find(works)
-        };
-        let creator = self
-            .uv
-            .clone()
-            .or_else(base)
-            .context("it needs Python 3 or uv on PATH")?;
-        let words: &[&str] = if self.uv.is_some() {
-            &["venv", "--allow-existing", "--no-project"]
+        let mut command = if let Some(uv) = &self.uv {
+            self.command(uv, &["venv", "--allow-existing", "--no-project"])
+        } else if let Some(python) = self.find_python() {
+            self.command(&python, &["-m", "venv"])
         } else {
-            &["-m", "venv"]
+            bail!("it needs Python 3 or uv on PATH");
         };
-        run(self
-            .tools
-            .command(creator)
-            .args(words)
-            .arg(&self.environment.dir))
+        run(command.arg(&self.environment.dir))
     }
 
-    /// Lists the requirements in the project, and installs all that it lists.
-    fn add(&self, project: &UvProject, requirements: &[String], purpose: Purpose) -> Result<()> {
-        let program = self
-            .uv
-            .as_ref()
-            .context("this is a uv project: put uv on PATH, or name a folder with --venv")?;
-        let uv = |words: &[&str]| {
-            let mut command = self.tools.command(program);
-            command.args(words).current_dir(&project.dir);
-            command
+    /// Returns the first Python on `PATH` that runs. Windows has stubs there that open its Store.
+    fn find_python(&self) -> Option<PathBuf> {
+        let names = ["python3", "python", "py"];
+        let mut candidates = names.iter().flat_map(|name| self.tools.on_path(name));
+        candidates.find(|python| {
+            let mut command = self.command(python, &["--version"]);
+            process::run_ok(&mut command, self.tools.probe_timeout()).is_ok()
+        })
+    }
+
+    /// Adds the requirements to pyproject.toml, and installs everything that the project lists.
+    fn add_to_uv_project(
+        &self,
+        project: &UvProject,
+        requirements: &[String],
+        purpose: Purpose,
+    ) -> Result<()> {
+        let Some(uv) = &self.uv else {
+            bail!("this is a uv project: put uv on PATH, or name a folder with --venv");
         };
         if !requirements.is_empty() {
-            let group = (purpose == Purpose::Building || !project.is_package).then_some("--dev");
-            run(uv(&["add", "--no-sync"]).args(group).args(requirements)).context(
-                "uv cannot list it. Does `requires-python` in pyproject.toml admit a Python that torch has dropped?",
+            let mut add = self.command(uv, &["add", "--no-sync"]);
+            if purpose == Purpose::Build || !project.is_package {
+                add.arg("--dev");
+            }
+            run(add.args(requirements).current_dir(&project.dir)).context(
+                "uv cannot list it. \
+                 Does `requires-python` in pyproject.toml admit a Python that torch has dropped?",
             )?;
         }
-        // The project's own packages may need the very libtorch that is on its way.
-        run(uv(&["sync", "--inexact", "--no-install-workspace"]).args(self.repair))
+        // Do not build the project's packages: they may need the libtorch that is being installed.
+        let mut sync = self.command(uv, &["sync", "--inexact", "--no-install-workspace"]);
+        run(sync.args(self.reinstall_flag).current_dir(&project.dir))
     }
 
     pub fn conda(&self, program: &Path, packages: &[String]) -> Result<()> {
         let dir = &self.environment.dir;
-        // conda makes no environment in a folder that holds our marks, but it installs into an empty one.
+        // `conda create` refuses a folder that has marker files, so make an empty environment by
+        // hand and install into that.
         fs::create_dir_all(dir.join("conda-meta"))?;
-        File::options()
-            .append(true)
-            .create(true)
-            .open(dir.join("conda-meta/history"))?;
+        let history = dir.join("conda-meta/history");
+        File::options().append(true).create(true).open(history)?;
+        let mut command = self.command(program, &["install", "--yes", "--override-channels"]);
+        command.args(["--channel", "conda-forge", "--prefix"]);
+        run(command.arg(dir).args(self.reinstall_flag).args(packages))
+    }
+
+    fn command(&self, program: &Path, args: &[&str]) -> Command {
         let mut command = self.tools.command(program);
+        command.args(args);
         command
-            .args([
-                "install",
-                "--yes",
-                "--override-channels",
-                "--channel",
-                "conda-forge",
-                "--prefix",
-            ])
-            .arg(dir);
-        run(command.args(self.repair).args(packages))
     }
 }
 
-/// Lets the installer show its own progress, on stderr.
+/// Runs an installer with all of its output on stderr, so that the user sees its progress.
 fn run(command: &mut Command) -> Result<()> {
     let name = files::name(command.get_program().as_ref());
     command.stdin(Stdio::null()).stdout(std::io::stderr());
-    let status = command
-        .status()
-        .with_context(|| format!("cannot run {name}"))?;
+    let status = command.status().context(format!("cannot run {name}"))?;
     ensure!(status.success(), "{name} failed ({status})");
     Ok(())
 }

@@ -1,154 +1,146 @@
-//! The untracked link that leads from the committed `LIBTORCH` to this checkout's libtorch.
+//! Makes `.cuda-link/libtorch`, the untracked link from the committed `LIBTORCH` to a libtorch.
+//!
+//! A stamp file beside the link holds the libtorch's version and backend on its first line, and
+//! its real path on the second.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
-use std::{fs, io};
 
 use anyhow::{Context as _, Result, ensure};
 use cuda_link_core::base::{Finding, files, process};
 use cuda_link_core::discover::Libtorch;
 use cuda_link_core::discover::torch::search::{PROJECT_LINK, PROJECT_LINK_RECEIPT};
+use itertools::Itertools;
 
 use crate::project::{self, Project};
 
-/// Cargo waits for a build that is under way.
+/// `cargo clean` waits for any build that is under way.
 const CLEAN_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(super) struct Link {
     path: PathBuf,
     target: PathBuf,
-    /// The version and the backend, which torch-sys is built for.
-    build: String,
+    /// The libtorch's version and backend. torch-sys must be rebuilt when they change.
+    variant: String,
     manifest: PathBuf,
     build_dir: PathBuf,
 }
 
 impl Link {
-    pub fn new(project: &Project, home: &Path, libtorch: &Libtorch) -> Result<Link> {
-        let path = home.join(PROJECT_LINK);
-        let is_free = path.is_symlink() || !path.exists() || files::same(&path, &libtorch.root);
+    pub fn new(project: &Project, path: PathBuf, libtorch: &Libtorch) -> Result<Link> {
         ensure!(
-            is_free,
+            path.is_symlink() || !path.exists() || files::same(&path, &libtorch.root),
             "{} is not a link: move it away, and run this again",
             path.display()
         );
+        // The libtorch may have been found through the link, which must not point at itself.
+        let target = if libtorch.root == path {
+            files::real(&path)
+        } else {
+            libtorch.root.clone()
+        };
+        let mut without_path = libtorch.clone();
+        without_path.root = PROJECT_LINK.into();
         Ok(Link {
-            target: if libtorch.root == path {
-                files::real(&path)
-            } else {
-                libtorch.root.clone()
-            },
             path,
-            build: Libtorch {
-                root: PROJECT_LINK.into(),
-                ..libtorch.clone()
-            }
-            .summary(),
+            target,
+            variant: without_path.summary(),
             manifest: project.package.manifest_path.clone().into(),
             build_dir: project.build_dir.clone(),
         })
     }
 
-    fn is_made(&self) -> bool {
+    fn is_current(&self) -> bool {
         files::same(&self.path, &self.target)
     }
 
+    /// Describes the change for the user. Returns `None` if the link is right already.
     pub fn change(&self) -> Option<String> {
-        (!self.is_made())
-            .then(|| format!("link {} to {}", self.path.display(), self.target.display()))
+        if self.is_current() {
+            return None;
+        }
+        let target = self.target.display();
+        Some(format!("link {} to {target}", self.path.display()))
     }
 
     pub fn make(&self) -> Result<()> {
-        let receipt = self.path.with_file_name(PROJECT_LINK_RECEIPT);
-        let before = files::read_text(&receipt).unwrap_or_default();
-        let now = format!("{}\n{}\n", self.build, files::real(&self.target).display());
-        if before == now && self.is_made() {
+        let stamp_path = self.path.with_file_name(PROJECT_LINK_RECEIPT);
+        let old_stamp = files::read_text(&stamp_path).unwrap_or_default();
+        let real_target = files::real(&self.target);
+        let stamp = format!("{}\n{}\n", self.variant, real_target.display());
+        if old_stamp == stamp && self.is_current() {
             return Ok(());
         }
-        if before
-            .lines()
-            .next()
-            .is_some_and(|build| build != self.build)
-        {
+        let old_variant = old_stamp.lines().next();
+        if old_variant.is_some_and(|variant| variant != self.variant) {
             self.clean_torch_sys()?;
         }
         let write = || {
             ignore_in_git(files::parent(&self.path))?;
-            if !self.is_made() {
-                point(&self.path, &self.target)?;
+            if !self.is_current() {
+                replace_link(&self.path, &self.target)?;
             }
-            files::write(&receipt, now.as_bytes())
+            files::write(&stamp_path, stamp.as_bytes())
         };
         Ok(write().map_err(|error| Finding::unwritable(&self.path, &error))?)
     }
 
-    /// torch-sys sees only that `LIBTORCH` is the same as before.
+    /// Cleans torch-sys in every profile and target. It would not rebuild by itself, since the
+    /// value of `LIBTORCH` is unchanged.
     fn clean_torch_sys(&self) -> Result<()> {
-        let patterns = ["*/build/torch-sys*", "*/*/build/torch-sys*"];
-        let builds = patterns
+        let profile_dirs = ["*/build/torch-sys*", "*/*/build/torch-sys*"]
             .iter()
-            .flat_map(|pattern| files::matching(&self.build_dir, pattern));
-        for profile in files::unique(
-            builds
-                .map(|build| files::parent(files::parent(&build)).to_owned())
-                .collect(),
-        ) {
-            let name = if profile.ends_with("debug") {
-                "dev".to_owned()
-            } else {
-                files::name(&profile)
-            };
+            .flat_map(|pattern| files::matching(&self.build_dir, pattern))
+            .map(|build| files::parent(files::parent(&build)).to_owned());
+        for dir in profile_dirs.unique() {
+            let name = files::name(&dir);
+            let profile = if name == "debug" { "dev" } else { &name };
             let mut command = Command::new(project::cargo());
-            command
-                .args([
-                    "clean",
-                    "-p",
-                    "torch-sys",
-                    "--profile",
-                    &name,
-                    "--manifest-path",
-                ])
-                .arg(&self.manifest);
-            let above = files::parent(&profile);
-            if above != self.build_dir {
-                command.arg(format!("--target={}", files::name(above)));
+            command.args(["clean", "-p", "torch-sys", "--profile", profile]);
+            command.arg("--manifest-path").arg(&self.manifest);
+            let parent = files::parent(&dir);
+            if parent != self.build_dir {
+                command.arg(format!("--target={}", files::name(parent)));
             }
-            // Another tool's folder in cargo's may be named after no profile or target. The build there says so itself.
-            let _ = process::run(&mut command, CLEAN_TIMEOUT)
+            // Ignore the exit status: another tool's folder may be named after no profile or
+            // target. A build in that folder reports the stale torch-sys itself.
+            process::run(&mut command, CLEAN_TIMEOUT)
                 .context("cannot run `cargo clean -p torch-sys`")?;
         }
         Ok(())
     }
 }
 
-/// Keeps a folder of ours out of git, unless the user has said otherwise there.
+/// Makes git ignore all of `dir`, unless `dir` has a `.gitignore` already.
 pub(super) fn ignore_in_git(dir: &Path) -> io::Result<()> {
-    let list = dir.join(".gitignore");
-    if list.exists() {
-        Ok(())
-    } else {
-        files::write(&list, b"*\n")
+    let path = dir.join(".gitignore");
+    if path.exists() {
+        return Ok(());
     }
+    files::write(&path, b"*\n")
 }
 
-/// Within the workspace the link is relative, so that it holds wherever the checkout is moved or mounted.
+/// Replaces a symlink atomically. A target inside the workspace gets a relative path, so that the
+/// checkout can be moved or mounted elsewhere.
 #[cfg(unix)]
-fn point(link: &Path, target: &Path) -> io::Result<()> {
-    let within = target.strip_prefix(files::parent(files::parent(link)));
-    let temporary = files::temporary(link);
-    std::os::unix::fs::symlink(
-        within.map_or(target.to_owned(), |rest| Path::new("..").join(rest)),
-        &temporary,
-    )?;
-    fs::rename(temporary, link)
+fn replace_link(link: &Path, target: &Path) -> io::Result<()> {
+    let dir = files::parent(link);
+    let target = match target.strip_prefix(files::parent(dir)) {
+        Ok(relative) => Path::new("..").join(relative),
+        Err(_) => target.to_owned(),
+    };
+    let create = |path: &Path| std::os::unix::fs::symlink(&target, path);
+    let temporary = tempfile::Builder::new().make_in(dir, create)?;
+    Ok(temporary.persist(link)?)
 }
 
-/// A junction, unlike a symbolic link, takes no privilege.
+/// Replaces a junction, which unlike a symlink needs no privilege.
 #[cfg(windows)]
-fn point(link: &Path, target: &Path) -> io::Result<()> {
+fn replace_link(link: &Path, target: &Path) -> io::Result<()> {
     if link.is_symlink() {
-        fs::remove_dir(link)?;
+        std::fs::remove_dir(link)?;
     }
     junction::create(target, link)
 }

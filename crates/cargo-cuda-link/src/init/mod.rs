@@ -1,62 +1,61 @@
-//! Takes a project to working: the build dependency, build.rs, and the libtorch or toolkit that every build will use.
+//! `cargo cuda-link init`: adds the build dependency and build.rs, and records the libtorch or
+//! toolkit that every build is to use.
+//!
+//! Each step queues its edits in a [`State`], and no file of the project is written until all steps
+//! have passed.
 
 mod build_script;
+mod cargo_env;
 mod commit;
 mod dependency;
-pub(crate) mod edit;
+mod document;
 mod environment;
+mod features;
 mod installer;
 mod libtorch;
+mod libtorch_record;
 mod link;
 mod options;
-mod setting;
+mod origin;
+mod source;
 mod state;
 mod toolkit;
-pub(crate) mod torch;
+mod toolkit_install;
+mod torch_install;
 mod uv;
 mod wheel;
 
 use anyhow::Result;
 pub(crate) use options::Options;
-pub(crate) use state::Outcome;
-use state::{Progress, State};
+use state::{Outcome, State};
 
-use super::doctor;
 use super::project::{Project, Selector};
-use super::script_context;
+use super::{doctor, script_context};
 
-pub(crate) fn run(
-    selector: &Selector,
-    options: &Options,
-    progress: Progress<'_>,
-) -> Result<Outcome> {
-    // The files are read before anything is installed, so a broken one stops the run cleanly.
-    let mut state = State::read(selector, options, progress)?;
-    let source = dependency::source(&state)?;
-    match toolkit::wanted(&state)? {
-        Some(release) => toolkit::set_up(&mut state, &release)?,
-        None if toolkit::record_existing(&mut state)? => {}
-        None => libtorch::set_up(&mut state)?,
+pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
+    // Read the files before installing anything, so that a broken one stops the run early.
+    let mut state = State::read(selector, options)?;
+    let source = source::choose(&state)?;
+    if let Some(release) = toolkit::wanted_release(&state)? {
+        toolkit::set_up(&mut state, &release)?;
+    } else if !toolkit::record_existing(&mut state)? {
+        libtorch::set_up(&mut state)?;
     }
     let dependency = dependency::set_up(&mut state, source)?;
     build_script::set_up(&mut state, &dependency);
     if options.dry_run {
         return Ok(state.outcome);
     }
+
     state.save()?;
     commit::update_lock(&mut state);
-    commit::check_tracked(&mut state);
-    let mut outcome = state.outcome;
-    if !outcome.faults.is_empty() {
-        return Ok(outcome);
+    commit::warn_if_ignored(&mut state);
+    if state.outcome.faults.is_empty() {
+        // Check the project as it is now, with the edits.
+        let project = Project::require(selector)?;
+        let context = script_context::require(&project, selector)?;
+        let needs_nvcc = build_script::always_needs_nvcc(&project);
+        state.outcome.faults = doctor::build_faults(&context, &project, selector, needs_nvcc);
     }
-    let project = Project::require(selector)?;
-    let context = script_context::require(&project, selector)?;
-    outcome.faults.extend(doctor::build_faults(
-        &context,
-        &project,
-        selector,
-        build_script::always_needs_nvcc(&project),
-    ));
-    Ok(outcome)
+    Ok(state.outcome)
 }

@@ -1,4 +1,4 @@
-//! One run of `init`: the project as it stands, and the changes that are waiting to be made to it.
+//! The state of one run of `init`: the project as it was read, and the unsaved edits.
 
 use std::fs::File;
 use std::io::Write;
@@ -10,140 +10,162 @@ use cuda_link_core::context::Context;
 use cuda_link_core::package::{Package, TorchSys, pyproject};
 use semver::Version;
 
-use super::edit::Document;
+use super::document::Document;
 use super::link::Link;
 use super::options::Options;
 use crate::project::{Project, Selector};
 use crate::{cargo_config, script_context};
 
-/// Shows a verb and its object.
-pub(super) type Progress<'a> = &'a dyn Fn(&str, &str);
-
 #[derive(Default)]
 pub(crate) struct Outcome {
-    /// What was done, or would be.
-    pub changes: Vec<String>,
-    /// What is left for the user, because it would have meant changing their own text.
-    pub advice: Vec<String>,
+    /// What was done, or in a dry run would be done.
+    changes: Vec<String>,
+    /// What is left for the user to do, since `init` does not rewrite their code or values.
+    advice: Vec<String>,
     /// What still keeps the project from building.
     pub faults: Vec<Finding>,
 }
 
+impl Outcome {
+    pub fn summary(&self, dry_run: bool) -> String {
+        let prefix = if dry_run { "would" } else { "done:" };
+        let mut text = String::new();
+        if self.changes.is_empty() {
+            text += "Nothing to change.\n";
+        }
+        for change in &self.changes {
+            text += &format!("{prefix} {change}\n");
+        }
+        for advice in &self.advice {
+            text += &format!("\n{advice}\n");
+        }
+        text
+    }
+}
+
 pub(super) struct State<'a> {
-    pub selector: &'a Selector,
+    selector: &'a Selector,
     pub options: &'a Options,
-    pub progress: Progress<'a>,
     pub project: Project,
     pub context: Context,
     pub package: Package,
-    /// The folder that gets `.cargo`, the link and a new environment.
-    pub home: PathBuf,
+    /// The folder that gets `.cargo`, `.cuda-link` and a new `.venv`.
+    pub root: PathBuf,
+    /// The package's Cargo.toml.
     pub manifest: Document,
+    /// `.cargo/config.toml` in `root`.
     pub config: Document,
     pub pyproject: Option<Document>,
-    /// The workspace's own Cargo.toml, if that is another file and is to change.
+    /// The workspace's Cargo.toml, if that is a separate file and has edits.
     pub workspace_manifest: Option<Document>,
     pub link: Option<Link>,
-    /// A file that is not there yet, and its text.
-    pub new_script: Option<(PathBuf, String)>,
+    /// The code of a build.rs to create.
+    pub new_script: Option<String>,
     pub outcome: Outcome,
 }
 
-fn config_in(dir: &Path) -> Result<Document> {
-    Document::open(&cargo_config::config_file(&dir.join(".cargo")))
-}
-
-/// Cargo reads its settings from where it is run, and a Python build runs it beside pyproject.toml.
-fn home(project: &Project, package: &Package) -> Result<PathBuf> {
-    let workspace = &project.workspace_root;
-    let python = package
-        .has_cdylib
-        .then(|| pyproject::find(&project.dir))
-        .flatten();
-    let above = python
-        .as_ref()
-        .map(|own| files::parent(&own.path))
-        .filter(|dir| workspace.starts_with(dir));
-    let is_set_up = config_in(workspace)?.get("env", "LIBTORCH").is_some();
-    Ok(above.filter(|_| !is_set_up).unwrap_or(workspace).to_owned())
-}
-
 impl<'a> State<'a> {
-    pub fn read(
-        selector: &'a Selector,
-        options: &'a Options,
-        progress: Progress<'a>,
-    ) -> Result<Self> {
+    pub fn read(selector: &'a Selector, options: &'a Options) -> Result<Self> {
         let project = Project::require(selector)?;
         let context = script_context::require(&project, selector)?;
         let package = project.describe(&context);
         if let Some(fault) = package.faults.first() {
             return Err(fault.clone().into());
         }
-        let manifest = Document::open(project.package.manifest_path.as_std_path())?;
-        let home = home(&project, &package)?;
-        let config = config_in(&home)?;
-        let (pyproject, workspace_manifest, link, new_script, outcome) = Default::default();
+        let manifest = Document::open(project.package.manifest_path.as_ref())?;
+        let root = choose_root(&project, &package)?;
         Ok(State {
             selector,
             options,
-            progress,
             project,
             context,
             package,
-            home,
             manifest,
-            config,
-            pyproject,
-            workspace_manifest,
-            link,
-            new_script,
-            outcome,
+            config: open_config(&root)?,
+            root,
+            pyproject: None,
+            workspace_manifest: None,
+            link: None,
+            new_script: None,
+            outcome: Outcome::default(),
         })
     }
 
-    /// For after a download, which takes minutes in which the user may have edited the project.
-    pub fn read_again(&mut self) -> Result<()> {
+    /// Reads the project again after a download, during which the user may have edited it.
+    pub fn reload(&mut self) -> Result<()> {
         let outcome = std::mem::take(&mut self.outcome);
-        *self = State {
-            outcome,
-            ..State::read(self.selector, self.options, self.progress)?
-        };
+        *self = State::read(self.selector, self.options)?;
+        self.outcome = outcome;
         Ok(())
     }
 
+    pub fn report_change(&mut self, change: String) {
+        self.outcome.changes.push(change);
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.outcome.changes.is_empty()
+    }
+
+    pub fn advise(&mut self, advice: impl Into<String>) {
+        self.outcome.advice.push(advice.into());
+    }
+
+    /// Returns the version of tch, if this package depends on it.
     pub fn tch(&self) -> Option<&Version> {
-        self.package
-            .tch_version
-            .as_ref()
-            .filter(|_| self.package.torch_sys != TorchSys::Absent)
+        match self.package.torch_sys {
+            TorchSys::Absent => None,
+            _ => self.package.tch_version.as_ref(),
+        }
     }
 
     pub fn needs_libtorch(&self) -> bool {
         self.package.torch_sys.may_be_linked() || self.package.choices.libtorch == Some(true)
     }
 
-    /// Such a package also gets tch.
-    pub fn is_new(&self) -> bool {
+    /// Returns whether the package is as `cargo new` leaves it. `init` adds tch to such a package.
+    pub fn is_new_package(&self) -> bool {
         self.project.package.dependencies.is_empty() && self.project.build_script().is_none()
+    }
+
+    pub fn new_script_path(&self) -> PathBuf {
+        self.project.dir.join("build.rs")
     }
 
     pub fn save(&self) -> Result<()> {
         if let Some(link) = &self.link {
             link.make()?;
         }
-        for document in [&self.manifest, &self.config]
-            .into_iter()
-            .chain(&self.pyproject)
-            .chain(&self.workspace_manifest)
-        {
+        self.manifest.save()?;
+        self.config.save()?;
+        for document in self.pyproject.iter().chain(&self.workspace_manifest) {
             document.save()?;
         }
-        if let Some((path, code)) = &self.new_script {
-            let written =
-                File::create_new(path).and_then(|mut file| file.write_all(code.as_bytes()));
-            written.map_err(|error| Finding::unwritable(path, &error))?;
+        if let Some(code) = &self.new_script {
+            let path = self.new_script_path();
+            File::create_new(&path)
+                .and_then(|mut file| file.write_all(code.as_bytes()))
+                .map_err(|error| Finding::unwritable(&path, &error))?;
         }
         Ok(())
     }
+}
+
+fn open_config(root: &Path) -> Result<Document> {
+    Document::open(&cargo_config::config_file(&root.join(".cargo")))
+}
+
+/// Returns the workspace's root, or the folder of an extension's pyproject.toml if that is higher.
+/// A Python build runs cargo in that folder, and cargo reads its configuration from where it runs.
+fn choose_root(project: &Project, package: &Package) -> Result<PathBuf> {
+    let workspace = &project.workspace_root;
+    let is_set_up = open_config(workspace)?.get("env", "LIBTORCH").is_some();
+    if !is_set_up
+        && package.has_cdylib
+        && let Some(pyproject) = pyproject::find(&project.dir)
+        && workspace.starts_with(files::parent(&pyproject.path))
+    {
+        return Ok(files::parent(&pyproject.path).to_owned());
+    }
+    Ok(workspace.clone())
 }

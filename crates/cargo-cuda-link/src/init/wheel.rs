@@ -1,4 +1,4 @@
-//! Sets a Python extension up so that its wheel uses the torch of the environment that it is installed in.
+//! Sets up a Python extension so that its wheel uses the torch that is installed beside it.
 
 use anyhow::Result;
 use cuda_link_core::base::{Code, Finding, files, text};
@@ -8,131 +8,116 @@ use cuda_link_core::package::Rpath;
 use cuda_link_core::package::pyproject::{self, Audit, ExtensionProject};
 use semver::Version;
 
-use super::edit::Document;
-use super::state::{Outcome, State};
+use super::document::Document;
+use super::state::State;
 use crate::wheel_metadata::Metadata;
 
+/// Sets `rpath = "wheel"`, turns maturin's audit off and requires this version of torch.
+/// Does nothing unless the package is a Python extension.
 pub(super) fn set_up(state: &mut State<'_>, torch: &Version) -> Result<()> {
-    if !state.package.has_cdylib
-        || state
-            .package
-            .choices
-            .rpath
-            .is_some_and(|rpath| rpath != Rpath::Wheel)
-    {
+    let rpath = state.package.choices.rpath;
+    if !state.package.has_cdylib || rpath.is_some_and(|rpath| rpath != Rpath::Wheel) {
         return Ok(());
     }
-    // A build passes over a file that it cannot read. Here that would leave the wheel unprepared.
+    // `pyproject::find` skips a malformed file, which would silently leave the wheel unprepared.
     for dir in pyproject::project_folders(&state.project.dir) {
         Document::open(&dir.join("pyproject.toml"))?;
     }
     let Some(project) = pyproject::find(&state.project.dir) else {
         return Ok(());
     };
-    let State {
-        manifest,
-        outcome,
-        package,
-        ..
-    } = state;
-    if package.choices.rpath.is_none() {
-        outcome.changes.push(manifest.insert(
-            "package.metadata.cuda-link",
-            "rpath",
-            "wheel".into(),
-        )?);
+    if rpath.is_none() {
+        let table = "package.metadata.cuda-link";
+        let change = state.manifest.insert(table, "rpath", "wheel".into())?;
+        state.report_change(change);
     }
-    let (file, requirement) = (project.path.display(), format!("torch=={torch}"));
-    let to_require = format!(
-        "The wheel works only with {requirement}. List that among its requirements in {file}."
+
+    let requirement = format!("torch=={torch}");
+    let advice = format!(
+        "The wheel works only with {requirement}. List that among its requirements in {}.",
+        project.path.display()
     );
+    // A setup.py is code, so it is only searched and never edited.
     if !project.path.ends_with("pyproject.toml") {
-        let is_named =
-            files::read_text(&project.path).is_ok_and(|code| code.contains(&requirement));
-        outcome.advice.extend((!is_named).then_some(to_require));
+        if !files::read_text(&project.path).is_ok_and(|code| code.contains(&requirement)) {
+            state.advise(advice);
+        }
         return Ok(());
     }
-    let document = state.pyproject.insert(Document::open(&project.path)?);
-    skip_audit(&project, document, outcome)?;
+    let mut document = Document::open(&project.path)?;
+    skip_audit(state, &project, &mut document)?;
     match project.dependencies.as_deref().map(TorchRequirement::among) {
         Some(TorchRequirement::Absent) => {
-            outcome
-                .changes
-                .push(document.push("project", "dependencies", &requirement)?)
+            state.report_change(document.prepend("project", "dependencies", &requirement)?);
         }
         Some(TorchRequirement::Exact(_)) => {}
-        Some(TorchRequirement::Loose(_)) | None => outcome.advice.push(to_require),
+        Some(TorchRequirement::Loose(_)) | None => state.advise(advice),
     }
+    state.pyproject = Some(document);
     Ok(())
 }
 
-/// uv resolves a project for every Python that it admits, and fails if torch lacks one.
+/// Turns off maturin's audit, which would copy libtorch into the wheel.
+fn skip_audit(
+    state: &mut State<'_>,
+    project: &ExtensionProject,
+    document: &mut Document,
+) -> Result<()> {
+    if project.audit == Audit::Ignores {
+        return Ok(());
+    }
+    let conflicting_key = if document.get("tool.maturin", "auditwheel").is_some() {
+        "auditwheel"
+    } else if project.compatibility.is_some() {
+        // Without its audit, maturin would either apply this platform tag unchecked or fail.
+        "compatibility"
+    } else {
+        state.report_change(document.insert("tool.maturin", "auditwheel", "skip".into())?);
+        return Ok(());
+    };
+    let what = format!(
+        "`{conflicting_key}` in {} makes maturin want a copy of libtorch in the wheel",
+        project.path.display()
+    );
+    let fix = "remove that line, and run this again. \
+               `auditwheel repair --exclude` then gives the wheel its manylinux tag";
+    let fault = Finding::fault(Code::VendoredLibtorch, what).why(TWO_COPIES);
+    state.outcome.faults.push(fault.fix(fix));
+    Ok(())
+}
+
+/// Advises the user if `requires-python` admits an older Python than torch does. uv resolves a
+/// project for every Python that it admits, and would fail.
 pub(super) fn check_python(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
-    let Some(project) =
-        pyproject::find(&state.project.dir).filter(|own| own.path.ends_with("pyproject.toml"))
-    else {
+    let project = pyproject::find(&state.project.dir);
+    let Some(project) = project.filter(|project| project.path.ends_with("pyproject.toml")) else {
         return Ok(());
     };
     let document = Document::open(&project.path)?;
-    let admitted = document
-        .get("project", "requires-python")
-        .and_then(|own| oldest_python(own.as_str()?));
-    let records = files::matching(
-        files::parent(&files::real(&libtorch.root)),
-        "torch-*.dist-info",
-    );
-    let needed = records
-        .iter()
-        .find_map(|record| oldest_python(Metadata::installed(record).field("Requires-Python")?));
-    if let Some((admitted, needed)) = admitted
-        .zip(needed)
-        .filter(|(admitted, needed)| admitted < needed)
+    if let Some(specifier) = document.get("project", "requires-python")
+        && let Some(admitted) = specifier.as_str().and_then(oldest_python)
+        && let Some(needed) = oldest_python_of(libtorch)
+        && admitted < needed
     {
-        let (file, admitted, needed) = (
+        state.advise(format!(
+            "{} admits Python {}, which this torch does not. Set `requires-python = \">={}\"`.",
             project.path.display(),
             text::release(&admitted),
-            text::release(&needed),
-        );
-        state.outcome.advice.push(format!(
-            "{file} admits Python {admitted}, which this torch does not. Set `requires-python = \">={needed}\"`."
+            text::release(&needed)
         ));
     }
     Ok(())
 }
 
-fn oldest_python(specifier: &str) -> Option<Version> {
-    specifier
-        .split(',')
-        .find_map(|clause| text::version(clause.trim().strip_prefix(">=")?.trim()))
+fn oldest_python_of(libtorch: &Libtorch) -> Option<Version> {
+    let root = files::real(&libtorch.root);
+    files::matching(files::parent(&root), "torch-*.dist-info")
+        .iter()
+        .find_map(|dir| oldest_python(Metadata::installed(dir).field("Requires-Python")?))
 }
 
-fn skip_audit(
-    project: &ExtensionProject,
-    document: &mut Document,
-    outcome: &mut Outcome,
-) -> Result<()> {
-    if project.audit == Audit::Ignores {
-        return Ok(());
-    }
-    let own_mode = document
-        .get("tool.maturin", "auditwheel")
-        .map(|_| "auditwheel");
-    // Without its audit maturin would give the wheel that tag unchecked, or refuse to.
-    let Some(key) = own_mode.or(project.compatibility.as_ref().map(|_| "compatibility")) else {
-        outcome
-            .changes
-            .push(document.insert("tool.maturin", "auditwheel", "skip".into())?);
-        return Ok(());
-    };
-    let what = format!(
-        "`{key}` in {} makes maturin want a copy of libtorch in the wheel",
-        project.path.display()
-    );
-    let fix = "remove that line, and run this again. `auditwheel repair --exclude` then gives the wheel its manylinux tag";
-    outcome.faults.push(
-        Finding::fault(Code::VendoredLibtorch, what)
-            .why(TWO_COPIES)
-            .fix(fix),
-    );
-    Ok(())
+/// Returns the lower bound of a specifier such as `>=3.10, <4`.
+fn oldest_python(specifier: &str) -> Option<Version> {
+    let mut clauses = specifier.split(',');
+    clauses.find_map(|clause| text::version(clause.trim().strip_prefix(">=")?.trim()))
 }
