@@ -3,7 +3,8 @@
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-// These are layers. docs/architecture.md gives their order.
+// Each module is a layer, and imports only from earlier layers. Their order is base, context,
+// binary, loader, package, plan, discover, check, link.
 pub mod base;
 pub mod binary;
 pub mod check;
@@ -15,5 +16,3 @@ pub mod package;
 pub mod plan;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
-#[cfg(test)]
-mod tests;

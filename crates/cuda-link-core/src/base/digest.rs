@@ -1,4 +1,4 @@
-//! SHA-256 names for contents and values.
+//! SHA-256 digests of files and values, in hexadecimal.
 
 use std::fmt::Debug;
 use std::io;
@@ -10,13 +10,14 @@ use sha2::{Digest, Sha256};
 
 use super::{files, process};
 
-/// Unoptimised, as a build script is, we hash about a tenth as fast as this does. A toolkit's compilers have 200 MB.
+/// Hashes large files. Build scripts are not optimised, so `sha2` is ten times slower than this
+/// tool, and a toolkit's compilers take 200 MB.
 const SYSTEM_TOOL: &str = "/usr/bin/sha256sum";
-const LARGE: u64 = 256 << 10;
+const LARGE_FILE: u64 = 256 << 10;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The digest of a value as `Debug` spells it, which keeps its parts apart. Another Rust may spell it
-/// differently, which only costs a rebuild.
+/// Hashes the `Debug` text of a value. Another Rust version may format the value differently, which
+/// only costs a rebuild.
 pub fn of(value: &dyn Debug) -> String {
     of_text(&format!("{value:?}"))
 }
@@ -29,7 +30,7 @@ pub fn of_bytes(bytes: &[u8]) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
 
-/// Enough of a digest to keep file names apart.
+/// Returns the first 16 digits of [`of`], which are enough for a file name.
 pub fn short(value: &dyn Debug) -> String {
     of(value)[..16].to_owned()
 }
@@ -37,7 +38,7 @@ pub fn short(value: &dyn Debug) -> String {
 pub fn of_file(path: &Path) -> io::Result<String> {
     let mut file = files::open(path)?;
     if cfg!(unix)
-        && file.metadata()?.len() > LARGE
+        && file.metadata()?.len() > LARGE_FILE
         && let Ok(output) = process::run_ok(Command::new(SYSTEM_TOOL).arg("--").arg(path), TIMEOUT)
         && let Some(digest) = output.stdout.trim_start_matches('\\').get(..64)
     {

@@ -1,9 +1,9 @@
-//! How a tool spells text.
+//! The text encodings of other programs' input and output.
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
     Utf8,
-    /// That of compilers: the ANSI code page on Windows, and UTF-8 everywhere else.
+    /// What compilers use: the ANSI code page on Windows, and UTF-8 elsewhere.
     Local,
 }
 
@@ -16,12 +16,12 @@ impl Encoding {
         String::from_utf8_lossy(bytes).into_owned()
     }
 
-    /// Nothing if it lacks one of the characters.
+    /// Returns `None` if the encoding lacks a character of `text`.
     pub fn encode(self, text: &str) -> Option<Vec<u8>> {
         #[cfg(windows)]
         if self == Encoding::Local && !text.is_ascii() {
-            return Some(super::windows::code_page::encode(text))
-                .filter(|bytes| self.decode(bytes) == text);
+            let bytes = super::windows::code_page::encode(text);
+            return (self.decode(&bytes) == text).then_some(bytes);
         }
         Some(text.into())
     }

@@ -1,4 +1,4 @@
-//! Work that waits for the end of the process.
+//! Runs tasks when the process exits, for decisions that depend on every call of a build script.
 
 use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
@@ -10,7 +10,8 @@ fn tasks() -> MutexGuard<'static, Vec<Task>> {
     TASKS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Runs `task` when the process exits with success. Only glibc tells the status, so elsewhere it runs at any exit.
+/// Runs `task` when the process exits with success. Only glibc passes the exit status to a handler,
+/// so on other systems `task` runs at any exit.
 pub fn on_success(task: impl FnOnce() + Send + 'static) {
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(register);

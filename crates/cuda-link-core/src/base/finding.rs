@@ -1,4 +1,5 @@
-//! A finding: how serious it is, what is wrong, why, and the fix.
+//! Errors, warnings and notes for the user. Each has a code, and says what is wrong, why, and how
+//! to fix it.
 
 use std::path::Path;
 use std::{fmt, io};
@@ -10,16 +11,10 @@ pub type Result<T, E = Finding> = std::result::Result<T, E>;
 pub struct Faults(pub Vec<Finding>);
 
 impl Faults {
-    /// For a step that cannot go on: its fault, with those among the findings so far.
+    /// Returns the faults among `so_far`, followed by the `fault` that stopped the call.
     pub fn after(so_far: &[Finding], fault: Finding) -> Faults {
-        Faults(
-            so_far
-                .iter()
-                .filter(|finding| finding.is_fault())
-                .cloned()
-                .chain([fault])
-                .collect(),
-        )
+        let earlier = so_far.iter().filter(|finding| finding.is_fault());
+        Faults(earlier.cloned().chain([fault]).collect())
     }
 }
 
@@ -31,6 +26,7 @@ impl From<Finding> for Faults {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Severity {
+    /// An error: the call fails.
     Fault,
     Warning,
     Note,
@@ -48,7 +44,7 @@ impl Severity {
 
 macro_rules! codes {
     ($($variant:ident = $name:literal,)*) => {
-        /// The stable name of a kind of finding. Causes stand before their effects, which is how reports are sorted.
+        /// The kind of a finding. Reports are sorted by code, so causes are listed before effects.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum Code { $($variant,)* }
 
@@ -62,7 +58,7 @@ macro_rules! codes {
     };
 }
 
-// Each has a section in docs/troubleshooting.md. A name never changes.
+// Each code has a section in docs/troubleshooting.md. The names are stable.
 codes! {
     BadValue = "bad-value",
     BadPath = "bad-path",
@@ -139,18 +135,14 @@ impl Finding {
         Finding::new(Severity::Warning, code, what)
     }
 
-    pub fn why(self, why: impl Into<String>) -> Finding {
-        Finding {
-            why: why.into(),
-            ..self
-        }
+    pub fn why(mut self, why: impl Into<String>) -> Finding {
+        self.why = why.into();
+        self
     }
 
-    pub fn fix(self, fix: impl Into<String>) -> Finding {
-        Finding {
-            fix: fix.into(),
-            ..self
-        }
+    pub fn fix(mut self, fix: impl Into<String>) -> Finding {
+        self.fix = fix.into();
+        self
     }
 
     pub fn is_fault(&self) -> bool {
@@ -174,18 +166,21 @@ impl Finding {
             .fix("check the free space and the permissions there, then build again")
     }
 
-    /// The `why` and `fix` lines, each after a line break.
+    /// [`Finding::unwritable`], for `map_err`.
+    pub(crate) fn writing(path: &Path) -> impl Fn(io::Error) -> Finding {
+        |error| Finding::unwritable(path, &error)
+    }
+
+    /// Returns the `why` and `fix` lines that are not empty, each after a line break.
     pub fn details(&self) -> String {
-        let parts = [("why", &self.why), ("fix", &self.fix)];
-        let given = parts.iter().filter(|(_, text)| !text.is_empty());
-        given
-            .map(|(label, text)| {
-                format!(
-                    "\n  {label}: {}",
-                    text.trim_end().replace('\n', "\n       ")
-                )
-            })
-            .collect()
+        let mut details = String::new();
+        for (label, text) in [("why", &self.why), ("fix", &self.fix)] {
+            if !text.is_empty() {
+                let indented = text.trim_end().replace('\n', "\n       ");
+                details += &format!("\n  {label}: {indented}");
+            }
+        }
+        details
     }
 }
 
@@ -193,13 +188,7 @@ impl std::error::Error for Finding {}
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}[{}]: {}{}",
-            self.severity.label(),
-            self.code.name(),
-            self.what,
-            self.details()
-        )
+        let (label, code) = (self.severity.label(), self.code.name());
+        write!(f, "{label}[{code}]: {}{}", self.what, self.details())
     }
 }

@@ -1,4 +1,4 @@
-//! File locks between builds. None of them lets a suspended process block another for long.
+//! File locks between builds. Every wait has a limit, so a suspended build cannot block another.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -7,7 +7,11 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::files;
+
+/// How often the holder of a [`Lease`] updates the file's modification time.
 const RENEWAL: Duration = Duration::from_millis(500);
+/// A lease that has not been renewed for this long is expired.
 const EXPIRY: Duration = Duration::from_secs(5);
 
 /// Opens or creates a file without truncating it, which Windows refuses while the file is locked.
@@ -20,8 +24,8 @@ pub fn open(path: &Path) -> io::Result<File> {
         .open(path)
 }
 
-/// Locks a file until the result is dropped. Fails with `TimedOut` if another process holds it for all of `timeout`.
-/// On a file system without locks it succeeds at once.
+/// Locks a file until the result is dropped. Fails with `TimedOut` if another process holds the
+/// lock for all of `timeout`. Succeeds at once on a file system without locks.
 pub fn acquire(path: &Path, timeout: Duration) -> io::Result<File> {
     let file = open(path)?;
     let started = Instant::now();
@@ -34,8 +38,8 @@ pub fn acquire(path: &Path, timeout: Duration) -> io::Result<File> {
     Ok(file)
 }
 
-/// A lock for long work. A thread keeps renewing the file's time, so the lease expires only if the whole process stops.
-/// Dropping it removes the file.
+/// A lock for long work. A background thread keeps updating the file's modification time, so the
+/// lease expires only if the whole process is suspended. Dropping the lease removes the file.
 pub struct Lease {
     path: PathBuf,
     _file: File,
@@ -44,10 +48,10 @@ pub struct Lease {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum LeaseState {
-    /// Its holder has ended.
+    /// The holder has exited, or there is none.
     Free,
     Held,
-    /// Its holder is suspended.
+    /// The file is locked, but the holder has stopped renewing the lease.
     Expired,
 }
 
@@ -56,7 +60,7 @@ impl Lease {
     pub fn take(path: &Path) -> io::Result<Lease> {
         let file = acquire(path, Duration::ZERO)?;
         file.set_modified(SystemTime::now())?;
-        // A handle of its own, so that the lock ends with the lease and not with the thread.
+        // The thread gets a second handle, so that the lock is released as soon as the lease drops.
         let renewed = open(path)?;
         let (sender, stop) = mpsc::channel();
         thread::Builder::new().spawn(move || {
@@ -75,9 +79,9 @@ impl Lease {
         &self.path
     }
 
-    /// The state of another process's lease.
+    /// Returns the state of another process's lease.
     pub fn state(path: &Path) -> LeaseState {
-        let Ok(file) = super::files::open(path) else {
+        let Ok(file) = files::open(path) else {
             return LeaseState::Free;
         };
         if !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) {

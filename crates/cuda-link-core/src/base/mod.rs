@@ -1,4 +1,4 @@
-//! What every layer needs: findings, the target, bounded reads, child processes and text.
+//! What every layer needs: findings, the target, files, child processes, digests and text.
 
 pub mod digest;
 mod encoding;

@@ -1,9 +1,10 @@
-//! Folders that only their user can reach.
+//! Creates folders that only the current user can access.
 
 use std::fs::DirBuilder;
 use std::io;
 use std::path::Path;
 
+/// Creates `dir` and its missing parents, with mode 0700 on Unix.
 pub fn create(dir: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
@@ -11,7 +12,7 @@ pub fn create(dir: &Path) -> io::Result<()> {
     builder.recursive(true).create(dir)
 }
 
-/// The user's number, or 0 where there are none.
+/// Returns the effective user id on Unix, and 0 elsewhere.
 #[allow(unsafe_code)]
 pub fn user() -> u32 {
     #[cfg(unix)]
@@ -21,7 +22,8 @@ pub fn user() -> u32 {
     0
 }
 
-/// Makes the folder, or makes sure that nobody else can write to the one that is there.
+/// Creates `dir`, or removes other users' access to the existing one. Fails if the folder, or a
+/// symlink at `dir`, belongs to another user.
 pub fn claim(dir: &Path) -> io::Result<()> {
     create(dir)?;
     #[cfg(unix)]

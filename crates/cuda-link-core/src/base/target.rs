@@ -1,4 +1,5 @@
-//! The platform that is built for, as a value, so that every platform's rules can be tested on any host.
+//! A target triple and its file-naming rules. The target is a value, never a `cfg!`, so that cross
+//! builds work and every platform's rules can be tested on any host.
 
 use std::env::consts::{ARCH, OS};
 use std::fmt;
@@ -47,16 +48,16 @@ pub struct Target {
 
 impl Target {
     pub fn parse(triple: &str) -> Target {
-        let systems = [
-            ("windows", Os::Windows),
-            ("apple", Os::Apple),
-            ("linux", Os::Linux),
-        ];
-        let os = systems
-            .into_iter()
-            .find(|(name, _)| triple.split('-').any(|part| part == *name))
-            .unwrap_or_default()
-            .1;
+        let has = |name| triple.split('-').any(|part| part == name);
+        let os = if has("windows") {
+            Os::Windows
+        } else if has("apple") {
+            Os::Apple
+        } else if has("linux") {
+            Os::Linux
+        } else {
+            Os::Other
+        };
         let cpu = match triple.split('-').next().unwrap_or_default() {
             "x86_64" | "x86_64h" => Cpu::X86_64,
             "aarch64" | "arm64e" => Cpu::Aarch64,
@@ -71,12 +72,10 @@ impl Target {
         }
     }
 
-    /// The machine that this code runs on, for callers that cargo has told nothing.
+    /// Returns the platform that this code runs on, for callers outside a build script.
     pub fn running() -> Target {
-        let (cpu, system) = (
-            ARCH.replace("powerpc64", "powerpc64le"),
-            OS.replace("macos", "apple"),
-        );
+        let cpu = ARCH.replace("powerpc64", "powerpc64le");
+        let system = OS.replace("macos", "apple");
         let plain = Target::parse(&format!("{cpu}-{system}"));
         if plain.os == Os::Other || plain.cpu == Cpu::Other {
             plain
@@ -85,7 +84,7 @@ impl Target {
         }
     }
 
-    /// The most common target of that system and CPU.
+    /// Returns the most common target for that system and CPU.
     pub fn usual(os: Os, cpu: Cpu) -> Target {
         let rest = match os {
             Os::Windows => "pc-windows-msvc",
@@ -99,7 +98,7 @@ impl Target {
         }
     }
 
-    /// Whether this platform runs the programs of `other` as they are.
+    /// Whether this platform can run programs built for `other`.
     pub fn runs(&self, other: &Target) -> bool {
         (self.os, self.cpu) == (other.os, other.cpu)
     }
@@ -139,9 +138,9 @@ impl Target {
         }
     }
 
+    /// The file name of the program `name`.
     pub fn program(&self, name: &str) -> String {
-        let bare = self.os == Os::Windows && !name.to_ascii_lowercase().ends_with(".exe");
-        if bare {
+        if self.os == Os::Windows && !name.to_ascii_lowercase().ends_with(".exe") {
             format!("{name}.exe")
         } else {
             name.to_owned()
@@ -156,7 +155,7 @@ impl Target {
         }
     }
 
-    /// The variable that this platform's loader searches.
+    /// The variable that lists folders for this platform's loader.
     pub fn library_path_variable(&self) -> &'static str {
         match self.os {
             Os::Windows => "PATH",
@@ -173,5 +172,19 @@ impl Target {
         } else {
             format!("export {name}={}", text::shell_quote(&value))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{for_seeds, parser_input};
+
+    #[test]
+    fn no_text_panics_the_parser() {
+        for_seeds(|rng| {
+            let input = parser_input(rng);
+            Target::parse(&input);
+        });
     }
 }

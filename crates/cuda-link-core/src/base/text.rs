@@ -1,10 +1,10 @@
-//! Small text helpers that several layers share.
+//! Parses versions and simple definitions out of text, and splits and quotes command lines.
 
 use std::path::Path;
 
 use semver::Version;
 
-/// Reads the leading numbers of a version as vendors spell it: `2.15.0+cu132`, `v13.2`, `2.16.0a0`, `12`.
+/// Parses the leading numbers of a version such as `2.15.0+cu132`, `v13.2`, `2.16.0a0` or `12`.
 pub fn version(text: &str) -> Option<Version> {
     let text = text.trim_start_matches(|c: char| c.is_whitespace() || "vV\u{feff}".contains(c));
     let end = text
@@ -18,37 +18,36 @@ pub fn version(text: &str) -> Option<Version> {
     ))
 }
 
-/// `13.2` for 13.2.86: the part of a version that decides compatibility.
+/// Returns `13.2` for 13.2.86: the part of a version that decides compatibility.
 pub fn release(version: &Version) -> String {
     format!("{}.{}", version.major, version.minor)
 }
 
-/// Every run of digits in `text`, for sorting names such as `cuda-12.10` after `cuda-12.9`.
+/// Returns every run of digits in `text`, for sorting `cuda-12.10` after `cuda-12.9`.
 pub fn numbers(text: &str) -> Vec<u64> {
     text.split(|c: char| !c.is_ascii_digit())
         .filter_map(|part| part.parse().ok())
         .collect()
 }
 
-/// The number in a C header's `#define NAME 123`.
+/// Returns the number in a C header's `#define NAME 123`.
 pub fn defined_number(header: &str, name: &str) -> Option<u64> {
     header.match_indices(name).find_map(|(at, _)| {
         let (before, after) = (&header[..at], &header[at + name.len()..]);
-        let is_definition = before.trim_end().ends_with("define") && after.starts_with([' ', '\t']);
-        is_definition.then(|| after.split_whitespace().next()?.parse().ok())?
+        if !before.trim_end().ends_with("define") || !after.starts_with([' ', '\t']) {
+            return None;
+        }
+        after.split_whitespace().next()?.parse().ok()
     })
 }
 
-/// The value on a `name = value` line, with any type annotation and quotes removed.
+/// Returns the value on a line such as `name = value` or `name: str = "value" # comment`.
 pub fn assigned<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines().find_map(|line| {
         let (left, right) = line.split_once('=')?;
+        let key = left.split(':').next()?.trim();
         let value = right.split(" #").next()?.trim().trim_matches(['"', '\'']);
-        left.split(':')
-            .next()?
-            .trim()
-            .eq_ignore_ascii_case(name)
-            .then_some(value)
+        key.eq_ignore_ascii_case(name).then_some(value)
     })
 }
 
@@ -56,12 +55,8 @@ pub fn assigned<'a>(text: &'a str, name: &str) -> Option<&'a str> {
 pub fn shell_quote(word: &str) -> String {
     // shlex also quotes these, which matter only at a command's start or inside braces.
     let bare = word.replace([',', '=', '%'], "-");
-    let quote = |word| {
-        shlex::Quoter::new()
-            .allow_nul(true)
-            .quote(word)
-            .unwrap_or_default()
-    };
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    let quote = |word| quoter.quote(word).unwrap_or_default();
     if quote(&bare) == bare {
         word.to_owned()
     } else {
@@ -74,9 +69,12 @@ pub fn powershell_quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', "''"))
 }
 
-/// Splits at white space, keeping quoted stretches together. A backslash is text, as in a Windows path.
+/// Splits at white space outside quotes, and removes the quotes. A backslash escapes nothing, since
+/// it may be part of a Windows path.
 pub fn words(line: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
+    let mut words = Vec::new();
+    let mut word = String::new();
+    let mut quote = None;
     for c in line.chars() {
         match quote {
             Some(open) if c == open => quote = None,
@@ -90,7 +88,7 @@ pub fn words(line: &str) -> Vec<String> {
     words
 }
 
-/// Splits where nvcc splits the flags in its variables, and leaves each word as it is spelled.
+/// Splits as nvcc splits the flags in its variables, and keeps each word's quotes and backslashes.
 pub fn spelled_words(line: &str) -> Vec<String> {
     let (mut is_quoted, mut is_escaped) = (false, false);
     let is_gap = |c: char| {
@@ -98,16 +96,54 @@ pub fn spelled_words(line: &str) -> Vec<String> {
         is_escaped = c == '\\' && !is_escaped;
         c.is_whitespace() && !is_quoted
     };
-    line.split(is_gap)
-        .filter(|word| !word.is_empty())
-        .map(String::from)
-        .collect()
+    let words = line.split(is_gap).filter(|word| !word.is_empty());
+    words.map(String::from).collect()
 }
 
+/// Joins paths with commas, for a message.
 pub fn join_paths(paths: &[impl AsRef<Path>]) -> String {
-    paths
-        .iter()
-        .map(|path| path.as_ref().display().to_string())
-        .collect::<Vec<_>>()
-        .join(", ")
+    let texts = paths.iter().map(|path| path.as_ref().to_string_lossy());
+    Vec::from_iter(texts).join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{for_seeds, parser_input, pick};
+
+    #[test]
+    fn no_text_panics_a_parser() {
+        for_seeds(|rng| {
+            let input = parser_input(rng);
+            version(&input);
+            defined_number(&input, "X");
+            assigned(&input, "a");
+            assert!(words(&input).iter().all(|word| !word.is_empty()));
+        });
+    }
+
+    #[test]
+    fn a_version_is_read_through_any_suffix_header_or_assignment() {
+        for_seeds(|rng| {
+            let version = Version::new(rng.u64(..100), rng.u64(..100), rng.u64(..100));
+            let spelled = format!(
+                "{}{version}{}",
+                pick(rng, &["", " ", "v"]),
+                pick(rng, &["", "+cu132", "a0+git1", ".dev20260101", "\r\n"])
+            );
+            assert_eq!(super::version(&spelled).as_ref(), Some(&version));
+            let module = format!(
+                "__all__ = ['cuda']\r\ncuda{}= {1}{version}{1} # built\n",
+                pick(rng, &["", " ", ": Optional[str] "]),
+                pick(rng, &["'", "\""])
+            );
+            assert_eq!(assigned(&module, "cuda"), Some(&*version.to_string()));
+            let header = format!(
+                "#if X > 1\n#define MAX_X 3\n#define X_OLD 4\n#{}define X\t{}\n",
+                pick(rng, &["", "  "]),
+                version.major
+            );
+            assert_eq!(defined_number(&header, "X"), Some(version.major));
+        });
+    }
 }

@@ -1,12 +1,13 @@
-//! Ends this process's compilers if it is killed while they run.
+//! Kills this process's compilers if this process is killed while they run.
 //!
-//! No code of ours runs after `SIGKILL`, so on Linux a shell waits for our end and does it. On Windows each child's job
-//! object does the same, and there is nothing to start.
+//! A process cannot handle `SIGKILL`, so on Linux a shell waits for this process to exit and then
+//! kills them. On Windows each child's job object does the same, so no watchdog is needed.
 
 use std::process::{Child, Command, Stdio};
 
-/// Its input ends when we do. `$1` matches the variable that marks our tools and their descendants.
-/// A daemon, such as sccache's server, has a session of its own and is spared.
+/// Waits until its stdin closes, which happens when this process exits. Then kills every process of
+/// our session whose environment has an entry that starts with `$1`. A daemon, such as sccache's
+/// server, has its own session and stays.
 const SCRIPT: &str = r#"
 session() { read -r stat <"$1/stat" && set -- ${stat##*) } && echo "$4"; }
 read -r _
@@ -20,7 +21,7 @@ for signal in TERM KILL KILL; do
 done
 "#;
 
-/// Stands guard until it is dropped.
+/// The shell that runs [`SCRIPT`]. Dropping it stops the shell, and kills nothing else.
 pub struct Watchdog(Option<Child>);
 
 impl Watchdog {
@@ -28,19 +29,15 @@ impl Watchdog {
         if !cfg!(target_os = "linux") {
             return Watchdog(None);
         }
-        let mut shell = Command::new("/bin/sh");
-        shell
+        let shell = Command::new("/bin/sh")
             .args(["-c", SCRIPT, "cuda-link-watchdog"])
-            .arg(format!("{MARK}={}", mark_prefix()));
-        shell.env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin");
-        Watchdog(
-            shell
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-                .ok(),
-        )
+            .arg(format!("{MARK}={}", mark_prefix()))
+            .env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
+        Watchdog(shell.ok())
     }
 }
 
@@ -53,10 +50,11 @@ impl Drop for Watchdog {
     }
 }
 
-/// A variable with a value of its own for each tool. Its descendants inherit it, even those that outlive their parent.
+/// A variable that is set to a unique value for each child. All descendants inherit it, so it also
+/// identifies those whose parent has exited.
 pub(super) const MARK: &str = "__CUDA_LINK_TOOL";
 
-/// How the marks of this process's tools start.
+/// Returns the start of [`MARK`]'s value in every child of this process.
 pub(super) fn mark_prefix() -> String {
     format!("{}-", std::process::id())
 }

@@ -1,4 +1,5 @@
-//! The one tiny COFF file that carries a link through a library.
+//! Writes a COFF object that holds only options for the MSVC linker. Cargo does not pass link
+//! arguments on to dependents, but it does pass such an object.
 
 use object::pe::{self, ImageFileHeader, ImageSectionHeader};
 use object::pod::bytes_of;
@@ -6,7 +7,7 @@ use object::{LittleEndian as LE, U16, U32};
 
 use crate::base::Cpu;
 
-/// An object that holds only linker options. Unlike an argument, it reaches a dependent's link.
+/// Returns an object whose `.drectve` section holds `options`.
 pub fn with_options(cpu: Cpu, options: &str) -> Vec<u8> {
     let start = size_of::<ImageFileHeader>() + size_of::<ImageSectionHeader>();
     let machine = if cpu == Cpu::Aarch64 {

@@ -1,4 +1,4 @@
-//! Mach-O: the load commands and the symbol table.
+//! Reads the load commands and the symbol table of a Mach-O file.
 
 use std::io;
 use std::path::Path;
@@ -9,20 +9,23 @@ use object::read::macho::{
     FatArch, LoadCommandData, LoadCommandVariant, MachHeader, MachOFatFile32, Nlist, Segment,
 };
 
-use super::description::{Binary, Import};
-use super::source::{Source, malformed, text};
+use super::bounded_file::{BoundedFile, malformed, text};
+use super::info::{Binary, Import};
 use crate::base::{Cpu, Os};
 
+type Symbol = Nlist64<LE>;
+
+/// A 64-bit Mach-O file, or one slice of a universal file.
 pub(super) struct Image<'a> {
-    source: &'a Source,
-    /// Where this slice of a universal file starts.
+    file: &'a BoundedFile,
+    /// The slice's offset in a universal file, and otherwise 0.
     start: u64,
     cpu: Cpu,
     is_plugin: bool,
     commands: Vec<LoadCommandData<'a, LE>>,
 }
 
-/// What a linker has to know of an exported symbol.
+/// The kind of an exported symbol.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Linkage {
     Plain,
@@ -39,47 +42,41 @@ fn cpu(kind: u32) -> Cpu {
 }
 
 impl<'a> Image<'a> {
-    pub fn parse(source: &'a Source, preferred: Cpu) -> io::Result<Image<'a>> {
-        let slices = MachOFatFile32::parse(source)
-            .map(|fat| fat.arches())
-            .unwrap_or_default();
-        let slice = slices
-            .iter()
-            .find(|slice| cpu(slice.cputype()) == preferred)
-            .or(slices.first());
+    /// In a universal file, takes the slice for the `preferred` CPU, or else the first.
+    pub fn parse(file: &'a BoundedFile, preferred: Cpu) -> io::Result<Image<'a>> {
+        let slices = MachOFatFile32::parse(file).map_or(&[][..], |fat| fat.arches());
+        let for_cpu = slices.iter().find(|arch| cpu(arch.cputype()) == preferred);
+        let slice = for_cpu.or(slices.first());
         let start = slice.map_or(0, |slice| slice.file_range().0);
-        let header = MachHeader64::<LE>::parse(source, start).map_err(malformed)?;
+        let header = MachHeader64::<LE>::parse(file, start).map_err(malformed)?;
         let commands = header
             .endian()
-            .and_then(|endian| header.load_commands(endian, source, start)?.collect());
-        let is_plugin = header.filetype(LE) == macho::MH_BUNDLE;
+            .and_then(|endian| header.load_commands(endian, file, start)?.collect());
         Ok(Image {
-            source,
+            file,
             start,
             cpu: cpu(header.cputype(LE)),
-            is_plugin,
+            is_plugin: header.filetype(LE) == macho::MH_BUNDLE,
             commands: commands.map_err(malformed)?,
         })
     }
 
     pub fn describe(&self, path: &Path) -> io::Result<Binary> {
-        let mut binary = Binary {
-            is_plugin: self.is_plugin,
-            ..Binary::new(path, Os::Apple, self.cpu)
-        };
+        let mut binary = Binary::new(path, Os::Apple, self.cpu);
+        binary.is_plugin = self.is_plugin;
         for command in &self.commands {
             let string = |at| command.string(LE, at).map(text).map_err(malformed);
             match command.variant().map_err(malformed)? {
-                LoadCommandVariant::IdDylib(own) => binary.own_name = Some(string(own.dylib.name)?),
-                LoadCommandVariant::Dylib(other) if command.cmd() == macho::LC_LOAD_WEAK_DYLIB => {
-                    binary.optional.push(string(other.dylib.name)?);
+                LoadCommandVariant::IdDylib(id) => binary.soname = Some(string(id.dylib.name)?),
+                LoadCommandVariant::Dylib(load) if command.cmd() == macho::LC_LOAD_WEAK_DYLIB => {
+                    binary.optional.push(string(load.dylib.name)?);
                 }
-                LoadCommandVariant::Dylib(other) => binary.needed.push(string(other.dylib.name)?),
+                LoadCommandVariant::Dylib(load) => binary.needed.push(string(load.dylib.name)?),
                 LoadCommandVariant::Rpath(rpath) => binary.rpath.push(string(rpath.path)?),
                 LoadCommandVariant::Segment64(segment, _) => {
                     let (offset, size) = segment.file_range(LE);
-                    self.source
-                        .require((self.start.saturating_add(offset), size))?;
+                    let offset = self.start.saturating_add(offset);
+                    self.file.require((offset, size))?;
                 }
                 _ => {}
             }
@@ -87,95 +84,79 @@ impl<'a> Image<'a> {
         Ok(binary)
     }
 
-    /// The external symbols that are defined, or else those that are not, each with its name.
-    fn symbols(&self, defined: bool) -> io::Result<Vec<(&'a Nlist64<LE>, &'a [u8])>> {
-        let Some(table) = self
-            .commands
-            .iter()
-            .find_map(|command| command.symtab().ok()?)
-        else {
+    /// Returns the external symbols that `accept` takes, each with its name.
+    fn symbols(&self, accept: fn(&Symbol) -> bool) -> io::Result<Vec<(&'a Symbol, &'a [u8])>> {
+        let mut commands = self.commands.iter();
+        let Some(table) = commands.find_map(|command| command.symtab().ok()?) else {
             return Ok(Vec::new());
         };
-        let [symbols, names] =
-            [table.symoff, table.stroff].map(|offset| self.start + u64::from(offset.get(LE)));
-        let symbols: &[Nlist64<LE>] = self.source.array(symbols, table.nsyms.get(LE) as usize)?;
-        let external = symbols
-            .iter()
-            .filter(|symbol| !symbol.is_stab() && symbol.n_type & macho::N_EXT != 0);
-        let with_name = |symbol: &'a Nlist64<LE>| {
-            Ok((
-                symbol,
-                self.source.string(names + u64::from(symbol.n_strx(LE)))?,
-            ))
-        };
-        external
-            .filter(|symbol| symbol.is_undefined() != defined)
-            .map(with_name)
-            .collect()
+        let symbols = self.start + u64::from(table.symoff.get(LE));
+        let names = self.start + u64::from(table.stroff.get(LE));
+        let count = table.nsyms.get(LE) as usize;
+        let mut found = Vec::new();
+        for symbol in self.file.array::<Symbol>(symbols, count)? {
+            if !symbol.is_stab() && symbol.n_type & macho::N_EXT != 0 && accept(symbol) {
+                let name = self.file.string(names + u64::from(symbol.n_strx(LE)))?;
+                found.push((symbol, name));
+            }
+        }
+        Ok(found)
     }
 
+    /// Returns the undefined symbols that name their library and are not weak.
     pub fn imports(&self) -> io::Result<Vec<Import>> {
-        // Symbols refer to these by their position, from 1.
-        let mut libraries = Vec::new();
+        // A symbol refers to its library by a number that starts at 1.
+        let mut libraries = vec![None];
         for command in &self.commands {
-            if let Some(library) = command.dylib().map_err(malformed)? {
-                libraries.push(text(
-                    command.string(LE, library.dylib.name).map_err(malformed)?,
-                ));
+            if let Some(load) = command.dylib().map_err(malformed)? {
+                let name = command.string(LE, load.dylib.name).map_err(malformed)?;
+                libraries.push(Some(text(name)));
             }
         }
         let mut imports = Vec::new();
-        for (symbol, name) in self.symbols(false)? {
-            let library = usize::from(symbol.library_ordinal(LE))
-                .checked_sub(1)
-                .and_then(|own| libraries.get(own));
+        for (symbol, name) in self.symbols(Symbol::is_undefined)? {
+            let number = usize::from(symbol.library_ordinal(LE));
+            let library = libraries.get(number).cloned().flatten();
             if library.is_some() && symbol.n_desc(LE) & macho::N_WEAK_REF == 0 {
-                imports.push(Import {
-                    library: library.cloned(),
-                    name: text(name),
-                });
+                let name = text(name);
+                imports.push(Import { library, name });
             }
         }
         Ok(imports)
     }
 
-    pub fn visit_exports(&self, visit: &mut dyn FnMut(&[u8])) -> io::Result<bool> {
-        self.symbols(true)?
-            .into_iter()
-            .for_each(|(_, name)| visit(name));
-        Ok(!self.reexports())
+    pub fn visit_exports(&self, visit: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        for (_, name) in self.symbols(|symbol| !symbol.is_undefined())? {
+            visit(name);
+        }
+        Ok(())
     }
 
-    /// Whether it also has the names of another library.
+    /// Whether the image also exports the symbols of another library.
     pub fn reexports(&self) -> bool {
-        self.commands
-            .iter()
-            .any(|command| command.cmd() == macho::LC_REEXPORT_DYLIB)
+        let mut commands = self.commands.iter();
+        commands.any(|command| command.cmd() == macho::LC_REEXPORT_DYLIB)
     }
 
     pub fn exports(&self) -> io::Result<Vec<(Linkage, &'a [u8])>> {
-        // Symbols refer to these by their position, from 1.
-        let mut is_thread_local = vec![false];
-        for (segment, data) in self
-            .commands
-            .iter()
-            .filter_map(|command| command.segment_64().ok()?)
-        {
-            let sections = segment.sections(LE, data).map_err(malformed)?;
-            let kinds = sections
-                .iter()
-                .map(|section| section.flags.get(LE) & macho::SECTION_TYPE);
-            is_thread_local.extend(kinds.map(|kind| kind == macho::S_THREAD_LOCAL_VARIABLES));
+        // A symbol refers to its section by a number that starts at 1.
+        let mut section_types = vec![macho::S_REGULAR];
+        for command in &self.commands {
+            if let Ok(Some((segment, data))) = command.segment_64() {
+                for section in segment.sections(LE, data).map_err(malformed)? {
+                    section_types.push(section.flags.get(LE) & macho::SECTION_TYPE);
+                }
+            }
         }
-        let linkage = |symbol: &Nlist64<LE>| match is_thread_local.get(usize::from(symbol.n_sect)) {
-            Some(true) => Linkage::ThreadLocal,
-            _ if symbol.n_desc(LE) & macho::N_WEAK_DEF != 0 => Linkage::Weak,
-            _ => Linkage::Plain,
-        };
-        Ok(self
-            .symbols(true)?
-            .into_iter()
-            .map(|(symbol, name)| (linkage(symbol), name))
-            .collect())
+        let mut exports = Vec::new();
+        for (symbol, name) in self.symbols(|symbol| !symbol.is_undefined())? {
+            let linkage = match section_types.get(usize::from(symbol.n_sect)) {
+                Some(&macho::S_THREAD_LOCAL_VARIABLES) => Linkage::ThreadLocal,
+                _ if symbol.n_desc(LE) & macho::N_WEAK_DEF != 0 => Linkage::Weak,
+                _ => Linkage::Plain,
+            };
+            exports.push((linkage, name));
+        }
+        Ok(exports)
     }
 }

@@ -1,22 +1,27 @@
-//! File formats, read and written. Nothing is loaded, run or read whole.
+//! Reads and writes binary file formats. No library is loaded, run or read whole.
 
-pub mod coff_object;
-mod description;
+mod bounded_file;
+pub(crate) mod coff_object;
 mod elf;
-pub mod elf_objects;
+pub(crate) mod elf_objects;
 pub mod elf_relocatable;
 mod elf_symbols;
+mod elf_writer;
 pub mod fatbin;
-pub mod import_library;
-pub mod ld_cache;
+pub(crate) mod import_library;
+mod info;
+pub(crate) mod ld_cache;
 mod macho;
 pub mod names;
 mod pe;
 mod read;
-mod source;
-pub mod text_stub;
+pub(crate) mod text_stub;
 
-pub use description::Binary;
-pub use elf_symbols::{NeededVersions, Symbols};
+pub use elf_symbols::Symbols;
+pub use info::Binary;
 pub use names::short_name;
-pub use read::{imports, read, visit_exports};
+pub(crate) use read::imports;
+pub use read::{read, visit_exports};
+
+#[cfg(test)]
+mod tests;

@@ -1,5 +1,7 @@
-//! PE: the import and export tables. `object`'s own walkers load a whole section, which in a CUDA library
-//! can be hundreds of megabytes, so the tables' entries are read one by one.
+//! Reads the import and export tables of a Windows program or DLL.
+//!
+//! `object`'s iterators load a whole section, which in a CUDA library can be hundreds of megabytes,
+//! so this module reads the entries one by one.
 
 use std::io;
 use std::path::Path;
@@ -10,46 +12,38 @@ use object::pe::{
 use object::read::pe::{DataDirectories, ImageNtHeaders, ImageThunkData, SectionTable};
 use object::{LittleEndian as LE, Pod, U32};
 
-use super::description::{Binary, Import};
-use super::source::{MAX_NEEDED, Source, damaged, malformed, text};
+use super::bounded_file::{BoundedFile, Extent, MAX_NEEDED, damaged, malformed, text};
+use super::info::{Binary, Import};
 use crate::base::{Cpu, Os};
 
-/// An image exports at most this many names.
+/// The format's limit, since an export's ordinal has 16 bits.
 const MAX_EXPORTS: u32 = 1 << 16;
 const MAX_IMPORTS: usize = 1 << 20;
 
 pub(super) struct Image<'a> {
-    source: &'a Source,
+    file: &'a BoundedFile,
     cpu: Cpu,
-    /// An image for an unsupported CPU is read no further, and has none.
+    /// `None` for an unsupported CPU, whose image is not read any further.
     directories: Option<DataDirectories<'a>>,
     sections: SectionTable<'a>,
 }
 
-fn extent(section: &ImageSectionHeader) -> (u64, u64) {
-    (
-        section.pointer_to_raw_data.get(LE).into(),
-        section.size_of_raw_data.get(LE).into(),
-    )
+fn extent(section: &ImageSectionHeader) -> Extent {
+    let offset = section.pointer_to_raw_data.get(LE);
+    (offset.into(), section.size_of_raw_data.get(LE).into())
 }
 
 impl<'a> Image<'a> {
-    pub fn parse(source: &'a Source) -> io::Result<Image<'a>> {
-        let mut offset = pe::ImageDosHeader::parse(source)
-            .map_err(malformed)?
-            .nt_headers_offset()
-            .into();
-        let cpu = match source
-            .value::<ImageNtHeaders64>(offset)?
-            .file_header
-            .machine
-            .get(LE)
-        {
+    pub fn parse(file: &'a BoundedFile) -> io::Result<Image<'a>> {
+        let dos_header = pe::ImageDosHeader::parse(file).map_err(malformed)?;
+        let mut offset = dos_header.nt_headers_offset().into();
+        let headers: &ImageNtHeaders64 = file.value(offset)?;
+        let cpu = match headers.file_header.machine.get(LE) {
             pe::IMAGE_FILE_MACHINE_AMD64 => Cpu::X86_64,
             pe::IMAGE_FILE_MACHINE_ARM64 => Cpu::Aarch64,
             _ => {
                 return Ok(Image {
-                    source,
+                    file,
                     cpu: Cpu::Other,
                     directories: None,
                     sections: SectionTable::default(),
@@ -57,19 +51,20 @@ impl<'a> Image<'a> {
             }
         };
         let (headers, directories) =
-            ImageNtHeaders64::parse(source, &mut offset).map_err(malformed)?;
-        let sections = headers.sections(source, offset).map_err(malformed)?;
-        sections
-            .iter()
-            .try_for_each(|section| source.require(extent(section)))?;
+            ImageNtHeaders64::parse(file, &mut offset).map_err(malformed)?;
+        let sections = headers.sections(file, offset).map_err(malformed)?;
+        for section in sections.iter() {
+            file.require(extent(section))?;
+        }
         Ok(Image {
-            source,
+            file,
             cpu,
             directories: Some(directories),
             sections,
         })
     }
 
+    /// Converts an address in the loaded image to an offset in the file.
     fn offset(&self, address: u32) -> io::Result<u64> {
         let found = self.sections.iter().find_map(|section| {
             let (offset, size) = extent(section);
@@ -79,40 +74,39 @@ impl<'a> Image<'a> {
         found.ok_or_else(|| damaged("it refers to an address outside its sections"))
     }
 
+    /// Returns the file offset of the data directory `index`, if the image has one.
     fn directory(&self, index: usize) -> io::Result<Option<u64>> {
-        let directory = self.directories.and_then(|all| all.get(index));
-        directory
-            .map(|own| self.offset(own.virtual_address.get(LE)))
-            .transpose()
+        match self.directories.and_then(|all| all.get(index)) {
+            Some(directory) => self.offset(directory.virtual_address.get(LE)).map(Some),
+            None => Ok(None),
+        }
     }
 
-    /// The entries of an import directory, each with the name of its library.
+    /// Returns the entries of the import directory `index`, each with the name of its DLL.
+    /// `name_address` picks the field of an entry that points to that name.
     fn libraries<T: Pod>(
         &self,
         index: usize,
-        name: fn(&T) -> U32<LE>,
+        name_address: fn(&T) -> U32<LE>,
     ) -> io::Result<Vec<(String, &'a T)>> {
         let Some(start) = self.directory(index)? else {
             return Ok(Vec::new());
         };
         let mut libraries = Vec::new();
         for at in (start..).step_by(size_of::<T>()).take(MAX_NEEDED) {
-            let entry: &T = self.source.value(at)?;
-            match name(entry).get(LE) {
-                0 => return Ok(libraries),
-                address => {
-                    libraries.push((text(self.source.string(self.offset(address)?)?), entry))
-                }
+            let entry: &T = self.file.value(at)?;
+            let address = name_address(entry).get(LE);
+            if address == 0 {
+                return Ok(libraries);
             }
+            libraries.push((text(self.file.string(self.offset(address)?)?), entry));
         }
         Err(damaged("its import table does not end"))
     }
 
     fn imported(&self) -> io::Result<Vec<(String, &'a ImageImportDescriptor)>> {
-        self.libraries(
-            pe::IMAGE_DIRECTORY_ENTRY_IMPORT,
-            |entry: &ImageImportDescriptor| entry.name,
-        )
+        let name = |entry: &ImageImportDescriptor| entry.name;
+        self.libraries(pe::IMAGE_DIRECTORY_ENTRY_IMPORT, name)
     }
 
     pub fn describe(&self, path: &Path) -> io::Result<Binary> {
@@ -125,30 +119,26 @@ impl<'a> Image<'a> {
         })
     }
 
+    /// Returns the symbols that are imported by name, and not delay-loaded.
     pub fn imports(&self) -> io::Result<Vec<Import>> {
         let mut imports = Vec::new();
         let mut budget = 0..MAX_IMPORTS;
         for (library, entry) in self.imported()? {
-            let lookup = entry.original_first_thunk.get(LE);
-            let start = self.offset(if lookup == 0 {
-                entry.first_thunk.get(LE)
-            } else {
-                lookup
-            })?;
-            for (at, _) in (start..)
-                .step_by(size_of::<pe::ImageThunkData64>())
-                .zip(&mut budget)
-            {
-                let thunk: &pe::ImageThunkData64 = self.source.value(at)?;
+            let table = match entry.original_first_thunk.get(LE) {
+                0 => entry.first_thunk.get(LE),
+                lookup_table => lookup_table,
+            };
+            let offsets = (self.offset(table)?..).step_by(size_of::<pe::ImageThunkData64>());
+            for (at, _) in offsets.zip(&mut budget) {
+                let thunk: &pe::ImageThunkData64 = self.file.value(at)?;
                 if thunk.raw() == 0 {
                     break;
-                } else if !thunk.is_ordinal() {
+                }
+                if !thunk.is_ordinal() {
                     // The name follows a two-byte hint.
-                    let name = text(self.source.string(self.offset(thunk.address())? + 2)?);
-                    imports.push(Import {
-                        library: Some(library.clone()),
-                        name,
-                    });
+                    let name = text(self.file.string(self.offset(thunk.address())? + 2)?);
+                    let library = Some(library.clone());
+                    imports.push(Import { library, name });
                 }
             }
         }
@@ -159,21 +149,20 @@ impl<'a> Image<'a> {
         let Some(start) = self.directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT)? else {
             return Ok(());
         };
-        let header: &pe::ImageExportDirectory = self.source.value(start)?;
-        let count @ 1.. = header.number_of_names.get(LE).min(MAX_EXPORTS) else {
+        let header: &pe::ImageExportDirectory = self.file.value(start)?;
+        let count = header.number_of_names.get(LE).min(MAX_EXPORTS);
+        if count == 0 {
             return Ok(());
-        };
-        for address in self.source.array::<U32<LE>>(
-            self.offset(header.address_of_names.get(LE))?,
-            count as usize,
-        )? {
-            visit(self.source.string(self.offset(address.get(LE))?)?);
+        }
+        let table = self.offset(header.address_of_names.get(LE))?;
+        for address in self.file.array::<U32<LE>>(table, count as usize)? {
+            visit(self.file.string(self.offset(address.get(LE))?)?);
         }
         Ok(())
     }
 
-    /// Where the section with this name lies in the file, and its size. Names are cut to eight bytes.
-    pub fn named_section(&self, name: &str) -> Option<(u64, u64)> {
+    /// Finds a section by its name, of which the file stores only the first eight bytes.
+    pub fn named_section(&self, name: &str) -> Option<Extent> {
         self.sections
             .iter()
             .find(|section| name.as_bytes().starts_with(&section.name))

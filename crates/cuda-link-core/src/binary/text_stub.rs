@@ -1,12 +1,14 @@
-//! Apple's `.tbd` format, version 4: a dylib's name and symbols as text, which a linker takes in its place.
+//! Writes Apple's text stubs (`.tbd`, version 4). A stub lists a dylib's install name and symbols,
+//! and the linker accepts it in place of the dylib.
 
 use std::io;
 
-use super::description::Binary;
+use super::bounded_file::BoundedFile;
+use super::info::Binary;
 use super::macho::{Image, Linkage};
-use super::source::Source;
 use crate::base::Cpu;
 
+/// The key under which a stub lists each kind of symbol.
 const LISTS: [(Linkage, &str); 3] = [
     (Linkage::Plain, "symbols"),
     (Linkage::Weak, "weak-symbols"),
@@ -17,10 +19,11 @@ fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
-/// A stub that makes a program record `install_name`. Nothing for a library that re-exports another.
+/// Returns a stub of `dylib` that makes a program record `install_name`. Returns `None` if the
+/// dylib re-exports another library, since its symbol table is then incomplete.
 pub fn of(dylib: &Binary, install_name: &str) -> io::Result<Option<String>> {
-    let source = Source::open(&dylib.path)?;
-    let image = Image::parse(&source, dylib.cpu)?;
+    let file = BoundedFile::open(&dylib.path)?;
+    let image = Image::parse(&file, dylib.cpu)?;
     if image.reexports() {
         return Ok(None);
     }
@@ -29,9 +32,10 @@ pub fn of(dylib: &Binary, install_name: &str) -> io::Result<Option<String>> {
     } else {
         "targets: [ x86_64-macos ]"
     };
-    // A stub's versions would else be 1.0, and any real file satisfies these.
+    // The default version is 1.0, which a real dylib may not satisfy. Every dylib satisfies 0.
     let mut stub = format!(
-        "--- !tapi-tbd\ntbd-version: 4\n{targets}\ninstall-name: {}\ncurrent-version: 0\ncompatibility-version: 0\n",
+        "--- !tapi-tbd\ntbd-version: 4\n{targets}\ninstall-name: {}\n\
+         current-version: 0\ncompatibility-version: 0\n",
         quoted(install_name)
     );
     let exports = image.exports()?;

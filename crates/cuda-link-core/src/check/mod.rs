@@ -1,4 +1,5 @@
-//! Rules that return findings and write nothing. The build script and doctor share them.
+//! Checks that return findings and write nothing. Build scripts and `cargo cuda-link doctor` share
+//! them.
 
 pub mod closure;
 pub mod libtorch;

@@ -1,4 +1,5 @@
-//! Whether a Python project's wheel will go with the torch of the environment that it is installed in.
+//! Checks that a Python extension's wheel will work with the torch of the environment that it is
+//! installed in.
 
 use semver::Version;
 
@@ -12,56 +13,44 @@ pub const TWO_COPIES: &str = "Python aborts when its own torch is loaded beside 
 pub const ONE_RELEASE: &str =
     "an extension works only with the release of torch that it was built for";
 
-/// With no project at all, the builder is maturin with its defaults.
+/// Warns if maturin will put a copy of libtorch in the wheel. Without a `project`, assumes
+/// maturin's defaults.
 pub fn vendoring(project: Option<&ExtensionProject>, libtorch: &Libtorch) -> Option<Finding> {
+    const SKIP: &str = "`auditwheel = \"skip\"`";
     let (verb, fix) = match project.map(|project| (project.audit, project.path.display())) {
         None => ("copy", "pass `--auditwheel skip`".to_owned()),
         Some((Audit::Ignores, _)) => return None,
-        Some((Audit::Refuses, file)) => (
-            "ask to copy",
-            format!("set `auditwheel = \"skip\"` in {file}"),
-        ),
+        Some((Audit::Refuses, file)) => ("ask to copy", format!("set {SKIP} in {file}")),
         Some((Audit::Copies, file)) => (
             "copy",
-            format!(
-                "run `cargo cuda-link init`, or add `auditwheel = \"skip\"` to [tool.maturin] in {file}"
-            ),
+            format!("run `cargo cuda-link init`, or add {SKIP} to [tool.maturin] in {file}"),
         ),
     };
-    let what = format!(
-        "`maturin build` will {verb} {} into the wheel",
-        libtorch.summary()
-    );
-    Some(
-        Finding::warning(Code::VendoredLibtorch, what)
-            .why(TWO_COPIES)
-            .fix(fix),
-    )
+    let libtorch = libtorch.summary();
+    let what = format!("`maturin build` will {verb} {libtorch} into the wheel");
+    let finding = Finding::warning(Code::VendoredLibtorch, what);
+    Some(finding.why(TWO_COPIES).fix(fix))
 }
 
-/// What a list of requirements says of torch.
+/// What a list of Python requirements asks of torch's version.
 pub enum TorchRequirement {
     Absent,
-    /// It admits other releases, whose C++ interface differs.
+    /// This requirement allows several releases, whose C++ interfaces differ.
     Loose(String),
-    /// There are several where markers choose among them.
+    /// One `==` version, or several where environment markers choose among them.
     Exact(Vec<Version>),
 }
 
 impl TorchRequirement {
     pub fn among(requirements: &[String]) -> TorchRequirement {
         let mut versions = Vec::new();
-        for asked in requirements
-            .iter()
-            .filter_map(|own| pyproject::specifier(own, "torch"))
-        {
-            match asked
-                .strip_prefix("==")
-                .filter(|version| !version.contains(['*', ',']))
-                .and_then(text::version)
-            {
-                Some(version) => versions.push(version),
-                None => return TorchRequirement::Loose(format!("torch{asked}")),
+        for requirement in requirements {
+            let Some(specifier) = pyproject::specifier(requirement, "torch") else {
+                continue;
+            };
+            match specifier.strip_prefix("==").and_then(text::version) {
+                Some(version) if !specifier.contains(['*', ',']) => versions.push(version),
+                _ => return TorchRequirement::Loose(format!("torch{specifier}")),
             }
         }
         if versions.is_empty() {
@@ -72,33 +61,28 @@ impl TorchRequirement {
     }
 }
 
+/// Checks that the project requires exactly the torch that the extension is built against.
 pub fn requirement(
     env: &Variables,
     project: &ExtensionProject,
     libtorch: &Libtorch,
 ) -> Option<Finding> {
-    let (built_for, file) = (libtorch.version.as_ref()?, project.path.display());
-    let (severity, state) = match TorchRequirement::among(project.dependencies.as_ref()?) {
+    let built_for = libtorch.version.as_ref()?;
+    let mut severity = Severity::Warning;
+    let state = match TorchRequirement::among(project.dependencies.as_ref()?) {
         TorchRequirement::Exact(required) if required.contains(built_for) => return None,
         TorchRequirement::Exact(required) => {
-            let severity = if env.raw(BYPASS).is_some() {
-                Severity::Warning
-            } else {
-                Severity::Fault
-            };
-            (severity, format!("requires torch=={}", required[0]))
+            if env.raw(BYPASS).is_none() {
+                severity = Severity::Fault;
+            }
+            format!("requires torch=={}", required[0])
         }
-        TorchRequirement::Loose(asked) => (Severity::Warning, format!("requires {asked}")),
-        TorchRequirement::Absent => (Severity::Warning, "does not require torch".to_owned()),
+        TorchRequirement::Loose(asked) => format!("requires {asked}"),
+        TorchRequirement::Absent => "does not require torch".to_owned(),
     };
-    let finding = Finding::new(
-        severity,
-        Code::WheelTorch,
-        format!("{file} {state}, but the extension is built for {built_for}"),
-    )
-    .why(ONE_RELEASE)
-    .fix(format!(
-        "list \"torch=={built_for}\" in its [project] dependencies"
-    ));
-    Some(finding)
+    let file = project.path.display();
+    let what = format!("{file} {state}, but the extension is built for {built_for}");
+    let fix = format!("list \"torch=={built_for}\" in its [project] dependencies");
+    let finding = Finding::new(severity, Code::WheelTorch, what);
+    Some(finding.why(ONE_RELEASE).fix(fix))
 }

@@ -1,10 +1,13 @@
-//! Which variables `exec` set itself. Such a value says nothing of what the user wants, until they change it.
+//! Tells the variables that `cargo cuda-link exec` set from those that the user set.
+//!
+//! `exec` lists its variables in `CUDA_LINK_DERIVED`, each with a digest of its value. A variable
+//! that the user changes afterwards no longer matches its entry.
 
 use std::ffi::OsStr;
 
 use crate::base::digest;
 
-/// The list, with a digest of each value.
+/// The value of [`Derived::VARIABLE`]: `NAME:DIGEST` entries, separated by commas.
 pub struct Derived(String);
 
 impl Derived {
@@ -14,13 +17,14 @@ impl Derived {
         Derived(value.unwrap_or_default().to_string_lossy().into_owned())
     }
 
-    /// The value that lists these.
+    /// Returns the value that lists these variables.
     pub fn write<'a>(variables: impl Iterator<Item = (&'a str, &'a OsStr)>) -> String {
         Vec::from_iter(variables.map(|(name, value)| entry(name, value))).join(",")
     }
 
+    /// Whether `exec` set the variable `name` to `value`.
     pub fn has(&self, name: &str, value: &OsStr) -> bool {
-        self.0.contains(name) && self.0.split(',').any(|own| own == entry(name, value))
+        self.0.contains(name) && self.0.split(',').any(|item| item == entry(name, value))
     }
 }
 

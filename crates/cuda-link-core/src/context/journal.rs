@@ -1,4 +1,5 @@
-//! What a call gathers on its way: the trail of places looked at, the paths to watch, and warnings.
+//! Collects what one call has to report: a trail of the places searched, the paths for cargo to
+//! watch, and warnings.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -7,7 +8,7 @@ use std::path::PathBuf;
 
 use crate::base::{Faults, Finding};
 
-/// A fault never goes here. It travels in a return value.
+/// Holds no faults. Those are returned as errors.
 #[derive(Default)]
 pub struct Journal {
     trail: RefCell<Vec<String>>,
@@ -23,17 +24,29 @@ impl Journal {
         self.trail.borrow_mut().push(line);
     }
 
-    /// Reruns the script when a file changes, or anything at any depth of a folder.
+    /// Reruns the script when the file `path` changes, or anything below the folder `path`.
     pub fn watch(&self, path: impl Into<PathBuf>) {
         self.watched.borrow_mut().insert(path.into().into());
     }
 
-    /// Reruns the script when an entry of `dir` is added, removed or replaced, whatever time the entry has.
+    /// Calls [`Journal::watch`] for each of `paths` that exists. Cargo would rerun the script at
+    /// every build for one that is missing.
+    pub(crate) fn watch_existing(&self, paths: impl IntoIterator<Item = PathBuf>) {
+        for path in paths {
+            if path.exists() {
+                self.watch(path);
+            }
+        }
+    }
+
+    /// Reruns the script when an entry of `dir` is added, removed or replaced, even by an older
+    /// file.
     pub fn watch_entries(&self, dir: impl Into<PathBuf>) {
         self.watched_folders.borrow_mut().insert(dir.into().into());
     }
 
-    /// Reruns the script at the next build, whatever changes. Cargo's `-v` shows the `reason` as a file's name.
+    /// Reruns the script at the next build, by watching a missing file called `reason`. `cargo -v`
+    /// shows that name.
     pub fn rerun_next_build(&self, reason: &'static str) {
         self.rerun_reason.set(Some(reason));
     }
@@ -45,11 +58,16 @@ impl Journal {
         }
     }
 
-    /// Keeps the warnings among what the checks found, and fails with all of the faults at once.
+    /// Records the warnings among `findings`. Fails with all of the faults, if there are any.
     pub fn admit(&self, findings: Vec<Finding>) -> Result<(), Faults> {
-        let (faults, warnings): (Vec<_>, Vec<_>) =
-            findings.into_iter().partition(Finding::is_fault);
-        warnings.into_iter().for_each(|warning| self.warn(warning));
+        let mut faults = Vec::new();
+        for finding in findings {
+            if finding.is_fault() {
+                faults.push(finding);
+            } else {
+                self.warn(finding);
+            }
+        }
         if faults.is_empty() {
             Ok(())
         } else {
@@ -66,11 +84,7 @@ impl Journal {
     }
 
     pub fn watched_folders(&self) -> Vec<PathBuf> {
-        self.watched_folders
-            .borrow()
-            .iter()
-            .map(PathBuf::from)
-            .collect()
+        Vec::from_iter(self.watched_folders.borrow().iter().map(PathBuf::from))
     }
 
     pub fn rerun_reason(&self) -> Option<&'static str> {

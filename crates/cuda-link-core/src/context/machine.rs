@@ -1,4 +1,4 @@
-//! The machine that builds: its platforms and its folders.
+//! The host and target of a build, and the folders of the system, the user and the package.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -8,10 +8,10 @@ use crate::base::{Code, Finding, Os, Result, Target, files};
 pub struct Machine {
     pub host: Target,
     pub target: Target,
-    /// Where the system's folders are looked up, if not at the root.
+    /// `CUDA_LINK_SYSROOT`: a folder that replaces `/` when system paths are looked up.
     pub sysroot: Option<PathBuf>,
     pub home: Option<PathBuf>,
-    /// Where Windows itself is, on a Windows host.
+    /// `SystemRoot`, on a Windows host.
     pub windows_dir: Option<PathBuf>,
     pub package_dir: PathBuf,
     /// The root of the workspace that cargo is building, if the package lies in it.
@@ -20,8 +20,10 @@ pub struct Machine {
     out_dir: Option<PathBuf>,
 }
 
-/// Cargo does not tell a script which workspace is being built. But it gives rustc each file of that workspace by its
-/// path from the root, and any other file by its full path.
+/// Finds the root of the workspace that is being built, which cargo does not tell a build script.
+///
+/// Cargo passes rustc the files of that workspace by paths relative to the root, and all other
+/// files by absolute paths. So the root is the folder that the relative path `caller` starts from.
 fn workspace_above(package_dir: &Path, caller: &Path) -> Option<PathBuf> {
     if caller.has_root() {
         return None;
@@ -31,7 +33,7 @@ fn workspace_above(package_dir: &Path, caller: &Path) -> Option<PathBuf> {
 }
 
 impl Machine {
-    /// `caller` is the source file of the build script, as rustc was given it.
+    /// `caller` is the path of the build script's source, as cargo passed it to rustc.
     pub(super) fn new(env: &Variables, caller: Option<&Path>) -> Machine {
         let folder = |name| env.untracked(name).map(|dir| files::tidy(dir.as_ref()));
         let package_dir = folder("CARGO_MANIFEST_DIR")
@@ -62,7 +64,7 @@ impl Machine {
         Ok(())
     }
 
-    /// Whether the target's programs run on the host as they are, as a musl target's do on a glibc host.
+    /// Whether the host can run the target's programs, as a glibc host can those of a musl target.
     pub fn is_native(&self) -> bool {
         self.host.runs(&self.target)
     }
@@ -75,74 +77,65 @@ impl Machine {
         })
     }
 
-    /// The folder in `OUT_DIR` that holds our own files.
+    /// Returns the folder in `OUT_DIR` that holds cuda-link's files.
     pub fn work_dir(&self) -> Result<PathBuf> {
         Ok(self.out_dir()?.join("cuda-link"))
     }
 
-    /// Our folder among the user's caches. Its variables do not change a result, so they are not watched.
+    /// Returns cuda-link's folder among the user's caches. Its location changes no result, so the
+    /// variables that name it are not tracked.
     pub fn cache_dir(&self, env: &Variables) -> Option<PathBuf> {
-        let named = |name| {
-            env.untracked(name)
-                .map(PathBuf::from)
-                .filter(|dir| dir.is_absolute())
+        let from_variable = |name| {
+            let dir = PathBuf::from(env.untracked(name)?);
+            dir.is_absolute().then_some(dir)
         };
-        // A sandbox may name a home that is not there, such as Nix's /homeless-shelter, which must not be made.
-        let home = self
-            .home
-            .as_ref()
-            .filter(|home| home.is_absolute() && home.is_dir());
+        // A sandbox may name a home that must not be created, such as Nix's /homeless-shelter.
+        let in_home = |dir| {
+            let home = self.home.as_ref()?;
+            (home.is_absolute() && home.is_dir()).then(|| home.join(dir))
+        };
         let caches = match self.host.os {
-            Os::Windows => named("LOCALAPPDATA"),
-            Os::Apple => home.map(|home| home.join("Library/Caches")),
-            Os::Linux | Os::Other => {
-                named("XDG_CACHE_HOME").or(home.map(|home| home.join(".cache")))
-            }
+            Os::Windows => from_variable("LOCALAPPDATA"),
+            Os::Apple => in_home("Library/Caches"),
+            Os::Linux | Os::Other => from_variable("XDG_CACHE_HOME").or(in_home(".cache")),
         };
-        caches.map(|dir| dir.join("cuda-link"))
+        Some(caches?.join("cuda-link"))
     }
 
-    /// Whether the build script itself made this. Watching it would rerun the script on every build.
+    /// Whether `path` is in `OUT_DIR`. Watching such a path would rerun the script at every build.
     pub fn is_generated(&self, path: &Path) -> bool {
-        self.out_dir
-            .as_ref()
-            .is_some_and(|dir| path.starts_with(dir))
+        self.out_dir().is_ok_and(|dir| path.starts_with(dir))
     }
 
-    /// Whether this is part of a package from a registry or from git.
+    /// Whether `path` is part of a package that cargo fetched from a registry or from git.
     pub fn is_downloaded_by_cargo(&self, path: &Path) -> bool {
-        let within = self
-            .cargo_home
-            .as_ref()
-            .and_then(|home| path.strip_prefix(home).ok());
-        within.is_some_and(|within| within.starts_with("registry") || within.starts_with("git"))
+        let Some(home) = &self.cargo_home else {
+            return false;
+        };
+        path.starts_with(home.join("registry")) || path.starts_with(home.join("git"))
     }
 
-    /// A path as a user means it: `~` is the home folder, and a relative path starts at the package.
+    /// Resolves a user's path: `~` is the home folder, and a relative path starts at the package.
     pub fn path(&self, value: impl AsRef<Path>) -> PathBuf {
         let value = value.as_ref();
-        files::tidy(&match (value.strip_prefix("~"), &self.home) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => self.package_dir.join(value),
-        })
+        match (value.strip_prefix("~"), &self.home) {
+            (Ok(rest), Some(home)) => files::tidy(&home.join(rest)),
+            _ => files::tidy(&self.package_dir.join(value)),
+        }
     }
 
-    /// One of the system's own paths, such as `/usr/local/cuda`.
+    /// Resolves a system path, such as `/usr/local/cuda`, inside the sysroot if there is one.
     pub fn system_path(&self, path: impl AsRef<Path>) -> PathBuf {
         let Some(root) = &self.sysroot else {
             return path.as_ref().to_owned();
         };
-        let is_below =
-            |part: &Component<'_>| !matches!(part, Component::RootDir | Component::Prefix(_));
-        root.join(
-            path.as_ref()
-                .components()
-                .filter(is_below)
-                .collect::<PathBuf>(),
-        )
+        let parts = path.as_ref().components();
+        let relative =
+            parts.filter(|part| !matches!(part, Component::RootDir | Component::Prefix(_)));
+        root.join(PathBuf::from_iter(relative))
     }
 
-    /// The system's folders that match `pattern`.
+    /// Returns the system paths that match the glob `pattern`, highest version first.
     pub fn system_matches(&self, pattern: &str) -> Vec<PathBuf> {
         files::matching(&self.system_path("/"), pattern)
     }

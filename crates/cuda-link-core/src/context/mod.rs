@@ -1,4 +1,4 @@
-//! What one call knows about its surroundings, and what it has looked at so far.
+//! The surroundings of one public call: its variables, its machine, its tools and its journal.
 
 mod derived;
 mod journal;
@@ -19,7 +19,7 @@ pub use variables::{Skip, Variables};
 
 use crate::base::Finding;
 
-/// For a function that needs most of it. Any other function takes the parts that it uses.
+/// A function that needs most of these parts takes a `Context`. Any other takes the parts it uses.
 pub struct Context {
     pub env: Rc<Variables>,
     pub machine: Rc<Machine>,
@@ -28,28 +28,28 @@ pub struct Context {
 }
 
 impl Context {
-    /// Also returns the faults in our general settings, so that there is a context to report them from.
+    /// Also returns the faults in the general `CUDA_LINK_*` variables. They are not an `Err`, since
+    /// reporting them takes a context.
     pub fn new(env: Variables) -> (Context, Vec<Finding>) {
         Context::called_from(env, None)
     }
 
-    /// `caller` is the source file that makes the call.
+    /// Like [`Context::new`]. `caller` is the source file that makes the public call.
     pub fn called_from(env: Variables, caller: Option<&Path>) -> (Context, Vec<Finding>) {
+        let mut faults = Vec::new();
         let mut machine = Machine::new(&env, caller);
-        let bad_sysroot = machine.read_sysroot(&env).err();
+        faults.extend(machine.read_sysroot(&env).err());
         let (env, machine) = (Rc::new(env), Rc::new(machine));
         let mut tools = Tools::new(env.clone(), machine.clone());
-        let [bad_debug, bad_skip] =
-            ["CUDA_LINK_DEBUG", "CUDA_LINK_SKIP"].map(|name| env.flag(name).err());
-        let faults = [bad_sysroot, tools.read_timeout().err(), bad_debug, bad_skip];
-        (
-            Context {
-                env,
-                machine,
-                tools,
-                journal: Journal::default(),
-            },
-            faults.into_iter().flatten().collect(),
-        )
+        faults.extend(tools.read_timeout().err());
+        faults.extend(env.flag("CUDA_LINK_DEBUG").err());
+        faults.extend(env.flag("CUDA_LINK_SKIP").err());
+        let context = Context {
+            env,
+            machine,
+            tools,
+            journal: Journal::default(),
+        };
+        (context, faults)
     }
 }

@@ -1,4 +1,4 @@
-//! One variable's value, cleaned of what shells and editors leave around it.
+//! Parses the value of one variable, and words the error for a wrong one.
 
 use std::fmt;
 
@@ -11,22 +11,16 @@ pub struct Setting {
 }
 
 impl Setting {
+    /// Removes the white space and the pair of quotes that shells and editors leave around a value.
     pub fn new(name: String, raw: &str) -> Setting {
-        let value = raw.trim();
-        let unquoted = |quote| {
-            value
-                .strip_prefix(quote)?
-                .strip_suffix(quote)
-                .filter(|inner| !inner.contains(quote))
+        let raw = raw.trim();
+        let unquote = |quote| {
+            let inner = raw.strip_prefix(quote)?.strip_suffix(quote)?;
+            (!inner.contains(quote)).then_some(inner)
         };
-        Setting {
-            name,
-            value: unquoted('"')
-                .or_else(|| unquoted('\''))
-                .unwrap_or(value)
-                .trim()
-                .to_owned(),
-        }
+        let unquoted = unquote('"').or(unquote('\'')).unwrap_or(raw);
+        let value = unquoted.trim().to_owned();
+        Setting { name, value }
     }
 
     pub fn flag(&self) -> Result<bool> {
@@ -37,64 +31,87 @@ impl Setting {
         }
     }
 
-    /// The bytes in `500M`, `1.5 GB` or `2GiB`. A bare number could be bytes or gigabytes, so it is refused.
+    /// Parses a size such as `500M`, `1.5 GB` or `2GiB` into bytes. Refuses a bare number, which
+    /// could mean bytes or gigabytes.
     pub fn size(&self) -> Result<u64> {
-        let text = self.value.to_ascii_lowercase();
-        let (number, unit) = text.split_at(
-            text.find(|c: char| c.is_ascii_alphabetic())
-                .unwrap_or(text.len()),
-        );
-        let prefix = unit.strip_suffix('b').unwrap_or(unit);
-        let (prefix, base) = prefix
-            .strip_suffix('i')
-            .map_or((prefix, 1000_f64), |prefix| (prefix, 1024.0));
-        let power = ["", "k", "m", "g", "t"]
-            .iter()
-            .position(|own| *own == prefix)
-            .filter(|_| !unit.is_empty());
-        match (number.trim().parse::<f64>(), power) {
-            (Ok(number), Some(power)) if number > 0.0 => {
-                Ok((number * base.powi(power as i32)) as u64)
-            }
-            _ => Err(self.invalid("a size with its unit, such as 500M or 20G")),
-        }
+        parse_size(&self.value.to_ascii_lowercase())
+            .ok_or_else(|| self.invalid("a size with its unit, such as 500M or 20G"))
     }
 
+    /// Returns the fault for a value that is not what was `expected`.
     pub fn invalid(&self, expected: &str) -> Finding {
         Finding::fault(Code::BadValue, format!("{self}, which is not understood"))
             .fix(format!("set {} to {expected}, or unset it", self.name))
     }
 
-    /// Says what was expected in the folder that this names.
+    /// Returns the `why` of a fault about a folder that lacks `what`.
     pub fn expected(&self, what: impl fmt::Display) -> String {
-        self.list_hint().map_or(format!("expected {what}"), |hint| {
-            format!("{hint}; expected {what}")
-        })
+        match self.list_hint() {
+            Some(hint) => format!("{hint}; expected {what}"),
+            None => format!("expected {what}"),
+        }
     }
 
-    /// Explains the separator that `VAR=$VAR:/new` leaves behind.
+    /// Returns a hint if the value has a list separator in it, as `VAR=$VAR:/new` leaves behind.
     pub fn list_hint(&self) -> Option<String> {
-        let without_drive = self.value.replace(":\\", "");
-        let found = without_drive.chars().find(|c| matches!(c, ':' | ';'))?;
-        let is_drive =
-            self.value.get(1..3) == Some(":/") && self.value.matches([':', ';']).count() == 1;
+        let Setting { name, value } = self;
+        let is_drive = value.get(1..3) == Some(":/") && value.matches([':', ';']).count() == 1;
+        if is_drive {
+            return None;
+        }
+        let without_drives = value.replace(":\\", "");
+        let found = without_drives.chars().find(|c| matches!(c, ':' | ';'))?;
         let separator = if found == ':' { "colon" } else { "semicolon" };
-        (!is_drive).then(|| {
-            format!(
-                "the value has a {separator} in it, but {} names one folder, not a list",
-                self.name
-            )
-        })
+        Some(format!(
+            "the value has a {separator} in it, but {name} names one folder, not a list"
+        ))
     }
+}
+
+fn parse_size(text: &str) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic())?);
+    let number: f64 = number.trim().parse().ok()?;
+    let unit = unit.strip_suffix('b').unwrap_or(unit);
+    let (prefix, base) = match unit.strip_suffix('i') {
+        Some(prefix) => (prefix, 1024_f64),
+        None => (unit, 1000.0),
+    };
+    let prefixes = ["", "k", "m", "g", "t"];
+    let power = prefixes.iter().position(|&known| known == prefix)?;
+    (number > 0.0).then(|| (number * base.powi(power as i32)) as u64)
 }
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} is \"{}\"",
-            self.name,
-            self.value.replace('\n', "\\n").replace('\r', "\\r")
-        )
+        let value = self.value.replace('\n', "\\n").replace('\r', "\\r");
+        write!(f, "{} is \"{value}\"", self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{for_seeds, hostile, parser_input, pick};
+
+    #[test]
+    fn no_text_panics_the_hint() {
+        for_seeds(|rng| {
+            let input = parser_input(rng);
+            Setting::new("A".into(), &input).list_hint();
+        });
+    }
+
+    #[test]
+    fn a_value_is_the_same_in_quotes_and_spaces() {
+        for_seeds(|rng| {
+            let value = format!("/{}x", hostile(rng, &[]).replace(['"', '\''], ""));
+            let typed = format!(
+                "{}{1}{value}{1}{2}",
+                pick(rng, &["", " "]),
+                pick(rng, &["", "\"", "'"]),
+                pick(rng, &["", " ", "\r\n"])
+            );
+            assert_eq!(Setting::new("A".into(), &typed).value, value);
+        });
     }
 }

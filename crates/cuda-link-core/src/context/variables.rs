@@ -1,4 +1,5 @@
-//! The only reader of environment variables. Each read of a user's variable is recorded, and becomes a rerun line.
+//! Reads environment variables. Each read of a user's variable is recorded, and later printed as a
+//! `rerun-if-env-changed` line.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -9,7 +10,7 @@ use super::derived::Derived;
 use super::setting::Setting;
 use crate::base::{Code, Finding, Os, Result, Target, files};
 
-/// Why a build seeks, compiles and links nothing.
+/// Why a build skips finding, compiling and linking.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Skip {
     /// `DOCS_RS`
@@ -19,7 +20,7 @@ pub enum Skip {
 }
 
 pub struct Variables {
-    /// For a child process. Reading one here would not rerun the script.
+    /// Every variable, for passing to child processes. A read from this map is not recorded.
     pub all: HashMap<String, OsString>,
     read: RefCell<BTreeSet<String>>,
     pub(super) host: Target,
@@ -27,19 +28,19 @@ pub struct Variables {
 }
 
 impl Variables {
+    /// Takes the variables of this process, and the host and target that cargo names in them.
     pub fn current() -> Variables {
-        let variables = Variables::of_process();
-        let triple = |name: &str| {
-            variables
-                .get(name)
-                .map(|triple| Target::parse(&triple.to_string_lossy()))
-        };
-        // Outside a build script these names mean other things: some shells set HOST to the machine's name.
-        let (host, target) = match (triple("HOST"), triple("TARGET")) {
-            (Some(host), Some(target)) if variables.contains_key("OUT_DIR") => (host, target),
-            _ => (Target::running(), Target::running()),
-        };
-        Variables::new(variables, host, target)
+        let all = Variables::of_process();
+        // Outside a build script these names mean other things. Some shells set HOST to the
+        // machine's name.
+        if all.contains_key("OUT_DIR")
+            && let (Some(host), Some(target)) = (all.get("HOST"), all.get("TARGET"))
+        {
+            let host = Target::parse(&host.to_string_lossy());
+            let target = Target::parse(&target.to_string_lossy());
+            return Variables::new(all, host, target);
+        }
+        Variables::new(all, Target::running(), Target::running())
     }
 
     pub fn of_process() -> HashMap<String, OsString> {
@@ -48,54 +49,53 @@ impl Variables {
             .collect()
     }
 
-    pub fn new(
-        mut variables: HashMap<String, OsString>,
-        host: Target,
-        target: Target,
-    ) -> Variables {
+    pub fn new(mut all: HashMap<String, OsString>, host: Target, target: Target) -> Variables {
+        // Windows ignores the letter case of a variable's name.
         if host.os == Os::Windows {
-            variables = variables
-                .into_iter()
-                .map(|(name, value)| (name.to_ascii_uppercase(), value))
-                .collect();
+            let to_upper = |(name, value): (String, _)| (name.to_ascii_uppercase(), value);
+            all = all.into_iter().map(to_upper).collect();
         }
         Variables {
-            all: variables,
+            all,
             read: RefCell::default(),
             host,
             target,
         }
     }
 
-    /// A variable that must not rerun the script: one that cargo sets, or one that cannot change the result.
+    /// Reads a variable without recording the read. This is for variables that cargo sets, and for
+    /// those that cannot change the result.
     pub fn untracked(&self, name: &str) -> Option<&OsStr> {
-        let upper_case = (self.host.os == Os::Windows).then(|| name.to_ascii_uppercase());
-        self.all
-            .get(upper_case.as_deref().unwrap_or(name))
-            .map(OsString::as_os_str)
+        let value = match self.host.os {
+            Os::Windows => self.all.get(&name.to_ascii_uppercase()),
+            _ => self.all.get(name),
+        };
+        value.map(OsString::as_os_str)
     }
 
-    /// The text of a variable that cargo sets, or nothing.
+    /// Reads a variable that cargo sets. Returns an empty string if it is unset or not UTF-8.
     pub fn cargo(&self, name: &str) -> &str {
         self.untracked(name)
             .and_then(OsStr::to_str)
             .unwrap_or_default()
     }
 
-    /// A user's variable, exactly as it is set.
-    pub fn raw(&self, name: &str) -> Option<&OsStr> {
+    /// Makes cargo rerun the script when the variable `name` changes.
+    pub(crate) fn track(&self, name: &str) {
         self.read.borrow_mut().insert(name.to_owned());
+    }
+
+    /// Reads a user's variable, exactly as it is set.
+    pub fn raw(&self, name: &str) -> Option<&OsStr> {
+        self.track(name);
         self.untracked(name)
     }
 
-    /// `cc`'s per-target forms of a variable's name, the strongest first.
+    /// Returns the per-target forms of a variable's name, as `cc` has them, in order of precedence.
     pub fn forms(&self, name: &str) -> [String; 4] {
         let triple = &self.target.triple;
-        let kind = if self.host.triple != *triple {
-            "TARGET"
-        } else {
-            "HOST"
-        };
+        let is_cross = self.host.triple != *triple;
+        let kind = if is_cross { "TARGET" } else { "HOST" };
         let underscored = triple.replace(['-', '.'], "_");
         [
             format!("{name}_{triple}"),
@@ -105,17 +105,15 @@ impl Variables {
         ]
     }
 
-    /// A user's variable, cleaned, in the first of its forms that is set. Empty means unset.
+    /// Reads the first of a variable's [forms](Self::forms) that is set and not empty.
     pub fn setting(&self, name: &str) -> Result<Option<Setting>> {
         for name in self.forms(name) {
             let Some(raw) = self.raw(&name) else { continue };
             let Some(raw) = raw.to_str() else {
-                return Err(Finding::fault(
-                    Code::BadValue,
-                    format!("{name} is {raw:?}, which is not UTF-8"),
-                )
-                .why("cargo ignores build-script lines that are not UTF-8")
-                .fix("rename the folder, or name a link to it that has a UTF-8 path"));
+                let what = format!("{name} is {raw:?}, which is not UTF-8");
+                return Err(Finding::fault(Code::BadValue, what)
+                    .why("cargo ignores build-script lines that are not UTF-8")
+                    .fix("rename the folder, or name a link to it that has a UTF-8 path"));
             };
             let setting = Setting::new(name, raw);
             if !setting.value.is_empty() {
@@ -125,12 +123,16 @@ impl Variables {
         Ok(None)
     }
 
-    /// [`Variables::setting`], unless `exec` set it.
+    /// Like [`Variables::setting`], but ignores a value that `cargo cuda-link exec` set.
     pub fn own_setting(&self, name: &str) -> Result<Option<Setting>> {
-        let is_derived = |own: &Setting| {
-            Derived::read(self.raw(Derived::VARIABLE)).has(&own.name, own.value.as_ref())
+        let Some(setting) = self.setting(name)? else {
+            return Ok(None);
         };
-        Ok(self.setting(name)?.filter(|own| !is_derived(own)))
+        let derived = Derived::read(self.raw(Derived::VARIABLE));
+        if derived.has(&setting.name, setting.value.as_ref()) {
+            return Ok(None);
+        }
+        Ok(Some(setting))
     }
 
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {
@@ -139,27 +141,23 @@ impl Variables {
             .transpose()
     }
 
-    /// A folder that another tool recorded in a variable, such as `VIRTUAL_ENV`.
+    /// Reads a variable that names one folder, such as `VIRTUAL_ENV`. Returns `None` if it is
+    /// empty.
     pub fn folder(&self, name: &str) -> Option<PathBuf> {
         let value = Setting::new(name.to_owned(), self.raw(name)?.to_str()?).value;
         (!value.is_empty()).then(|| files::tidy(value.as_ref()))
     }
 
-    /// The folders in a list such as `PATH`.
+    /// Reads a variable that lists folders, such as `PATH`.
     pub fn folders(&self, name: &str) -> Vec<PathBuf> {
-        self.raw(name)
-            .map(|list| self.split(list))
-            .unwrap_or_default()
+        self.split(self.raw(name).unwrap_or_default())
     }
 
+    /// Splits a list of folders at the host's separator, and drops empty entries.
     pub fn split(&self, list: &OsStr) -> Vec<PathBuf> {
-        let list = list.to_string_lossy();
-        let entries = list.split(if self.host.os == Os::Windows {
-            ';'
-        } else {
-            ':'
-        });
-        entries
+        let is_windows = self.host.os == Os::Windows;
+        list.to_string_lossy()
+            .split(if is_windows { ';' } else { ':' })
             .map(|entry| entry.trim_matches('"'))
             .filter(|entry| !entry.is_empty())
             .map(PathBuf::from)
@@ -167,24 +165,26 @@ impl Variables {
     }
 
     pub fn home(&self) -> Option<PathBuf> {
-        self.untracked(if self.host.os == Os::Windows {
-            "USERPROFILE"
-        } else {
-            "HOME"
-        })
-        .map(PathBuf::from)
+        let is_windows = self.host.os == Os::Windows;
+        let name = if is_windows { "USERPROFILE" } else { "HOME" };
+        self.untracked(name).map(PathBuf::from)
     }
 
     pub fn skip(&self) -> Option<Skip> {
-        let for_lint = (self.flag("CUDA_LINK_SKIP") == Ok(Some(true))).then_some(Skip::ForLint);
-        self.raw("DOCS_RS").map(|_| Skip::ForDocs).or(for_lint)
+        let is_for_lint = self.flag("CUDA_LINK_SKIP") == Ok(Some(true));
+        if self.raw("DOCS_RS").is_some() {
+            return Some(Skip::ForDocs);
+        }
+        is_for_lint.then_some(Skip::ForLint)
     }
 
+    /// Whether the user asked to see the journal's trail.
     pub fn shows_trail(&self) -> bool {
         self.flag("CUDA_LINK_DEBUG") == Ok(Some(true))
     }
 
-    pub fn names_read(&self) -> BTreeSet<String> {
-        self.read.borrow().clone()
+    /// Returns the variables that cargo is to watch, sorted.
+    pub fn names_read(&self) -> Vec<String> {
+        self.read.borrow().iter().cloned().collect()
     }
 }

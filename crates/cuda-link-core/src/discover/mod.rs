@@ -1,4 +1,5 @@
-//! Finds what is installed. Layouts are data, and each search leaves a trail in the journal.
+//! Finds what is installed: libtorch, CUDA toolkits, ROCm, Python environments and GPUs. Each
+//! search notes in the journal where it looked.
 
 pub mod cuda;
 pub mod gpu;
@@ -9,5 +10,4 @@ pub mod torch;
 
 pub use cuda::{Need, Toolkit};
 pub use rocm::Rocm;
-pub use torch::Backend;
-pub use torch::{Libtorch, Source};
+pub use torch::{Backend, Libtorch, Source};

@@ -1,4 +1,4 @@
-//! The static forms of CUDA's libraries, each with what it needs in turn.
+//! Finds and links the static forms of CUDA's libraries, together with the archives that they need.
 
 use std::path::{Path, PathBuf};
 
@@ -8,13 +8,14 @@ use crate::binary::names::link_name;
 use crate::context::Context;
 use crate::discover::Toolkit;
 use crate::loader::System;
-use crate::package::cargo_layout;
+use crate::package::Linker;
 use crate::plan::{Plan, path_text};
 
 /// These have no shared form, and so no `_static` in their names.
 const STATIC_ONLY: [&str; 3] = ["culibos", "cudadevrt", "cufilt"];
 
-/// What a library needs, as NVIDIA's manuals have it. An archive does not say.
+/// Returns the archives that a library needs, according to NVIDIA's manuals. An archive does not
+/// record that.
 fn needs(name: &str) -> &'static [&'static str] {
     match name {
         "cublas" => &["cublasLt"],
@@ -36,20 +37,22 @@ fn needs(name: &str) -> &'static [&'static str] {
     }
 }
 
-/// Whether a toolkit may lack this need without harm.
+/// Whether a toolkit may lack this needed archive without harm.
 fn is_optional(toolkit: &Toolkit, name: &str) -> bool {
     name.contains("metis")
         || name == "cusolver_lapack"
         || (name == "nvJitLink" && toolkit.version.major < 12)
 }
 
-/// `cublas` for `cublas_static`, and nothing for the name of a shared library.
+/// Returns `cublas` for `cublas_static`, and `None` for the name of a shared library.
 pub(super) fn static_name(name: &str) -> Option<&str> {
+    if STATIC_ONLY.contains(&name) {
+        return Some(name);
+    }
     name.strip_suffix("_static")
-        .or(STATIC_ONLY.contains(&name).then_some(name))
 }
 
-/// The libraries `asked` for and their needs, each before what it needs.
+/// Returns the libraries `asked` for and all that they need, in link order: each before its needs.
 pub(super) fn with_needs<'a>(asked: &[&'a str]) -> Vec<&'a str> {
     let mut all = asked.to_vec();
     let mut next = 0;
@@ -57,14 +60,15 @@ pub(super) fn with_needs<'a>(asked: &[&'a str]) -> Vec<&'a str> {
         all.extend(needs(name));
         next += 1;
     }
-    // A library's last mention comes after all that need it.
-    files::unique(all.into_iter().rev().collect())
-        .into_iter()
-        .rev()
-        .collect()
+    // Keep each library's last mention, which comes after all that need it.
+    all.reverse();
+    let mut ordered = files::unique(all);
+    ordered.reverse();
+    ordered
 }
 
-/// Nothing for a need that this toolkit does not have.
+/// Finds the archive of `name`. Returns `None` if it is missing, optional, and not asked for by the
+/// user.
 pub(super) fn find(
     context: &Context,
     toolkit: &Toolkit,
@@ -72,57 +76,45 @@ pub(super) fn find(
     is_asked: bool,
 ) -> Result<Option<PathBuf>> {
     if ["cudnn", "cufft"].contains(&name) {
-        return Err(Finding::fault(
-            Code::MissingLibrary,
-            format!("\"{name}\" cannot be linked statically"),
-        )
-        .why("its archives need steps of their own, which differ between releases")
-        .fix(format!(
-            "link the shared library, with `cuda_lib(\"{name}\")`"
-        )));
+        let what = format!("\"{name}\" cannot be linked statically");
+        let fix = format!("link the shared library, with `cuda_lib(\"{name}\")`");
+        return Err(Finding::fault(Code::MissingLibrary, what)
+            .why("its archives need steps of their own, which differ between releases")
+            .fix(fix));
     }
     let target = &context.machine.target;
-    let file = target.static_library(&if STATIC_ONLY.contains(&name) {
-        name.into()
+    let file = if STATIC_ONLY.contains(&name) {
+        target.static_library(name)
     } else {
-        format!("{name}_static")
-    });
-    let dirs = files::unique(
-        [
-            cuda_libraries::folders(context, toolkit, name),
-            toolkit.lib_dirs.clone(),
-        ]
-        .concat(),
-    );
-    let found = dirs
-        .iter()
-        .map(|dir| dir.join(&file))
-        .find(|path| path.is_file());
+        target.static_library(&format!("{name}_static"))
+    };
+    let shared_dirs = cuda_libraries::folders(context, toolkit, name);
+    let dirs = files::unique([shared_dirs, toolkit.lib_dirs.clone()].concat());
+    let found = files::find_in(&dirs, &file);
     if found.is_some() || (!is_asked && is_optional(toolkit, name)) {
         return Ok(found);
     }
-    let way = match target.os {
-        Os::Windows => {
-            "for Windows NVIDIA has static forms of only the runtime and the compilers, in its installers".to_owned()
-        }
-        _ => format!(
+
+    let toolkit = toolkit.summary();
+    let what = if is_asked {
+        format!("{file} is not in {toolkit}")
+    } else {
+        format!("{file}, which another static library needs, is not in {toolkit}")
+    };
+    let advice = if target.os == Os::Windows {
+        "for Windows NVIDIA has static forms of only the runtime and the compilers, \
+         in its installers"
+            .to_owned()
+    } else {
+        format!(
             "install it: NVIDIA's installers and conda's `{}` have it, and most wheels do not",
             conda_package(name)
-        ),
+        )
     };
-    let role = if is_asked {
-        ""
-    } else {
-        ", which another static library needs,"
-    };
-    Err(Finding::fault(
-        Code::MissingLibrary,
-        format!("{file}{role} is not in {}", toolkit.summary()),
-    )
-    .why(format!("it was sought in {}", text::join_paths(&dirs)))
-    .fix(format!(
-        "{way}. Or link the shared library, with `cuda_lib`"
-    )))
+    let fix = format!("{advice}. Or link the shared library, with `cuda_lib`");
+    Err(Finding::fault(Code::MissingLibrary, what)
+        .why(format!("it was sought in {}", text::join_paths(&dirs)))
+        .fix(fix))
 }
 
 fn conda_package(name: &str) -> String {
@@ -137,7 +129,7 @@ fn conda_package(name: &str) -> String {
     }
 }
 
-/// Names one archive, which the final link takes in.
+/// Links one archive into the final program, without bundling it into the package's rlib.
 pub fn link(plan: &mut Plan, system: &System, archive: &Path) {
     if !system.is_default_folder(files::parent(archive)) {
         plan.search(files::parent(archive));
@@ -145,33 +137,31 @@ pub fn link(plan: &mut Plan, system: &System, archive: &Path) {
     plan.library(format!("static:-bundle={}", link_name(archive)));
 }
 
+/// Links the `archives`, and the system libraries that they need.
 pub(super) fn plan(context: &Context, system: &System, archives: &[PathBuf]) -> Result<Plan> {
+    let os = system.target.os;
     let mut plan = Plan::default();
     for archive in archives {
         link(&mut plan, system, archive);
         context.journal.watch(archive);
-        if system.target.os == Os::Linux {
-            // bfd looks back to no archive, and a later call may bring kernels that need this one.
-            plan.linker_inputs(cargo_layout::linker(&context.env), &[path_text(archive)?]);
+        if os == Os::Linux {
+            // bfd never goes back to an earlier archive, and a later call may add kernels that need
+            // this one. So it is repeated at the end of the command line.
+            plan.linker_inputs(Linker::detect(&context.env), &[path_text(archive)?]);
         }
     }
-    let is_runtime = |archive: &PathBuf| {
-        ["cudart_static", "cudadevrt", "culibos"].contains(&&*link_name(archive))
-    };
-    if system.target.os == Os::Linux && !archives.iter().all(is_runtime) {
+    let names = Vec::from_iter(archives.iter().map(|archive| link_name(archive)));
+    let is_runtime = |name: &String| ["cudart_static", "cudadevrt", "culibos"].contains(&&**name);
+    if os == Os::Linux && !names.iter().all(is_runtime) {
         plan.append(constructors::plan(context)?);
     }
-    if system.target.os == Os::Windows
-        && archives
-            .iter()
-            .any(|archive| link_name(archive) == "nvrtc_static")
-    {
-        ["user32", "ws2_32", "ntdll"]
-            .into_iter()
-            .for_each(|name| plan.library(name));
+    if os == Os::Windows && names.iter().any(|name| name == "nvrtc_static") {
+        for name in ["user32", "ws2_32", "ntdll"] {
+            plan.library(name);
+        }
     }
     if !archives.is_empty() {
-        runtime::link_cxx(&context.env, system.target.os, &mut plan);
+        runtime::link_cxx(&context.env, os, &mut plan);
     }
     Ok(plan)
 }

@@ -1,4 +1,5 @@
-//! All of `configure()`: settle the request, find libtorch, check, and plan.
+//! The body of `cuda_link::configure()`: merge the settings, find libtorch, run the checks, and
+//! plan the link.
 
 use super::request::Request;
 use super::selection::{self, Wishes};
@@ -9,54 +10,50 @@ use crate::context::Context;
 use crate::discover::{Backend, Libtorch};
 use crate::loader::System;
 use crate::package::Choices;
-use crate::plan::{Directive, Plan, package_watch};
+use crate::plan::{Directive, Plan, Record, package_watch};
 
+/// Returns the libtorch that is linked, if any, and the plan. `stated` holds the settings of the
+/// script's `Config`.
 pub fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch>, Plan), Faults> {
-    let Context {
-        env,
-        machine,
-        journal,
-        ..
-    } = context;
+    let machine = &context.machine;
     package_watch::state_choice(stated.watch_package);
+    // Fail early outside a build script.
     machine.out_dir()?;
-    if let Some(skip) = env.skip() {
-        let mut plan = facts(None, false);
+    if let Some(skip) = context.env.skip() {
+        let mut plan = cfg_and_env(None, false);
         plan.append(skipped::plan(skip));
         return Ok((None, plan));
     }
 
     let system = System::new(machine, &machine.target);
     let request = Request::new(context, stated);
-    let Request {
-        package, choices, ..
-    } = &request;
+    let (package, choices) = (&request.package, &request.choices);
     // Everything is checked before anything is planned, so that all faults are shown at once.
     let mut findings = request.faults.clone();
-    let libtorch = request
+    let found = request
         .libtorch(context)
         .map_err(|fault| Faults::after(&findings, fault))?;
-    if let Some(libtorch) = &libtorch {
+    let libtorch = found.as_ref();
+    if let Some(libtorch) = libtorch {
         findings.extend(request.check(context, libtorch));
         findings.extend(torch_sys::track(context, package, libtorch));
     }
-    let wishes = Wishes::of(choices, libtorch.as_ref());
+    let wanted = Wishes::of(choices, libtorch);
     let mut selection = None;
-    if !wishes.is_empty() {
+    if !wanted.is_empty() {
         check::libtorch::supported_target(&machine.target)
             .map_err(|fault| Faults::after(&findings, fault))?;
-        let selected = selection.insert(selection::select(
-            context,
-            &system,
-            wishes,
-            request.deployment(libtorch.as_ref()),
-        ));
+        let deployment = request.deployment(libtorch);
+        let mut selected = selection::select(context, &system, wanted, deployment);
         findings.append(&mut selected.findings);
+        selection = Some(selected);
     }
-    journal.admit(findings)?;
+    context.journal.admit(findings)?;
 
-    let mut plan = facts(libtorch.as_ref(), choices.keeps_gpu());
-    if let Some(libtorch) = libtorch.as_ref().filter(|libtorch| libtorch.is_static) {
+    let mut plan = cfg_and_env(libtorch, choices.keeps_gpu());
+    if let Some(libtorch) = libtorch
+        && libtorch.is_static
+    {
         plan.append(fallbacks::static_plan(context, &system, package, libtorch));
     } else if libtorch.is_none() && package.downloads && package.links_torch_sys() {
         plan.append(fallbacks::download_plan(context, package, choices)?);
@@ -64,51 +61,48 @@ pub fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch
     if let Some(selection) = selection {
         plan.append(shared::plan(context, &system, &request, &selection)?);
     }
-    plan.record.set_known("stated.libtorch", stated.libtorch);
-    plan.record.set_known("stated.gpu", stated.gpu);
-    plan.record
-        .set_known("stated.require-gpu", stated.require_gpu);
-    plan.record.set_paths("stated.keep", &stated.keep);
-    plan.record.set("stated.cuda-libs", &stated.cuda_libs);
-    plan.record.set_known("choices.libtorch", choices.libtorch);
-    plan.record.set("choices.gpu", choices.keeps_gpu());
-    plan.record
-        .set("choices.require-gpu", choices.requires_gpu());
-    plan.record.set_paths("choices.keep", &choices.keep);
-    plan.record.set("choices.cuda-libs", &choices.cuda_libs);
-    Ok((libtorch, plan))
+    record_choices(&mut plan.record, stated, choices);
+    Ok((found, plan))
 }
 
-/// The `cfg` and variables that tell the calling crate what was linked.
-fn facts(libtorch: Option<&Libtorch>, keeps_gpu: bool) -> Plan {
-    let with_gpu = libtorch.filter(|_| keeps_gpu);
-    let names: &[&str] = match with_gpu.map_or(Backend::Cpu, |libtorch| libtorch.backend) {
-        _ if libtorch.is_none() => &[],
-        Backend::Cpu => &["torch"],
-        Backend::Cuda => &["torch", "gpu", "cuda"],
-        Backend::Hip => &["torch", "gpu", "hip"],
-        Backend::Xpu => &["torch", "gpu", "xpu"],
-    };
-    let version = libtorch
-        .and_then(|libtorch| libtorch.version.as_ref())
-        .map(ToString::to_string);
-    let backend_version = with_gpu.and_then(|libtorch| libtorch.backend_version.clone());
-    let mut plan = Plan {
-        record: libtorch.map(Libtorch::record).unwrap_or_default(),
-        ..Plan::default()
-    };
-    plan.directives.extend(
-        names
-            .iter()
-            .map(|name| Directive::Cfg(format!("cuda_link=\"{name}\""))),
-    );
-    plan.directives.push(Directive::Env(
-        "CUDA_LINK_TORCH_VERSION",
-        version.unwrap_or_default(),
-    ));
-    plan.directives.push(Directive::Env(
-        "CUDA_LINK_BACKEND_VERSION",
-        backend_version.unwrap_or_default(),
-    ));
+fn record_choices(record: &mut Record, stated: &Choices, choices: &Choices) {
+    record.set_known("stated.libtorch", stated.libtorch);
+    record.set_known("stated.gpu", stated.gpu);
+    record.set_known("stated.require-gpu", stated.require_gpu);
+    record.set_paths("stated.keep", &stated.keep);
+    record.set("stated.cuda-libs", &stated.cuda_libs);
+    record.set_known("choices.libtorch", choices.libtorch);
+    record.set("choices.gpu", choices.keeps_gpu());
+    record.set("choices.require-gpu", choices.requires_gpu());
+    record.set_paths("choices.keep", &choices.keep);
+    record.set("choices.cuda-libs", &choices.cuda_libs);
+}
+
+/// Sets the `cfg(cuda_link = "...")` values and the variables that tell the crate what is linked.
+fn cfg_and_env(libtorch: Option<&Libtorch>, keeps_gpu: bool) -> Plan {
+    let mut plan = Plan::default();
+    let mut names = Vec::new();
+    let (mut torch_version, mut backend_version) = (None, None);
+    if let Some(libtorch) = libtorch {
+        plan.record = libtorch.record();
+        names.push("torch");
+        torch_version = libtorch.version.as_ref().map(ToString::to_string);
+        if keeps_gpu {
+            backend_version = libtorch.backend_version.clone();
+            match libtorch.backend {
+                Backend::Cpu => {}
+                Backend::Cuda => names.extend(["gpu", "cuda"]),
+                Backend::Hip => names.extend(["gpu", "hip"]),
+                Backend::Xpu => names.extend(["gpu", "xpu"]),
+            }
+        }
+    }
+    let cfg = |name| Directive::Cfg(format!("cuda_link=\"{name}\""));
+    let env = |name, value: Option<String>| Directive::Env(name, value.unwrap_or_default());
+    plan.directives.extend(names.into_iter().map(cfg));
+    plan.directives.extend([
+        env("CUDA_LINK_TORCH_VERSION", torch_version),
+        env("CUDA_LINK_BACKEND_VERSION", backend_version),
+    ]);
     plan
 }

@@ -1,100 +1,147 @@
-//! Where a program will find its libraries, and which programs are meant. It is settled once, from the choices.
+//! Decides where a program will find its libraries at run time, which programs get them, and
+//! whether the libraries are pinned.
+//!
+//! A pinned library is recorded in a program by its full path in place of its name. Cargo cannot
+//! pass an rpath to a dependent package, so a dependent's programs need pins to start.
 
+use crate::base::Os;
 use crate::package::{Choices, Package, Rpath, TorchSys};
 
 /// Where the libraries are when the program runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    /// Where they are installed now. A pinned dependent records each one's full path, and so needs no rpath.
-    Installed { pinned: bool },
+pub(super) enum Place {
+    /// Where they are installed now.
+    Installed,
     /// Beside the program, or in `lib` beside it.
     Bundle,
-    /// In the Python environment that an extension is installed in. Pins are for the package's programs and its dependents.
-    Wheel { pinned: bool },
-    /// Where the loader looks by itself.
+    /// In the Python environment that an extension is installed in.
+    Wheel,
+    /// Where the loader looks by default.
     System,
 }
 
-/// Which programs must get the libraries. Link arguments reach only the package's own.
+/// Which programs must get the libraries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Audience {
+pub(super) enum Consumers {
+    /// The package's programs, tests and examples. Link arguments reach only these.
     OwnTargets,
     /// Only the targets that link torch-sys, which is a dev-dependency.
     TorchUsers,
-    /// The package's own targets, and every program that depends on it.
+    /// The package's own targets, and every program that depends on the package.
     Dependents,
+}
+
+/// The facts besides the package and its settings that a [`Deployment`] depends on.
+#[derive(Default)]
+pub(super) struct Build {
+    pub os: Os,
+    pub links_with_zig: bool,
+    /// maturin or setuptools-rust runs the build.
+    pub is_for_python: bool,
+    pub has_libtorch: bool,
+    /// That libtorch is part of a Python package.
+    pub is_pytorch: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deployment {
-    pub place: Place,
-    pub audience: Audience,
-    /// `LD_LIBRARY_PATH` may swap the libraries: the folders go in `DT_RUNPATH`.
-    pub swappable: bool,
-    /// The user asked for pins, which then hold in a shared library too.
-    pub pins_all: bool,
+    pub(super) place: Place,
+    pub(super) consumers: Consumers,
+    /// The folders go in `DT_RUNPATH`, so that `LD_LIBRARY_PATH` can override them.
+    pub(super) uses_runpath: bool,
+    /// Programs pin the libraries.
+    pub(super) pinned: bool,
+    /// The user asked for pins, which then apply to shared libraries too.
+    pub(super) pins_shared_libraries: bool,
+    /// On macOS, the pins that a dependency may make have to be overridden.
+    pub(super) undoes_pins: bool,
 }
 
 impl Deployment {
-    pub fn choose(package: &Package, choices: &Choices) -> Deployment {
-        let asks_for_libraries = choices.libtorch.is_some() || !choices.cuda_libs.is_empty();
-        let audience = if package.torch_sys == TorchSys::TestsOnly && !asks_for_libraries {
-            Audience::TorchUsers
-        } else if package.has_library || choices.pin == Some(true) {
-            Audience::Dependents
-        } else {
-            Audience::OwnTargets
-        };
-        let pinned =
-            audience == Audience::Dependents && choices.pin.unwrap_or(!package.is_application);
-        let place = match choices.rpath.unwrap_or_default() {
-            Rpath::Absolute => Place::Installed { pinned },
-            Rpath::Origin => Place::Bundle,
-            Rpath::Wheel => Place::Wheel {
-                pinned: choices.pin != Some(false),
-            },
-            Rpath::None => Place::System,
-        };
+    pub(super) fn choose(package: &Package, choices: &Choices, build: &Build) -> Deployment {
+        let place = place(package, choices, build);
+        let consumers = consumers(package, choices);
+        let pinned = is_pinned(package, choices, build, place, consumers);
+        let must_not_pin = package.has_cdylib || place != Place::Installed;
+        let may_inherit_pins = build.os == Os::Apple && package.has_cuda_link_dependency;
         Deployment {
             place,
-            audience,
-            swappable: choices.runpath == Some(true),
-            pins_all: choices.pin == Some(true),
+            consumers,
+            uses_runpath: choices.runpath == Some(true),
+            pinned,
+            pins_shared_libraries: choices.pin == Some(true),
+            undoes_pins: may_inherit_pins && must_not_pin && !pinned,
         }
     }
 
-    pub fn is_pinned(self) -> bool {
-        self.place == Place::Installed { pinned: true }
+    pub(super) fn is_wheel(self) -> bool {
+        self.place == Place::Wheel
     }
 
-    pub fn is_wheel(self) -> bool {
-        matches!(self.place, Place::Wheel { .. })
-    }
-
-    pub fn has_pins(self) -> bool {
-        self.is_pinned() || self.place == Place::Wheel { pinned: true }
-    }
-
-    /// A shared library that pinned libtorch would bring a second one into a process that has its own.
-    pub fn spares_shared_libraries(self, has_libtorch: bool) -> bool {
-        self.is_wheel() || (has_libtorch && !self.pins_all)
-    }
-
-    pub fn pins_only_programs(self, has_libtorch: bool) -> bool {
-        self.has_pins() && self.spares_shared_libraries(has_libtorch)
-    }
-
-    /// Whether the program is to use the very files that it was linked against.
+    /// Whether the program will load the very files that it was linked against.
     pub fn is_in_place(self) -> bool {
-        matches!(self.place, Place::Installed { .. })
+        self.place == Place::Installed
     }
 
-    /// Whether the libraries have to travel as link libraries, because link arguments will not do.
-    pub fn needs_carrier(self) -> bool {
+    /// Whether link arguments are not enough, so that an ELF link also needs linker scripts.
+    pub(super) fn needs_dependent_files(self) -> bool {
         if self.is_wheel() {
-            self.has_pins()
+            self.pinned
         } else {
-            self.audience != Audience::OwnTargets
+            self.consumers != Consumers::OwnTargets
         }
     }
 }
+
+fn place(package: &Package, choices: &Choices, build: &Build) -> Place {
+    // Python will load its own torch, so an extension that is built against a wheel has to use that
+    // one.
+    let is_extension = build.is_for_python && (package.has_cdylib || package.has_library);
+    match choices.rpath {
+        None if is_extension && build.is_pytorch && choices.pin != Some(true) => Place::Wheel,
+        None | Some(Rpath::Absolute) => Place::Installed,
+        Some(Rpath::Origin) => Place::Bundle,
+        Some(Rpath::Wheel) => Place::Wheel,
+        Some(Rpath::None) => Place::System,
+    }
+}
+
+fn consumers(package: &Package, choices: &Choices) -> Consumers {
+    let asks_for_libraries = choices.libtorch.is_some() || !choices.cuda_libs.is_empty();
+    if package.torch_sys == TorchSys::TestsOnly && !asks_for_libraries {
+        Consumers::TorchUsers
+    } else if package.has_library || choices.pin == Some(true) {
+        Consumers::Dependents
+    } else {
+        Consumers::OwnTargets
+    }
+}
+
+/// A shared library must not pin libtorch unless the user asks, because it has to use the libtorch
+/// of the process that loads it. Most ELF linkers can pin for programs alone. zig and Apple's
+/// linker cannot, so with them a build that makes a shared library gets no pins.
+fn is_pinned(
+    package: &Package,
+    choices: &Choices,
+    build: &Build,
+    place: Place,
+    consumers: Consumers,
+) -> bool {
+    let can_pin = match place {
+        Place::Installed => consumers == Consumers::Dependents,
+        // The extension has an rpath, but the package's programs and its dependents need pins.
+        Place::Wheel => build.os != Os::Apple,
+        Place::Bundle | Place::System => false,
+    };
+    let makes_shared_library = package.has_cdylib || build.is_for_python || place == Place::Wheel;
+    let would_pin_shared_library =
+        (build.links_with_zig && build.has_libtorch && makes_shared_library)
+            || (build.os == Os::Apple && package.has_cdylib);
+    // An application has no dependents, so its rpath is enough.
+    let needs_pins = place == Place::Wheel || !package.is_application;
+    let by_default = needs_pins && !would_pin_shared_library;
+    can_pin && choices.pin.unwrap_or(by_default)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,4 +1,4 @@
-//! Finds the libraries that a user names, and the folders that libtorch's dependencies may be in.
+//! Finds library files by name, and lists the folders that libtorch's dependencies may be in.
 
 use std::path::{Path, PathBuf};
 
@@ -9,18 +9,19 @@ use crate::discover::cuda::layout::wheel_library_folders;
 use crate::discover::{Backend, Libtorch, Need, cuda, python, rocm};
 use crate::package::cargo_layout::is_profile_dir;
 
-/// A library's files, which are one and the same outside Windows.
+/// A library's two files. They differ on Windows, and for the driver.
 #[derive(Clone, Debug)]
 pub struct LibraryFiles {
-    /// What the loader opens. The driver has none here: each machine has its own.
+    /// The file that the loader opens. `None` for the driver, since each machine has its own.
     pub shared: Option<PathBuf>,
-    /// What the linker opens.
+    /// The file that the linker opens.
     pub link: PathBuf,
-    /// The contents of `link`, if it is ours to write.
+    /// The contents of `link`, if that is a stub which has yet to be written.
     pub made: Option<Vec<u8>>,
 }
 
 impl LibraryFiles {
+    /// A library that the linker and the loader open by the same path.
     pub fn one(path: PathBuf) -> LibraryFiles {
         LibraryFiles {
             shared: Some(path.clone()),
@@ -38,100 +39,90 @@ impl LibraryFiles {
     }
 }
 
-/// The folders of the libraries that libtorch was installed with.
+/// Returns the folders of libtorch's libraries, and of those that were installed with it.
 pub fn installed_with(machine: &Machine, libtorch: &Libtorch) -> Vec<PathBuf> {
-    let target = &machine.target;
-    // conda fills torch/lib with links into the environment's own folder.
-    let behind_links = libtorch.shared_library(target, "torch_cpu");
     let mut dirs = vec![libtorch.runtime_dir.clone()];
-    dirs.extend(
-        behind_links
-            .is_symlink()
-            .then(|| files::parent(&files::real(&behind_links)).to_owned()),
-    );
-    dirs.extend(
-        libtorch
-            .sites
-            .iter()
-            .flat_map(|site| wheel_library_folders(machine, site)),
-    );
-    // Elsewhere a wheel does not need its environment's libraries, and an old libstdc++ there would break the link.
-    if let Some(prefix) = libtorch.environment().filter(|_| target.os == Os::Windows) {
+    // conda fills torch/lib with symlinks into the environment's lib.
+    let torch_cpu = libtorch.shared_library(&machine.target, "torch_cpu");
+    if torch_cpu.is_symlink() {
+        dirs.push(files::parent(&files::real(&torch_cpu)).to_owned());
+    }
+    for site in &libtorch.sites {
+        dirs.extend(wheel_library_folders(machine, site));
+    }
+    // Only on Windows does a wheel need its environment's libraries. Elsewhere an old libstdc++
+    // among them would break the link.
+    if machine.target.os == Os::Windows
+        && let Some(prefix) = libtorch.environment()
+    {
         dirs.extend(environment_folders(machine, &prefix));
     }
     dirs
 }
 
 fn environment_folders(machine: &Machine, prefix: &Path) -> Vec<PathBuf> {
-    let dirs: &[&str] = if machine.target.os == Os::Windows {
-        &["Library/bin/x64", "Library/bin", "bin"]
-    } else {
-        &["lib"]
-    };
-    dirs.iter()
-        .flat_map(|dir| files::matching(prefix, dir))
-        .collect()
+    match machine.target.os {
+        Os::Windows => files::matching_any(prefix, &["Library/bin/x64", "Library/bin", "bin"]),
+        _ => files::matching(prefix, "lib"),
+    }
 }
 
-/// Where else a dependency may be: other `sys.path` folders, the toolkit, and the loader's variable.
-/// Looking here makes the build depend on more variables, so it is done only for what is missing.
-pub(super) fn further_afield(
+/// Returns the other folders that a dependency may be in: `sys.path`, the environments, the toolkit
+/// and the loader's variable. Reading those makes the build depend on more variables, so this is
+/// called only if a library is missing.
+///
+/// Having no toolkit is fine, but a variable that names a wrong one may be why the library is
+/// missing. That fault is added to `findings`.
+pub(super) fn fallback_dirs(
     context: &Context,
     libtorch: Option<&Libtorch>,
-) -> (Vec<PathBuf>, Option<Finding>) {
-    let target = &context.machine.target;
-    let environments = python::active_environments(&context.env);
-    let mut sites: Vec<_> = libtorch
-        .iter()
-        .flat_map(|libtorch| libtorch.sites.clone())
-        .collect();
-    sites.extend(
-        environments
-            .iter()
-            .flat_map(|(_, prefix)| python::site_packages(prefix)),
-    );
-    let sites = sites
-        .iter()
-        .flat_map(|site| python::with_pth_folders(site))
-        .chain(context.env.folders("PYTHONPATH"));
-    let mut dirs: Vec<_> = sites
-        .flat_map(|site| wheel_library_folders(&context.machine, &site))
-        .collect();
-    let own = libtorch.and_then(Libtorch::environment);
-    let prefixes = own
-        .as_deref()
-        .into_iter()
-        .chain(environments.iter().map(|(_, prefix)| prefix.as_path()));
-    dirs.extend(prefixes.flat_map(|prefix| environment_folders(&context.machine, prefix)));
-    let from_toolkit = match libtorch.map(|libtorch| libtorch.backend) {
-        Some(Backend::Cuda) => cuda::search::search(context, Need::Libraries, libtorch)
-            .map(|found| found.map(|toolkit| toolkit.shared_folders(target).to_vec())),
-        Some(Backend::Hip) => {
-            rocm::search(context, false, libtorch).map(|found| found.map(|rocm| rocm.lib_dirs))
+    findings: &mut Vec<Finding>,
+) -> Vec<PathBuf> {
+    let Context { env, machine, .. } = context;
+    let mut sites = libtorch.map_or(Vec::new(), |libtorch| libtorch.sites.clone());
+    sites.extend(python::active_sites(env));
+    let with_pth = sites.iter().flat_map(|site| python::with_pth_folders(site));
+    let mut dirs = Vec::new();
+    for site in with_pth.chain(env.folders("PYTHONPATH")) {
+        dirs.extend(wheel_library_folders(machine, &site));
+    }
+    if let Some(prefix) = libtorch.and_then(Libtorch::environment) {
+        dirs.extend(environment_folders(machine, &prefix));
+    }
+    for (_, prefix) in python::active_environments(env) {
+        dirs.extend(environment_folders(machine, &prefix));
+    }
+    match toolkit_dirs(context, libtorch) {
+        Ok(found) => dirs.extend(found.unwrap_or_default()),
+        Err(fault) => findings.push(fault),
+    }
+    for name in ["CUDNN_PATH", "CUDNN_HOME", "NCCL_HOME"] {
+        if let Some(root) = env.folder(name) {
+            dirs.extend(["lib", "lib64", "bin"].map(|dir| root.join(dir)));
         }
-        _ => Ok(None),
-    };
-    // Having no toolkit is fine here, but a variable that names a wrong one may be the whole cause.
-    let fault = from_toolkit.as_ref().err().cloned();
-    dirs.extend(from_toolkit.into_iter().flatten().flatten());
-    for root in ["CUDNN_PATH", "CUDNN_HOME", "NCCL_HOME"]
-        .iter()
-        .filter_map(|name| context.env.folder(name))
-    {
-        dirs.extend(["lib", "lib64", "bin"].map(|dir| root.join(dir)));
     }
-    if context.machine.is_native() {
-        // Cargo adds its own output folders, where DLLs that an earlier build staged would pass for installed ones.
-        let listed = context
-            .env
-            .folders(target.library_path_variable())
-            .into_iter();
-        dirs.extend(listed.filter(|dir| !dir.ancestors().take(2).any(is_profile_dir)));
+    if machine.is_native() {
+        // Cargo adds its output folders, where DLLs that an earlier build staged would pass for
+        // installed ones.
+        let is_output = |dir: &PathBuf| dir.ancestors().take(2).any(is_profile_dir);
+        let listed = env.folders(machine.target.library_path_variable());
+        dirs.extend(listed.into_iter().filter(|dir| !is_output(dir)));
     }
-    (dirs, fault)
+    dirs
 }
 
-/// The shared library `name` in the first of `dirs` that has one, whatever version its file name carries.
+/// Returns the library folders of the CUDA toolkit or ROCm that goes with libtorch's backend.
+fn toolkit_dirs(context: &Context, libtorch: Option<&Libtorch>) -> Result<Option<Vec<PathBuf>>> {
+    Ok(match libtorch.map(|libtorch| libtorch.backend) {
+        Some(Backend::Cuda) => cuda::search::search(context, Need::Libraries, libtorch)?
+            .map(|toolkit| toolkit.shared_folders(&context.machine.target).to_vec()),
+        Some(Backend::Hip) => rocm::search(context, false, libtorch)?.map(|rocm| rocm.lib_dirs),
+        _ => None,
+    })
+}
+
+/// Finds the shared library `name` in the first of `dirs` that has it, with or without a version in
+/// its file name.
 pub fn shared_in(target: &Target, dirs: &[PathBuf], name: &str) -> Option<PathBuf> {
     let escaped = glob::Pattern::escape(name);
     let pattern = match target.os {
@@ -142,89 +133,66 @@ pub fn shared_in(target: &Target, dirs: &[PathBuf], name: &str) -> Option<PathBu
     dirs.iter().find_map(|dir| {
         let mut found = files::matching(dir, &pattern);
         found.retain(|path| {
-            short_name(&files::name(path)).eq_ignore_ascii_case(name)
-                || files::name(path) == target.shared_library(name)
+            let file = files::name(path);
+            short_name(&file).eq_ignore_ascii_case(name) || file == target.shared_library(name)
         });
-        // The shortest name is the link that the package itself points at its current version.
+        // The shortest name is the symlink that the package points at its current version.
         found.into_iter().min_by_key(|path| files::name(path).len())
     })
 }
 
-/// The library that `keep` names: a path, a Python package beside torch, or a library beside libtorch.
-pub(super) fn kept(
+/// Finds the library that a `keep` setting names: by its path, as a library beside libtorch, or as
+/// a Python package beside torch.
+pub(super) fn to_keep(
     machine: &Machine,
     libtorch: Option<&Libtorch>,
     name: &Path,
 ) -> Result<LibraryFiles> {
-    let target = &machine.target;
+    let is_windows = machine.target.os == Os::Windows;
     let text = name.to_string_lossy();
-    let mut dirs = libtorch
-        .map(|libtorch| installed_with(machine, libtorch))
-        .unwrap_or_default();
-    let found = if name.components().count() > 1 || machine.path(name).is_file() {
-        dirs = vec![files::parent(&machine.path(name)).to_owned()];
-        Some(machine.path(name)).filter(|path| path.is_file())
-    } else {
-        let packages: Vec<_> = libtorch
+    let path = machine.path(name);
+    let mut dirs = Vec::new();
+    let mut found = None;
+    if name.components().count() > 1 || path.is_file() {
+        dirs.push(files::parent(&path).to_owned());
+        found = path.is_file().then_some(path);
+    } else if let Some(libtorch) = libtorch {
+        let packages = Vec::from_iter(libtorch.sites.iter().map(|site| site.join(name)));
+        dirs = installed_with(machine, libtorch);
+        for package in &packages {
+            dirs.extend([package.clone(), package.join("lib")]);
+        }
+        let pattern = if is_windows { "_C*.pyd" } else { "_C*.so" };
+        let mut extensions = packages
             .iter()
-            .flat_map(|own| &own.sites)
-            .map(|site| site.join(name))
-            .collect();
-        let extension = if target.os == Os::Windows {
-            "_C*.pyd"
-        } else {
-            "_C*.so"
-        };
-        dirs.extend(
-            packages
-                .iter()
-                .flat_map(|package| [package.clone(), package.join("lib")]),
-        );
-        let in_package = || {
-            packages
-                .iter()
-                .flat_map(|package| files::matching(package, extension))
-                .next()
-        };
-        shared_in(target, &dirs, bare_name(&text)).or_else(in_package)
+            .flat_map(|dir| files::matching(dir, pattern));
+        found = shared_in(&machine.target, &dirs, bare_name(&text)).or_else(|| extensions.next());
+    }
+    match found {
+        Some(dll) if is_windows => with_import_library(dll),
+        Some(shared) => Ok(LibraryFiles::one(shared)),
+        None => {
+            let what = format!("the library to keep, \"{text}\", was not found");
+            Err(Finding::fault(Code::MissingLibrary, what)
+                .why(format!("it was sought in {}", text::join_paths(&dirs)))
+                .fix("install it beside torch, or give `keep` the path of its shared library"))
+        }
+    }
+}
+
+fn with_import_library(dll: PathBuf) -> Result<LibraryFiles> {
+    let name = files::name(&dll.with_extension("lib"));
+    let folder = files::parent(&dll);
+    let dirs = [folder.to_owned(), files::parent(folder).join("lib")];
+    let Some(link) = files::find_in(&dirs, &name) else {
+        let what = format!("{} cannot be kept: it has no import library", dll.display());
+        return Err(Finding::fault(Code::MissingLibrary, what)
+            .why(format!("{name} was sought in {}", text::join_paths(&dirs)))
+            .fix("use a C++ build of the library, which has one, or open the DLL at run time"));
     };
-    let shared = found.ok_or_else(|| {
-        Finding::fault(
-            Code::MissingLibrary,
-            format!("the library to keep, \"{text}\", was not found"),
-        )
-        .why(format!("it was sought in {}", text::join_paths(&dirs)))
-        .fix("install it beside torch, or give `keep` the path of its shared library")
-    })?;
-    if target.os != Os::Windows {
-        return Ok(LibraryFiles::one(shared));
-    }
-    let import_library = files::name(&shared.with_extension("lib"));
-    let beside = [
-        files::parent(&shared).to_owned(),
-        files::parent(files::parent(&shared)).join("lib"),
-    ];
-    if let Some(link) = beside
-        .iter()
-        .map(|dir| dir.join(&import_library))
-        .find(|path| path.is_file())
-    {
-        return Ok(LibraryFiles {
-            link,
-            shared: Some(shared),
-            made: None,
-        });
-    }
-    Err(Finding::fault(
-        Code::MissingLibrary,
-        format!(
-            "{} cannot be kept: it has no import library",
-            shared.display()
-        ),
-    )
-    .why(format!(
-        "{import_library} was sought in {}",
-        text::join_paths(&beside)
-    ))
-    .fix("use a C++ build of the library, which has one, or open the DLL at run time"))
+    Ok(LibraryFiles {
+        link,
+        shared: Some(dll),
+        made: None,
+    })
 }

@@ -1,17 +1,20 @@
-//! From a package's request to a plan: select the libraries, choose their anchors, and lay out each platform's link.
+//! Turns a package's request into a plan: selects the libraries, resolves their dependencies, and
+//! works out each platform's link. [`configure`] is the entry point.
 
-mod anchors;
 mod apple_stubs;
 pub mod archives;
 mod configure;
 mod constructors;
 pub mod cuda_libraries;
-pub mod deployment;
+mod deployment;
 pub mod driver_stub;
 mod fallbacks;
+mod keep_symbols;
+mod libraries;
 pub mod locate;
 pub mod platform;
 mod request;
+mod run_dirs;
 pub mod runtime;
 pub mod selection;
 pub mod shared;
@@ -20,5 +23,6 @@ pub mod torch_sys;
 mod wheel;
 
 pub use configure::configure;
+pub use deployment::Deployment;
 pub use request::Request;
 pub use selection::Selection;

@@ -1,78 +1,66 @@
-//! A package with all of its choices settled, and the libtorch that they lead to.
+//! Merges a package's settings from all three sources, and finds and checks the libtorch that they
+//! ask for.
 
-use super::deployment::Deployment;
+use super::deployment::{Build, Deployment};
 use crate::base::{Code, Finding, Os, Result};
 use crate::check;
 use crate::context::Context;
 use crate::discover::{Backend, Libtorch, torch};
-use crate::package::{self, Choices, Linker, Package, Rpath, TorchSys, cargo_layout, pyproject};
+use crate::package::{self, Choices, Linker, Package, Rpath, TorchSys, pyproject};
 
 pub struct Request {
     pub package: Package,
+    /// The settings from the variables, `Config` and the manifest together.
     pub choices: Choices,
-    /// The keys and variables that are not understood.
+    /// A fault for each key or variable that is not understood.
     pub faults: Vec<Finding>,
-    /// maturin or setuptools-rust runs this build, for an extension that this package is or is part of.
+    /// maturin or setuptools-rust runs this build, for an extension that includes this package.
     is_for_python: bool,
+    os: Os,
     linker: Linker,
 }
 
 impl Request {
-    /// `stated` are the choices of a `Config`.
+    /// Reads the calling package. `stated` holds the settings of the script's `Config`.
     pub fn new(context: &Context, stated: &Choices) -> Request {
         Request::for_package(context, package::read(context), stated)
     }
 
     pub fn for_package(context: &Context, package: Package, stated: &Choices) -> Request {
-        let from_variables = Choices::from_variables(&context.env);
-        let faults = package
-            .faults
-            .iter()
-            .chain(from_variables.as_ref().err())
-            .cloned()
-            .collect();
-        let choices = from_variables
-            .unwrap_or_default()
-            .or(stated)
-            .or(&package.choices);
-        let is_for_python = context.env.raw("PYO3_BUILD_EXTENSION_MODULE").is_some();
+        let mut faults = package.faults.clone();
+        let from_variables = Choices::from_variables(&context.env).unwrap_or_else(|fault| {
+            faults.push(fault);
+            Choices::default()
+        });
         Request {
-            choices,
+            choices: from_variables.or(stated).or(&package.choices),
             package,
             faults,
-            is_for_python,
-            linker: cargo_layout::linker(&context.env),
+            is_for_python: context.env.raw("PYO3_BUILD_EXTENSION_MODULE").is_some(),
+            os: context.machine.target.os,
+            linker: Linker::detect(&context.env),
         }
     }
 
     pub fn deployment(&self, libtorch: Option<&Libtorch>) -> Deployment {
-        let Request { package, .. } = self;
-        let mut choices = self.choices.clone();
-        // Python will load its own torch, unless the libtorch is one that the wheel may be meant to bring along.
-        let uses_python_s = self.is_for_python && libtorch.is_some_and(|own| !own.sites.is_empty());
-        if uses_python_s && (package.has_cdylib || package.has_library) && choices.pin != Some(true)
-        {
-            choices.rpath.get_or_insert(Rpath::Wheel);
-        }
-        // zig records every library in a script, so its pins cannot leave a shared library out.
-        let makes_shared =
-            package.has_cdylib || self.is_for_python || choices.rpath == Some(Rpath::Wheel);
-        if self.linker == Linker::Zig && libtorch.is_some() && makes_shared {
-            choices.pin.get_or_insert(false);
-        }
-        Deployment::choose(package, &choices)
+        let build = Build {
+            os: self.os,
+            links_with_zig: self.linker == Linker::Zig,
+            is_for_python: self.is_for_python,
+            has_libtorch: libtorch.is_some(),
+            is_pytorch: libtorch.is_some_and(|libtorch| !libtorch.sites.is_empty()),
+        };
+        Deployment::choose(&self.package, &self.choices, &build)
     }
 
-    /// The libtorch to link, if this build has one and it is there yet.
+    /// Finds the libtorch to link. Returns `None` if this build needs none, or if torch-sys has yet
+    /// to download it.
     pub fn libtorch(&self, context: &Context) -> Result<Option<Libtorch>> {
-        let Request {
-            package, choices, ..
-        } = self;
+        let (package, choices) = (&self.package, &self.choices);
         let is_switched_off = package.doc_only || package.torch_sys == TorchSys::SwitchedOff;
         if !choices.libtorch.unwrap_or(!is_switched_off) {
-            context
-                .journal
-                .note("libtorch: left out by the package's features or choices".to_owned());
+            let note = "libtorch: left out by the package's features or choices";
+            context.journal.note(note.to_owned());
             return Ok(None);
         }
         let is_asked_for =
@@ -89,34 +77,24 @@ impl Request {
         }
     }
 
-    /// Whatever is wrong between this package and a libtorch.
+    /// Checks that `libtorch` suits this package and its settings.
     pub fn check(&self, context: &Context, libtorch: &Libtorch) -> Vec<Finding> {
-        let Request {
-            package, choices, ..
-        } = self;
+        let Context { env, machine, .. } = context;
+        let (package, choices) = (&self.package, &self.choices);
         let mut findings = Vec::new();
         if package.links_torch_sys() {
-            findings.extend(check::tch::version(&context.env, package, libtorch));
-            findings.extend(check::tch::abi(
-                &context.env,
-                &context.machine.host,
-                libtorch,
-            ));
+            findings.extend(check::tch::version(env, package, libtorch));
+            findings.extend(check::tch::abi(env, &machine.host, libtorch));
         }
-        findings.extend(check::tch::zig_compiler(&context.env, package));
+        findings.extend(check::tch::zig_compiler(env, package));
         if package.has_cdylib {
             findings.extend(self.check_wheel(context, libtorch));
         }
         // Apple's GPU support is inside the CPU library.
-        if choices.requires_gpu()
-            && libtorch.backend == Backend::Cpu
-            && context.machine.target.os != Os::Apple
-        {
-            findings.push(check::libtorch::cpu_build(
-                &context.machine,
-                libtorch,
-                &torch::search::installed(context),
-            ));
+        let has_gpu = libtorch.backend != Backend::Cpu || self.os == Os::Apple;
+        if choices.requires_gpu() && !has_gpu {
+            let installed = torch::search::installed(context);
+            findings.push(check::libtorch::cpu_build(machine, libtorch, &installed));
         }
         if choices.requires_gpu() && !choices.keeps_gpu() {
             let finding = Finding::fault(Code::BadValue, "`require_gpu` is on, but `gpu` is off")
@@ -127,9 +105,10 @@ impl Request {
     }
 
     fn check_wheel(&self, context: &Context, libtorch: &Libtorch) -> Vec<Finding> {
-        let (project, mut findings) = (pyproject::find(&context.machine.package_dir), Vec::new());
-        // Whoever asks for another rpath means to bring libtorch along.
-        if self.is_for_python && self.choices.rpath.is_none_or(|rpath| rpath == Rpath::Wheel) {
+        let project = pyproject::find(&context.machine.package_dir);
+        let mut findings = Vec::new();
+        // A user who sets another rpath means to ship libtorch in the wheel.
+        if self.is_for_python && matches!(self.choices.rpath, None | Some(Rpath::Wheel)) {
             findings.extend(check::wheel::vendoring(project.as_ref(), libtorch));
         }
         if let Some(project) = &project {

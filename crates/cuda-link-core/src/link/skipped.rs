@@ -1,50 +1,44 @@
-//! Builds that seek, compile and link nothing: docs.rs's, and those that only check the code.
+//! Builds that find, compile and link nothing: those on docs.rs, and those under `CUDA_LINK_SKIP`,
+//! which only check the code.
 
 use crate::base::{Code, Faults, Finding};
 use crate::context::Skip;
 use crate::plan::Plan;
 
-/// No file has this name, so the error explains itself.
+/// A library that does not exist. rustc's error quotes the name, which tells the user what to do.
 const NO_LIBRARY: &str = "CUDA_LINK_SKIP-is-set--unset-it-to-link-a-program";
 
-/// A program without its kernels or its backend must not pass for a working one, so it cannot be linked.
+/// Under `CUDA_LINK_SKIP` the plan makes linking fail, so that a program without its kernels or its
+/// backend cannot pass for a working one.
 pub fn plan(skip: Skip) -> Plan {
     let mut plan = Plan::default();
     if skip == Skip::ForLint {
-        // rustc fails on this as soon as it makes any library or program, but not while it only checks.
+        // rustc looks for this when it builds a library or a program, but not when it only checks.
         plan.library(format!("static={NO_LIBRARY}"));
     }
     plan.record.set("skipped", true);
     plan
 }
 
-/// The answer of a call that cannot do without what it would have sought.
+/// Returns the fault for a call that has to return `what`, which a skipped build does not look for.
 pub fn not_sought(skip: Skip, code: Code, what: &str) -> Finding {
-    let variable = if skip == Skip::ForDocs {
-        "DOCS_RS"
-    } else {
-        "CUDA_LINK_SKIP"
+    let variable = match skip {
+        Skip::ForDocs => "DOCS_RS",
+        Skip::ForLint => "CUDA_LINK_SKIP",
     };
-    Finding::fault(
-        code,
-        format!("{what} was not sought, because {variable} is set"),
-    )
-    .fix(format!(
-        "have build.rs go on without it after this error, or unset {variable}"
-    ))
+    let what = format!("{what} was not sought, because {variable} is set");
+    let fix = format!("have build.rs go on without it after this error, or unset {variable}");
+    Finding::fault(code, what).fix(fix)
 }
 
-/// Tells someone who has nothing installed how to check their code all the same.
+/// Adds a hint about `CUDA_LINK_SKIP` to each fault about a missing toolkit or libtorch.
 pub fn offer(Faults(faults): &mut Faults) {
-    for fault in faults.iter_mut() {
-        fault.fix += match fault.code {
-            Code::ToolkitNotFound => {
-                "\nfor clippy, `cargo check` or an editor, CUDA_LINK_SKIP=1 is enough"
-            }
-            Code::LibtorchNotFound => {
-                "\nfor clippy, `cargo check` or an editor, CUDA_LINK_SKIP=1 and tch's `doc-only` feature are enough"
-            }
-            _ => "",
+    for fault in faults {
+        let enough = match fault.code {
+            Code::ToolkitNotFound => "CUDA_LINK_SKIP=1 is enough",
+            Code::LibtorchNotFound => "CUDA_LINK_SKIP=1 and tch's `doc-only` feature are enough",
+            _ => continue,
         };
+        fault.fix += &format!("\nfor clippy, `cargo check` or an editor, {enough}");
     }
 }

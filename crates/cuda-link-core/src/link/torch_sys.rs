@@ -1,7 +1,8 @@
-//! Keeps track of the libtorch that torch-sys was built against.
+//! Detects a torch-sys that was compiled against another libtorch than the one now selected.
 //!
-//! torch-sys does not notice another active environment or an upgrade in place, and keeps what it compiled before.
-//! So each run leaves a record: the libtorch, then a digest of each thing that may make cargo rebuild torch-sys.
+//! torch-sys does not notice another active environment or an upgrade in place, and keeps what it
+//! compiled before. So each run leaves a stamp in `OUT_DIR`. Its first line names the libtorch, and
+//! each other line has a digest of one thing that may make cargo rebuild torch-sys.
 
 use std::path::{Path, PathBuf};
 
@@ -13,8 +14,9 @@ use crate::discover::torch::search::PROJECT_LINK;
 use crate::discover::{Libtorch, Source};
 use crate::package::{Package, cargo_layout};
 
-const RECORD: &str = "cuda-link/torch-sys-libtorch";
-/// torch-sys watches some of these. Which ones depends on its version and on the libtorch.
+const STAMP: &str = "cuda-link/torch-sys-libtorch";
+/// torch-sys watches some of these variables. Which ones depends on its version and on the
+/// libtorch.
 const VARIABLES: [&str; 7] = [
     "LIBTORCH_USE_PYTORCH",
     "LIBTORCH_STATIC",
@@ -26,27 +28,24 @@ const VARIABLES: [&str; 7] = [
 ];
 const TCH_VERSION: &str = "tch";
 
-/// The fault, if torch-sys is stale. Otherwise the record is brought up to date, even if the build fails later.
+/// Returns a fault if torch-sys is stale. Otherwise updates the stamp, even if the build fails
+/// later.
 pub fn track(context: &Context, package: &Package, libtorch: &Libtorch) -> Option<Finding> {
-    let out_dir = context
-        .machine
-        .out_dir()
-        .ok()
-        .filter(|_| package.links_torch_sys())?;
+    if !package.links_torch_sys() {
+        return None;
+    }
+    let out_dir = context.machine.out_dir().ok()?;
     let fault = check(context, package, libtorch, out_dir);
     if fault.is_none() {
-        let record = format!(
-            "{}\n{}",
-            identity(libtorch),
-            triggers(&context.env, package).join("\n")
-        );
-        // Without the record the next run only loses this check.
-        let _ = files::write(&out_dir.join(RECORD), record.as_bytes());
+        let triggers = triggers(&context.env, package).join("\n");
+        let stamp = format!("{}\n{triggers}", identity(libtorch));
+        // Without the stamp, the next run only loses this check.
+        let _ = files::write(&out_dir.join(STAMP), stamp.as_bytes());
     }
     fault
 }
 
-/// The fault, if torch-sys is stale for the build script that has this `OUT_DIR`.
+/// Returns a fault if torch-sys is stale for the build script that has this `OUT_DIR`.
 pub fn check(
     context: &Context,
     package: &Package,
@@ -54,57 +53,54 @@ pub fn check(
     out_dir: &Path,
 ) -> Option<Finding> {
     let Context { env, machine, .. } = context;
-    let before = other_reported(env, libtorch).or_else(|| {
-        match files::read_text(&out_dir.join(RECORD)) {
-            Ok(record) => other_recorded(context, package, libtorch, &record, out_dir),
-            Err(_) => other_python(libtorch, &runs(out_dir)),
-        }
-    })?;
-    let usual_root = package.whole_target_dir.as_deref();
-    let flags = cargo_layout::profile_dir(out_dir)
-        .map(|dir| cargo_layout::flags_for(dir, &machine.target.triple, usual_root));
-    let clean = format!(
-        "cargo clean -p torch-sys -p {}{}",
-        env.cargo("CARGO_PKG_NAME"),
-        flags.unwrap_or_default()
-    );
+    let before = if let Some(reported) = stale_by_report(env, libtorch) {
+        reported
+    } else if let Ok(stamp) = files::read_text(&out_dir.join(STAMP)) {
+        stale_by_stamp(context, package, libtorch, &stamp, out_dir)?
+    } else {
+        stale_by_python(libtorch, &runs(out_dir))?
+    };
+    let name = env.cargo("CARGO_PKG_NAME");
+    let mut clean = format!("cargo clean -p torch-sys -p {name}");
+    if let Some(dir) = cargo_layout::profile_dir(out_dir) {
+        let usual_root = package.whole_target_dir.as_deref();
+        clean += &cargo_layout::flags_for(dir, &machine.target.triple, usual_root);
+    }
     Some(check::tch::stale(&before, &identity(libtorch), clean))
 }
 
-/// A line for each thing that may make cargo rebuild torch-sys: its name, and a digest of its value.
+/// Returns a line for each thing that may make cargo rebuild torch-sys: its name, and a digest of
+/// its value.
 fn triggers(env: &Variables, package: &Package) -> Vec<String> {
-    let variables = VARIABLES
-        .iter()
-        .map(|name| format!("{name} {}", digest::short(&env.raw(name))));
-    variables
-        .chain([format!(
-            "{TCH_VERSION} {}",
-            digest::short(&package.tch_version)
-        )])
-        .collect()
+    let line = |name: &str| format!("{name} {}", digest::short(&env.raw(name)));
+    let mut lines = VARIABLES.map(line).to_vec();
+    let tch = digest::short(&package.tch_version);
+    lines.push(format!("{TCH_VERSION} {tch}"));
+    lines
 }
 
-/// The last run of one of torch-sys's build scripts.
+/// The last run of one of torch-sys's build scripts. Both fields are empty if it never finished.
 struct Run {
-    /// The file that has what it printed, and its text. Both are empty while it has never finished.
+    /// The file in which cargo keeps `output`.
     file: PathBuf,
     output: String,
 }
 
 impl Run {
+    /// Returns what follows `key` on each line that has it.
+    fn values(&self, key: &'static str) -> impl Iterator<Item = &str> {
+        let lines = self.output.lines();
+        lines.filter_map(move |line| Some(line.split_once(key)?.1))
+    }
+
     fn watches(&self, variable: &str) -> bool {
-        self.output.lines().any(|line| {
-            line.split_once("rerun-if-env-changed=")
-                .is_some_and(|(_, name)| name == variable)
-        })
+        let mut names = self.values("rerun-if-env-changed=");
+        names.any(|name| name == variable)
     }
 
     fn search_dirs(&self) -> impl Iterator<Item = &Path> {
-        let dirs = self
-            .output
-            .lines()
-            .filter_map(|line| line.split_once("rustc-link-search="));
-        dirs.map(|(_, dir)| Path::new(dir.trim_start_matches("native=")))
+        let dirs = self.values("rustc-link-search=");
+        dirs.map(|dir| Path::new(dir.trim_start_matches("native=")))
     }
 
     fn links(&self, libtorch: &Libtorch) -> bool {
@@ -113,61 +109,64 @@ impl Run {
     }
 }
 
-/// Those in the same profile as `out_dir`.
+/// Returns torch-sys's runs in the same profile as `out_dir`.
 fn runs(out_dir: &Path) -> Vec<Run> {
-    let all = cargo_layout::profile_dir(out_dir)
-        .map(cargo_layout::out_dirs)
-        .unwrap_or_default();
-    let files = all
-        .iter()
-        .filter(|(name, _)| name == "torch-sys")
-        .map(|(_, dir)| cargo_layout::script_output(dir).unwrap_or_default());
-    files
-        .map(|file| Run {
-            output: files::read_text(&file).unwrap_or_default(),
-            file,
-        })
-        .collect()
+    let Some(profile_dir) = cargo_layout::profile_dir(out_dir) else {
+        return Vec::new();
+    };
+    let mut runs = Vec::new();
+    for (package, dir) in cargo_layout::out_dirs(profile_dir) {
+        if package == "torch-sys" {
+            let file = cargo_layout::script_output(&dir).unwrap_or_default();
+            let output = files::read_text(&file).unwrap_or_default();
+            runs.push(Run { file, output });
+        }
+    }
+    runs
 }
 
-/// The folder that torch-sys itself reports to a direct dependent, if it is not this libtorch's.
-fn other_reported(env: &Variables, libtorch: &Libtorch) -> Option<String> {
+/// Returns the folder that torch-sys reports to a direct dependent, unless it is `libtorch`'s.
+fn stale_by_report(env: &Variables, libtorch: &Libtorch) -> Option<String> {
     let dir = Path::new(env.untracked("DEP_TCH_LIBTORCH_LIB")?);
-    let is_own =
-        files::same(dir, &libtorch.lib_dir) || libtorch.lib_dir.starts_with(files::parent(dir));
-    (!is_own).then(|| dir.display().to_string())
+    if files::same(dir, &libtorch.lib_dir) || libtorch.lib_dir.starts_with(files::parent(dir)) {
+        return None;
+    }
+    Some(dir.display().to_string())
 }
 
-/// The libtorch in the `record`, if it is another and torch-sys is still built for it.
-fn other_recorded(
+/// Returns the libtorch in the `stamp`, if it is not `libtorch` and torch-sys will stay built for
+/// it.
+fn stale_by_stamp(
     context: &Context,
     package: &Package,
     libtorch: &Libtorch,
-    record: &str,
+    stamp: &str,
     out_dir: &Path,
 ) -> Option<String> {
-    let before = record
-        .lines()
-        .next()
-        .filter(|before| *before != identity(libtorch))?;
+    let before = stamp.lines().next()?;
+    if before == identity(libtorch) {
+        return None;
+    }
     let mut finished = runs(out_dir);
     finished.retain(|run| !run.output.is_empty());
-    let is_watched =
-        |name: &str| name == TCH_VERSION || finished.iter().any(|run| run.watches(name));
-    let mut changed = triggers(&context.env, package);
-    changed.retain(|trigger| record.lines().all(|line| line != trigger));
-    let will_rebuild = changed
-        .iter()
-        .filter_map(|trigger| trigger.split(' ').next())
-        .any(is_watched);
-    let is_current = finished
-        .iter()
-        .all(|run| is_built_for(&context.machine, run, libtorch));
-    (!will_rebuild && !is_current).then(|| before.to_owned())
+    for trigger in triggers(&context.env, package) {
+        let name = trigger.split(' ').next()?;
+        let has_changed = stamp.lines().all(|line| line != trigger);
+        if has_changed && (name == TCH_VERSION || finished.iter().any(|run| run.watches(name))) {
+            // Cargo rebuilds torch-sys by itself.
+            return None;
+        }
+    }
+    let is_current = |run| is_built_for(&context.machine, run, libtorch);
+    if finished.iter().all(is_current) {
+        return None;
+    }
+    Some(before.to_owned())
 }
 
-/// Where torch-sys asked another Python before our first run. Nothing that it watches has changed since.
-fn other_python(libtorch: &Libtorch, runs: &[Run]) -> Option<String> {
+/// Returns the folder that torch-sys got from another Python, before there was a stamp. torch-sys
+/// watches no variable that changes with the active environment.
+fn stale_by_python(libtorch: &Libtorch, runs: &[Run]) -> Option<String> {
     let asked_other = |run: &Run| {
         run.watches("LIBTORCH_USE_PYTORCH") && !run.watches("LIBTORCH") && !run.links(libtorch)
     };
@@ -177,43 +176,29 @@ fn other_python(libtorch: &Libtorch, runs: &[Run]) -> Option<String> {
     Some(runs.first()?.search_dirs().next()?.display().to_string())
 }
 
-/// Whether this run was for this libtorch as it now is, as when another member of the workspace has had it rebuilt.
+/// Whether `run` links `libtorch` and is newer than its files. That happens when another member of
+/// the workspace has had torch-sys rebuilt.
 fn is_built_for(machine: &Machine, run: &Run, libtorch: &Libtorch) -> bool {
-    let library = files::identity(
-        &libtorch
-            .lib_dir
-            .join(layout::marker(&machine.target, libtorch.is_static)),
-    );
-    let link = libtorch
-        .root
-        .symlink_metadata()
-        .ok()
-        .filter(|root| root.is_symlink())
-        .and_then(|link| link.modified().ok());
-    run.links(libtorch)
-        && files::identity(&run.file).map(|file| file.changed)
-            > library.map(|file| file.changed).max(link)
+    let changed = |path: &Path| files::identity(path).map(|file| file.changed);
+    let marker = layout::marker(&machine.target, libtorch.is_static);
+    let mut installed = changed(&libtorch.lib_dir.join(marker));
+    if let Ok(root) = libtorch.root.symlink_metadata()
+        && root.is_symlink()
+    {
+        installed = installed.max(root.modified().ok());
+    }
+    run.links(libtorch) && changed(&run.file) > installed
 }
 
-/// What tells this libtorch from one that torch-sys would have to be rebuilt for.
+/// Returns a description of `libtorch` that changes whenever torch-sys would have to be rebuilt.
 pub fn identity(libtorch: &Libtorch) -> String {
-    let abi = if libtorch.cxx11_abi == Some(false) {
-        " with the old C++ ABI"
-    } else {
-        ""
-    };
-    // Behind `init`'s link, another copy of the same build serves as well.
-    let root = if libtorch.root.ends_with(PROJECT_LINK) {
-        libtorch.root.clone()
-    } else {
-        files::real(&libtorch.root)
-    };
-    format!(
-        "{}{abi}",
-        Libtorch {
-            root,
-            ..libtorch.clone()
-        }
-        .summary()
-    )
+    let mut libtorch = libtorch.clone();
+    // Behind the symlink that `cargo cuda-link init` makes, any copy of the same build will do.
+    if !libtorch.root.ends_with(PROJECT_LINK) {
+        libtorch.root = files::real(&libtorch.root);
+    }
+    match libtorch.cxx11_abi {
+        Some(false) => format!("{} with the old C++ ABI", libtorch.summary()),
+        _ => libtorch.summary(),
+    }
 }

@@ -1,7 +1,8 @@
-//! The ways from an installed extension to the wheels beside it.
+//! Works out the rpath of a Python extension: the relative paths from where its wheel installs it
+//! to the libraries of other wheels, such as `../torch/lib`.
 
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::platform::{Library, Role};
 use crate::base::files;
@@ -10,61 +11,55 @@ use crate::discover::python;
 use crate::discover::torch::search::PROJECT_LINK;
 use crate::package::pyproject::{self, ExtensionProject};
 
-/// Further up, a way would leave the environment, for folders that others may write to.
+/// The depths below `site-packages` to try if the project does not tell. A longer path could leave
+/// the environment, for a folder that other users can write to.
 const UNKNOWN_DEPTHS: RangeInclusive<usize> = 0..=3;
-/// An environment has so many folders above its `site-packages`.
-const ABOVE_SITE: usize = 3;
+/// The depth of `site-packages` in an environment: `lib/python3.x/site-packages`.
+const SITE_DEPTH: usize = 3;
 
-/// Relative paths, to the folders of the libraries that an extension names itself.
+/// Returns relative paths to the folders of the libraries that the extension links directly.
 pub(super) fn folders(machine: &Machine, libraries: &[Library]) -> Vec<String> {
     let in_site = |library: &Library| match library.role {
-        // The libtorch that this is built against need not be a wheel's.
+        // At run time libtorch is the torch wheel's, even if this build uses another.
         Role::Core => Some("torch/lib".to_owned()),
-        Role::Named => below_site(files::parent(&library.shared)),
-        Role::Kept | Role::Driver => None,
+        Role::Named => relative_to_site(files::parent(&library.shared)),
+        Role::ForceLinked | Role::Driver => None,
     };
     let folders = files::unique(libraries.iter().filter_map(in_site).collect());
     let project = pyproject::find(&machine.package_dir);
-    let stated = project
-        .as_ref()
-        .map(|project| project.depths.clone())
-        .unwrap_or_default();
-    let depths = if stated.is_empty() {
-        UNKNOWN_DEPTHS.collect()
-    } else {
-        stated
+    let depths = match &project {
+        Some(project) if !project.depths.is_empty() => project.depths.clone(),
+        _ => UNKNOWN_DEPTHS.collect(),
     };
-    let installed = depths.iter().flat_map(|&depth| {
-        folders
-            .iter()
-            .map(move |folder| "../".repeat(depth) + folder)
-    });
+    let mut paths = Vec::new();
+    for depth in depths {
+        paths.extend(folders.iter().map(|folder| "../".repeat(depth) + folder));
+    }
     let core = libraries.iter().find(|library| library.role == Role::Core);
-    let editable = project
-        .zip(core)
-        .map(|(project, core)| from_sources(&project, files::parent(&core.shared)));
-    installed.chain(editable.unwrap_or_default()).collect()
+    if let (Some(project), Some(core)) = (&project, core) {
+        paths.extend(from_sources(project, files::parent(&core.shared)));
+    }
+    paths
 }
 
-/// `maturin develop` leaves the extension among the Python sources, from where only `init`'s link leads to a torch.
+/// Returns the paths for an editable install. `maturin develop` leaves the extension among the
+/// Python sources, from where only the symlink that `cargo cuda-link init` makes leads to
+/// `lib_dir`.
 fn from_sources(project: &ExtensionProject, lib_dir: &Path) -> Vec<String> {
-    let is_linked = |dir: &Path| files::same(&dir.join(PROJECT_LINK).join("lib"), lib_dir);
-    let way = |(folder, depth): &(PathBuf, usize)| {
-        let steps = folder
-            .ancestors()
-            .take(depth + ABOVE_SITE + 1)
-            .position(is_linked)?;
-        Some(format!("{}{PROJECT_LINK}/lib", "../".repeat(steps)))
-    };
-    project.source_folders.iter().filter_map(way).collect()
+    let has_symlink = |dir: &Path| files::same(&dir.join(PROJECT_LINK).join("lib"), lib_dir);
+    let mut paths = Vec::new();
+    for (folder, depth) in &project.source_folders {
+        // The same path must not leave the environment once the extension is installed.
+        let mut above = folder.ancestors().take(depth + SITE_DEPTH + 1);
+        if let Some(steps) = above.position(has_symlink) {
+            paths.push(format!("{}{PROJECT_LINK}/lib", "../".repeat(steps)));
+        }
+    }
+    paths
 }
 
-fn below_site(dir: &Path) -> Option<String> {
+fn relative_to_site(dir: &Path) -> Option<String> {
     let dir = files::real(dir);
-    Some(
-        dir.strip_prefix(python::site_of(&dir)?)
-            .ok()?
-            .to_str()?
-            .to_owned(),
-    )
+    let relative = dir.strip_prefix(python::site_of(&dir)?).ok()?;
+    relative.to_str().map(String::from)
 }

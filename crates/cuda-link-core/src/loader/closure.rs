@@ -1,4 +1,5 @@
-//! A closure: everything that loading some binaries loads, and what it lacks.
+//! The dependency closure of some binaries: every library that the loader loads with them, and
+//! every one that it cannot find.
 
 use std::collections::HashMap;
 use std::io;
@@ -9,13 +10,16 @@ use super::system::System;
 use crate::base::{Os, files};
 use crate::binary::{Binary, short_name};
 
-/// How the loader came to a file.
+/// How the loader found a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
+    /// The caller passed the file in.
     Root,
+    /// A binary names the file by its path.
     FullPath,
-    /// The asking library's own `DT_RPATH`, which no variable can come before.
+    /// The `DT_RPATH` of the library that needs the file. No variable takes precedence over it.
     Rpath,
+    /// The `DT_RPATH` of a library further up the chain.
     InheritedRpath,
     Runpath,
     /// `LD_LIBRARY_PATH`, `PATH` or `DYLD_LIBRARY_PATH`.
@@ -28,15 +32,18 @@ pub enum Route {
 
 pub struct Loaded {
     pub binary: Binary,
-    /// The name that it was first asked for by.
+    /// The name by which the library was first requested.
     pub name: String,
-    /// Other names that lead to the same file, as conda's libblas and liblapack both lead to OpenBLAS.
+    /// Other names that lead to the same file, as conda's libblas and liblapack both lead to
+    /// OpenBLAS.
     pub aliases: Vec<String>,
     pub route: Route,
     pub provider: Provider,
+    /// The index of the library that first requested this one. `None` for a root.
     pub parent: Option<usize>,
-    /// Some library asks for it in a way that may fail, or that a variable can redirect.
-    pub exposed: bool,
+    /// Some library that needs this one lacks a `DT_RPATH` to it, so the search may fail, or a
+    /// variable may redirect it.
+    pub is_redirectable: bool,
 }
 
 impl Loaded {
@@ -47,74 +54,88 @@ impl Loaded {
 
 pub struct Missing {
     pub name: String,
-    /// As the file that needs it spells it, which may be with `@loader_path`.
+    /// The name as it stands in the binary that needs it, before `@loader_path` is expanded.
     pub recorded: String,
+    /// The index of that binary in [`Closure::loaded`].
     pub needed_by: usize,
+    /// The folders that were searched.
     pub sought: Vec<PathBuf>,
-    /// Files of that name that are for another platform.
+    /// Files of that name that were skipped, because they are built for another platform.
     pub foreign: Vec<Binary>,
 }
 
-/// Everything that loading the roots loads, in the loader's breadth-first order.
+/// The libraries are in the loader's breadth-first order, starting with the roots.
 #[derive(Default)]
 pub struct Closure {
     pub loaded: Vec<Loaded>,
     pub missing: Vec<Missing>,
     pub damaged: Vec<(PathBuf, io::Error)>,
+    /// Maps each library's names and real path to its index in `loaded`.
     names: HashMap<String, usize>,
 }
 
 impl Closure {
-    /// The library that answers a request for `name`.
+    /// Returns the library that has this name, SONAME or real path.
     pub fn get(&self, name: &str) -> Option<&Loaded> {
         self.position(name).map(|index| &self.loaded[index])
     }
 
-    /// The library called `name` in lower case, whatever version and extension its file has.
+    /// Returns the library whose [`short_name`] is `name`.
     pub fn by_short_name(&self, name: &str) -> Option<&Loaded> {
         self.loaded
             .iter()
             .find(|library| short_name(&library.name) == name)
     }
 
-    /// The libraries that come with neither the system nor the driver.
+    /// Returns the libraries that come with neither the system nor the driver.
     pub fn installed(&self) -> impl Iterator<Item = &Loaded> {
         self.loaded
             .iter()
             .filter(|library| library.provider == Provider::Install)
     }
 
+    /// Returns the [installed](Self::installed) libraries that no other library's search path leads
+    /// to, so that the program needs an rpath for them.
+    pub(crate) fn needing_rpath(&self) -> impl Iterator<Item = &Loaded> {
+        self.installed()
+            .filter(|library| matches!(library.route, Route::Root | Route::Added))
+    }
+
+    /// Like [`Closure::get`], but returns the index in `loaded`.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.names.get(&self.key(name)).copied()
     }
 
+    pub(crate) fn binary(&self, index: usize) -> &Binary {
+        &self.loaded[index].binary
+    }
+
     fn key(&self, name: &str) -> String {
-        let windows = self
-            .loaded
-            .first()
-            .is_some_and(|root| root.binary.os == Os::Windows);
-        if windows {
-            name.to_ascii_lowercase()
-        } else {
-            name.to_owned()
+        match self.loaded.first() {
+            Some(root) if root.binary.os == Os::Windows => name.to_ascii_lowercase(),
+            _ => name.to_owned(),
         }
     }
 
-    /// The library at `index`, the one that asked for it, and so on up to a root.
+    /// Returns the library at `index`, its parent, and so on up to a root.
     pub(super) fn ancestry(&self, index: usize) -> impl Iterator<Item = &Loaded> {
-        std::iter::successors(self.loaded.get(index), |library| {
-            self.loaded.get(library.parent?)
-        })
+        let parent = |library: &&Loaded| self.loaded.get(library.parent?);
+        std::iter::successors(self.loaded.get(index), parent)
     }
 
-    /// `program -> libtorch_cuda.so -> libnccl.so.2`
+    /// Returns text such as `program -> libtorch_cuda.so -> libnccl.so.2`.
     pub fn chain(&self, index: usize) -> String {
-        let mut names: Vec<_> = self
-            .ancestry(index)
-            .map(|library| files::name(&library.binary.path))
-            .collect();
+        let name = |library: &Loaded| files::name(&library.binary.path);
+        let mut names = Vec::from_iter(self.ancestry(index).map(name));
         names.reverse();
         names.join(" -> ")
+    }
+
+    pub(super) fn add_missing(&mut self, missing: Missing) {
+        let is_same = |known: &Missing| known.name.eq_ignore_ascii_case(&missing.name);
+        if !self.missing.iter().any(is_same) {
+            self.missing.push(missing);
+        }
     }
 
     pub(super) fn add(
@@ -133,8 +154,8 @@ impl Closure {
             self.loaded[same].aliases.push(name);
             return;
         }
-        let answers_to = [name.clone(), binary.name(), real];
-        let exposed = !matches!(route, Route::Root | Route::Rpath | Route::FullPath);
+        let names = [name.clone(), binary.name(), real];
+        let is_redirectable = !matches!(route, Route::Root | Route::Rpath | Route::FullPath);
         let is_in_system = route == Route::System || system.owns(files::parent(&binary.path));
         let provider = Provider::of_found(system.target.os, &name, is_in_system);
         self.loaded.push(Loaded {
@@ -144,9 +165,9 @@ impl Closure {
             route,
             provider,
             parent,
-            exposed,
+            is_redirectable,
         });
-        for name in answers_to {
+        for name in names {
             let key = self.key(&name);
             self.names.entry(key).or_insert(index);
         }

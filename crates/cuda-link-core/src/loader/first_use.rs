@@ -1,4 +1,5 @@
-//! Libraries and data that are opened on first use, and so are named in no table.
+//! The libraries and data that a library opens on first use. No header names them, so they are
+//! listed here.
 
 use std::path::PathBuf;
 
@@ -6,7 +7,7 @@ use super::closure::{Closure, Loaded};
 use crate::base::{Os, files};
 use crate::binary::short_name;
 
-/// A library, and the prefix of the names of the parts that it opens from its own folder.
+/// A library, and the prefix of the libraries (its parts) that it opens from its folder.
 const PARTS: [(&str, &str); 11] = [
     ("torch_cuda", "torch_cuda_linalg"),
     ("torch_cuda", "caffe2_nvrtc"),
@@ -21,7 +22,8 @@ const PARTS: [(&str, &str); 11] = [
     ("mkl_core", "mkl_"),
 ];
 
-/// A library, and what it finds by a path from its own folder. NVSHMEM's plug-ins need libraries that are the cluster's.
+/// A library, and a glob for what it reads relative to its folder. NVSHMEM's plug-ins count as
+/// data, because their dependencies, such as MPI, come with the cluster.
 const DATA: [(&str, &str); 7] = [
     ("nvshmem_host", "nvshmem_bootstrap_*"),
     ("nvshmem_host", "nvshmem_transport_*"),
@@ -35,59 +37,49 @@ const DATA: [(&str, &str); 7] = [
 /// A file or a folder that a library reads.
 pub struct Data {
     pub path: PathBuf,
-    /// It is in the library's folder. Else it is in `share`, beside that folder.
+    /// Whether `path` is in the library's folder. If not, it is in `../share`.
     pub is_beside: bool,
 }
 
+/// Returns the data that is installed for `library`.
 pub fn data(library: &Loaded) -> Vec<Data> {
-    let (name, real) = (short_name(&library.name), files::real(&library.binary.path));
+    let name = short_name(&library.name);
+    let real = files::real(&library.binary.path);
     let mut found = Vec::new();
-    for (_, pattern) in DATA
-        .iter()
-        .filter(|(owner, _)| *owner == name.trim_start_matches("lib"))
-    {
-        let paths = files::matching(files::parent(&real), pattern);
-        found.extend(paths.into_iter().map(|path| Data {
-            path,
-            is_beside: !pattern.starts_with(".."),
-        }));
+    for (owner, pattern) in DATA {
+        if owner == name.trim_start_matches("lib") {
+            let is_beside = !pattern.starts_with("..");
+            let paths = files::matching(files::parent(&real), pattern);
+            found.extend(paths.into_iter().map(|path| Data { path, is_beside }));
+        }
     }
     found
 }
 
-/// For the file names of a library's parts.
+/// Returns globs for the file names of `library`'s parts.
 pub fn patterns(library: &Loaded) -> Vec<String> {
     let name = short_name(&library.name);
-    // As in `hiprtc0701.dll` and `libamdhip64.so`.
-    let plain = [
+    // A name may have a suffix, as in `torch_cuda_cpp`, `hiprtc0701.dll` and `libamdhip64.so`.
+    let stems = [
         name.trim_end_matches("_cpp"),
         name.trim_end_matches(|c: char| c.is_ascii_digit()),
     ];
-    let prefixes = PARTS.iter().filter(|(owner, _)| plain.contains(owner));
-    let (start, end) = if library.binary.os == Os::Windows {
-        ("", "*.dll")
-    } else {
-        ("lib", "*.so*")
-    };
-    prefixes
-        .map(|(_, prefix)| format!("{start}{prefix}{end}"))
-        .collect()
+    let parts = PARTS.iter().filter(|(owner, _)| stems.contains(owner));
+    let globs = parts.map(|(_, prefix)| match library.binary.os {
+        Os::Windows => format!("{prefix}*.dll"),
+        _ => format!("lib{prefix}*.so*"),
+    });
+    globs.collect()
 }
 
-/// The parts that are installed beside the closure's libraries, and not yet in it.
+/// Returns the parts that are installed beside the closure's libraries, and are not yet in it.
 pub(super) fn parts(closure: &Closure) -> Vec<PathBuf> {
     let mut parts = Vec::new();
     for library in &closure.loaded {
-        parts.extend(
-            patterns(library)
-                .iter()
-                .flat_map(|pattern| files::matching(library.folder(), pattern)),
-        );
+        for pattern in patterns(library) {
+            parts.extend(files::matching(library.folder(), &pattern));
+        }
     }
-    parts.retain(|part| {
-        closure
-            .position(&files::real(part).to_string_lossy())
-            .is_none()
-    });
+    parts.retain(|part| closure.get(&files::real(part).to_string_lossy()).is_none());
     files::unique(parts)
 }

@@ -1,4 +1,4 @@
-//! What each platform's loader would do.
+//! Works out which files each platform's dynamic loader would load, without running it.
 
 mod closure;
 pub mod first_use;

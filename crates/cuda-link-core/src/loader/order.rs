@@ -1,6 +1,6 @@
-//! Where each platform's loader looks, and in what order.
+//! The order in which each platform's loader searches for a library.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::closure::{Closure, Route};
 use super::provider;
@@ -8,68 +8,53 @@ use super::system::System;
 use crate::base::{Os, files};
 use crate::binary::Binary;
 
-/// The folders that are searched besides those that the binaries and the system name.
+/// The folders to search, besides those that the binaries and the system name.
 #[derive(Default)]
 pub struct Search {
-    /// The folders in the loader's variable.
+    /// The folders in `LD_LIBRARY_PATH`, `DYLD_LIBRARY_PATH` or `PATH`.
     pub variable: Vec<PathBuf>,
     /// On Windows, the folder of the program.
     pub program_folder: Option<PathBuf>,
-    /// Folders to add, searched before the system's.
+    /// Folders that the link can add, searched before the system's.
     pub preferred: Vec<PathBuf>,
-    /// Folders to add, searched last.
+    /// Folders that the link can add, searched last.
     pub last_resort: Vec<PathBuf>,
 }
 
 type Candidates = Vec<(PathBuf, Route)>;
 
-/// Replaces the loader's tokens in a path that `owner` holds.
+/// Replaces `$ORIGIN`, `@loader_path` and `@executable_path` in a path that `owner` holds.
 fn expand(owner: &Binary, path: &str, program: &Binary) -> PathBuf {
-    let folder = |binary: &Binary| files::parent(&binary.path).to_string_lossy().into_owned();
-    // dyld follows links first.
-    let real = |binary: &Binary| {
-        files::parent(&files::real(&binary.path))
-            .to_string_lossy()
-            .into_owned()
+    let folder = |file: &Path| files::parent(file).to_string_lossy().into_owned();
+    let expanded = if owner.os == Os::Apple {
+        // dyld resolves symlinks first.
+        path.replacen("@loader_path", &folder(&files::real(&owner.path)), 1)
+            .replacen("@executable_path", &folder(&files::real(&program.path)), 1)
+    } else {
+        path.replace("${ORIGIN}", "$ORIGIN")
+            .replace("$ORIGIN", &folder(&owner.path))
     };
-    match owner.os {
-        Os::Apple => path.replacen("@loader_path", &real(owner), 1).replacen(
-            "@executable_path",
-            &real(program),
-            1,
-        ),
-        _ => path
-            .replace("${ORIGIN}", "$ORIGIN")
-            .replace("$ORIGIN", &folder(owner)),
-    }
-    .into()
+    expanded.into()
 }
 
-/// The name as the loader remembers it: `@loader_path/x` is another file in each folder.
-pub(super) fn settled(closure: &Closure, asker: usize, name: &str) -> String {
-    match name.starts_with("@loader_path") {
-        true => files::tidy(&expand(
-            &closure.loaded[asker].binary,
-            name,
-            &closure.loaded[0].binary,
-        ))
-        .to_string_lossy()
-        .into_owned(),
-        false => name.to_owned(),
+/// Returns the name by which the loader remembers a library. `@loader_path/x` is expanded, since it
+/// means a different file in each folder.
+pub(super) fn expand_name(closure: &Closure, needed_by: usize, name: &str) -> String {
+    if !name.starts_with("@loader_path") {
+        return name.to_owned();
     }
+    let path = expand(closure.binary(needed_by), name, closure.binary(0));
+    files::tidy(&path).to_string_lossy().into_owned()
 }
 
-/// Whether a library's own `DT_RPATH` leads to `name`.
+/// Whether the library `name` is in a folder of `owner`'s `DT_RPATH`.
 pub(super) fn rpath_has(owner: &Binary, name: &str) -> bool {
-    owner
-        .rpath
-        .iter()
-        .map(|path| expand(owner, path, owner))
-        .any(|dir| dir.has_root() && dir.join(name).is_file())
+    let mut dirs = owner.rpath.iter().map(|path| expand(owner, path, owner));
+    dirs.any(|dir| dir.has_root() && dir.join(name).is_file())
 }
 
-/// Relative entries are left out: what they lead to depends on where the program is started.
-pub(super) fn expand_all(owner: &Binary, paths: &[String], program: &Binary) -> Vec<PathBuf> {
+/// Expands a search path. Drops relative entries, which depend on where the program is started.
+fn expand_all(owner: &Binary, paths: &[String], program: &Binary) -> Vec<PathBuf> {
     paths
         .iter()
         .map(|path| files::tidy(&expand(owner, path, program)))
@@ -77,80 +62,69 @@ pub(super) fn expand_all(owner: &Binary, paths: &[String], program: &Binary) -> 
         .collect()
 }
 
-fn within(dirs: &[PathBuf], name: &str, route: Route) -> Candidates {
+fn in_folders(dirs: &[PathBuf], name: &str, route: Route) -> Candidates {
     dirs.iter().map(|dir| (dir.join(name), route)).collect()
 }
 
-/// The rpaths of the asking library, then of those that led to it.
-fn rpaths(closure: &Closure, asker: usize, name: &str) -> Candidates {
-    let routes = std::iter::once(Route::Rpath).chain(std::iter::repeat(Route::InheritedRpath));
-    let program = &closure.loaded[0].binary;
-    let folders = closure
-        .ancestry(asker)
-        .map(|library| expand_all(&library.binary, &library.binary.rpath, program));
-    folders
-        .zip(routes)
-        .flat_map(|(folders, route)| within(&folders, name, route))
-        .collect()
+/// Searches the rpath of the library `needed_by`, and then those of the libraries that led to it.
+fn in_rpaths(closure: &Closure, needed_by: usize, name: &str) -> Candidates {
+    let mut candidates = Vec::new();
+    let mut route = Route::Rpath;
+    for library in closure.ancestry(needed_by) {
+        let dirs = expand_all(&library.binary, &library.binary.rpath, closure.binary(0));
+        candidates.extend(in_folders(&dirs, name, route));
+        route = Route::InheritedRpath;
+    }
+    candidates
 }
 
 impl Search {
-    /// The files that the loader tries for `name`, in order.
+    /// Returns the files that the loader tries, in order, when the library at index `needed_by` of
+    /// the closure asks for `name`.
     pub fn candidates(
         &self,
         system: &System,
         closure: &Closure,
-        asker: usize,
+        needed_by: usize,
         name: &str,
     ) -> Candidates {
-        let (binary, program) = (&closure.loaded[asker].binary, &closure.loaded[0].binary);
+        let (binary, program) = (closure.binary(needed_by), closure.binary(0));
         let file = name.rsplit('/').next().unwrap_or(name);
         let full_path = || vec![(files::tidy(&expand(binary, name, program)), Route::FullPath)];
-        let variable = within(&self.variable, file, Route::Variable);
-        let preferred = within(&self.preferred, file, Route::Added);
-        let last_resort = within(&self.last_resort, file, Route::Added);
-        let os = system.target.os;
-        let system: Candidates = system
-            .candidates(file)
-            .into_iter()
-            .map(|path| (path, Route::System))
-            .collect();
-        let steps = match os {
+        let variable = in_folders(&self.variable, file, Route::Variable);
+        let preferred = in_folders(&self.preferred, file, Route::Added);
+        let last_resort = in_folders(&self.last_resort, file, Route::Added);
+        let in_system = system.candidates(file).into_iter();
+        let in_system = in_system.map(|path| (path, Route::System)).collect();
+        match system.target.os {
             Os::Windows => {
-                let beside = within(self.program_folder.as_slice(), file, Route::ProgramFolder);
-                // An installed redistributable gets updates; a copy beside the program would not.
-                let middle = if provider::is_vc_runtime(file) {
-                    [system, preferred]
+                let beside = in_folders(self.program_folder.as_slice(), file, Route::ProgramFolder);
+                // Prefer the installed Visual C++ runtime, which gets updates, to a copy.
+                if provider::is_vc_runtime(file) {
+                    [beside, in_system, preferred, variable, last_resort].concat()
                 } else {
-                    [preferred, system]
-                };
-                vec![beside, middle.concat(), variable, last_resort]
+                    [beside, preferred, in_system, variable, last_resort].concat()
+                }
             }
             Os::Apple => match name.strip_prefix("@rpath/") {
-                Some(rest) => vec![
-                    variable,
-                    rpaths(closure, asker, rest),
-                    preferred,
-                    last_resort,
-                ],
-                None => vec![variable, full_path()],
+                Some(rest) => {
+                    let rpaths = in_rpaths(closure, needed_by, rest);
+                    [variable, rpaths, preferred, last_resort].concat()
+                }
+                None => [variable, full_path()].concat(),
             },
-            Os::Linux | Os::Other if name.contains('/') => vec![full_path()],
+            Os::Linux | Os::Other if name.contains('/') => full_path(),
             Os::Linux | Os::Other => match &binary.runpath {
                 Some(runpath) => {
-                    let runpath =
-                        within(&expand_all(binary, runpath, program), file, Route::Runpath);
-                    vec![variable, runpath, preferred, system, last_resort]
+                    let dirs = expand_all(binary, runpath, program);
+                    let runpath = in_folders(&dirs, file, Route::Runpath);
+                    [variable, runpath, preferred, in_system, last_resort].concat()
                 }
-                None => vec![
-                    rpaths(closure, asker, file),
-                    variable,
-                    preferred,
-                    system,
-                    last_resort,
-                ],
+                None => {
+                    let rpaths = in_rpaths(closure, needed_by, file);
+                    [rpaths, variable, preferred, in_system, last_resort].concat()
+                }
             },
-        };
-        steps.concat()
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! The one policy on who provides a library, and so whether a build has to find it and a bundle to take it.
+//! Classifies a library by who provides it. That decides whether a build has to find the library,
+//! and whether a bundle has to include it.
 
 use std::path::Path;
 
@@ -7,42 +8,44 @@ use crate::binary::short_name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
-    /// Every machine of that platform has it.
+    /// The operating system: every machine of the platform has the library.
     Os,
-    /// It comes with the GPU driver, and so must match the machine that runs the program.
+    /// The GPU driver: the library must match the machine that runs the program.
     Driver,
-    /// A package of this machine's system. The loader finds it unaided, but another machine may lack it.
+    /// A system package: the loader finds the library unaided, but another machine may lack it.
     Distribution,
-    /// It came with libtorch, a toolkit or the user. The program has to be told where it is.
+    /// libtorch, a toolkit or the user: the program has to be told where the library is.
     Install,
 }
 
+/// The parts of glibc.
 const C_LIBRARY: &[&str] = &[
     "c", "m", "dl", "rt", "pthread", "util", "resolv", "mvec", "anl", "ld64",
 ];
 
-/// DLLs that come with Windows. They stand in for its system folder where that cannot be seen.
-const WINDOWS_OWN: &str = "advapi32 bcrypt bcryptprimitives cfgmgr32 combase comctl32 comdlg32 crypt32 d3d11 d3d12 \
-    dbghelp dnsapi dwmapi dxcore dxgi gdi32 imagehlp imm32 iphlpapi kernel32 kernelbase msvcrt mswsock ncrypt \
-    netapi32 ntdll ole32 oleaut32 opengl32 pdh powrprof propsys psapi rpcrt4 secur32 setupapi shell32 shlwapi \
-    ucrtbase user32 userenv uxtheme version winhttp wininet winmm wintrust ws2_32 wsock32";
+/// The DLLs that come with Windows. A cross build has no System32 to look in.
+const WINDOWS_DLLS: &str = "advapi32 bcrypt bcryptprimitives cfgmgr32 combase comctl32 comdlg32 \
+    crypt32 d3d11 d3d12 dbghelp dnsapi dwmapi dxcore dxgi gdi32 imagehlp imm32 iphlpapi kernel32 \
+    kernelbase msvcrt mswsock ncrypt netapi32 ntdll ole32 oleaut32 opengl32 pdh powrprof propsys \
+    psapi rpcrt4 secur32 setupapi shell32 shlwapi ucrtbase user32 userenv uxtheme version winhttp \
+    wininet winmm wintrust ws2_32 wsock32";
 
 impl Provider {
-    /// Who is expected to provide a library, going by its name alone.
+    /// Classifies a library by its name alone.
     pub fn by_name(os: Os, name: &str) -> Provider {
         if is_os_library(os, name) {
             Provider::Os
         } else if is_driver(name) {
             Provider::Driver
         } else if is_compiler_runtime(name) || is_vc_runtime(name) || name == "libz.so.1" {
-            // A wheel may count on these.
+            // A wheel may assume that the system has these.
             Provider::Distribution
         } else {
             Provider::Install
         }
     }
 
-    /// Who provided a library that the loader found, in one of the system's folders or elsewhere.
+    /// Classifies a library that the loader found, in a system folder or elsewhere.
     pub fn of_found(os: Os, name: &str, is_in_system: bool) -> Provider {
         match Provider::by_name(os, name) {
             fixed @ (Provider::Os | Provider::Driver) => fixed,
@@ -60,7 +63,7 @@ fn is_os_library(os: Os, name: &str) -> bool {
             let stem = name.trim_end_matches(".dll");
             stem.starts_with("api-ms-")
                 || stem.starts_with("ext-ms-")
-                || WINDOWS_OWN.split(' ').any(|own| own == stem)
+                || WINDOWS_DLLS.split(' ').any(|dll| dll == stem)
         }
         Os::Apple => name.starts_with("/usr/lib/") || name.starts_with("/System/"),
         Os::Linux | Os::Other => {
@@ -74,7 +77,7 @@ pub fn is_driver(name: &str) -> bool {
     ["cuda", "nvcuda", "nvml", "dxcore"].contains(&&*name) || name.starts_with("nvidia-")
 }
 
-/// Whether this is a compiler's support library, which a Rust program may ask for by itself.
+/// Whether `name` is one of gcc's runtime libraries, which a Rust program may also link directly.
 pub fn is_compiler_runtime(name: &str) -> bool {
     ["stdc++", "gcc_s", "gomp"].contains(&&*short_name(name))
 }
@@ -87,7 +90,8 @@ pub fn is_vc_runtime(name: &str) -> bool {
         .any(|prefix| name.starts_with(prefix))
 }
 
-/// Whether a folder holds a driver or a stand-in for one. In an rpath it would hide the machine's own driver.
+/// Whether a folder holds a driver or a stub of one. In an rpath, such a folder would hide the
+/// machine's real driver.
 pub fn is_driver_folder(dir: &Path) -> bool {
     let ends = [
         "stubs",

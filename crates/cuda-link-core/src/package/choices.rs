@@ -1,9 +1,9 @@
-//! What the user chose, from variables, `Config` and the manifest, in that order of strength.
+//! The user's settings. Variables take precedence over `Config`, and `Config` over the manifest.
 
 use std::path::PathBuf;
 
 use crate::base::Result;
-use crate::context::Variables;
+use crate::context::{Setting, Variables};
 
 /// How a program finds its libraries at run time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,13 +16,15 @@ pub enum Rpath {
     Origin,
     /// Only where the system's loader looks by itself.
     None,
-    /// For a Python extension: in the environment that its wheel is installed in, whose torch it then uses.
+    /// For a Python extension: in the environment that its wheel is installed in, whose torch it
+    /// then uses.
     Wheel,
 }
 
+/// The values that [`parse_rpath`] accepts, for an error message.
 pub const RPATH_NAMES: &str = "absolute, origin, wheel or none";
 
-/// Not a method, since `Rpath` is part of the public API.
+/// This is not a method, because `Rpath` is part of the public API.
 pub fn parse_rpath(text: &str) -> Option<Rpath> {
     match text.trim().to_ascii_lowercase().as_str() {
         "absolute" => Some(Rpath::Absolute),
@@ -33,12 +35,8 @@ pub fn parse_rpath(text: &str) -> Option<Rpath> {
     }
 }
 
-/// A key as we spell it, whatever its letter case, and with `-` or `_`.
-pub(super) fn plain_key(key: &str) -> String {
-    key.trim().to_ascii_lowercase().replace('_', "-")
-}
-
-/// `None` leaves a choice to the next source.
+/// The settings from one source, or from several after [`Choices::or`]. `None` leaves a setting to
+/// the next source. The methods of `Config` document the fields.
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     pub libtorch: Option<bool>,
@@ -54,17 +52,18 @@ pub struct Choices {
 }
 
 impl Choices {
-    /// The choices of whoever runs the build, who decides how the program is shipped.
+    /// Reads the settings that `CUDA_LINK_*` variables can override.
     pub fn from_variables(env: &Variables) -> Result<Choices> {
-        let rpath = env.setting("CUDA_LINK_RPATH")?;
-        let rpath = rpath
-            .map(|own| parse_rpath(&own.value).ok_or_else(|| own.invalid(RPATH_NAMES)))
-            .transpose()?;
+        let parse = |setting: Setting| {
+            parse_rpath(&setting.value).ok_or_else(|| setting.invalid(RPATH_NAMES))
+        };
+        let rpath = env.setting("CUDA_LINK_RPATH")?.map(parse).transpose()?;
         let gpu = env.flag("CUDA_LINK_GPU")?;
         Ok(Choices {
             rpath,
             gpu,
-            require_gpu: gpu.filter(|&gpu| !gpu),
+            // Turning the GPU off also overrides the package's `require_gpu`.
+            require_gpu: if gpu == Some(false) { gpu } else { None },
             runpath: env.flag("CUDA_LINK_RUNPATH")?,
             stage_dlls: env.flag("CUDA_LINK_STAGE_DLLS")?,
             ..Choices::default()
@@ -79,7 +78,7 @@ impl Choices {
         self.require_gpu == Some(true)
     }
 
-    /// These choices, with `weaker` filling the gaps. Lists add up.
+    /// Fills the unset settings from `weaker`, and joins the lists.
     pub fn or(self, weaker: &Choices) -> Choices {
         Choices {
             libtorch: self.libtorch.or(weaker.libtorch),

@@ -1,4 +1,5 @@
-//! The files and folders of a package, as cargo counts them when a build script prints no `rerun-if` line.
+//! Lists the files and folders of a package, by the rules that cargo applies when a build script
+//! prints no `rerun-if` line.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -16,7 +17,8 @@ pub struct Contents {
     pub folders: Vec<PathBuf>,
 }
 
-/// Build output, our cache and environments may lie inside a package, but are no part of it.
+/// Whether `dir` holds build output, a cache, or a Python or conda environment. Such a folder may
+/// lie inside a package, but is not part of it.
 pub fn is_foreign_folder(dir: &Path) -> bool {
     let marks = [
         "CACHEDIR.TAG",
@@ -30,6 +32,12 @@ pub fn is_foreign_folder(dir: &Path) -> bool {
 pub fn list(context: &Context, manifest: &Manifest) -> Contents {
     let package = &context.machine.package_dir;
     let out_dir = context.machine.out_dir().unwrap_or(Path::new(""));
+    let is_outside = |dir: &Path| {
+        dir.ends_with(".git")
+            || dir.join("Cargo.toml").exists()
+            || is_foreign_folder(dir)
+            || out_dir.starts_with(dir)
+    };
     let rules = Rules::new(context, manifest);
     let mut contents = Contents::default();
     let mut walk = WalkDir::new(package)
@@ -39,20 +47,16 @@ pub fn list(context: &Context, manifest: &Manifest) -> Contents {
     while let Some(entry) = walk.next() {
         let Ok(entry) = entry else { continue };
         let (path, is_dir) = (entry.path(), entry.file_type().is_dir());
-        let is_outside = is_dir
-            && (path.ends_with(".git")
-                || path.join("Cargo.toml").exists()
-                || is_foreign_folder(path)
-                || out_dir.starts_with(path));
         let relative = path.strip_prefix(package).unwrap_or(path);
-        match (
-            is_dir,
-            entry.depth() == 0 || (!is_outside && rules.admit(relative, is_dir)),
-        ) {
-            (true, true) => contents.folders.push(entry.into_path()),
-            (false, true) => contents.files.push(entry.into_path()),
-            (true, false) => walk.skip_current_dir(),
-            (false, false) => {}
+        let is_excluded = (is_dir && is_outside(path)) || !rules.includes(relative, is_dir);
+        if is_excluded && entry.depth() > 0 {
+            if is_dir {
+                walk.skip_current_dir();
+            }
+        } else if is_dir {
+            contents.folders.push(entry.into_path());
+        } else {
+            contents.files.push(entry.into_path());
         }
     }
     contents
@@ -77,32 +81,24 @@ impl Rules {
             return Rules::Include(Patterns::new(include));
         }
         let exclude = Patterns::new(&manifest.exclude);
-        if !context
-            .machine
-            .package_dir
-            .ancestors()
-            .any(|dir| dir.join(".git").exists())
-        {
+        let mut above = context.machine.package_dir.ancestors();
+        let has_repository = above.any(|dir| dir.join(".git").exists());
+        if !has_repository || git_files(context, &["Cargo.toml"]) == Some(Vec::new()) {
             return Rules::Untracked { exclude };
         }
-        if git_files(context, &["Cargo.toml"]).is_some_and(|tracked| tracked.is_empty()) {
-            return Rules::Untracked { exclude };
-        }
-        // If git fails, too much is watched.
-        let listed = git_files(
-            context,
-            &["--others", "--ignored", "--exclude-standard", "--directory"],
-        );
-        let listed = listed.unwrap_or_default();
+        // If git fails, nothing counts as ignored, which only causes extra reruns.
+        let args = ["--others", "--ignored", "--exclude-standard", "--directory"];
+        let listed = git_files(context, &args).unwrap_or_default();
         let mut ignored = HashSet::from_iter(listed.iter().cloned());
-        // Git also lists a folder that is not ignored, if all its files are. It then lists those files too.
+        // Git also lists a folder that is not ignored if all of its files are. Such a folder is
+        // recognised by its files being listed too.
         for dir in listed.iter().flat_map(|path| path.ancestors().skip(1)) {
             ignored.remove(dir);
         }
         Rules::Tracked { exclude, ignored }
     }
 
-    fn admit(&self, path: &Path, is_dir: bool) -> bool {
+    fn includes(&self, path: &Path, is_dir: bool) -> bool {
         match self {
             Rules::Include(include) => is_dir || include.matches(path) != Some(false),
             Rules::Tracked { exclude, ignored } => {
@@ -115,18 +111,17 @@ impl Rules {
     }
 }
 
+/// Runs `git ls-files` in the package's folder. Returns `None` if that fails.
 fn git_files(context: &Context, args: &[&str]) -> Option<Vec<PathBuf>> {
     let mut git = context.tools.command("git");
-    git.args(["ls-files", "-z"])
-        .args(args)
-        .current_dir(&context.machine.package_dir);
-    let output = process::run_ok(&mut git, context.tools.probe_timeout())
-        .ok()?
-        .stdout;
-    Some(output.split_terminator('\0').map(PathBuf::from).collect())
+    git.args(["ls-files", "-z"]).args(args);
+    git.current_dir(&context.machine.package_dir);
+    let output = process::run_ok(&mut git, context.tools.probe_timeout()).ok()?;
+    let paths = output.stdout.split_terminator('\0');
+    Some(paths.map(PathBuf::from).collect())
 }
 
-/// Patterns as in `.gitignore`, or `None` if one of them negates, escapes or has alternatives.
+/// Patterns as in `.gitignore`. `None` if one uses `!`, `\` or `{}`, which `glob` does not support.
 struct Patterns(Option<Vec<glob::Pattern>>);
 
 impl Patterns {

@@ -1,31 +1,34 @@
-//! The dependency graph in Cargo.lock. Reading it takes none of cargo's locks, which a full resolve would.
+//! Reads the dependency graph in Cargo.lock. Asking cargo for the graph could block on the locks
+//! that the running build holds.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use semver::Version;
-use toml::de::DeTable;
 
+use super::toml_value;
 use crate::base::{files, text};
 
 pub const CUDA_LINK: &str = "cuda-link";
 const TORCH_SYS: &str = "torch-sys";
+/// The packages that link libtorch.
 pub const TCH: &[&str] = &["tch", TORCH_SYS];
 
 #[derive(Default)]
 struct Entry {
     version: String,
     dependencies: Vec<String>,
-    /// It comes from a path, and not from a registry or git.
+    /// Whether the package comes from a path, and not from a registry or git.
     is_local: bool,
 }
 
-/// Packages by name. Versions of one name are merged: torch-sys, with its `links` key, can only be there once.
+/// Packages by name. Several versions of one package are merged. That is exact for torch-sys, whose
+/// `links` key allows only one version.
 #[derive(Default)]
 pub struct Lockfile(HashMap<String, Entry>);
 
 impl Lockfile {
-    /// The nearest lock file at or above `dir` that lists `package`.
+    /// Reads the nearest Cargo.lock at or above `dir` that lists `package`.
     pub fn find(dir: &Path, package: &str) -> Lockfile {
         dir.ancestors()
             .map(Lockfile::read)
@@ -33,77 +36,58 @@ impl Lockfile {
             .unwrap_or_default()
     }
 
-    /// The lock file in `dir`. A missing one lists nothing.
+    /// Reads the Cargo.lock in `dir`. The result is empty if there is none.
     pub fn read(dir: &Path) -> Lockfile {
         Lockfile::parse(&files::read_text(&dir.join("Cargo.lock")).unwrap_or_default())
     }
 
-    /// A file that is not TOML lists nothing.
+    /// The result is empty if `text` is not TOML.
     pub fn parse(text: &str) -> Lockfile {
-        let document = DeTable::parse(text)
-            .map(|parsed| parsed.into_inner())
-            .unwrap_or_default();
+        let Some(document) = toml_value::parse(text) else {
+            return Lockfile::default();
+        };
         let mut packages: HashMap<String, Entry> = HashMap::new();
-        for table in document
-            .get("package")
-            .and_then(|list| list.get_ref().as_array())
-            .into_iter()
-            .flatten()
-        {
-            let field = |key: &str| table.get_ref().get(key).map(|value| value.get_ref());
-            let Some(name) = field("name").and_then(|name| name.as_str()) else {
+        for table in toml_value::items(&document, &["package"]) {
+            let Some(name) = toml_value::string(table, &["name"]) else {
                 continue;
             };
+            let version = toml_value::string(table, &["version"]);
             let entry = packages.entry(name.to_owned()).or_default();
-            entry.version = field("version")
-                .and_then(|version| version.as_str())
-                .unwrap_or_default()
-                .to_owned();
-            entry.is_local |= field("source").is_none();
-            for listed in field("dependencies")
-                .and_then(|list| list.as_array())
-                .into_iter()
-                .flatten()
-            {
+            entry.version = version.unwrap_or_default().to_owned();
+            entry.is_local |= table.get("source").is_none();
+            for listed in toml_value::items(table, &["dependencies"]) {
                 // A version and a source may follow the name.
-                let name = listed
-                    .get_ref()
-                    .as_str()
-                    .and_then(|own| own.split(' ').next());
+                let name = listed.as_str().and_then(|listed| listed.split(' ').next());
                 entry.dependencies.extend(name.map(String::from));
             }
         }
         Lockfile(packages)
     }
 
-    /// Whether one of `goals` is `start` or below it, along the edges that `follows` allows.
+    /// Whether `start` is or depends on one of `goals`, along the edges that `follows` accepts.
     pub fn reaches(
         &self,
         start: &str,
         goals: &[&str],
         follows: &dyn Fn(&str, &str) -> bool,
     ) -> bool {
-        let (mut pending, mut seen) = (vec![start], HashSet::new());
+        let mut pending = vec![start];
+        let mut seen = HashSet::new();
         while let Some(name) = pending.pop() {
             if goals.contains(&name) {
                 return true;
             }
-            if let Some(entry) = self.0.get(name).filter(|_| seen.insert(name)) {
-                pending.extend(
-                    entry
-                        .dependencies
-                        .iter()
-                        .map(String::as_str)
-                        .filter(|next| follows(name, next)),
-                );
+            if seen.insert(name) {
+                pending.extend(self.dependencies(name).filter(|next| follows(name, next)));
             }
         }
         false
     }
 
-    /// The `starts` and all packages below them.
+    /// Returns the `starts` and all packages that they depend on, at any depth.
     pub fn below<'a>(&'a self, starts: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
-        let (mut pending, mut seen) = (Vec::from_iter(starts), BTreeSet::new());
+        let mut pending = Vec::from_iter(starts);
+        let mut seen = BTreeSet::new();
         while let Some(name) = pending.pop() {
             if seen.insert(name) {
                 pending.extend(self.dependencies(name));
@@ -112,12 +96,10 @@ impl Lockfile {
         seen
     }
 
+    /// Returns the direct dependencies of `package`.
     pub fn dependencies(&self, package: &str) -> impl Iterator<Item = &str> {
-        self.0
-            .get(package)
-            .into_iter()
-            .flat_map(|entry| &entry.dependencies)
-            .map(String::as_str)
+        let names = self.0.get(package).map(|entry| &entry.dependencies);
+        names.into_iter().flatten().map(String::as_str)
     }
 
     pub fn uses_cuda_link(&self, package: &str) -> bool {
@@ -132,24 +114,65 @@ impl Lockfile {
         self.0.get(package).is_some_and(|entry| entry.is_local)
     }
 
-    /// The packages that depend on this one themselves.
+    /// Returns the packages that depend directly on `package`.
     pub fn dependents(&self, package: &str) -> impl Iterator<Item = &str> {
-        let depends = move |entry: &Entry| entry.dependencies.iter().any(|name| name == package);
-        self.0
-            .iter()
-            .filter(move |(_, entry)| depends(entry))
-            .map(|(name, _)| name.as_str())
+        let names = self.0.keys().map(String::as_str);
+        names.filter(move |name| self.dependencies(name).any(|used| used == package))
     }
 
-    /// tch and torch-sys are released together, under one version.
+    /// This is also tch's version, since the two are released together.
     pub fn torch_sys_version(&self) -> Option<Version> {
         text::version(&self.0.get(TORCH_SYS)?.version)
     }
 
-    /// torch-sys has an HTTP client only for `download-libtorch`.
+    /// Whether torch-sys may have `download-libtorch` on. Only that feature needs an HTTP client.
     pub fn torch_sys_downloads(&self) -> bool {
-        self.0
-            .get(TORCH_SYS)
-            .is_some_and(|entry| entry.dependencies.iter().any(|name| name == "ureq"))
+        self.dependencies(TORCH_SYS).any(|name| name == "ureq")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{for_seeds, parser_input, pick};
+
+    #[test]
+    fn no_text_panics_the_parser() {
+        for_seeds(|rng| {
+            let input = parser_input(rng);
+            Lockfile::parse(&input).reaches("a", TCH, &|_, _| true);
+        });
+    }
+
+    #[test]
+    fn a_lock_file_s_chain_is_followed_to_torch_sys() {
+        for_seeds(|rng| {
+            let length = rng.usize(1..8);
+            // The package at this index, if there is one, depends on the first, which cuts the
+            // chain.
+            let cut = rng.usize(..12);
+            let end = pick(rng, &["\n", "\r\n"]);
+            let next = |index: usize| {
+                if index == cut {
+                    "p0".to_owned()
+                } else if index + 1 == length {
+                    "tch 0.27.0".to_owned()
+                } else {
+                    format!("p{}", index + 1)
+                }
+            };
+            let text: String = (0..length)
+                .map(|index| {
+                    format!(
+                        "[[package]]\nname = \"p{index}\"\ndependencies = [\n \"{}\",\n]\n\n",
+                        next(index)
+                    )
+                })
+                .collect();
+            assert_eq!(
+                Lockfile::parse(&text.replace('\n', end)).reaches("p0", TCH, &|_, _| true),
+                cut >= length
+            );
+        });
     }
 }

@@ -1,4 +1,4 @@
-//! The package's Cargo.toml, for the keys that a workspace cannot supply.
+//! Reads the package's Cargo.toml directly, without cargo and without the workspace's manifest.
 
 use std::path::{Path, PathBuf};
 
@@ -6,15 +6,16 @@ use toml::de::{DeTable, DeValue};
 
 use super::choices::Choices;
 use super::keys;
+use super::toml_value::{self, strings};
 use crate::base::{Finding, files};
 
 #[derive(Default)]
 pub struct Manifest {
     pub choices: Choices,
-    /// The keys of `[package.metadata.cuda-link]` that are not understood.
+    /// A fault for each key of `[package.metadata.cuda-link]` that is not understood.
     pub faults: Vec<Finding>,
     pub build_script: PathBuf,
-    /// `package.include`. One that comes from the workspace stands for every file.
+    /// `package.include`. A list that is inherited from the workspace is read as `["*"]`.
     pub include: Option<Vec<String>>,
     pub exclude: Vec<String>,
     pub declares_library: bool,
@@ -23,38 +24,25 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// A manifest that cannot be read states nothing.
+    /// A manifest that cannot be read or parsed counts as empty.
     pub fn read(package_dir: &Path) -> Manifest {
         let path = package_dir.join("Cargo.toml");
         let text = files::read_text(&path).unwrap_or_default();
-        let document = DeTable::parse(&text)
-            .map(|parsed| parsed.into_inner())
-            .unwrap_or_default();
-        let field = |key: &str| Some(document.get("package")?.get_ref().get(key)?.get_ref());
+        let document = toml_value::parse(&text).unwrap_or(DeValue::Table(DeTable::new()));
+        let field = |key| toml_value::get(&document, &["package", key]);
         let (choices, faults) = field("metadata")
             .map(|table| keys::read(table, &text, &path))
             .unwrap_or_default();
+        let build_script = field("build").and_then(DeValue::as_str);
         Manifest {
             choices,
             faults,
-            build_script: package_dir.join(
-                field("build")
-                    .and_then(DeValue::as_str)
-                    .unwrap_or("build.rs"),
-            ),
-            include: field("include")
-                .map(|list| strings(list).unwrap_or_else(|| vec!["*".to_owned()])),
+            build_script: package_dir.join(build_script.unwrap_or("build.rs")),
+            include: field("include").map(|list| strings(list).unwrap_or(vec!["*".to_owned()])),
             exclude: field("exclude").and_then(strings).unwrap_or_default(),
-            declares_library: document.contains_key("lib"),
-            declares_program: document.contains_key("bin"),
+            declares_library: document.get("lib").is_some(),
+            declares_program: document.get("bin").is_some(),
             mentions_cdylib: text.contains("cdylib"),
         }
     }
-}
-
-fn strings(list: &DeValue<'_>) -> Option<Vec<String>> {
-    list.as_array()?
-        .iter()
-        .map(|item| item.get_ref().as_str().map(String::from))
-        .collect()
 }

@@ -1,44 +1,48 @@
-//! The Python project that builds this package as an extension, as its pyproject.toml describes it.
+//! Finds the Python project that builds this package as an extension module, with maturin or
+//! setuptools-rust, and reads its pyproject.toml or setup.py.
 
 use std::path::{Path, PathBuf};
 
-use toml::de::{DeTable, DeValue};
+use toml::de::DeValue;
 
+use super::toml_value::{self, get, items, string};
 use crate::base::files;
 
 const PROJECT_FILES: [&str; 4] = ["Cargo.toml", "pyproject.toml", "setup.py", "pixi.toml"];
 
-/// What `maturin build` does about the libraries that an extension needs.
+/// What `maturin build` does about the external libraries that an extension needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audit {
+    /// It copies them into the wheel.
     Copies,
+    /// It fails.
     Refuses,
-    /// Also for setuptools-rust, which never looks.
+    /// It does not look at them. Neither does setuptools-rust.
     Ignores,
 }
 
 pub struct ExtensionProject {
-    /// Of pyproject.toml, or of setup.py where there is only that.
+    /// The path of pyproject.toml, or of setup.py if there is no pyproject.toml.
     pub path: PathBuf,
     pub audit: Audit,
     /// The platform tag that maturin is told to give the wheel.
     pub compatibility: Option<String>,
-    /// How many folders below `site-packages` the extension may be installed. Empty if that is not known.
+    /// How many folders below `site-packages` the extension may be installed. Empty if unknown.
     pub depths: Vec<usize>,
-    /// Where an editable install may leave it among the Python sources, and how deep that is in the package.
+    /// The source folders in which an editable install may put the extension, each with its depth
+    /// in the Python package.
     pub source_folders: Vec<(PathBuf, usize)>,
-    /// Nothing if they are not listed in `[project]`.
+    /// `None` if `[project]` is missing, or declares its dependencies as dynamic.
     pub dependencies: Option<Vec<String>>,
 }
 
-/// `dir` and those above it in the same repository that have a project's file.
+/// Returns `dir`, and the folders above it in the same repository that have a project file.
 pub fn project_folders(dir: &Path) -> Vec<&Path> {
     let mut folders = Vec::new();
     for folder in dir.ancestors() {
-        folders.extend(
-            (folder == dir || PROJECT_FILES.iter().any(|name| folder.join(name).is_file()))
-                .then_some(folder),
-        );
+        if folder == dir || PROJECT_FILES.iter().any(|name| folder.join(name).is_file()) {
+            folders.push(folder);
+        }
         if folder.join(".git").exists() {
             break;
         }
@@ -46,188 +50,153 @@ pub fn project_folders(dir: &Path) -> Vec<&Path> {
     folders
 }
 
-/// What a requirement such as `torch >= 2; python_version > '3'` asks of `package`'s version, if it is about that.
+/// Returns the version specifier of a requirement: `>=2` for `torch >= 2; python_version > '3'`.
+/// Returns `None` if the requirement is not for `package`.
 pub fn specifier(requirement: &str, package: &str) -> Option<String> {
-    let compact = requirement
-        .split(';')
-        .next()?
-        .replace([' ', '(', ')'], "")
-        .to_ascii_lowercase();
-    let rest = compact.strip_prefix(package)?;
-    let rest = rest
-        .strip_prefix('[')
-        .map_or(Some(rest), |extras| Some(extras.split_once(']')?.1))?;
-    (rest.is_empty() || rest.starts_with(['=', '<', '>', '~', '!', '@'])).then(|| rest.to_owned())
+    let without_markers = requirement.split(';').next()?.to_ascii_lowercase();
+    let compact = without_markers.replace([' ', '(', ')'], "");
+    let mut rest = compact.strip_prefix(package)?;
+    if let Some(extras) = rest.strip_prefix('[') {
+        rest = extras.split_once(']')?.1;
+    }
+    let is_whole_name = rest.is_empty() || rest.starts_with(['=', '<', '>', '~', '!', '@']);
+    is_whole_name.then(|| rest.to_owned())
 }
 
+/// Finds the project that builds the package in `package_dir`.
 pub fn find(package_dir: &Path) -> Option<ExtensionProject> {
     let above = project_folders(package_dir);
-    // A project in a folder of its own, such as `python`, names the package by a path.
-    let beside = above
-        .iter()
-        .flat_map(|dir| files::matching(dir, "*/pyproject.toml"));
-    let beside = beside.map(|file| files::parent(&file).to_owned());
+    if let Some(project) = above.iter().find_map(|dir| read(dir, package_dir)) {
+        return Some(project);
+    }
+    // A project in a sibling folder, such as `python`, names the package by a path.
     above
         .iter()
-        .map(PathBuf::from)
-        .chain(beside)
-        .find_map(|dir| read(&dir, package_dir))
+        .flat_map(|dir| files::matching(dir, "*/pyproject.toml"))
+        .find_map(|file| read(files::parent(&file), package_dir))
 }
 
-fn get<'a>(table: &'a DeValue<'a>, keys: &[&str]) -> Option<&'a DeValue<'a>> {
-    keys.iter()
-        .try_fold(table, |table, key| Some(table.get(*key)?.get_ref()))
-}
-
-fn items<'a>(list: Option<&'a DeValue<'a>>) -> impl Iterator<Item = &'a DeValue<'a>> {
-    list.and_then(DeValue::as_array)
-        .into_iter()
-        .flatten()
-        .map(|item| item.get_ref())
-}
-
-fn string<'a>(table: &'a DeValue<'a>, keys: &[&str]) -> Option<&'a str> {
-    get(table, keys)?.as_str()
-}
-
-/// The dotted names of the modules that are built from a package. A name that code computes is not known.
+/// The dotted names of the modules that are built from a package. A name that setup.py computes is
+/// `None`.
 type Modules = Vec<Option<String>>;
 
+/// Returns `None` unless the project in `dir` builds the package in `package_dir`.
 fn read(dir: &Path, package_dir: &Path) -> Option<ExtensionProject> {
     let (pyproject, setup) = (dir.join("pyproject.toml"), dir.join("setup.py"));
     let text = files::read_text(&pyproject).unwrap_or_default();
-    let root = DeValue::Table(DeTable::parse(&text).ok()?.into_inner());
+    let root = toml_value::parse(&text)?;
     let is_ours = |manifest: &str| files::same(files::parent(&dir.join(manifest)), package_dir);
-    let is_maturin = string(&root, &["build-system", "build-backend"]) == Some("maturin");
-    let modules = if is_maturin {
-        of_maturin(&root, &is_ours)
-    } else {
-        of_setuptools(&root, &setup, &is_ours)
+    let (modules, audit) = match string(&root, &["build-system", "build-backend"]) {
+        Some("maturin") => (maturin_modules(&root, &is_ours), maturin_audit(&root)),
+        _ => (setuptools_modules(&root, &setup, &is_ours), Audit::Ignores),
     };
     if modules.is_empty() {
         return None;
     }
-    let known = modules
-        .into_iter()
-        .collect::<Option<Vec<_>>>()
-        .unwrap_or_default();
-    let sources = string(&root, &["tool", "maturin", "python-source"])
-        .map_or(vec![".", "python", "src"], |own| vec![own]);
-    let mut source_folders = Vec::new();
-    for package in known
-        .iter()
-        .filter_map(|module| Some(module.rsplit_once('.')?.0))
-    {
-        let folders = sources
-            .iter()
-            .map(|source| files::tidy(&dir.join(source).join(package.replace('.', "/"))));
-        source_folders.extend(
-            folders
-                .filter(|own| own.is_dir())
-                .map(|own| (own, package.split('.').count())),
-        );
-    }
-    let is_dynamic =
-        items(get(&root, &["project", "dynamic"])).any(|key| key.as_str() == Some("dependencies"));
-    let listed = items(get(&root, &["project", "dependencies"]))
-        .filter_map(DeValue::as_str)
-        .map(String::from);
+    // If one name is unknown, so are the depths.
+    let names: Vec<String> = Option::from_iter(modules).unwrap_or_default();
+    let depths = names.iter().map(|name| name.matches('.').count());
+    let has_pyproject = pyproject.is_file();
     Some(ExtensionProject {
-        path: if pyproject.is_file() {
-            pyproject
-        } else {
-            setup
-        },
-        audit: if is_maturin {
-            audit(&root)
-        } else {
-            Audit::Ignores
-        },
-        compatibility: string(&root, &["tool", "maturin", "compatibility"]).map(String::from),
-        depths: files::unique(
-            known
-                .iter()
-                .map(|module| module.matches('.').count())
-                .collect(),
-        ),
-        source_folders,
-        dependencies: (get(&root, &["project"]).is_some() && !is_dynamic).then(|| listed.collect()),
+        path: if has_pyproject { pyproject } else { setup },
+        audit,
+        compatibility: maturin_setting(&root, "compatibility").map(String::from),
+        depths: files::unique(depths.collect()),
+        source_folders: source_folders(dir, &root, &names),
+        dependencies: dependencies(&root),
     })
 }
 
-fn audit(root: &DeValue<'_>) -> Audit {
-    let is_skipped =
-        get(root, &["tool", "maturin", "skip-auditwheel"]).and_then(DeValue::as_bool) == Some(true);
-    match string(root, &["tool", "maturin", "auditwheel"]) {
-        _ if is_skipped || string(root, &["tool", "maturin", "compatibility"]) == Some("linux") => {
-            Audit::Ignores
+fn source_folders(dir: &Path, root: &DeValue<'_>, modules: &[String]) -> Vec<(PathBuf, usize)> {
+    let sources = match maturin_setting(root, "python-source") {
+        Some(source) => vec![source],
+        None => vec![".", "python", "src"],
+    };
+    let mut folders = Vec::new();
+    for (package, _) in modules.iter().filter_map(|module| module.rsplit_once('.')) {
+        for source in &sources {
+            let folder = files::tidy(&dir.join(source).join(package.replace('.', "/")));
+            if folder.is_dir() {
+                folders.push((folder, package.split('.').count()));
+            }
         }
+    }
+    folders
+}
+
+fn dependencies(root: &DeValue<'_>) -> Option<Vec<String>> {
+    let project = get(root, &["project"])?;
+    let list = |key| {
+        items(project, &[key])
+            .into_iter()
+            .filter_map(DeValue::as_str)
+    };
+    if list("dynamic").any(|key| key == "dependencies") {
+        return None;
+    }
+    Some(list("dependencies").map(String::from).collect())
+}
+
+fn maturin_setting<'a>(root: &'a DeValue<'a>, key: &str) -> Option<&'a str> {
+    string(root, &["tool", "maturin", key])
+}
+
+fn maturin_audit(root: &DeValue<'_>) -> Audit {
+    let skip = get(root, &["tool", "maturin", "skip-auditwheel"]).and_then(DeValue::as_bool);
+    if skip == Some(true) || maturin_setting(root, "compatibility") == Some("linux") {
+        return Audit::Ignores;
+    }
+    match maturin_setting(root, "auditwheel") {
         None | Some("repair") => Audit::Copies,
         Some("check") => Audit::Refuses,
         Some(_) => Audit::Ignores,
     }
 }
 
-fn of_maturin(root: &DeValue<'_>, is_ours: &dyn Fn(&str) -> bool) -> Modules {
-    let setting = |key| string(root, &["tool", "maturin", key]);
-    if !setting("manifest-path")
-        .map_or(is_ours("Cargo.toml") || is_ours("rust/Cargo.toml"), is_ours)
-    {
+/// `is_ours` tells whether a manifest's path, relative to the project, is this package's.
+fn maturin_modules(root: &DeValue<'_>, is_ours: &dyn Fn(&str) -> bool) -> Modules {
+    let builds_package = match maturin_setting(root, "manifest-path") {
+        Some(manifest) => is_ours(manifest),
+        None => is_ours("Cargo.toml") || is_ours("rust/Cargo.toml"),
+    };
+    if !builds_package {
         return Vec::new();
     }
-    let name = setting("module-name")
-        .or(string(root, &["project", "name"]))
-        .unwrap_or("module")
-        .replace('-', "_");
-    // A module with no Python package of its own is wrapped in one, and so is any that is not PyO3's.
+    let name = maturin_setting(root, "module-name").or(string(root, &["project", "name"]));
+    let name = name.unwrap_or("module").replace('-', "_");
     let last = name.rsplit('.').next().unwrap_or_default();
-    let mut modules = vec![format!("{last}.{last}")];
+    let mut modules = Vec::new();
     if name.contains('.') {
-        let is_wrapped = matches!(setting("bindings"), Some("cffi" | "uniffi"));
-        modules.insert(
-            0,
-            if is_wrapped {
-                format!("{name}.{last}")
-            } else {
-                name.clone()
-            },
-        );
+        modules.push(Some(match maturin_setting(root, "bindings") {
+            // maturin wraps these in a Python package of the same name.
+            Some("cffi" | "uniffi") => format!("{name}.{last}"),
+            _ => name.clone(),
+        }));
     }
-    modules.into_iter().map(Some).collect()
+    // It also wraps any module of a project that has no Python sources.
+    modules.push(Some(format!("{last}.{last}")));
+    modules
 }
 
-fn of_setuptools(root: &DeValue<'_>, setup: &Path, is_ours: &dyn Fn(&str) -> bool) -> Modules {
+fn setuptools_modules(root: &DeValue<'_>, setup: &Path, is_ours: &dyn Fn(&str) -> bool) -> Modules {
     let mut modules = Vec::new();
-    for module in items(get(root, &["tool", "setuptools-rust", "ext-modules"])) {
+    for module in items(root, &["tool", "setuptools-rust", "ext-modules"]) {
         if is_ours(string(module, &["path"]).unwrap_or("Cargo.toml")) {
             modules.push(string(module, &["target"]).map(String::from));
         }
     }
-    for call in files::read_text(setup)
-        .unwrap_or_default()
-        .split("RustExtension(")
-        .skip(1)
-    {
-        // Every other piece is a string literal.
-        let pieces = Vec::from_iter(
-            call.split(')')
-                .next()
-                .unwrap_or_default()
-                .split(['"', '\'']),
-        );
-        let manifest = pieces
-            .iter()
-            .skip(1)
-            .step_by(2)
-            .find(|literal| literal.ends_with("Cargo.toml"));
+    let script = files::read_text(setup).unwrap_or_default();
+    for call in script.split("RustExtension(").skip(1) {
+        let arguments = call.split(')').next().unwrap_or_default();
+        // Every second piece is a string literal.
+        let pieces = Vec::from_iter(arguments.split(['"', '\'']));
+        let mut literals = pieces.iter().skip(1).step_by(2);
+        let manifest = literals.find(|literal| literal.ends_with("Cargo.toml"));
         if is_ours(manifest.unwrap_or(&"Cargo.toml")) {
-            let starts_with_name = ["", "target="].contains(&pieces[0].trim());
-            modules.push(
-                pieces
-                    .get(1)
-                    .filter(|_| starts_with_name)
-                    .map(|name| (*name).to_owned()),
-            );
+            modules.push(match (pieces[0].trim(), pieces.get(1)) {
+                ("" | "target=", Some(&name)) => Some(name.to_owned()),
+                _ => None,
+            });
         }
     }
     modules

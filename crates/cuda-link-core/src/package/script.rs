@@ -1,4 +1,5 @@
-//! What a build script's source shows of its behaviour. It is read as tokens, so comments do not count.
+//! Scans a build script's source, to tell whether the script may read files of its package and
+//! whether it prints `rerun-if` lines. The scan is by tokens, so comments do not count.
 
 use std::path::Path;
 
@@ -6,7 +7,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 use crate::base::files;
 
-/// What may stand before `::` in a script that only calls us.
+/// The names that may come before `::` in a script that only calls cuda-link.
 const OUR_PATHS: &[&str] = &[
     "cuda_link",
     "Backend",
@@ -21,6 +22,7 @@ const OUR_PATHS: &[&str] = &[
     "std",
     "error",
 ];
+/// Macros that read no file.
 const PLAIN_MACROS: &[&str] = &[
     "assert",
     "assert_eq",
@@ -34,7 +36,8 @@ const PLAIN_MACROS: &[&str] = &[
     "println",
     "vec",
 ];
-/// The ways to the file system that need no path: other code, `cc`, and the methods of a `Path` that we return.
+/// Words that can lead to the file system without a `::` path: other code, `cc`, and the methods of
+/// a `Path` that cuda-link returns.
 const READERS: &[&str] = &[
     "mod",
     "extern",
@@ -58,13 +61,20 @@ pub struct Script {
     tokens: Vec<TokenTree>,
 }
 
-fn flatten(stream: TokenStream, tokens: &mut Vec<TokenTree>) {
+fn flatten(stream: TokenStream) -> Vec<TokenTree> {
+    let mut tokens = Vec::new();
     for token in stream {
         tokens.push(token.clone());
         if let TokenTree::Group(group) = token {
-            flatten(group.stream(), tokens);
+            tokens.extend(flatten(group.stream()));
         }
     }
+    tokens
+}
+
+fn has_word(tokens: &[TokenTree], words: &[&str]) -> bool {
+    let is_listed = |token| words.iter().any(|word| is_word(token, word));
+    tokens.iter().any(is_listed)
 }
 
 fn is_word(token: &TokenTree, word: &str) -> bool {
@@ -82,28 +92,25 @@ fn is_rerun_line(literal: &str) -> bool {
 }
 
 impl Script {
+    /// Returns `None` if the file cannot be read or split into tokens.
     pub fn read(path: &Path) -> Option<Script> {
         Script::parse(&files::read_text(path).ok()?)
     }
 
     fn parse(source: &str) -> Option<Script> {
         let stream: TokenStream = source.parse().ok()?;
-        let mut tokens = Vec::new();
-        flatten(stream.clone(), &mut tokens);
         Some(Script {
+            tokens: flatten(stream.clone()),
             top_level: stream.into_iter().collect(),
-            tokens,
         })
     }
 
-    /// Whether one of these identifiers is in the code.
+    /// Whether the code has one of these identifiers.
     pub fn mentions(&self, words: &[&str]) -> bool {
-        self.tokens
-            .iter()
-            .any(|token| words.iter().any(|word| is_word(token, word)))
+        has_word(&self.tokens, words)
     }
 
-    /// Whether it certainly reads no file but through us.
+    /// Whether the script certainly reads no file, other than through cuda-link.
     pub fn has_only_our_calls(&self) -> bool {
         let leads_elsewhere = |window: &[TokenTree]| {
             let [TokenTree::Ident(name), second, third] = window else {
@@ -119,40 +126,17 @@ impl Script {
             && !self.tokens.windows(3).any(leads_elsewhere)
     }
 
-    /// Whether every successful run prints a `rerun-if` line: `main` has one outside any condition.
+    /// Whether every successful run prints a `rerun-if` line, because `main` has one outside any
+    /// condition.
     pub fn always_prints_rerun_line(&self) -> bool {
-        // An unfinished line would swallow it.
+        // After a `print!` without a line break, cargo would not see the line.
         if self.mentions(&["print", "stdout"]) {
             return false;
         }
-        // Which of several is compiled depends on their `cfg`.
-        if self
-            .top_level
-            .iter()
-            .filter(|token| is_word(token, "main"))
-            .count()
-            != 1
-        {
-            return false;
-        }
-        let mut after_main = self
-            .top_level
-            .iter()
-            .skip_while(|token| !is_word(token, "main"));
-        let body = after_main.find_map(|token| match token {
-            TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => {
-                Some(group.stream())
-            }
-            _ => None,
-        });
-        let body = Vec::from_iter(body.unwrap_or_default());
+        let body = Vec::from_iter(self.main_body().unwrap_or_default());
         for statement in body.split(|token| is_sign(token, ';')) {
-            let mut inner = Vec::new();
-            flatten(statement.iter().cloned().collect(), &mut inner);
-            if inner
-                .iter()
-                .any(|token| is_word(token, "return") || is_word(token, "exit"))
-            {
+            let tokens = flatten(statement.iter().cloned().collect());
+            if has_word(&tokens, &["return", "exit"]) {
                 return false;
             }
             if let [name, _, TokenTree::Group(arguments)] = statement
@@ -163,6 +147,18 @@ impl Script {
             }
         }
         false
+    }
+
+    /// Returns `None` unless there is exactly one `main`. Among several, `cfg` would decide.
+    fn main_body(&self) -> Option<TokenStream> {
+        let pieces = Vec::from_iter(self.top_level.split(|token| is_word(token, "main")));
+        let [_, after_main] = pieces[..] else {
+            return None;
+        };
+        after_main.iter().find_map(|token| match token {
+            TokenTree::Group(body) if body.delimiter() == Delimiter::Brace => Some(body.stream()),
+            _ => None,
+        })
     }
 }
 
@@ -178,7 +174,8 @@ mod tests {
     fn only_a_script_that_cannot_read_a_file_has_only_our_calls() {
         for body in [
             "cuda_link::configure(); // std::fs::read",
-            r#"use cuda_link::{Kernels, Output}; if cfg!(unix) { Kernels::new().glob("*.cu").output(Output::Ptx); }"#,
+            r#"use cuda_link::{Kernels, Output};
+               if cfg!(unix) { Kernels::new().glob("*.cu").output(Output::Ptx); }"#,
         ] {
             assert!(script(body).has_only_our_calls(), "{body}");
         }

@@ -1,11 +1,11 @@
-//! The build script's standard output, which cargo reads.
+//! Writes to the build script's standard output, which cargo reads.
 
 use std::io::Write;
 
 use crate::base::text;
 use crate::context::Variables;
 
-/// The lines of a message, none of which can pass for an instruction.
+/// Splits a message into lines, each with a prefix so that cargo cannot take it for an instruction.
 pub(super) fn labelled(message: &str) -> impl Iterator<Item = String> {
     message
         .split("\r\n")
@@ -21,16 +21,17 @@ pub fn say(message: &str) {
 /// `cargo::`, or the older `cargo:` for a package whose `rust-version` makes cargo refuse that.
 pub(super) fn prefix(env: &Variables) -> &'static str {
     let oldest = text::version(env.cargo("CARGO_PKG_RUST_VERSION"));
-    if oldest.is_some_and(|own| (own.major, own.minor) < (1, 77)) {
+    if oldest.is_some_and(|rust| (rust.major, rust.minor) < (1, 77)) {
         "cargo:"
     } else {
         "cargo::"
     }
 }
 
-pub(super) fn write(lines: impl Iterator<Item = String>) {
-    // The script may have left a line unfinished, which would swallow our first.
-    let text = format!("\n{}", String::from_iter(lines.map(|line| line + "\n")));
-    // If cargo has stopped reading, there is nobody left to tell.
+pub(super) fn write(lines: impl IntoIterator<Item = String>) {
+    // Start with a line break, in case the script has left a line unfinished.
+    let mut text = String::from("\n");
+    text.extend(lines.into_iter().map(|line| line + "\n"));
+    // If cargo has stopped reading, the error cannot be reported either.
     let _ = std::io::stdout().lock().write_all(text.as_bytes());
 }

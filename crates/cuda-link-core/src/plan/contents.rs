@@ -1,4 +1,4 @@
-//! All that one call will tell cargo and put on the disk.
+//! The [`Plan`]: everything that one call will tell cargo and write to the disk.
 
 use std::path::PathBuf;
 
@@ -10,59 +10,63 @@ use crate::package::Linker;
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub directives: Vec<Directive>,
+    /// Files to write, each with its contents.
     pub files: Vec<(PathBuf, Vec<u8>)>,
     /// Large files to copy, each from the first path to the second.
     pub copies: Vec<(PathBuf, PathBuf)>,
-    /// DLLs to put beside the programs, and the folders where those are.
+    /// DLLs to put in each of `program_dirs`.
     pub dlls: Vec<PathBuf>,
     pub program_dirs: Vec<PathBuf>,
-    /// Folders that those DLLs seek beside themselves.
+    /// Files and folders that those DLLs expect beside them.
     pub data: Vec<PathBuf>,
-    /// Libraries that some call of this script has to link, each with the warning for when none does.
+    /// Libraries that some call of this script has to link, each with the warning to print if none
+    /// does.
     pub expected: Vec<(String, Finding)>,
     pub record: Record,
 }
 
 impl Plan {
-    /// Passes each argument to the linker whole. `-Wl,` would split it at commas.
-    pub fn linker_args(&mut self, linker: Linker, args: &[&str]) {
+    pub(crate) fn arg(&mut self, arg: impl Into<String>) {
+        self.directives.push(Directive::Arg(arg.into()));
+    }
+
+    /// Passes options to the linker. Uses `-Xlinker`, since `-Wl,` would split them at commas.
+    pub(crate) fn linker_args(&mut self, linker: Linker, args: &[&str]) {
         for &arg in args {
-            self.directives
-                .extend((linker != Linker::Bare).then(|| Directive::Arg("-Xlinker".into())));
-            self.directives.push(Directive::Arg(arg.into()));
+            if linker != Linker::Bare {
+                self.arg("-Xlinker");
+            }
+            self.arg(arg);
         }
     }
 
-    /// Passes files, `-l` and `-L`, which zig takes only as its own arguments.
-    pub fn linker_inputs(&mut self, linker: Linker, inputs: &[&str]) {
-        self.linker_args(
-            if linker == Linker::Zig {
-                Linker::Bare
-            } else {
-                linker
-            },
-            inputs,
-        );
+    /// Passes files, `-l` and `-L` to the linker. zig does not accept those after `-Xlinker`.
+    pub(crate) fn linker_inputs(&mut self, linker: Linker, inputs: &[&str]) {
+        match linker {
+            Linker::Zig => self.linker_args(Linker::Bare, inputs),
+            _ => self.linker_args(linker, inputs),
+        }
     }
 
-    /// Passes inputs that are to be kept even if nothing uses them. `anchor` is a symbol of theirs.
-    pub fn keep_inputs(&mut self, linker: Linker, inputs: &[&str], anchor: Option<&str>) {
-        let is_zig = linker == Linker::Zig;
-        self.linker_args(
-            linker,
-            if is_zig {
-                &["--no-as-needed"]
-            } else {
-                &["--push-state", "--no-as-needed"]
-            },
-        );
+    /// Passes a library that the linker must keep even if nothing uses it. `keep_symbol` is one of
+    /// the library's symbols.
+    pub(crate) fn force_link(
+        &mut self,
+        linker: Linker,
+        inputs: &[&str],
+        keep_symbol: Option<&str>,
+    ) {
+        if linker == Linker::Zig {
+            self.linker_args(linker, &["--no-as-needed"]);
+            self.linker_inputs(linker, inputs);
+            self.linker_args(linker, &["--as-needed"]);
+            return;
+        }
+        self.linker_args(linker, &["--push-state", "--no-as-needed"]);
         self.linker_inputs(linker, inputs);
-        self.linker_args(
-            linker,
-            &[if is_zig { "--as-needed" } else { "--pop-state" }],
-        );
-        // mold ignores the second mention of a library, so it also needs a reason to keep the first.
-        if let Some(symbol) = anchor.filter(|_| !is_zig) {
+        self.linker_args(linker, &["--pop-state"]);
+        // mold ignores the second mention of a library, so it needs a reason to keep the first.
+        if let Some(symbol) = keep_symbol {
             self.linker_args(linker, &[&format!("--undefined={symbol}")]);
         }
     }

@@ -1,4 +1,5 @@
-//! One instruction for cargo, and the rule that no text can become a second one.
+//! One `cargo::` instruction. Text that cargo would cut short, or read as a second instruction, is
+//! refused.
 
 use std::path::{Path, PathBuf};
 
@@ -15,6 +16,7 @@ pub enum Directive {
     Env(&'static str, String),
 }
 
+/// Returns the fault for a path or name that cannot reach the linker intact.
 pub fn refuse(text: &str, why: &str) -> Finding {
     Finding::fault(
         Code::BadPath,
@@ -24,28 +26,24 @@ pub fn refuse(text: &str, why: &str) -> Finding {
     .fix("move or rename it, or name a link to it that has a plainer path")
 }
 
-/// A path as text that reaches the other side of a `cargo:` line whole.
+/// Returns the path as text, or a fault if a `cargo:` line cannot hold it.
 pub fn path_text(path: &Path) -> Result<&str> {
-    let not_text = || {
-        refuse(
-            &path.to_string_lossy(),
-            "it is not UTF-8, and cargo ignores such lines",
-        )
+    let Some(text) = path.to_str() else {
+        let why = "it is not UTF-8, and cargo ignores such lines";
+        return Err(refuse(&path.to_string_lossy(), why));
     };
-    one_line(path.to_str().ok_or_else(not_text)?)
+    one_line(text)
 }
 
 fn one_line(text: &str) -> Result<&str> {
     if ['\n', '\r', '\0'].iter().any(|&end| text.contains(end)) {
-        Err(refuse(
-            text,
-            "it has a line break in it, which would start another instruction for cargo",
-        ))
-    } else if text.trim_end() != text {
-        Err(refuse(text, "it ends in white space, which cargo removes"))
-    } else {
-        Ok(text)
+        let why = "it has a line break in it, which would start another instruction for cargo";
+        return Err(refuse(text, why));
     }
+    if text.trim_end() != text {
+        return Err(refuse(text, "it ends in white space, which cargo removes"));
+    }
+    Ok(text)
 }
 
 impl Directive {

@@ -1,4 +1,5 @@
-//! The libraries that the calls of this build script have named, and those that they expect of each other.
+//! Tracks the libraries that all calls of this build script link, to drop the repeats that rustc
+//! rejects and to warn of a library that one call needs and none links.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -6,45 +7,45 @@ use super::console;
 use crate::base::{Finding, exit};
 
 struct Libraries {
-    /// As they follow `rustc-link-lib=`.
-    named: Vec<String>,
-    /// A library's name, and the lines to print if nobody names it.
+    /// The values of the `rustc-link-lib` lines so far.
+    linked: Vec<String>,
+    /// A library's name, and the lines to print if no call links it.
     expected: Vec<(String, Vec<String>)>,
 }
 
 fn libraries() -> MutexGuard<'static, Libraries> {
     static LIBRARIES: Mutex<Libraries> = Mutex::new(Libraries {
-        named: Vec::new(),
+        linked: Vec::new(),
         expected: Vec::new(),
     });
     LIBRARIES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Returns whether it may be printed. rustc rejects a second mention of a library that has modifiers.
-pub(super) fn name(spec: &str) -> bool {
-    let named = &mut libraries().named;
-    let is_refused = spec.contains(':') && named.iter().any(|own| own == spec);
-    named.push(spec.to_owned());
+/// Records a `rustc-link-lib` value, and returns whether to print it. rustc rejects a second
+/// mention of a library that has modifiers.
+pub(super) fn add(spec: &str) -> bool {
+    let linked = &mut libraries().linked;
+    let is_refused = spec.contains(':') && linked.iter().any(|earlier| earlier == spec);
+    linked.push(spec.to_owned());
     !is_refused
 }
 
-/// A later call may yet name the library, so the `warning` waits for the script's end.
+/// Prints `warning` when the script ends, unless some call has linked `library` by then.
 pub(super) fn expect(library: String, warning: &Finding, prefix: &str) {
     let lines = console::labelled(&warning.to_string())
         .map(|line| format!("{prefix}warning={line}"))
         .collect();
     libraries().expected.push((library, lines));
-    exit::on_success(warn_of_unnamed);
+    exit::on_success(warn_of_unlinked);
 }
 
-fn warn_of_unnamed() {
-    let Libraries { named, expected } = &mut *libraries();
+fn warn_of_unlinked() {
+    let Libraries { linked, expected } = &mut *libraries();
     for (library, lines) in expected.drain(..) {
-        if !named.iter().any(|spec| {
-            spec.trim_end_matches("_static")
-                .ends_with(&format!("={library}"))
-        }) {
-            console::write(lines.into_iter());
+        let suffix = format!("={library}");
+        let links_it = |spec: &String| spec.trim_end_matches("_static").ends_with(&suffix);
+        if !linked.iter().any(links_it) {
+            console::write(lines);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Directives and files as values, and their one writer.
+//! A plan holds one call's cargo directives and files as values. The writer carries it out once the
+//! call has succeeded, so a failed call leaves no link directive behind.
 
 pub mod console;
 mod contents;

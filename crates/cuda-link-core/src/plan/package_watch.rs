@@ -1,4 +1,8 @@
-//! Keeps cargo's default of rerunning a script when any file of the package changes, which our `rerun-if` lines end.
+//! Restores cargo's default of rerunning a build script when any file of the package changes.
+//!
+//! Cargo drops that default once a script prints a `rerun-if` line, as cuda-link does. The rest of
+//! the script may rely on the default, so the package's files are watched unless it clearly does
+//! not.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
@@ -6,23 +10,24 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use super::console;
 use super::rerun::{self, Watched};
 use crate::base::{digest, exit, files};
-use crate::context::{Context, Variables};
+use crate::context::{Context, Machine, Variables};
 use crate::package::manifest::Manifest;
 use crate::package::script::Script;
 use crate::package::{cargo_layout, contents};
 
-/// What `Config::watch_package` said in any call of this script.
+/// The last value that any call of this script gave `Config::watch_package`.
 fn stated() -> MutexGuard<'static, Option<bool>> {
     static STATED: Mutex<Option<bool>> = Mutex::new(None);
     STATED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Records one call's `Config::watch_package`. `None` leaves an earlier value in place.
 pub fn state_choice(watch: Option<bool>) {
     let mut stated = stated();
     *stated = watch.or(*stated);
 }
 
-/// The decision waits for the script's end, since a later call may state a choice.
+/// Prints the lines when the script ends, since a later call may still set `watch_package`.
 pub(super) fn print_at_exit() {
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| exit::on_success(|| print(&Context::new(Variables::current()).0)));
@@ -39,12 +44,11 @@ fn print(context: &Context) {
     if !chosen.unwrap_or_else(|| may_rely_on_default(&manifest)) {
         return;
     }
-    let last_watched = if chosen.is_none() {
-        unchanged_since_last_run(context)
+    let watched = if chosen.is_none()
+        && let Some(watched) = unchanged_since_last_run(env, machine)
+    {
+        watched
     } else {
-        None
-    };
-    let watched = last_watched.unwrap_or_else(|| {
         console::say("rerun: the whole package is watched, since the script may read its files");
         let contents = contents::list(context, &manifest);
         Watched {
@@ -52,49 +56,48 @@ fn print(context: &Context) {
             folders: contents.folders,
             ..Watched::default()
         }
-    });
-    console::write([environment_line(env)].into_iter());
+    };
+    console::write([environment_line(env)]);
     rerun::print(env, machine, watched);
 }
 
-/// Whether the script may read files, and may leave it to cargo's default to notice their changes.
+/// Whether the script may read files without printing `rerun-if` lines for them.
 fn may_rely_on_default(manifest: &Manifest) -> bool {
     let script = Script::read(&manifest.build_script);
     !script.is_some_and(|script| script.has_only_our_calls() || script.always_prints_rerun_line())
 }
 
-/// What the script itself watched in its last run, if that is something and none of it has changed.
+/// Returns what the script itself watched in its last run. Returns `None` if it watched nothing, or
+/// if any of that has changed.
 ///
-/// Without us, cargo would then not have rerun the script, and would go on watching just that. This is how we learn of
-/// the lines that come from a loop or a library.
-fn unchanged_since_last_run(Context { env, machine, .. }: &Context) -> Option<Watched> {
+/// Without cuda-link, cargo would not have rerun the script in that case, and would go on watching
+/// only those things. This catches the `rerun-if` lines that the script's source does not show,
+/// such as those from a loop or a library.
+fn unchanged_since_last_run(env: &Variables, machine: &Machine) -> Option<Watched> {
     let output_file = cargo_layout::script_output(machine.out_dir().ok()?)?;
-    let (output, last_run) = (
-        files::read_text(&output_file).ok()?,
-        files::modified(&output_file)?,
-    );
+    let output = files::read_text(&output_file).ok()?;
+    let last_run = files::modified(&output_file)?;
     let watched = rerun::watched_by_script(&output);
-    let program = std::env::current_exe().ok()?;
-
-    let mut paths = watched
-        .paths
-        .iter()
-        .map(|path| machine.package_dir.join(path))
-        .chain([program]);
-    let has_same_paths =
-        paths.all(|path| files::newest_time(&path).is_some_and(|time| time <= last_run));
-    let has_same_variables =
-        watched.variables.is_empty() || output.contains(&environment_line(env));
-    let is_empty = watched.paths.is_empty() && watched.variables.is_empty();
-    (has_same_paths && has_same_variables && !is_empty).then_some(watched)
+    if watched.paths.is_empty() && watched.variables.is_empty() {
+        return None;
+    }
+    let script = std::env::current_exe().ok()?;
+    for path in watched.paths.iter().chain([&script]) {
+        if files::newest_time(&machine.package_dir.join(path))? > last_run {
+            return None;
+        }
+    }
+    if !watched.variables.is_empty() && !output.contains(&environment_line(env)) {
+        return None;
+    }
+    Some(watched)
 }
 
-/// One digest of all variables, since only the next run learns which of them the script watches.
+/// Returns a line with a digest of all variables. Only the next run can see which of them the
+/// script watches.
 fn environment_line(env: &Variables) -> String {
-    let stable = BTreeMap::from_iter(
-        env.all
-            .iter()
-            .filter(|(name, _)| !name.ends_with("MAKEFLAGS")),
-    );
+    let mut stable = BTreeMap::from_iter(&env.all);
+    // These name the jobserver, which is new in every build.
+    stable.retain(|name, _| !name.ends_with("MAKEFLAGS"));
     format!("cuda-link environment: {}", digest::short(&stable))
 }

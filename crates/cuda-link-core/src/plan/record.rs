@@ -1,14 +1,15 @@
-//! What one call resolved and chose, for tools that look at a build afterwards. docs/architecture.md lists the keys.
+//! The record: a TOML file in `OUT_DIR` that says what each call found and chose.
+//! `cargo cuda-link doctor` and `bundle` read it. docs/architecture.md lists the keys.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use toml_writer::ToTomlValue;
 
-/// Raised only for a change that could break a reader. Adding a key is not one.
+/// Raise this only for a change that could break a reader. Adding a key is not such a change.
 const VERSION: u32 = 1;
 
-/// Dotted keys, and their values as TOML spells them.
+/// One call's dotted keys, with their values as TOML text.
 #[derive(Clone, Debug, Default)]
 pub struct Record(BTreeMap<&'static str, String>);
 
@@ -17,9 +18,11 @@ impl Record {
         self.0.insert(key, value.to_toml_value());
     }
 
-    /// What is not known has no key.
+    /// Leaves the key out if `value` is `None`.
     pub fn set_known(&mut self, key: &'static str, value: Option<impl ToTomlValue>) {
-        value.into_iter().for_each(|value| self.set(key, value));
+        if let Some(value) = value {
+            self.set(key, value);
+        }
     }
 
     pub fn set_path(&mut self, key: &'static str, path: &Path) {
@@ -27,13 +30,8 @@ impl Record {
     }
 
     pub fn set_paths(&mut self, key: &'static str, paths: &[PathBuf]) {
-        self.set(
-            key,
-            paths
-                .iter()
-                .map(|path| path.to_string_lossy())
-                .collect::<Vec<_>>(),
-        );
+        let texts = paths.iter().map(|path| path.to_string_lossy());
+        self.set(key, Vec::from_iter(texts));
     }
 
     pub fn append(&mut self, mut other: Record) {
@@ -41,19 +39,15 @@ impl Record {
     }
 }
 
-/// The file that holds the records of one run of a build script, in the order of its calls.
+/// Returns the file's text for one run of a build script, with a table for each call.
 pub(super) fn document(calls: &[Record]) -> String {
-    let mut text = format!(
-        "# Written by cuda-link {}.\nversion = {VERSION}\n",
-        env!("CARGO_PKG_VERSION")
-    );
+    let release = env!("CARGO_PKG_VERSION");
+    let mut text = format!("# Written by cuda-link {release}.\nversion = {VERSION}\n");
     for Record(entries) in calls {
         text += "\n[[call]]\n";
-        text.extend(
-            entries
-                .iter()
-                .map(|(key, value)| format!("{key} = {value}\n")),
-        );
+        for (key, value) in entries {
+            text += &format!("{key} = {value}\n");
+        }
     }
     text
 }

@@ -1,7 +1,8 @@
-//! The `rerun-if` lines that tell cargo what to watch.
+//! Prints the `rerun-if` lines that tell cargo what to watch.
 //!
-//! Cargo reruns a script when a watched path is missing, or is newer than the script's last start. A renamed file keeps
-//! its old time, so renames, links and new files show only in the time of the folder that has them.
+//! Cargo reruns a script when a watched path is missing, or is newer than the script's last start.
+//! A renamed file keeps its old time, so a rename, a new symlink or a new file shows only in the
+//! time of its folder.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,8 @@ use crate::context::{Machine, Variables};
 const LONGEST_PATH: usize = 4095;
 const VARIABLE: &str = "rerun-if-env-changed=";
 const PATH: &str = "rerun-if-changed=";
-/// Starts the line that says how many of the `rerun-if` lines before it are ours.
+/// Starts the line that says how many of the preceding `rerun-if` lines are cuda-link's. The next
+/// run uses it to tell the script's lines from ours.
 const COUNT: &str = "cuda-link watches: ";
 
 #[derive(Default)]
@@ -30,100 +32,83 @@ pub(super) fn print(env: &Variables, machine: &Machine, watched: Watched) {
     let Ok(out_dir) = machine.out_dir() else {
         return;
     };
-    let Watched {
-        variables,
-        mut paths,
-        mut folders,
-    } = watched;
-    // Cargo takes what it has downloaded for unchanging, whatever its times are.
-    folders.retain(|dir| !machine.is_downloaded_by_cargo(dir));
-
+    let mut paths = watched.paths;
     let mut padded_folders = Vec::new();
-    for dir in folders {
+    for dir in watched.folders {
+        if machine.is_downloaded_by_cargo(&dir) {
+            // Cargo assumes that its downloads never change.
+            continue;
+        }
         if let Some(padded) = padded(machine.host.os, &dir) {
             padded_folders.push(padded);
         } else if files::real(out_dir).starts_with(files::real(&dir)) {
-            // Watched whole, this folder would be new at every build.
-            paths.extend(
-                files::list(&dir)
-                    .into_iter()
-                    .filter(|entry| entry.is_file()),
-            );
+            // This folder holds `OUT_DIR`, so watching all of it would rerun the script every time.
+            let entries = files::list(&dir).into_iter();
+            paths.extend(entries.filter(|entry| entry.is_file()));
         } else {
             paths.push(dir);
         }
     }
-    // Its folder stands in for a path whose name a line cannot hold.
-    let paths = paths.iter().filter_map(|path| {
-        path.ancestors()
-            .take(2)
-            .find_map(|path| path_text(path).ok())
-    });
 
     let prefix = console::prefix(env);
-    let names = variables.iter().filter(|name| !name.contains(['\n', '\r']));
+    let names = watched
+        .variables
+        .iter()
+        .filter(|name| !name.contains(['\n', '\r']));
     let mut lines = Vec::from_iter(names.map(|name| format!("{prefix}{VARIABLE}{name}")));
-    lines.extend(paths.map(|path| format!("{prefix}{PATH}{path}")));
+    for path in &paths {
+        // If a file's name does not fit in a line, watch its folder.
+        if let Ok(path) = path_text(path).or_else(|_| path_text(files::parent(path))) {
+            lines.push(format!("{prefix}{PATH}{path}"));
+        }
+    }
     write_counted(lines);
-    // Cargo shows all that a failed script has printed, and these lines would bury the rest.
-    exit::on_success(move || {
-        write_counted(
-            padded_folders
-                .iter()
-                .map(|dir| format!("{prefix}{PATH}{dir}"))
-                .collect(),
-        )
-    });
+    // Cargo shows all that a failed script has printed, and these long lines would bury the error.
+    let line = |dir| format!("{prefix}{PATH}{dir}");
+    let padded_lines = padded_folders.into_iter().map(line).collect();
+    exit::on_success(move || write_counted(padded_lines));
 }
 
 fn write_counted(mut lines: Vec<String>) {
     lines.push(format!("{COUNT}{}", lines.len()));
-    console::write(lines.into_iter());
+    console::write(lines);
 }
 
-/// A spelling of `dir` that shows cargo the folder's own time, and nothing of what is in it.
+/// Returns a spelling of `dir` that lets cargo see the folder's modification time, but none of its
+/// contents. Returns `None` except on Linux.
 ///
-/// Cargo looks at everything below a watched folder, even the target folder, and skips what it cannot open. With the
-/// path padded to Linux's limit, that is every entry. The leading `/..` keeps cargo from making the path relative.
+/// Cargo looks at everything below a watched folder, even the target folder, but skips what it
+/// cannot open. Once the path is padded with slashes to Linux's limit, no entry can be opened. The
+/// leading `/..` keeps cargo from making the path relative.
 fn padded(host: Os, dir: &Path) -> Option<String> {
     if host != Os::Linux {
         return None;
     }
     let dir = path_text(dir).ok()?;
-    Some(format!(
-        "/..{}{dir}",
-        "/".repeat(LONGEST_PATH.checked_sub(dir.len() + 3)?)
-    ))
+    let padding = "/".repeat(LONGEST_PATH.checked_sub("/..".len() + dir.len())?);
+    Some(format!("/..{padding}{dir}"))
 }
 
-/// What the `rerun-if` lines in a script's `output` name, apart from ours.
+/// Parses the `rerun-if` lines in a build script's `output`, and leaves out cuda-link's.
 pub(super) fn watched_by_script(output: &str) -> Watched {
-    let mut lines = Vec::new();
+    let mut directives = Vec::new();
     for line in output.lines() {
-        if let Some(count) = line
-            .strip_prefix(COUNT)
-            .and_then(|count| count.parse().ok())
-        {
-            lines.truncate(lines.len().saturating_sub(count));
-        } else if let Some(directive) = line
-            .strip_prefix("cargo:")
-            .map(|rest| rest.trim_start_matches(':'))
-            && (directive.starts_with(PATH) || directive.starts_with(VARIABLE))
-        {
-            lines.push(directive);
+        if let Some(Ok(count)) = line.strip_prefix(COUNT).map(str::parse) {
+            directives.truncate(directives.len().saturating_sub(count));
+        } else if let Some(rest) = line.strip_prefix("cargo:") {
+            let directive = rest.trim_start_matches(':');
+            if directive.starts_with(PATH) || directive.starts_with(VARIABLE) {
+                directives.push(directive);
+            }
         }
     }
-    Watched {
-        variables: lines
-            .iter()
-            .filter_map(|line| line.strip_prefix(VARIABLE))
-            .map(String::from)
-            .collect(),
-        paths: lines
-            .iter()
-            .filter_map(|line| line.strip_prefix(PATH))
-            .map(PathBuf::from)
-            .collect(),
-        folders: Vec::new(),
+    let mut watched = Watched::default();
+    for directive in directives {
+        if let Some(name) = directive.strip_prefix(VARIABLE) {
+            watched.variables.push(name.to_owned());
+        } else if let Some(path) = directive.strip_prefix(PATH) {
+            watched.paths.push(path.into());
+        }
     }
+    watched
 }

@@ -1,25 +1,31 @@
-//! Puts DLLs beside the programs, since Windows has no rpath.
+//! Puts DLLs and their data beside the programs, since Windows has no rpath.
 //!
-//! Each staged file has an empty receipt, named after its size and time, which is written before the file appears.
-//! So there is no lock to wait for and no list to corrupt, and a file without a receipt is somebody else's.
+//! Each staged file has a stamp: an empty file in `.cuda-link`, named after the staged file's name,
+//! size and time. A file without a stamp is the user's, and is never replaced. The stamp is written
+//! before the file appears, so parallel builds need no lock.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use tempfile::TempPath;
+
 use crate::base::{Code, Finding, Result, files};
 use crate::context::Journal;
 
-const RECEIPTS: &str = ".cuda-link";
+const STAMP_DIR: &str = ".cuda-link";
 
+/// Stages each DLL in each folder.
 pub(super) fn dlls(journal: &Journal, dlls: &[PathBuf], program_dirs: &[PathBuf]) -> Result<()> {
+    if dlls.is_empty() {
+        return Ok(());
+    }
     for dll in dlls {
-        // After one copy across volumes, the other folders can link to that copy.
+        // After one copy across volumes, the other folders can hard-link to that copy.
         let mut sources = vec![files::real(dll)];
         for dir in program_dirs {
             let staged = dir.join(files::name(dll));
-            let is_ours =
-                stage(&sources, &staged).map_err(|error| Finding::unwritable(&staged, &error))?;
+            let is_ours = stage(&sources, &staged).map_err(Finding::writing(&staged))?;
             journal.watch(&staged);
             if is_ours {
                 sources.push(staged);
@@ -28,16 +34,17 @@ pub(super) fn dlls(journal: &Journal, dlls: &[PathBuf], program_dirs: &[PathBuf]
             }
         }
     }
-    for dir in program_dirs.iter().filter(|_| !dlls.is_empty()) {
-        for retired in files::matching(&dir.join(RECEIPTS), "*.retired") {
-            // One that is still loaded goes at a later build.
+    for dir in program_dirs {
+        for retired in files::matching(&dir.join(STAMP_DIR), "*.retired") {
+            // This fails while a program has the DLL loaded. A later build tries again.
             let _ = fs::remove_file(retired);
         }
     }
     Ok(())
 }
 
-/// Files and whole folders. A folder may have thousands of files, so it gets one warning at most.
+/// Stages files and whole folders. A folder may have thousands of files, so it gets at most one
+/// warning.
 pub(super) fn data(journal: &Journal, sources: &[PathBuf], program_dirs: &[PathBuf]) -> Result<()> {
     for source in sources {
         journal.watch(source);
@@ -48,7 +55,7 @@ pub(super) fn data(journal: &Journal, sources: &[PathBuf], program_dirs: &[PathB
     Ok(())
 }
 
-/// Returns one of the files that are somebody else's, if any.
+/// Returns one of the user's files that were in the way, if there were any.
 fn stage_tree(source: &Path, dirs: &[PathBuf]) -> Result<Option<PathBuf>> {
     let places = Vec::from_iter(dirs.iter().map(|dir| dir.join(files::name(source))));
     let mut foreign = None;
@@ -60,7 +67,7 @@ fn stage_tree(source: &Path, dirs: &[PathBuf]) -> Result<Option<PathBuf>> {
     }
     let mut copies = vec![files::real(source)];
     for place in places {
-        if stage(&copies, &place).map_err(|error| Finding::unwritable(&place, &error))? {
+        if stage(&copies, &place).map_err(Finding::writing(&place))? {
             copies.push(place);
         } else {
             foreign = Some(place);
@@ -70,73 +77,73 @@ fn stage_tree(source: &Path, dirs: &[PathBuf]) -> Result<Option<PathBuf>> {
 }
 
 fn in_the_way(foreign: &Path, source: &Path) -> Finding {
-    Finding::warning(
-        Code::ForeignDll,
-        format!(
-            "{} was not put there by cuda-link, and stays",
-            foreign.display()
-        ),
-    )
-    .why(format!(
-        "programs in that folder load it in place of {}",
-        source.display()
-    ))
-    .fix("delete it, or set CUDA_LINK_STAGE_DLLS=0 if you manage the DLLs yourself")
+    let (foreign, source) = (foreign.display(), source.display());
+    let what = format!("{foreign} was not put there by cuda-link, and stays");
+    let why = format!("programs in that folder load it in place of {source}");
+    Finding::warning(Code::ForeignDll, what)
+        .why(why)
+        .fix("delete it, or set CUDA_LINK_STAGE_DLLS=0 if you manage the DLLs yourself")
 }
 
-/// Returns false if somebody else's file is in the way.
+/// Makes `staged` a hard link to, or a copy of, the first of `sources`. The others are copies of
+/// that file. Returns `false` if a file of the user's is in the way.
 fn stage(sources: &[PathBuf], staged: &Path) -> io::Result<bool> {
-    let receipts = files::parent(staged).join(RECEIPTS);
-    let receipt = |path: &Path| {
-        files::stamp(path).map(|stamp| receipts.join(format!("{}.{stamp}", files::name(staged))))
-    };
+    let name = files::name(staged);
+    let stamp_dir = files::parent(staged).join(STAMP_DIR);
+    let stamp_for = |file: &Path| Some(stamp_dir.join(format!("{name}.{}", files::stamp(file)?)));
     let is_current = || files::stamp(staged) == files::stamp(&sources[0]);
-    let present = staged.symlink_metadata().is_ok();
-    if present && is_current() {
-        // A source that is overwritten in place changes our link to it too, which then needs a new receipt.
-        let was_ours = || {
-            !files::matching(
-                &receipts,
-                &format!("{}.*", glob::Pattern::escape(&files::name(staged))),
-            )
-            .is_empty()
-        };
-        receipt(staged)
-            .filter(|receipt| !receipt.exists() && was_ours())
-            .map(File::create)
-            .transpose()?;
-        return Ok(true);
+    if staged.symlink_metadata().is_ok() {
+        if is_current() {
+            // Overwriting a source in place changes its hard link too, which then needs a new
+            // stamp.
+            let any_stamp = format!("{}.*", glob::Pattern::escape(&name));
+            if let Some(stamp) = stamp_for(staged)
+                && !stamp.exists()
+                && files::has_match(&stamp_dir, &any_stamp)
+            {
+                File::create(stamp)?;
+            }
+            return Ok(true);
+        }
+        if !stamp_for(staged).is_some_and(|stamp| stamp.exists()) {
+            return Ok(false);
+        }
     }
-    if present && !receipt(staged).is_some_and(|receipt| receipt.exists()) {
-        return Ok(false);
-    }
-    fs::create_dir_all(&receipts)?;
-    let partial = files::temporary(&receipts.join(files::name(staged)));
-    let result = link_or_copy(sources, &partial).and_then(|()| {
-        File::create(receipt(&partial).ok_or(io::ErrorKind::NotFound)?)?;
-        // A DLL that a running program has loaded cannot be replaced, but it can be moved aside.
-        fs::rename(&partial, staged).or_else(|_| {
-            fs::rename(staged, partial.with_extension("retired"))?;
-            fs::rename(&partial, staged)
-        })
+    fs::create_dir_all(&stamp_dir)?;
+    let result = link_or_copy(sources, &stamp_dir).and_then(|partial| {
+        File::create(stamp_for(&partial).ok_or(io::ErrorKind::NotFound)?)?;
+        replace(partial, staged)
     });
-    // Renaming onto another link to the same file, as a parallel build may have made, leaves both names.
-    let _ = fs::remove_file(&partial);
-    result
-        .map(|()| true)
-        .or_else(|error| if is_current() { Ok(true) } else { Err(error) })
+    match result {
+        Err(error) if !is_current() => Err(error),
+        // After an error, a parallel build may have staged the same file.
+        _ => Ok(true),
+    }
 }
 
-fn link_or_copy(sources: &[PathBuf], partial: &Path) -> io::Result<()> {
-    // What an interrupted run left may be a link to the user's own file, which copying would overwrite.
-    let _ = fs::remove_file(partial);
-    if sources
-        .iter()
-        .any(|source| fs::hard_link(source, partial).is_ok())
-    {
+/// Makes a temporary file in `dir`: a hard link to one of `sources`, or else a copy of the first.
+fn link_or_copy(sources: &[PathBuf], dir: &Path) -> io::Result<TempPath> {
+    let builder = tempfile::Builder::new();
+    for source in sources {
+        if let Ok(link) = builder.make_in(dir, |path| fs::hard_link(source, path)) {
+            return Ok(link.into_temp_path());
+        }
+    }
+    let mut source = files::open(&sources[0])?;
+    let mut copy = builder.make_in(dir, |path| File::create_new(path))?;
+    io::copy(&mut source, copy.as_file_mut())?;
+    let modified = source.metadata()?.modified()?;
+    copy.as_file().set_modified(modified)?;
+    Ok(copy.into_temp_path())
+}
+
+/// Renames `partial` to `staged`. If both are hard links to one file the rename does nothing, and
+/// dropping `partial` removes that name.
+fn replace(partial: TempPath, staged: &Path) -> io::Result<()> {
+    if fs::rename(&partial, staged).is_ok() {
         return Ok(());
     }
-    let (mut source, mut copy) = (files::open(&sources[0])?, File::create_new(partial)?);
-    io::copy(&mut source, &mut copy)?;
-    copy.set_modified(source.metadata()?.modified()?)
+    // A DLL that a running program has loaded cannot be replaced, but it can be moved aside.
+    fs::rename(staged, partial.with_extension("retired"))?;
+    fs::rename(&partial, staged)
 }

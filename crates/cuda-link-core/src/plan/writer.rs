@@ -1,4 +1,4 @@
-//! The only writer of `cargo:` lines and of a plan's files. It decides nothing.
+//! Carries out a plan: writes its files, and prints its `cargo:` lines. Nothing is decided here.
 
 use std::collections::HashSet;
 use std::fs;
@@ -12,63 +12,58 @@ use super::{console, libraries, package_watch, stage};
 use crate::base::{Finding, Result, files};
 use crate::context::{Context, Journal, Machine, Variables};
 
-/// Declared even after a failure, so that a fallback compiles without `unexpected_cfgs` warnings.
+/// Printed even after a failure, so that a fallback compiles without `unexpected_cfgs` warnings.
 const CHECK_CFG: &str =
     r#"cargo::rustc-check-cfg=cfg(cuda_link, values("torch", "gpu", "cuda", "hip", "xpu"))"#;
 
-/// What the earlier calls of this build script have warned of, and have recorded.
+/// The warnings that earlier calls of this build script have shown.
 static WARNINGS: Mutex<Vec<Finding>> = Mutex::new(Vec::new());
+/// The records of the earlier calls.
 static RECORDS: Mutex<Vec<Record>> = Mutex::new(Vec::new());
 
-/// Writes the plan's files, and returns its lines. Nothing is written if one of them cannot be spelled.
+/// Writes the plan's files, and returns its `cargo:` lines for [`print`]. Writes nothing if a
+/// directive does not fit in a line.
 pub fn carry_out(context: &Context, plan: Plan) -> Result<Vec<String>> {
-    let Context {
-        env,
-        machine,
-        journal,
-        ..
-    } = context;
-    let lines = plan
-        .directives
-        .iter()
-        .map(Directive::line)
-        .collect::<Result<Vec<_>>>()?;
+    let lines = plan.directives.iter().map(Directive::line);
+    let lines = lines.collect::<Result<Vec<_>>>()?;
     for (path, contents) in &plan.files {
-        files::write(path, contents).map_err(|error| Finding::unwritable(path, &error))?;
+        files::write(path, contents).map_err(Finding::writing(path))?;
     }
     for (from, to) in &plan.copies {
-        files::mirror(from, to).map_err(|error| Finding::unwritable(to, &error))?;
+        files::copy_if_changed(from, to).map_err(Finding::writing(to))?;
     }
-    stage::dlls(journal, &plan.dlls, &plan.program_dirs)?;
-    stage::data(journal, &plan.data, &plan.program_dirs)?;
-    add_record(machine, plan.record)?;
+    stage::dlls(&context.journal, &plan.dlls, &plan.program_dirs)?;
+    stage::data(&context.journal, &plan.data, &plan.program_dirs)?;
+    add_record(&context.machine, plan.record)?;
 
     for (library, warning) in plan.expected {
-        libraries::expect(library, &warning, console::prefix(env));
+        libraries::expect(library, &warning, console::prefix(&context.env));
     }
-    let mut folders = HashSet::new();
-    let mut is_new = |directive: &Directive| match directive {
-        Directive::Search(dir) => folders.insert(dir.clone()),
-        Directive::Library(spec) => libraries::name(spec),
-        _ => true,
-    };
-    Ok(plan
-        .directives
-        .iter()
-        .zip(lines)
-        .filter(|(directive, _)| is_new(directive))
-        .map(|(_, line)| line)
-        .collect())
+    let mut search_dirs = HashSet::new();
+    let mut without_repeats = Vec::new();
+    for (directive, line) in plan.directives.iter().zip(lines) {
+        let is_new = match directive {
+            Directive::Search(dir) => search_dirs.insert(dir),
+            Directive::Library(spec) => libraries::add(spec),
+            _ => true,
+        };
+        if is_new {
+            without_repeats.push(line);
+        }
+    }
+    Ok(without_repeats)
 }
 
-/// Replaces what an earlier run of the script recorded. Outside a build script there is no record.
+/// Adds one call to the record file. The first call of a run starts the file anew. Does nothing
+/// outside a build script.
 pub fn add_record(machine: &Machine, record: Record) -> Result<()> {
     let Ok(path) = machine.work_dir().map(|dir| dir.join("record.toml")) else {
         return Ok(());
     };
     let mut records = RECORDS.lock().unwrap_or_else(PoisonError::into_inner);
     records.push(record);
-    // Its time tells which run it is from, so even the same text is written again. If that fails, none is left.
+    // Readers compare the file's time with the script's start, so it is rewritten even if its text
+    // is the same. Removing it first also leaves no stale record if the write fails.
     let _ = fs::remove_file(&path);
     files::write(&path, record::document(&records).as_bytes()).map_err(|error| {
         records.pop();
@@ -76,7 +71,8 @@ pub fn add_record(machine: &Machine, record: Record) -> Result<()> {
     })
 }
 
-/// The lines that the user is to see: the warnings, and on request the trail and the `directives`.
+/// Returns the lines for the user: new warnings, and under `CUDA_LINK_DEBUG` the trail and the
+/// `directives`.
 pub fn messages(env: &Variables, journal: &Journal, directives: &[String]) -> Vec<String> {
     let mut shown = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
     let mut new = journal.warnings();
@@ -93,43 +89,30 @@ pub fn messages(env: &Variables, journal: &Journal, directives: &[String]) -> Ve
         .collect()
 }
 
-/// Prints the `directives`, the messages, and what cargo is to watch.
+/// Prints the `directives`, the messages, and the `rerun-if` lines. Does nothing outside a build
+/// script.
 pub fn print(context: &Context, directives: &[String]) {
-    let Context {
-        env,
-        machine,
-        journal,
-        ..
-    } = context;
-    let Ok(out_dir) = machine.out_dir() else {
+    let (env, journal) = (&context.env, &context.journal);
+    let Ok(work_dir) = context.machine.work_dir() else {
         return;
     };
     package_watch::print_at_exit();
     let mut lines = directives.to_vec();
-    lines.extend(
-        messages(env, journal, directives)
-            .iter()
-            .map(|line| format!("cargo::warning={line}")),
-    );
+    for message in messages(env, journal, directives) {
+        lines.push(format!("cargo::warning={message}"));
+    }
     lines.push(CHECK_CFG.to_owned());
     let prefix = console::prefix(env);
     console::write(lines.iter().map(|line| line.replacen("cargo::", prefix, 1)));
 
-    let mut paths = journal.watched();
-    // Cargo reruns a script that watches a missing file.
-    paths.extend(
-        journal
-            .rerun_reason()
-            .map(|reason| out_dir.join("cuda-link").join(reason)),
-    );
-    let variables = env.names_read().into_iter().collect();
-    rerun::print(
-        env,
-        machine,
-        Watched {
-            variables,
-            paths,
-            folders: journal.watched_folders(),
-        },
-    );
+    let mut watched = Watched {
+        variables: env.names_read(),
+        paths: journal.watched(),
+        folders: journal.watched_folders(),
+    };
+    if let Some(reason) = journal.rerun_reason() {
+        // Cargo reruns a script that watches a missing file.
+        watched.paths.push(work_dir.join(reason));
+    }
+    rerun::print(env, &context.machine, watched);
 }

@@ -1,7 +1,16 @@
-//! Fixtures for unit tests. `FUZZ_ROUNDS` and `FUZZ_SEED` make a longer or another run of the seeded ones.
+//! Fixtures for unit tests. Set `FUZZ_ROUNDS` for a longer run of the seeded tests, and `FUZZ_SEED`
+//! for other seeds.
 #![allow(clippy::unwrap_used, clippy::new_without_default)]
 
+#[cfg(test)]
+pub(crate) mod checks;
+#[cfg(test)]
+pub(crate) mod closures;
+#[cfg(test)]
+pub(crate) mod elf_image;
 pub mod images;
+#[cfg(test)]
+pub(crate) mod ld_cache;
 
 use std::path::PathBuf;
 
@@ -14,17 +23,12 @@ pub const LINUX: &str = "x86_64-unknown-linux-gnu";
 pub const WINDOWS: &str = "x86_64-pc-windows-msvc";
 pub const MACOS: &str = "aarch64-apple-darwin";
 
-/// A Linux host that has only these variables.
+/// Returns the context of a Linux host that has only these variables.
 pub fn context(target: &str, variables: &[(&str, &str)]) -> Context {
-    let variables = variables
-        .iter()
-        .map(|&(name, value)| (name.to_owned(), value.into()))
-        .collect();
-    let (context, faults) = Context::new(Variables::new(
-        variables,
-        Target::parse(LINUX),
-        Target::parse(target),
-    ));
+    let owned = |&(name, value): &(&str, &str)| (name.to_owned(), value.into());
+    let variables = variables.iter().map(owned).collect();
+    let env = Variables::new(variables, Target::parse(LINUX), Target::parse(target));
+    let (context, faults) = Context::new(env);
     assert_eq!(faults, []);
     context
 }
@@ -48,13 +52,11 @@ impl Root {
     }
 
     pub fn context(&self, target: &str) -> Context {
-        context(
-            target,
-            &[("CUDA_LINK_SYSROOT", self.path("").to_str().unwrap())],
-        )
+        let root = self.path("");
+        context(target, &[("CUDA_LINK_SYSROOT", root.to_str().unwrap())])
     }
 
-    /// The text with its paths as that machine would spell them, on any host.
+    /// Removes the temporary folder from the paths in `text`, and gives them forward slashes.
     pub fn inside(&self, text: impl ToString) -> String {
         text.to_string()
             .replace(self.path("").to_str().unwrap(), "")
@@ -62,18 +64,14 @@ impl Root {
     }
 }
 
-/// Calls `check` once for each seed, and names the seed if it panics.
+/// Calls `check` once for each seed, and names the seed if `check` panics.
 pub fn for_seeds(check: impl Fn(&mut Rng) + std::panic::RefUnwindSafe) {
     let env = Variables::current();
-    let (first, rounds) = (
-        env.cargo("FUZZ_SEED").parse().unwrap_or(0_u64),
-        env.cargo("FUZZ_ROUNDS").parse().unwrap_or(600),
-    );
+    let first = env.cargo("FUZZ_SEED").parse().unwrap_or(0_u64);
+    let rounds = env.cargo("FUZZ_ROUNDS").parse().unwrap_or(600);
     for seed in first..first + rounds {
-        assert!(
-            std::panic::catch_unwind(|| check(&mut Rng::with_seed(seed))).is_ok(),
-            "FUZZ_SEED={seed}"
-        );
+        let outcome = std::panic::catch_unwind(|| check(&mut Rng::with_seed(seed)));
+        assert!(outcome.is_ok(), "FUZZ_SEED={seed}");
     }
 }
 
@@ -81,39 +79,25 @@ pub fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())].clone()
 }
 
-/// Text made of the pieces that break parsers and quoting.
+/// Returns text made of pieces that break parsers and quoting, and of the `extra` pieces.
 pub fn hostile(rng: &mut Rng, extra: &[&str]) -> String {
+    #[rustfmt::skip]
     const PIECES: &[&str] = &[
-        "a",
-        "lib",
-        "7",
-        "99999999999999999999999",
-        ".",
-        " ",
-        ",",
-        ";",
-        ":",
-        "=",
-        "\"",
-        "'",
-        "\\",
-        "$",
-        "%",
-        "é",
-        "\n",
-        "\r",
-        "(",
-        ")",
-        "*/",
-        "#",
-        "-",
-        "+",
-        "`",
-        "cargo::rustc-link-lib=evil",
-        "-Wl,",
-        "$ORIGIN",
-        "\t",
+        "a", "lib", "7", "99999999999999999999999", ".", " ", ",", ";", ":", "=", "\"", "'", "\\",
+        "$", "%", "é", "\n", "\r", "(", ")", "*/", "#", "-", "+", "`",
+        "cargo::rustc-link-lib=evil", "-Wl,", "$ORIGIN", "\t",
     ];
     let pieces = [PIECES, extra].concat();
     (0..rng.usize(..7)).map(|_| pick(rng, &pieces)).collect()
+}
+
+/// Returns [`hostile`] text with fragments of the formats that this crate parses.
+#[cfg(test)]
+pub(crate) fn parser_input(rng: &mut Rng) -> String {
+    #[rustfmt::skip]
+    let fragments = [
+        "#$ INCLUDES=", "#if __GNUC__ >", "\n#error", "[[package]]\nname", "#define X ", "sm_",
+        "+ptx", ".dll", "64_", "gfx", "..", "/",
+    ];
+    hostile(rng, &fragments) + &hostile(rng, &fragments)
 }

@@ -1,4 +1,4 @@
-//! The ANSI code page.
+//! Converts text to and from Windows' ANSI code page.
 
 use std::ptr::{null, null_mut};
 
@@ -13,17 +13,10 @@ fn length<T>(buffer: &[T]) -> i32 {
 
 pub fn decode(bytes: &[u8]) -> String {
     let mut wide = vec![0; bytes.len()];
-    // SAFETY: each buffer is at least as long as the call is told.
-    let count = unsafe {
-        MultiByteToWideChar(
-            CP_ACP,
-            0,
-            bytes.as_ptr(),
-            length(bytes),
-            wide.as_mut_ptr(),
-            length(&wide),
-        )
-    };
+    let size = length(bytes);
+    // SAFETY: both buffers have at least `size` elements.
+    let count =
+        unsafe { MultiByteToWideChar(CP_ACP, 0, bytes.as_ptr(), size, wide.as_mut_ptr(), size) };
     String::from_utf16_lossy(&wide[..count as usize])
 }
 
@@ -32,7 +25,7 @@ pub fn encode(text: &str) -> Vec<u8> {
     let wide = Vec::from_iter(text.encode_utf16());
     let mut bytes = vec![0; wide.len() * WIDEST];
     let (size, room) = (length(&wide), length(&bytes));
-    // SAFETY: each buffer is at least as long as the call is told, and the last two pointers may be null.
+    // SAFETY: each size is at most its buffer's length, and the last two pointers may be null.
     let count = unsafe {
         WideCharToMultiByte(
             CP_ACP,

@@ -1,4 +1,4 @@
-//! A job object, which holds a process and all that it starts, also those that outlive their parents.
+//! Windows job objects. A job holds a process and all of its descendants, including orphans.
 
 use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle, RawHandle};
 use std::process::Child;
@@ -16,67 +16,53 @@ const SIZE: u32 = size_of::<Limits>() as u32;
 pub struct Job(OwnedHandle);
 
 impl Job {
-    /// Nothing where a sandbox forbids it.
-    pub fn around(child: &Child) -> Option<Job> {
-        Job::with(child.as_raw_handle())
+    /// Puts `child` in a new job. Returns `None` if that is forbidden, as in some sandboxes.
+    pub(super) fn for_child(child: &Child) -> Option<Job> {
+        Job::new(child.as_raw_handle())
     }
 
-    /// It holds all that this process starts from now on.
+    /// Puts this process, and so every child that it starts from now on, in a new job.
     pub fn around_us() -> Option<Job> {
         // SAFETY: the call only returns a constant.
-        Job::with(unsafe { windows_sys::Win32::System::Threading::GetCurrentProcess() })
+        Job::new(unsafe { windows_sys::Win32::System::Threading::GetCurrentProcess() })
     }
 
-    fn with(process: RawHandle) -> Option<Job> {
-        // SAFETY: both arguments may be null, and the new handle is nobody else's.
-        let job = Job(
-            unsafe { HandleOrNull::from_raw_handle(CreateJobObjectW(null(), null())) }
-                .try_into()
-                .ok()?,
-        );
+    fn new(process: RawHandle) -> Option<Job> {
+        // SAFETY: both arguments may be null, and nothing else owns the new handle.
+        let handle = unsafe { HandleOrNull::from_raw_handle(CreateJobObjectW(null(), null())) };
+        let job = Job(handle.try_into().ok()?);
         job.end_with_us(false);
         // SAFETY: both handles are open.
-        (unsafe { AssignProcessToJobObject(job.0.as_raw_handle(), process) } != 0).then_some(job)
+        let is_assigned = unsafe { AssignProcessToJobObject(job.0.as_raw_handle(), process) } != 0;
+        is_assigned.then_some(job)
     }
 
-    /// Whether its processes end when this one does, however that ends.
-    pub fn end_with_us(&self, ends: bool) {
+    /// Sets whether Windows kills the job's processes when this process exits or is killed.
+    pub fn end_with_us(&self, kills: bool) {
         let mut limits = Limits::default();
-        limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_BREAKAWAY_OK
-            | if ends {
-                JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-            } else {
-                0
-            };
-        // SAFETY: the handle is open, and the structure is of the class and the size that the call is told.
-        unsafe {
-            SetInformationJobObject(
-                self.0.as_raw_handle(),
-                LIMITS,
-                (&raw const limits).cast(),
-                SIZE,
-            )
-        };
+        limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_BREAKAWAY_OK;
+        if kills {
+            limits.BasicLimitInformation.LimitFlags |= JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
+        }
+        let pointer = (&raw const limits).cast();
+        // SAFETY: the handle is open, and `limits` has the class `LIMITS` and the size `SIZE`.
+        unsafe { SetInformationJobObject(self.0.as_raw_handle(), LIMITS, pointer, SIZE) };
     }
 
-    pub fn end(&self) {
+    pub(super) fn terminate(&self) {
         // SAFETY: the handle is open.
         unsafe { TerminateJobObject(self.0.as_raw_handle(), 1) };
     }
 
-    /// The most bytes of memory that any one of its processes held.
-    pub fn peak(&self) -> Option<u64> {
+    /// Returns the peak memory, in bytes, of the job's largest process.
+    pub(super) fn peak(&self) -> Option<u64> {
+        let handle = self.0.as_raw_handle();
         let mut limits = Limits::default();
-        // SAFETY: as above, and the last pointer may be null.
-        unsafe {
-            QueryInformationJobObject(
-                self.0.as_raw_handle(),
-                LIMITS,
-                (&raw mut limits).cast(),
-                SIZE,
-                null_mut(),
-            )
-        };
-        Some(limits.PeakProcessMemoryUsed as u64).filter(|&peak| peak > 0)
+        let pointer = (&raw mut limits).cast();
+        // SAFETY: the handle is open, `limits` has the class `LIMITS` and the size `SIZE`, and the
+        // last pointer may be null.
+        unsafe { QueryInformationJobObject(handle, LIMITS, pointer, SIZE, null_mut()) };
+        let peak = limits.PeakProcessMemoryUsed as u64;
+        (peak > 0).then_some(peak)
     }
 }

@@ -1,8 +1,9 @@
-//! The machine's memory.
+//! Asks Windows how much memory is available.
 
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 
-/// In bytes. Windows refuses memory that its page file cannot back, however much is free.
+/// Returns the bytes that can be allocated. Windows refuses memory that its page file cannot back,
+/// however much RAM is free.
 pub fn available() -> Option<u64> {
     let mut status = MEMORYSTATUSEX {
         dwLength: size_of::<MEMORYSTATUSEX>() as u32,

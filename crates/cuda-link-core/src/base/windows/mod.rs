@@ -1,4 +1,4 @@
-//! The calls into Windows that std does not make.
+//! The Windows API calls that std does not offer.
 #![allow(unsafe_code)]
 
 pub(super) mod code_page;

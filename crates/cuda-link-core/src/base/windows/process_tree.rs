@@ -1,11 +1,11 @@
-//! Ends a process together with all that it started.
+//! Kills a child process together with its descendants, on Windows.
 
 use std::io;
 use std::process::{Child, Command, ExitStatus};
 
 use super::job::Job;
 
-/// A child, and all that it starts.
+/// A child and its descendants.
 pub struct Tree {
     pub root: Child,
     job: Option<Job>,
@@ -14,21 +14,23 @@ pub struct Tree {
 impl Tree {
     pub fn spawn(command: &mut Command) -> io::Result<Tree> {
         let root = command.spawn()?;
-        let job = Job::around(&root);
-        job.iter().for_each(|job| job.end_with_us(true));
+        let job = Job::for_child(&root);
+        if let Some(job) = &job {
+            job.end_with_us(true);
+        }
         Ok(Tree { job, root })
     }
 
-    /// Like `Child::try_wait`, with the peak of memory.
+    /// Like `Child::try_wait`, but also returns the peak memory in bytes.
     pub fn try_wait(&mut self) -> io::Result<Option<(ExitStatus, Option<u64>)>> {
-        Ok(self
-            .root
-            .try_wait()?
-            .map(|status| (status, self.job.as_ref().and_then(Job::peak))))
+        let status = self.root.try_wait()?;
+        Ok(status.map(|status| (status, self.job.as_ref().and_then(Job::peak))))
     }
 
-    pub fn end(&mut self) {
-        self.job.iter().for_each(Job::end);
+    pub fn kill(&mut self) {
+        if let Some(job) = &self.job {
+            job.terminate();
+        }
         let _ = self.root.kill();
         let _ = self.root.wait();
     }
@@ -36,12 +38,15 @@ impl Tree {
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        // A server that the tool has started, such as sccache's, is meant to stay.
-        self.job.iter().for_each(|job| job.end_with_us(false));
+        // A server that the child has started, such as sccache's, must keep running.
+        if let Some(job) = &self.job {
+            job.end_with_us(false);
+        }
     }
 }
 
-/// Windows does not tell which thread started a process. Cargo's own job ends these when the build is interrupted.
+/// Does nothing, since Windows does not record which thread started a process. Cargo's job object
+/// kills such children when the build is interrupted.
 pub struct ThreadChildren;
 
 impl ThreadChildren {
@@ -49,5 +54,5 @@ impl ThreadChildren {
         ThreadChildren
     }
 
-    pub fn end(&self) {}
+    pub fn kill(&self) {}
 }

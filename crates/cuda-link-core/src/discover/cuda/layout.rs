@@ -1,4 +1,5 @@
-//! Where each kind of install keeps the toolkit's parts. To add a layout, add its patterns here.
+//! Where each kind of install keeps a toolkit's headers and libraries. To add a layout, add its
+//! patterns here.
 
 use std::path::{Path, PathBuf};
 
@@ -10,8 +11,12 @@ use crate::base::{Cpu, Os, files, text};
 use crate::binary::names::cudart_version;
 use crate::context::Machine;
 
-/// Patterns under a toolkit's root. `{t}` is the folder in `targets`, `{multiarch}` Debian's name for the target,
-/// `{win}` and `{wheel}` the Windows names for its CPU, and `{release}` the root's own name.
+/// Globs under a toolkit's root, with these placeholders:
+///
+/// - `{t}`: the target's folder in `targets`
+/// - `{multiarch}`: Debian's name for the target
+/// - `{win}` and `{wheel}`: the CPU's name in Windows installers and in Windows wheels
+/// - `{release}`: the name of the root itself, which in the HPC SDK is the release
 struct Layout {
     include: &'static [&'static str],
     link: &'static [&'static str],
@@ -62,10 +67,10 @@ const SPLIT_WHEELS: Layout = Layout {
     runtime: &["*/lib", "*/bin/{win}", "*/bin"],
 };
 
-/// The roots in `site-packages/nvidia` from CUDA 13 on.
+/// From CUDA 13 on, all parts share one root in `site-packages/nvidia`.
 const LATER_WHEELS: &str = "cu[0-9]*";
 
-/// What this target's folder in `targets` may be called, the usual name first.
+/// Returns the possible names of the target's folder in `targets`, the usual one first.
 pub fn target_folders(machine: &Machine) -> &'static [&'static str] {
     match machine.target.cpu {
         Cpu::Aarch64 if is_tegra(machine) => &["aarch64-linux", "sbsa-linux"],
@@ -81,42 +86,36 @@ pub fn is_tegra(machine: &Machine) -> bool {
     machine.target.cpu == Cpu::Aarch64 && machine.system_path("/etc/nv_tegra_release").exists()
 }
 
-/// The folders under `root` that exist, without repeats through links.
+/// Returns the folders under `root` that match a [`Layout`]'s `patterns`.
 fn expand(machine: &Machine, root: &Path, patterns: &[&str]) -> Vec<PathBuf> {
-    let target = &machine.target;
-    let (win, wheel) = if target.cpu == Cpu::Aarch64 {
-        ("arm64", "arm64")
-    } else {
-        ("x64", "x86_64")
+    let (win, wheel) = match machine.target.cpu {
+        Cpu::Aarch64 => ("arm64", "arm64"),
+        _ => ("x64", "x86_64"),
     };
-    let own = target_folders(machine)
-        .iter()
-        .find(|name| root.join("targets").join(name).is_dir());
+    let exists = |name: &&&str| root.join("targets").join(name).is_dir();
+    let target_folder = target_folders(machine).iter().find(exists);
     let release = glob::Pattern::escape(&files::name(root));
-    let fill = |pattern: &&str| {
-        let filled = pattern
-            .replace("{t}", own.unwrap_or(&"none"))
-            .replace("{multiarch}", &target.multiarch());
-        filled
+    let mut dirs = Vec::new();
+    for pattern in patterns {
+        let pattern = pattern
+            .replace("{t}", target_folder.unwrap_or(&"none"))
+            .replace("{multiarch}", &machine.target.multiarch())
             .replace("{win}", win)
             .replace("{wheel}", wheel)
-            .replace("{release}", &release)
-    };
-    distinct(
-        patterns
-            .iter()
-            .flat_map(|pattern| files::matching(root, &fill(pattern)))
-            .collect(),
-    )
+            .replace("{release}", &release);
+        dirs.extend(files::matching(root, &pattern));
+    }
+    distinct(dirs)
 }
 
+/// Keeps the folders that exist, and only the first of those that are the same behind symlinks.
 fn distinct(mut dirs: Vec<PathBuf>) -> Vec<PathBuf> {
     let mut seen = std::collections::HashSet::new();
     dirs.retain(|dir| dir.is_dir() && seen.insert(files::real(dir)));
     dirs
 }
 
-/// The folders of shared libraries in the NVIDIA and ROCm wheels of one `site-packages`.
+/// Returns the folders of shared libraries in the NVIDIA and ROCm wheels of one `site-packages`.
 pub fn wheel_library_folders(machine: &Machine, site: &Path) -> Vec<PathBuf> {
     let patterns: &[&str] = match machine.target.os {
         Os::Windows => &[
@@ -135,20 +134,18 @@ pub fn wheel_library_folders(machine: &Machine, site: &Path) -> Vec<PathBuf> {
     expand(machine, site, patterns)
 }
 
-/// The roots of the toolkits in one `site-packages`: `nvidia/cu13` and later, then the older split wheels.
+/// Returns the roots of the toolkits in one `site-packages`: `nvidia/cu13` and later, and then the
+/// older split wheels.
 pub(super) fn wheel_roots(site: &Path) -> Vec<PathBuf> {
-    let split = site
-        .join("nvidia")
-        .join("cuda_runtime")
-        .is_dir()
-        .then(|| site.join("nvidia"));
-    files::matching(&site.join("nvidia"), LATER_WHEELS)
-        .into_iter()
-        .chain(split)
-        .collect()
+    let nvidia = site.join("nvidia");
+    let mut roots = files::matching(&nvidia, LATER_WHEELS);
+    if nvidia.join("cuda_runtime").is_dir() {
+        roots.push(nvidia);
+    }
+    roots
 }
 
-/// What lies under `root`. Whether that is enough for a toolkit is for the caller to judge.
+/// Reads what lies under `root`. The result may lack everything: see [`Toolkit::serves`].
 pub(super) fn read(machine: &Machine, root: &Path, found_via: &str) -> Toolkit {
     let root = &view_mark::origin(root).unwrap_or_else(|| root.to_owned());
     let layout = match machine.target.os {
@@ -159,7 +156,7 @@ pub(super) fn read(machine: &Machine, root: &Path, found_via: &str) -> Toolkit {
     let later = files::matching(root, LATER_WHEELS);
     let expand = |patterns| {
         let mut dirs = expand(machine, root, patterns);
-        // A later CUDA's wheels can stand among the split ones.
+        // A later CUDA's root may lie among the split wheels, and is a toolkit of its own.
         dirs.retain(|dir| !later.iter().any(|later| dir.starts_with(later)));
         dirs
     };
@@ -180,16 +177,16 @@ pub(super) fn read(machine: &Machine, root: &Path, found_via: &str) -> Toolkit {
     toolkit
 }
 
+/// Reads the toolkit that has `nvcc` in its `bin`.
 pub(super) fn around_nvcc(machine: &Machine, nvcc: &Path, found_via: &str) -> Toolkit {
     let nvcc = real_nvcc(nvcc);
-    Toolkit {
-        nvcc: Some(nvcc.clone()),
-        ..read(machine, files::parent(files::parent(&nvcc)), found_via)
-    }
+    let mut toolkit = read(machine, files::parent(files::parent(&nvcc)), found_via);
+    toolkit.nvcc = Some(nvcc);
+    toolkit
 }
 
-/// nvcc finds its parts from the path that it is started by, so a link to it does not work.
-/// A link to something else, such as ccache, has to stay.
+/// Resolves a symlink to nvcc, since nvcc finds its parts from the path that it is started by. A
+/// symlink to another program, such as ccache, is left alone.
 fn real_nvcc(nvcc: &Path) -> PathBuf {
     let real = files::real(nvcc);
     if nvcc.is_symlink() && real.file_stem().is_some_and(|stem| stem == "nvcc") {
@@ -199,28 +196,22 @@ fn real_nvcc(nvcc: &Path) -> PathBuf {
     }
 }
 
-/// Puts these folders before the ones already known, and reads the version again.
-pub(super) fn add_folders(toolkit: &mut Toolkit, includes: Vec<PathBuf>, libs: Vec<PathBuf>) {
-    // CUDA 13 moved Thrust and CUB here. nvcc adds the folder itself, but a host compiler does not.
-    let includes = includes
-        .into_iter()
-        .flat_map(|dir| [dir.join("cccl"), dir].into_iter().rev());
-    toolkit.include_dirs = distinct(
-        includes
-            .chain(std::mem::take(&mut toolkit.include_dirs))
-            .collect(),
-    );
-    let libs: Vec<_> = libs
-        .into_iter()
-        .filter(|dir| !dir.ends_with("stubs"))
-        .collect();
-    toolkit.lib_dirs = distinct([libs, std::mem::take(&mut toolkit.lib_dirs)].concat());
+/// Puts these folders before the toolkit's known ones, and reads the version again.
+pub(super) fn add_folders(toolkit: &mut Toolkit, includes: Vec<PathBuf>, mut libs: Vec<PathBuf>) {
+    // CUDA 13 moved Thrust and CUB to `cccl`. nvcc adds that folder, but a host compiler does not.
+    let with_cccl = |dir: PathBuf| [dir.clone(), dir.join("cccl")];
+    let mut includes = Vec::from_iter(includes.into_iter().flat_map(with_cccl));
+    includes.append(&mut toolkit.include_dirs);
+    toolkit.include_dirs = distinct(includes);
+    libs.retain(|dir| !dir.ends_with("stubs"));
+    libs.append(&mut toolkit.lib_dirs);
+    toolkit.lib_dirs = distinct(libs);
     if let Some(version) = runtime_version(toolkit) {
         toolkit.version = version;
     }
 }
 
-/// The release of the toolkit's runtime, as its headers or files state it.
+/// Reads the CUDA release from the headers, or else a version file, or else cudart's file name.
 fn runtime_version(toolkit: &Toolkit) -> Option<Version> {
     let from_header = |header: &str, name: &str| {
         let text = files::read_text(&toolkit.header(header)?).ok()?;
@@ -237,9 +228,8 @@ fn runtime_version(toolkit: &Toolkit) -> Option<Version> {
         let mut libraries = dirs.flat_map(|dir| files::matching(dir, "*cudart*"));
         libraries.find_map(|path| cudart_version(&files::name(&files::real(&path))))
     };
-    let stated = from_header("cuda_runtime_api.h", "CUDART_VERSION")
-        .or_else(|| from_header("cuda.h", "CUDA_VERSION"));
-    stated
+    from_header("cuda_runtime_api.h", "CUDART_VERSION")
+        .or_else(|| from_header("cuda.h", "CUDA_VERSION"))
         .or_else(|| from_file("version.json"))
         .or_else(|| from_file("version.txt"))
         .or_else(from_name)

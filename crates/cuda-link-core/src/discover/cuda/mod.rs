@@ -1,4 +1,4 @@
-//! The CUDA toolkit: what one is, how it is laid out, and which one a build uses.
+//! Finds the CUDA toolkit that a build uses, and reads its layout.
 
 mod candidates;
 pub mod layout;

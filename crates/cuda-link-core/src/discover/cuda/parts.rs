@@ -1,4 +1,5 @@
-//! The parts that a toolkit is installed in, and the packages that have them.
+//! The separately installed parts of a CUDA toolkit, such as nvcc and cuBLAS, and the pip and conda
+//! commands that install them.
 
 use std::path::{Path, PathBuf};
 
@@ -7,9 +8,11 @@ use crate::base::{Code, Finding, Result, Target, files, text};
 
 pub struct Part {
     pub title: &'static str,
-    /// As `-l` calls them. The names of the part's headers and archives start with the first.
+    /// The names that `-l` takes. The part's headers and archives start with the first name.
     pub libraries: &'static [&'static str],
+    /// How pip installs the part.
     wheel: Wheel,
+    /// The part's conda packages, separated by spaces.
     conda: &'static str,
 }
 
@@ -21,13 +24,13 @@ impl Part {
 
 #[derive(Clone, Copy)]
 enum Wheel {
-    /// Extras of `cuda-toolkit`, which keeps them to one release.
+    /// These extras of the `cuda-toolkit` package, which keeps all parts at one release.
     Extras(&'static str),
-    /// A package of its own, whose name ends in CUDA's major version.
-    Apart(&'static str),
+    /// A separate package, whose name gets a suffix such as `-cu13`.
+    Separate(&'static str),
 }
 
-use Wheel::{Apart, Extras};
+use Wheel::{Extras, Separate};
 
 const fn part(
     title: &'static str,
@@ -55,80 +58,42 @@ const NPP: &[&str] = &[
     "npps",
 ];
 
+#[rustfmt::skip]
 pub const LIBRARIES: &[Part] = &[
-    part(
-        "the CUDA runtime",
-        &["cudart"],
-        Extras("cudart"),
-        "cuda-cudart-dev",
-    ),
+    part("the CUDA runtime", &["cudart"], Extras("cudart"), "cuda-cudart-dev"),
     part("NVRTC", &["nvrtc"], Extras("nvrtc"), "cuda-nvrtc-dev"),
-    part(
-        "cuBLAS",
-        &["cublas", "cublasLt"],
-        Extras("cublas"),
-        "libcublas-dev",
-    ),
+    part("cuBLAS", &["cublas", "cublasLt"], Extras("cublas"), "libcublas-dev"),
     part("cuRAND", &["curand"], Extras("curand"), "libcurand-dev"),
-    part(
-        "cuFFT",
-        &["cufft", "cufftw"],
-        Extras("cufft"),
-        "libcufft-dev",
-    ),
-    part(
-        "cuSPARSE",
-        &["cusparse"],
-        Extras("cusparse"),
-        "libcusparse-dev",
-    ),
-    part(
-        "cuSOLVER",
-        &["cusolver", "cusolverMg"],
-        Extras("cusolver"),
-        "libcusolver-dev",
-    ),
-    part(
-        "cuFile",
-        &["cufile", "cufile_rdma"],
-        Extras("cufile"),
-        "libcufile-dev",
-    ),
+    part("cuFFT", &["cufft", "cufftw"], Extras("cufft"), "libcufft-dev"),
+    part("cuSPARSE", &["cusparse"], Extras("cusparse"), "libcusparse-dev"),
+    part("cuSOLVER", &["cusolver", "cusolverMg"], Extras("cusolver"), "libcusolver-dev"),
+    part("cuFile", &["cufile", "cufile_rdma"], Extras("cufile"), "libcufile-dev"),
     part("CUPTI", &["cupti"], Extras("cupti"), "cuda-cupti-dev"),
     part("NPP", NPP, Extras("npp"), "libnpp-dev"),
     part("nvJPEG", &["nvjpeg"], Extras("nvjpeg"), "libnvjpeg-dev"),
-    part(
-        "nvJitLink",
-        &["nvJitLink"],
-        Extras("nvjitlink"),
-        "libnvjitlink-dev",
-    ),
-    part(
-        "nvFatbin",
-        &["nvfatbin"],
-        Extras("nvfatbin"),
-        "libnvfatbin-dev",
-    ),
+    part("nvJitLink", &["nvJitLink"], Extras("nvjitlink"), "libnvjitlink-dev"),
+    part("nvFatbin", &["nvfatbin"], Extras("nvfatbin"), "libnvfatbin-dev"),
     part("NVML", &["nvidia-ml"], Extras("nvml"), "cuda-nvml-dev"),
-    part("cuDNN", &["cudnn"], Apart("nvidia-cudnn"), "cudnn"),
-    part("NCCL", &["nccl"], Apart("nvidia-nccl"), "nccl"),
-    part("cuTENSOR", &["cutensor"], Apart("cutensor"), "cutensor"),
+    part("cuDNN", &["cudnn"], Separate("nvidia-cudnn"), "cudnn"),
+    part("NCCL", &["nccl"], Separate("nvidia-nccl"), "nccl"),
+    part("cuTENSOR", &["cutensor"], Separate("cutensor"), "cutensor"),
 ];
 
 /// The first major version whose wheels have nvcc.
 pub const FIRST_WHEELS_WITH_NVCC: u64 = 13;
 
+/// Returns the part that has the library `name`.
 pub fn with_library(name: &str) -> Option<&'static Part> {
     LIBRARIES.iter().find(|part| part.libraries.contains(&name))
 }
 
 /// A release of CUDA to install parts of.
 pub struct Release {
-    /// `13.2`, or `13` for the newest of those.
+    /// Such as `13.2`, or `13` for the newest 13.x.
     name: String,
-    /// The `cuda-toolkit` that is installed already, which another package may require.
+    /// The exact version of the installed `cuda-toolkit` package, which torch may require.
     installed: Option<String>,
-    /// Where the rest of it is.
+    /// The environment that holds the parts installed so far.
     environment: Option<PathBuf>,
 }
 
@@ -141,79 +106,64 @@ impl Release {
         }
     }
 
-    /// The release as the wheels in `site` have it.
+    /// Returns the release `name`, at the version that is installed in `site`, if any is.
     pub fn in_site(name: &str, site: &Path) -> Release {
-        let records = files::matching(
-            site,
-            &format!("cuda_toolkit-{}.*dist-info", glob::Pattern::escape(name)),
-        );
-        let version = |record: &Path| {
-            Some(
-                files::name(&record.with_extension(""))
-                    .split_once('-')?
-                    .1
-                    .to_owned(),
-            )
-        };
-        Release {
-            installed: records.first().and_then(|record| version(record)),
-            ..Release::named(name)
+        let mut release = Release::named(name);
+        let pattern = format!("cuda_toolkit-{}.*dist-info", glob::Pattern::escape(name));
+        if let Some(dist_info) = files::matching(site, &pattern).first() {
+            let stem = files::name(&dist_info.with_extension(""));
+            release.installed = stem.split_once('-').map(|(_, version)| version.to_owned());
         }
+        release
     }
 
     pub fn of(toolkit: &Toolkit) -> Release {
         let name = text::release(&toolkit.version);
-        let release = toolkit.site_packages().map_or_else(
-            || Release::named(&name),
-            |site| Release::in_site(&name, site),
-        );
-        Release {
-            environment: toolkit.environment().map(Path::to_owned),
-            ..release
-        }
+        let mut release = match toolkit.site_packages() {
+            Some(site) => Release::in_site(&name, site),
+            None => Release::named(&name),
+        };
+        release.environment = toolkit.environment().map(Path::to_owned);
+        release
     }
 
     pub fn major(&self) -> u64 {
         text::version(&self.name).map_or(0, |version| version.major)
     }
 
+    /// Returns the requirements that make pip install `parts`.
     pub fn for_pip(&self, parts: &[&Part]) -> Vec<String> {
         let (mut extras, mut requirements) = (Vec::new(), Vec::new());
         for part in parts {
             match part.wheel {
                 Extras(names) => extras.push(names),
-                Apart(name) => requirements.push(format!("{name}-cu{}", self.major())),
+                Separate(name) => requirements.push(format!("{name}-cu{}", self.major())),
             }
         }
         if !extras.is_empty() {
-            let version = self
-                .installed
-                .clone()
-                .unwrap_or_else(|| format!("{}.*", self.name));
+            let version = self.installed.clone().unwrap_or(format!("{}.*", self.name));
             requirements.insert(0, format!("cuda-toolkit[{}]=={version}", extras.join(",")));
         }
         requirements
     }
 
+    /// Returns the packages that make conda install `parts`.
     pub fn for_conda(&self, parts: &[&Part]) -> Vec<String> {
-        let packages = parts
-            .iter()
-            .flat_map(|part| part.conda.split(' '))
-            .map(String::from);
+        let names = parts.iter().flat_map(|part| part.conda.split(' '));
+        let mut packages = Vec::from_iter(names.map(String::from));
+        packages.push(format!("cuda-version={}", self.name));
         packages
-            .chain([format!("cuda-version={}", self.name)])
-            .collect()
     }
 
-    /// The commands that install a part, ready to paste, also where the environment is not active.
+    /// Returns the commands that install `part`, for a message. They work even if the environment
+    /// is not active.
     pub fn commands(&self, part: &Part) -> String {
-        let (mut pip, mut conda) = ("pip install".to_owned(), "conda install".to_owned());
-        let is_conda = self
-            .environment
-            .as_ref()
-            .is_some_and(|prefix| prefix.join("conda-meta").is_dir());
+        let mut pip = "pip install".to_owned();
+        let mut conda = "conda install".to_owned();
+        let mut is_conda = false;
         if let Some(prefix) = &self.environment {
             let quoted = text::shell_quote(&prefix.to_string_lossy());
+            is_conda = prefix.join("conda-meta").is_dir();
             if is_conda {
                 conda += &format!(" -p {quoted}");
             } else if prefix.join("bin/pip").is_file() {
@@ -222,10 +172,8 @@ impl Release {
                 pip = format!("uv {pip} --python {quoted}");
             }
         }
-        let conda = format!(
-            "`{conda} -c conda-forge {}`",
-            self.for_conda(&[part]).join(" ")
-        );
+        let packages = self.for_conda(&[part]).join(" ");
+        let conda = format!("`{conda} -c conda-forge {packages}`");
         if part.is_compiler() && self.major() < FIRST_WHEELS_WITH_NVCC {
             return format!("{conda} (pip has nvcc only from CUDA {FIRST_WHEELS_WITH_NVCC} on)");
         }
@@ -238,37 +186,27 @@ impl Release {
     }
 }
 
-/// Fails unless the toolkit has all that any compile takes.
+/// Fails unless the toolkit has the programs and headers that every compile needs.
 pub fn require_compiler(host: &Target, toolkit: &Toolkit) -> Result<()> {
     let mut absent = Vec::new();
     let mut headers = vec!["cuda_runtime.h"];
     match &toolkit.nvcc {
         None => absent.push("nvcc"),
-        // Where a wrapper script keeps the rest is its own business.
         Some(nvcc) if nvcc.with_file_name("nvcc.profile").is_file() => {
-            let has = |dir: &str, name: &str| {
-                files::parent(nvcc)
-                    .join(dir)
-                    .join(host.program(name))
-                    .is_file()
-            };
-            absent.extend(
-                ["cicc", "ptxas"]
-                    .iter()
-                    .filter(|name| !has(".", name) && !has("../nvvm/bin", name)),
-            );
+            let dirs = [".", "../nvvm/bin"].map(|dir| files::parent(nvcc).join(dir));
+            let is_absent = |name: &&str| files::find_in(&dirs, &host.program(name)).is_none();
+            absent.extend(["cicc", "ptxas"].into_iter().filter(is_absent));
             headers.extend(["crt/host_config.h", "thrust/version.h"]);
         }
+        // This nvcc is a wrapper script, and the real one's parts may be anywhere.
         Some(_) => {}
     }
     absent.extend(headers.iter().filter(|name| toolkit.header(name).is_none()));
     if absent.is_empty() {
         return Ok(());
     }
-    Err(Finding::fault(
-        Code::ToolkitNotFound,
-        format!("{} cannot compile", toolkit.summary()),
-    )
-    .why(format!("it lacks {}", absent.join(", ")))
-    .fix(format!("run {}", Release::of(toolkit).commands(&COMPILER))))
+    let what = format!("{} cannot compile", toolkit.summary());
+    Err(Finding::fault(Code::ToolkitNotFound, what)
+        .why(format!("it lacks {}", absent.join(", ")))
+        .fix(format!("run {}", Release::of(toolkit).commands(&COMPILER))))
 }

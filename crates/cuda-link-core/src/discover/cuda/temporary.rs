@@ -1,4 +1,7 @@
-//! Where nvcc.exe can keep its temporary files.
+//! Chooses a folder for nvcc.exe's temporary files.
+//!
+//! nvcc.exe passes that folder to cmd.exe without quotes. With `C:\Users\A B` the compile fails,
+//! and the file `C:\Users\A` is emptied.
 
 use std::path::{Path, PathBuf};
 
@@ -8,24 +11,22 @@ use crate::context::Machine;
 /// The variables that name the folder on Windows.
 pub const VARIABLES: [&str; 2] = ["TMP", "TEMP"];
 
-/// nvcc.exe has cmd.exe write there, and leaves the path unquoted. With `C:\Users\A B` it fails, and empties `C:\Users\A`.
+/// Whether nvcc can use `dir` for its temporary files.
 pub fn suits(host: Os, dir: &Path) -> bool {
-    host != Os::Windows
-        || !dir
-            .to_string_lossy()
-            .contains([' ', '&', '^', ',', ';', '=', '%'])
+    const SPECIAL: [char; 7] = [' ', '&', '^', ',', ';', '=', '%'];
+    host != Os::Windows || !dir.to_string_lossy().contains(SPECIAL)
 }
 
-/// Windows' own, which has no user's name in its path, and in which every user may make a folder.
+/// Returns `C:\Windows\Temp`, which has no user name in its path, and in which every user may
+/// create a folder. Returns `None` on other hosts.
 pub fn of_windows(machine: &Machine) -> Option<PathBuf> {
-    machine
-        .windows_dir
-        .as_ref()
-        .filter(|_| machine.host.os == Os::Windows)
-        .map(|dir| dir.join("Temp"))
+    match machine.host.os {
+        Os::Windows => Some(machine.windows_dir.as_ref()?.join("Temp")),
+        _ => None,
+    }
 }
 
-/// The variables that lead nvcc to Windows' own folder, if the user's does not suit it.
+/// Returns the variables that point nvcc to [`of_windows`], or none if the user's folder suits.
 pub fn replacement(machine: &Machine) -> Vec<(&'static str, PathBuf)> {
     match of_windows(machine) {
         Some(dir) if !suits(machine.host.os, &std::env::temp_dir()) => {

@@ -1,4 +1,4 @@
-//! One installed CUDA toolkit.
+//! Describes one installed CUDA toolkit.
 
 use std::path::{Path, PathBuf};
 
@@ -12,9 +12,9 @@ use crate::plan::Record;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     Compiler,
-    /// Libraries that go with libtorch's. Here its major version counts for more than the environment.
+    /// Libraries to link beside libtorch's. A matching major version then outranks the environment.
     Libraries,
-    /// A compiler if there is one.
+    /// A toolkit with a compiler if there is one, and otherwise one with only libraries.
     Anything,
 }
 
@@ -25,23 +25,23 @@ pub struct Toolkit {
     pub version: Version,
     pub include_dirs: Vec<PathBuf>,
     pub lib_dirs: Vec<PathBuf>,
+    /// The folders of the shared libraries, which on Windows differ from `lib_dirs`.
     pub runtime_dirs: Vec<PathBuf>,
+    /// The variable or place that led to this toolkit, for messages.
     pub found_via: String,
 }
 
 impl Toolkit {
-    /// What a lint build gets in place of one.
+    /// Returns an empty placeholder, for builds under `CUDA_LINK_SKIP`.
     pub fn none() -> Toolkit {
-        let (root, nvcc, include_dirs, lib_dirs, runtime_dirs) = Default::default();
-        let (version, found_via) = (Version::new(0, 0, 0), "CUDA_LINK_SKIP".to_owned());
         Toolkit {
-            root,
-            nvcc,
-            version,
-            include_dirs,
-            lib_dirs,
-            runtime_dirs,
-            found_via,
+            root: PathBuf::new(),
+            nvcc: None,
+            version: Version::new(0, 0, 0),
+            include_dirs: Vec::new(),
+            lib_dirs: Vec::new(),
+            runtime_dirs: Vec::new(),
+            found_via: "CUDA_LINK_SKIP".to_owned(),
         }
     }
 
@@ -50,17 +50,11 @@ impl Toolkit {
     }
 
     pub fn header(&self, name: &str) -> Option<PathBuf> {
-        self.include_dirs
-            .iter()
-            .map(|dir| dir.join(name))
-            .find(|path| path.is_file())
+        files::find_in(&self.include_dirs, name)
     }
 
     pub fn static_library(&self, target: &Target, name: &str) -> Option<PathBuf> {
-        self.lib_dirs
-            .iter()
-            .map(|dir| dir.join(target.static_library(name)))
-            .find(|path| path.is_file())
+        files::find_in(&self.lib_dirs, &target.static_library(name))
     }
 
     /// Where the loader has to look for this toolkit's shared libraries.
@@ -72,48 +66,38 @@ impl Toolkit {
         }
     }
 
-    /// The folder of Python packages that it is installed in, if it is made of wheels.
+    /// Returns the `site-packages` folder that the toolkit is in, if it is made of wheels.
     pub fn site_packages(&self) -> Option<&Path> {
-        self.root
-            .ancestors()
-            .take(2)
-            .find(|dir| dir.ends_with("nvidia"))
-            .map(files::parent)
+        let mut above = self.root.ancestors().take(2);
+        above.find(|dir| dir.ends_with("nvidia")).map(files::parent)
     }
 
-    /// The venv or conda environment that it is installed in.
+    /// Returns the venv or conda environment that the toolkit is installed in.
     pub fn environment(&self) -> Option<&Path> {
         python::prefix_of(self.site_packages().unwrap_or(&self.root))
     }
 
+    /// Whether the toolkit has the CUDA runtime library, in any form.
     pub fn has_runtime(&self) -> bool {
-        self.lib_dirs
-            .iter()
-            .chain(&self.runtime_dirs)
-            .any(|dir| !files::matching(dir, "*cudart*").is_empty())
+        let mut dirs = self.lib_dirs.iter().chain(&self.runtime_dirs);
+        dirs.any(|dir| files::has_match(dir, "*cudart*"))
     }
 
-    /// `CUDA 13.2 at /usr/local/cuda`
+    /// Returns text such as `CUDA 13.2 at /usr/local/cuda`.
     pub fn summary(&self) -> String {
-        let compiler = if self.nvcc.is_some() {
-            ""
-        } else {
-            " without nvcc"
-        };
-        format!(
-            "CUDA {}{compiler} at {}",
-            text::release(&self.version),
-            self.root.display()
-        )
+        let (release, root) = (text::release(&self.version), self.root.display());
+        match self.nvcc {
+            Some(_) => format!("CUDA {release} at {root}"),
+            None => format!("CUDA {release} without nvcc at {root}"),
+        }
     }
 
     pub fn record(&self) -> Record {
         let mut record = Record::default();
         record.set_path("toolkit.root", &self.root);
-        record.set_known(
-            "toolkit.nvcc",
-            self.nvcc.as_ref().map(|nvcc| nvcc.to_string_lossy()),
-        );
+        if let Some(nvcc) = &self.nvcc {
+            record.set_path("toolkit.nvcc", nvcc);
+        }
         record.set("toolkit.version", self.version.to_string());
         record.set("toolkit.found-via", &self.found_via);
         record

@@ -1,15 +1,16 @@
-//! Recognises our own views of toolkits. A build uses the toolkit behind one, so that no program depends on the view.
+//! Recognises a view: a folder of symlinks that cuda-link makes to give a toolkit the standard
+//! layout. A build uses the real toolkit behind a view, so that no program depends on the view.
 
 use std::path::{Path, PathBuf};
 
 use crate::base::files;
 
-/// The folder that views are in, below one whose name starts with `cuda-link`.
+/// The folder that holds the views. The name of its parent starts with `cuda-link`.
 pub const VIEWS: &str = "toolkit-views";
-/// The file in a view that holds the root of its toolkit.
+/// The file in a view that holds the path of the real toolkit's root.
 pub const ORIGIN: &str = "toolkit-root";
 
-/// The view that `path` is or lies in, whether or not it is still there.
+/// Returns the view that `path` is or lies in, judging by the path alone.
 pub fn view_of(path: &Path) -> Option<&Path> {
     let holds_views = |dir: &Path| {
         dir.ends_with(VIEWS) && files::name(files::parent(dir)).starts_with("cuda-link")
@@ -18,11 +19,10 @@ pub fn view_of(path: &Path) -> Option<&Path> {
         .find(|dir| dir.parent().is_some_and(holds_views))
 }
 
-/// The root of the toolkit behind the view that `path` is or lies in.
+/// Returns the root of the real toolkit, if `path` is or lies in a view.
 pub fn origin(path: &Path) -> Option<PathBuf> {
-    files::read_text(&view_of(path)?.join(ORIGIN))
-        .ok()
-        .map(PathBuf::from)
+    let root = files::read_text(&view_of(path)?.join(ORIGIN)).ok()?;
+    Some(root.into())
 }
 
 /// Whether `path` lies in a view that has been deleted, or whose toolkit has.

@@ -1,8 +1,9 @@
-//! Gets cargo to rerun the script when a toolkit is changed or installed. Installers keep their files' old times,
-//! which cargo takes for no change, so small folders and links are watched too.
+//! Makes cargo rerun the script when a toolkit is changed or installed.
+//!
+//! Installers keep their files' old times, which cargo takes for no change. So small folders and
+//! symlinks are watched as well as files.
 
 use std::fs;
-use std::path::Path;
 
 use super::candidates;
 use super::toolkit::Toolkit;
@@ -11,55 +12,40 @@ use crate::context::{Context, Journal};
 use crate::discover::python;
 use crate::discover::torch::Libtorch;
 
+/// The longest chain of symlinks that is watched.
+const MAX_SYMLINKS: usize = 8;
+
+/// Watches the toolkit that was chosen.
 pub(super) fn for_change(journal: &Journal, toolkit: &Toolkit) {
-    let marks = [
-        toolkit.nvcc.clone(),
-        toolkit.header("cuda_runtime_api.h"),
-        Some(toolkit.root.join("nvvm/bin")),
-    ];
-    marks
-        .into_iter()
-        .flatten()
-        .filter(|path| path.exists())
-        .for_each(|path| journal.watch(path));
+    journal.watch_existing(toolkit.nvcc.clone());
+    journal.watch_existing(toolkit.header("cuda_runtime_api.h"));
+    journal.watch_existing([toolkit.root.join("nvvm/bin")]);
     // Debian's /usr/local/cuda leads to /etc/alternatives/cuda, and that to a toolkit.
-    let next = |link: &Path| {
-        Some(files::tidy(
-            &files::parent(link).join(fs::read_link(link).ok()?),
-        ))
-    };
-    let chain = std::iter::successors(Some(toolkit.root.clone()), |link| next(link));
-    chain
-        .take(8)
-        .filter(|link| link.is_symlink())
-        .for_each(|link| journal.watch(link));
+    let mut link = toolkit.root.clone();
+    for _ in 0..MAX_SYMLINKS {
+        let Ok(target) = fs::read_link(&link) else {
+            break;
+        };
+        journal.watch(&link);
+        link = files::tidy(&files::parent(&link).join(target));
+    }
 }
 
-/// For a caller that falls back while there is no toolkit.
+/// Watches the places where a toolkit may appear, for a script that falls back while there is none.
 pub(super) fn for_install(context: &Context, libtorch: Option<&Libtorch>) {
-    let mut marks = Vec::new();
+    let mut paths = Vec::new();
     for (_, prefix) in candidates::environments(context, libtorch) {
-        let wheels = |site: std::path::PathBuf| {
-            Some(site.join("nvidia"))
-                .filter(|dir| dir.is_dir())
-                .unwrap_or(site)
-        };
-        marks.extend(python::site_packages(&prefix).into_iter().map(wheels));
-        marks.push(prefix.join("conda-meta"));
+        for site in python::site_packages(&prefix) {
+            let nvidia = site.join("nvidia");
+            paths.push(if nvidia.is_dir() { nvidia } else { site });
+        }
+        paths.push(prefix.join("conda-meta"));
     }
     if context.machine.host.os != Os::Windows {
         // NVIDIA's installer and the distributions' packages all run ldconfig.
-        marks.push(context.machine.system_path("/etc/ld.so.cache"));
-        marks.extend(
-            context
-                .env
-                .folders("PATH")
-                .into_iter()
-                .filter(|dir| dir.has_root() && dir.ends_with("bin")),
-        );
+        paths.push(context.machine.system_path("/etc/ld.so.cache"));
+        let on_path = context.env.folders("PATH").into_iter();
+        paths.extend(on_path.filter(|dir| dir.has_root() && dir.ends_with("bin")));
     }
-    marks
-        .into_iter()
-        .filter(|path| path.exists())
-        .for_each(|path| context.journal.watch(path));
+    context.journal.watch_existing(paths);
 }

@@ -1,4 +1,4 @@
-//! One installed libtorch.
+//! Describes one installed libtorch.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -42,7 +42,7 @@ pub const BACKENDS: [(Backend, &[&str]); 4] = [
     (Backend::Xpu, &["torch_xpu"]),
 ];
 
-/// What led to a libtorch.
+/// How a libtorch was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     /// `LIBTORCH_USE_PYTORCH`. torch-sys then asks Python, and ignores its other variables.
@@ -53,7 +53,7 @@ pub enum Source {
     TorchSys,
     /// `/usr`, where torch-sys looks by itself.
     System,
-    /// A place where torch-sys does not look, with the words for it.
+    /// A place where torch-sys does not look, with the words for that place.
     Guess(&'static str),
 }
 
@@ -73,22 +73,23 @@ impl Source {
 pub struct Libtorch {
     pub root: PathBuf,
     pub lib_dir: PathBuf,
-    /// Where the shared libraries are. Only conda on Windows keeps them apart from the link libraries.
+    /// The folder of the shared libraries. It differs from `lib_dir` only for conda on Windows.
     pub runtime_dir: PathBuf,
     pub include_dirs: Vec<PathBuf>,
     pub version: Option<Version>,
     pub cxx11_abi: Option<bool>,
     pub backend: Backend,
+    /// The CUDA or ROCm release, such as `13.2`, or only the major version.
     pub backend_version: Option<String>,
     pub backend_libraries: &'static [&'static str],
     pub is_static: bool,
     pub source: Source,
-    /// The folders that hold the wheels installed with it.
+    /// The `site-packages` folders that hold the wheels installed with this libtorch.
     pub sites: Vec<PathBuf>,
 }
 
 impl Libtorch {
-    /// What a lint build gets in place of one.
+    /// Returns an empty placeholder, for builds under `CUDA_LINK_SKIP`.
     pub fn none() -> Libtorch {
         Libtorch {
             root: PathBuf::new(),
@@ -106,40 +107,34 @@ impl Libtorch {
         }
     }
 
-    /// The venv or conda environment that it is installed in.
+    /// Returns the venv or conda environment that this libtorch is installed in.
     pub fn environment(&self) -> Option<PathBuf> {
-        let own = |root: &Path| python::prefix_of(root).map(Path::to_owned);
-        if self.root.is_symlink() {
-            own(&files::real(&self.root)).or_else(|| own(&self.root))
-        } else {
-            own(&self.root)
+        if self.root.is_symlink()
+            && let Some(prefix) = python::prefix_of(&files::real(&self.root))
+        {
+            return Some(prefix.to_owned());
         }
+        python::prefix_of(&self.root).map(Path::to_owned)
     }
 
     pub fn cuda_version(&self) -> Option<Version> {
-        self.backend_version
-            .as_deref()
-            .filter(|_| self.backend == Backend::Cuda)
-            .and_then(text::version)
+        match self.backend {
+            Backend::Cuda => text::version(self.backend_version.as_ref()?),
+            _ => None,
+        }
     }
 
-    /// `libtorch 2.15.0 (CUDA 13.2) at /opt/libtorch`
+    /// Returns text such as `libtorch 2.15.0 (CUDA 13.2) at /opt/libtorch`.
     pub fn summary(&self) -> String {
-        let version = self
-            .version
-            .as_ref()
-            .map(|version| format!(" {version}"))
-            .unwrap_or_default();
-        let release = self
-            .backend_version
-            .as_ref()
-            .map(|release| format!(" {release}"))
-            .unwrap_or_default();
-        format!(
-            "libtorch{version} ({}{release}) at {}",
-            self.backend,
-            self.root.display()
-        )
+        let name = match &self.version {
+            Some(version) => format!("libtorch {version}"),
+            None => "libtorch".to_owned(),
+        };
+        let backend = match &self.backend_version {
+            Some(release) => format!("{} {release}", self.backend),
+            None => self.backend.to_string(),
+        };
+        format!("{name} ({backend}) at {}", self.root.display())
     }
 
     pub fn shared_library(&self, target: &Target, name: &str) -> PathBuf {
@@ -151,10 +146,8 @@ impl Libtorch {
         record.set_path("libtorch.root", &self.root);
         record.set_path("libtorch.real-root", &files::real(&self.root));
         record.set_path("libtorch.lib-dir", &self.lib_dir);
-        record.set_known(
-            "libtorch.version",
-            self.version.as_ref().map(ToString::to_string),
-        );
+        let version = self.version.as_ref().map(Version::to_string);
+        record.set_known("libtorch.version", version);
         record.set("libtorch.backend", self.backend.to_string());
         record.set_known("libtorch.backend-version", self.backend_version.as_ref());
         record.set_known("libtorch.cxx11-abi", self.cxx11_abi);

@@ -1,8 +1,11 @@
-//! libtorch: what one is, how it is laid out, and which one a build uses.
+//! Finds the libtorch that a build uses, and reads its layout and version.
 
+mod installed;
 pub mod layout;
 mod libtorch;
+mod pytorch;
 pub mod search;
+mod variables;
+mod version;
 
-pub use libtorch::Backend;
-pub use libtorch::{BACKENDS, Libtorch, Source};
+pub use libtorch::{BACKENDS, Backend, Libtorch, Source};

@@ -1,78 +1,40 @@
-//! Chooses the libtorch that torch-sys chooses. Two copies in one program is the worst outcome.
+//! Chooses the same libtorch as torch-sys, since a program must never load two.
+//!
+//! The order is `LIBTORCH_USE_PYTORCH`, `LIBTORCH`, the folder that torch-sys reports, and `/usr`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+pub use super::installed::{installed, roots_in};
 use super::layout::{self, Location};
+pub use super::layout::{PROJECT_LINK, PROJECT_LINK_RECEIPT};
 use super::libtorch::{Libtorch, Source};
-use crate::base::{Code, Finding, Os, Result, Target, files};
-use crate::context::{Context, Journal, Setting, Variables};
-use crate::discover::python;
+use super::{pytorch, variables};
+use crate::base::{Code, Finding, Os, Result, files};
+use crate::context::Context;
 use crate::package::TorchSys;
 
 const USE_PYTORCH: &str = "LIBTORCH_USE_PYTORCH";
 
-/// Below a workspace's root, the link that `init` makes to this checkout's libtorch.
-pub const PROJECT_LINK: &str = ".cuda-link/libtorch";
-/// Beside it, the path that it leads to. Cargo would scan all of torch if it watched the link.
-pub const PROJECT_LINK_RECEIPT: &str = "leads-to";
-
-/// Roots that torch-sys does not look at.
-const SYSTEM_ROOTS: &[&str] = &[
-    "usr",
-    "usr/local",
-    "opt/libtorch",
-    "opt/homebrew/opt/pytorch",
-    "usr/local/opt/pytorch",
-];
-
-/// Where the root is, from the folders that people name in its place.
-const NEAR_MISSES: &[&str] = &[
-    "..",
-    "../..",
-    "libtorch",
-    "torch",
-    "Library",
-    "lib/python3*/site-packages/torch",
-    "Lib/site-packages/torch",
-];
-
-/// The libtorch that a variable or torch-sys names, if any.
+/// Returns the libtorch that a variable or torch-sys names, if any.
 pub fn selected(context: &Context, torch_sys: TorchSys) -> Result<Option<Libtorch>> {
-    let Context {
-        env,
-        machine,
-        journal,
-        ..
-    } = context;
     let with_torch_sys = torch_sys.may_be_linked();
-    let is_static = switch(
-        env,
-        journal,
-        "LIBTORCH_STATIC",
-        &["0", "false", "FALSE"],
-        with_torch_sys,
-    );
-    let (location, sites) = if switch(env, journal, USE_PYTORCH, &[], with_torch_sys) {
-        let torch = python::find_torch(context)?;
+    let off = ["0", "false", "FALSE"];
+    let is_static = variables::switch(context, "LIBTORCH_STATIC", &off, with_torch_sys);
+    let (mut location, sites) = if variables::switch(context, USE_PYTORCH, &[], with_torch_sys) {
+        let torch = pytorch::find(context)?;
         (Location::new(&torch.dir, Source::Python), torch.search_path)
     } else if let Some(location) = without_python(context, with_torch_sys, is_static)? {
         (location, Vec::new())
     } else {
-        journal.note(format!(
-            "libtorch: neither LIBTORCH nor {USE_PYTORCH} is set"
-        ));
+        let note = format!("libtorch: neither LIBTORCH nor {USE_PYTORCH} is set");
+        context.journal.note(note);
         return Ok(None);
     };
-    let mut libtorch = layout::read(
-        &machine.target,
-        journal,
-        Location {
-            is_static,
-            ..location
-        },
-    )?;
+    location.is_static = is_static;
+    let mut libtorch = layout::read(&context.machine.target, &context.journal, location)?;
     libtorch.sites = files::unique([libtorch.sites, sites].concat());
-    Ok(Some(chosen(&machine.target, journal, libtorch)))
+    note_and_watch(context, &libtorch);
+    Ok(Some(libtorch))
 }
 
 fn without_python(
@@ -82,16 +44,16 @@ fn without_python(
 ) -> Result<Option<Location>> {
     let target = &context.machine.target;
     let has_libraries = |dir: &Path| layout::lib_dir(target, dir, is_static).is_some();
-    let lib_root = root_in(context, "LIBTORCH_LIB", with_torch_sys, &has_libraries)?;
-    let is_root = |dir: &Path| {
-        if lib_root.is_some() {
-            dir.is_dir()
-        } else {
-            has_libraries(dir)
-        }
+    let has_headers = |dir: &Path| dir.join("include/torch").is_dir();
+    let lib_root = variables::root(context, "LIBTORCH_LIB", with_torch_sys, &has_libraries)?;
+    // With LIBTORCH_LIB set, LIBTORCH need not hold the libraries.
+    let is_root = |dir: &Path| match lib_root {
+        Some(_) => dir.is_dir(),
+        None => has_libraries(dir),
     };
+    let root = variables::root(context, "LIBTORCH", with_torch_sys, &is_root)?;
     let system = context.machine.system_path("/usr");
-    let mut location = if let Some(root) = root_in(context, "LIBTORCH", with_torch_sys, &is_root)? {
+    let mut location = if let Some(root) = root {
         Location::new(&root, Source::Variable)
     } else if let Some(lib_dir) = context.env.untracked("DEP_TCH_LIBTORCH_LIB") {
         Location::new(files::parent(lib_dir.as_ref()), Source::TorchSys)
@@ -100,234 +62,72 @@ fn without_python(
     } else {
         return Ok(None);
     };
-    let include_root = root_in(context, "LIBTORCH_INCLUDE", with_torch_sys, &|dir| {
-        dir.join("include/torch").is_dir()
-    })?;
+    let include_root = variables::root(context, "LIBTORCH_INCLUDE", with_torch_sys, &has_headers)?;
     location.lib_root = lib_root.unwrap_or(location.lib_root);
     location.include_root = include_root.unwrap_or(location.include_root);
     Ok(Some(location))
 }
 
-/// The libtorch that the variables name, to steer another search. Its faults are for `configure()` to report.
+/// Returns the libtorch that the variables name, to steer the search for a toolkit. Ignores faults,
+/// which are for `configure()` to report.
 pub fn hint(context: &Context) -> Option<Libtorch> {
     selected(context, TorchSys::Absent).ok().flatten()
 }
 
-/// The libtorch to use when one is needed.
+/// Returns the [`selected`] libtorch, or else a [`guess`].
 pub fn require(context: &Context, torch_sys: TorchSys) -> Result<Libtorch> {
-    selected(context, torch_sys)?.map_or_else(|| guess(context, torch_sys), Ok)
+    match selected(context, torch_sys)? {
+        Some(libtorch) => Ok(libtorch),
+        None => guess(context, torch_sys),
+    }
 }
 
-/// What is left when nothing names a libtorch. With torch-sys that is only advice, since it would not follow a guess.
+/// Returns the first installed libtorch, for when nothing names one. torch-sys would not make the
+/// same guess, so in a build with it this fails, and the fix names that libtorch.
 pub fn guess(context: &Context, torch_sys: TorchSys) -> Result<Libtorch> {
-    let fault = Finding::fault(
-        Code::LibtorchNotFound,
-        format!("no libtorch is selected: set LIBTORCH or {USE_PYTORCH}"),
-    );
-    match installed(context).into_iter().next() {
-        Some(libtorch) if !torch_sys.may_be_linked() => Ok(chosen(&context.machine.target, &context.journal, libtorch)),
-        Some(libtorch) => Err(fault
-            .why(format!("there is {}, but torch-sys does not look there by itself", libtorch.summary()))
-            .fix(context.machine.host.set_command("LIBTORCH", libtorch.root.display()))),
-        None => Err(fault
-            .why("none is in the active environment or in the system's folders")
-            .fix("if an environment has torch, activate it and run `cargo cuda-link init`. Otherwise run `cargo cuda-link init --install`, or set LIBTORCH to an unpacked libtorch")),
-    }
-}
-
-/// Where a venv or a conda environment may have its libtorch.
-pub fn roots_in(prefix: &Path) -> Vec<PathBuf> {
-    let wheels = python::site_packages(prefix)
-        .into_iter()
-        .map(|site| site.join("torch"));
-    [prefix.to_owned(), prefix.join("Library")]
-        .into_iter()
-        .chain(wheels)
-        .collect()
-}
-
-/// Every libtorch in the active environments and the system's folders.
-pub fn installed(context: &Context) -> Vec<Libtorch> {
-    let Context {
-        env,
-        machine,
-        journal,
-        ..
-    } = context;
-    let mut places: Vec<(PathBuf, &'static str)> = Vec::new();
-    let mut environments = python::active_environments(env);
-    environments.extend(python::project_environments(&machine.package_dir));
-    for (via, prefix) in environments {
-        places.extend(roots_in(&prefix).into_iter().map(|root| (root, via)));
-    }
-    places.extend(SYSTEM_ROOTS.iter().map(|root| {
-        (
-            machine.system_path(format!("/{root}")),
-            "the system's folders",
-        )
-    }));
-    places.retain(|(root, _)| root.is_dir());
-    let read = |(root, via): (PathBuf, &'static str)| {
-        let result = layout::read(
-            &machine.target,
-            journal,
-            Location::new(&root, Source::Guess(via)),
-        );
-        result
-            .inspect_err(|fault| journal.note(format!("libtorch: {} ({})", fault.what, fault.why)))
-            .ok()
+    let what = format!("no libtorch is selected: set LIBTORCH or {USE_PYTORCH}");
+    let fault = Finding::fault(Code::LibtorchNotFound, what);
+    let Some(libtorch) = installed(context).into_iter().next() else {
+        let why = "none is in the active environment or in the system's folders";
+        let fix = "if an environment has torch, activate it and run `cargo cuda-link init`. \
+                   Otherwise run `cargo cuda-link init --install`, \
+                   or set LIBTORCH to an unpacked libtorch";
+        return Err(fault.why(why).fix(fix));
     };
-    places.into_iter().filter_map(read).collect()
+    if torch_sys.may_be_linked() {
+        let (summary, root) = (libtorch.summary(), libtorch.root.display());
+        let why = format!("there is {summary}, but torch-sys does not look there by itself");
+        let fix = context.machine.host.set_command("LIBTORCH", root);
+        return Err(fault.why(why).fix(fix));
+    }
+    note_and_watch(context, &libtorch);
+    Ok(libtorch)
 }
 
-fn chosen(target: &Target, journal: &Journal, libtorch: Libtorch) -> Libtorch {
-    journal.note(format!(
-        "libtorch: chose {}, through {}",
-        libtorch.summary(),
-        libtorch.source.name()
-    ));
-    // Installers keep the files' old times, which cargo takes for no change, but a folder's time does move.
-    // A shared prefix is too large and too busy to watch, so there a small folder of libtorch's own stands in.
-    let shares_prefix = !libtorch
-        .sites
-        .iter()
-        .any(|site| libtorch.root.starts_with(site))
-        && !libtorch.root.join("build-version").exists()
-        && ["bin", "conda-meta"]
-            .iter()
-            .any(|dir| libtorch.root.join(dir).is_dir());
-    let folder = if shares_prefix {
-        libtorch.root.join("share/cmake/Torch")
+/// Notes the choice in the trail, and makes cargo rerun the script when that libtorch changes.
+fn note_and_watch(context: &Context, libtorch: &Libtorch) {
+    let (journal, root) = (&context.journal, &libtorch.root);
+    let (summary, source) = (libtorch.summary(), libtorch.source.name());
+    journal.note(format!("libtorch: chose {summary}, through {source}"));
+
+    // Installers keep the files' old times, so cargo sees an upgrade only in a folder's time. The
+    // `lib` of a prefix such as /usr changes too often, so there a folder that only libtorch uses
+    // is watched.
+    let is_wheel = libtorch.sites.iter().any(|site| root.starts_with(site));
+    let is_archive = root.join("build-version").exists();
+    let is_prefix = root.join("bin").is_dir() || root.join("conda-meta").is_dir();
+    let folder = if is_prefix && !is_wheel && !is_archive {
+        root.join("share/cmake/Torch")
     } else {
         libtorch.lib_dir.clone()
     };
-    let marker = libtorch
-        .lib_dir
-        .join(layout::marker(target, libtorch.is_static));
-    let versions = ["build-version", "version.py"].map(|name| libtorch.root.join(name));
-    [folder, marker]
-        .into_iter()
-        .chain(versions)
-        .filter(|path| path.exists())
-        .for_each(|path| journal.watch(path));
-    if libtorch.root.ends_with(PROJECT_LINK) {
-        journal.watch(libtorch.root.with_file_name(PROJECT_LINK_RECEIPT));
-    } else if libtorch.root.is_symlink() && libtorch.sites.is_empty() {
-        // Cargo sees that a link was pointed elsewhere only when it watches the link itself.
-        journal.watch(&libtorch.root);
+    let marker = layout::marker(&context.machine.target, libtorch.is_static);
+    journal.watch_existing([folder, libtorch.lib_dir.join(marker)]);
+    journal.watch_existing([root.join("build-version"), root.join("version.py")]);
+    if root.ends_with(PROJECT_LINK) {
+        journal.watch(root.with_file_name(PROJECT_LINK_RECEIPT));
+    } else if root.is_symlink() && libtorch.sites.is_empty() {
+        // Cargo notices that a symlink has a new target only if it watches the symlink itself.
+        journal.watch(root);
     }
-    libtorch
-}
-
-/// Reads a switch that torch-sys takes as on unless it has one of the values in `off`.
-fn switch(
-    env: &Variables,
-    journal: &Journal,
-    name: &str,
-    off: &[&str],
-    with_torch_sys: bool,
-) -> bool {
-    let Some(raw) = env.raw(name).map(|raw| raw.to_string_lossy()) else {
-        return false;
-    };
-    let setting = Setting::new(name.to_owned(), &raw);
-    let meant = !setting.value.is_empty() && setting.flag() != Ok(false);
-    if meant || !with_torch_sys || off.contains(&&*raw) {
-        return meant;
-    }
-    let finding = Finding::warning(
-        Code::TorchSysDisagrees,
-        format!("{name} is {raw:?}, which torch-sys takes as on"),
-    )
-    .why("cuda-link follows torch-sys, so that the program gets one libtorch")
-    .fix(format!("unset {name} to turn it off, or set it to 1"));
-    journal.warn(finding);
-    true
-}
-
-type IsRoot<'a> = &'a dyn Fn(&Path) -> bool;
-
-/// The root that a variable means. torch-sys takes the text as it stands, so with it the two must agree.
-fn root_in(
-    context: &Context,
-    name: &str,
-    with_torch_sys: bool,
-    is_root: IsRoot<'_>,
-) -> Result<Option<PathBuf>> {
-    let meant = context
-        .env
-        .setting(name)?
-        .map(|setting| meant_root(context, &setting, is_root))
-        .transpose()?;
-    let raw = context.env.raw(name).map(Path::new);
-    let agrees = match (&meant, raw) {
-        (Some(meant), Some(raw)) => raw.has_root() && files::same(meant, raw),
-        (meant, raw) => meant.is_none() && raw.is_none(),
-    };
-    if agrees || !with_torch_sys {
-        return Ok(meant);
-    }
-    let seen = raw.map_or("not set".to_owned(), |raw| format!("\"{}\"", raw.display()));
-    let what = format!("{name} is {seen}, which leads torch-sys to no libtorch, or to another");
-    Err(Finding::fault(Code::TorchSysDisagrees, what)
-    .why(format!(
-        "torch-sys reads only {name} itself, exactly as it is set, and needs the full path of the folder above `lib`"
-    ))
-    .fix(meant.map_or(format!("unset {name}"), |root| context.machine.host.set_command(name, root.display()))))
-}
-
-fn meant_root(context: &Context, setting: &Setting, is_root: IsRoot<'_>) -> Result<PathBuf> {
-    let named = context.machine.path(&setting.value);
-    let near = NEAR_MISSES
-        .iter()
-        .flat_map(|pattern| files::matching(&named, pattern));
-    // A parent counts only when the value names one of its own folders, not something that merely lies in it.
-    let is_part = [
-        "lib",
-        "lib64",
-        "bin",
-        "include",
-        &context.machine.target.multiarch(),
-    ]
-    .iter()
-    .any(|dir| named.ends_with(dir));
-    let mut roots = std::iter::once(named.clone())
-        .chain(near.filter(|root| is_part || !named.starts_with(root)));
-    if let Some(root) = roots.find(|root| named.is_dir() && is_root(root)) {
-        return Ok(root);
-    }
-    context.journal.watch(&named);
-    let is_static = context
-        .env
-        .untracked("LIBTORCH_STATIC")
-        .is_some_and(|value| value != "0");
-    let expected = match setting.name.contains("INCLUDE") {
-        true => named.join("include").join("torch"),
-        false => named
-            .join("lib")
-            .join(layout::marker(&context.machine.target, is_static)),
-    };
-    let state = match std::fs::read_dir(&named) {
-        Ok(_) => "holds no libtorch".to_owned(),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => "does not exist".to_owned(),
-        Err(error) => format!("cannot be opened as a folder: {error}"),
-    };
-    let fix = match installed(context).first() {
-        _ if named.ends_with(PROJECT_LINK) => {
-            "run `cargo cuda-link init`, with --install if this checkout has no torch".into()
-        }
-        Some(other) => context
-            .machine
-            .host
-            .set_command(&setting.name, other.root.display()),
-        None => format!(
-            "set {} to the folder that has libtorch's `lib` and `include` in it",
-            setting.name
-        ),
-    };
-    Err(
-        Finding::fault(Code::LibtorchNotFound, format!("{setting}, which {state}"))
-            .why(setting.expected(expected.display()))
-            .fix(fix),
-    )
 }

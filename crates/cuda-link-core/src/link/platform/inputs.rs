@@ -1,30 +1,41 @@
-//! Everything that a platform's plan is made from.
+//! The inputs of a platform's plan: the libraries to link, and the facts about the build.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::base::{Target, files};
-use crate::link::deployment::Deployment;
+use crate::base::{Result, Target, files};
+use crate::link::deployment::{Deployment, Place};
 use crate::package::Linker;
 use crate::plan::Plan;
 
+/// Why a library is linked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// The program calls into it, and the linker finds it by its plain name.
+    /// One of libtorch's libraries that the program calls. The linker finds it with `-l`.
     Core,
-    /// The program calls into it, but its folder has no file of its plain name, or must stay off the search path.
+    /// The program calls it, but `-l` cannot be used: its folder has only versioned files, or must
+    /// stay off the search path.
     Named,
-    /// Nothing calls into it, so the linker would drop it.
-    Kept,
-    /// The GPU driver, or its stub: it is linked, and each machine loads its own.
+    /// Nothing calls it, so the linker would drop it. A GPU backend is such a library.
+    ForceLinked,
+    /// The GPU driver or its stub. It is linked, but each machine loads its own copy.
     Driver,
 }
 
-/// A symbol whose use makes the linker keep a library.
+/// A symbol that the program is made to refer to, so that the linker keeps a library.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Anchor {
-    Own(String),
-    /// For a library that exports nothing: a symbol of another library, which a stub claims for this one.
+pub enum KeepSymbol {
+    /// The library exports this symbol.
+    Exported(String),
+    /// The library exports nothing, so a stub of it defines this symbol of another library.
     Borrowed(String),
+}
+
+impl KeepSymbol {
+    pub fn name(&self) -> &str {
+        match self {
+            KeepSymbol::Exported(name) | KeepSymbol::Borrowed(name) => name,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -33,21 +44,27 @@ pub struct Library {
     pub link: PathBuf,
     /// The file that the loader opens.
     pub shared: PathBuf,
-    /// What `-l` would call it.
+    /// The name that `-l` takes.
     pub name: String,
-    /// The name that it gives itself, if any.
-    pub own_name: Option<String>,
-    pub anchor: Option<Anchor>,
+    pub soname: Option<String>,
+    pub keep_symbol: Option<KeepSymbol>,
     pub role: Role,
-    /// It is in one of the system's default folders.
+    /// Whether the library is in one of the system's default folders.
     pub in_system: bool,
 }
 
 impl Library {
-    pub fn anchor_symbol(&self) -> Option<&str> {
-        self.anchor
-            .as_ref()
-            .map(|(Anchor::Own(symbol) | Anchor::Borrowed(symbol))| symbol.as_str())
+    /// Returns the keep symbol, unless it is borrowed.
+    pub(super) fn exported_symbol(&self) -> Option<&str> {
+        match &self.keep_symbol {
+            Some(KeepSymbol::Exported(name)) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// Whether the real file is enough to get the library recorded by its SONAME, with no stub.
+    pub(super) fn needs_no_stub(&self) -> bool {
+        self.soname.is_some() && self.exported_symbol().is_some()
     }
 
     pub(super) fn link_by_name(&self, plan: &mut Plan) {
@@ -67,28 +84,39 @@ pub struct Inputs {
     pub deployment: Deployment,
     /// The folders that the libraries are installed in.
     pub run_dirs: Vec<PathBuf>,
-    /// In a wheel, the ways from an extension's folder to them.
+    /// For a wheel, the relative paths from the extension's folder to the libraries' folders.
     pub wheel_dirs: Vec<String>,
-    /// The names of all that is installed beside the libraries, if only programs are pinned.
+    /// For a pinned link, the names of all libraries in those folders, linked or not.
     pub neighbours: Vec<String>,
     pub has_cdylib: bool,
     pub linker: Linker,
+    /// The libraries' `e_flags`, which generated ELF files have to match.
     pub elf_flags: u32,
     /// Where the plan's files go.
     pub work_dir: PathBuf,
 }
 
 impl Inputs {
-    pub(super) fn has_libtorch(&self) -> bool {
-        self.libraries
-            .iter()
-            .any(|library| library.role == Role::Core)
+    /// Returns every library but the driver.
+    pub(super) fn without_driver(&self) -> impl Iterator<Item = &Library> {
+        let libraries = self.libraries.iter();
+        libraries.filter(|library| library.role != Role::Driver)
     }
 
-    /// All but the driver, which each machine has its own of.
-    pub(super) fn kept_libraries(&self) -> impl Iterator<Item = &Library> {
-        self.libraries
-            .iter()
-            .filter(|library| library.role != Role::Driver)
+    /// Returns the folders of the rpath. `origin` is the loader's token for the binary's folder,
+    /// and `text` checks the path of an installed folder.
+    pub(super) fn rpath(
+        &self,
+        origin: &str,
+        text: fn(&Path) -> Result<&str>,
+    ) -> Result<Vec<String>> {
+        let installed = |dir: &PathBuf| Ok(text(dir)?.to_owned());
+        let relative = |dir: &String| format!("{origin}/{dir}");
+        match self.deployment.place {
+            Place::Installed => self.run_dirs.iter().map(installed).collect(),
+            Place::Bundle => Ok(vec![format!("{origin}/lib"), origin.to_owned()]),
+            Place::Wheel => Ok(self.wheel_dirs.iter().map(relative).collect()),
+            Place::System => Ok(Vec::new()),
+        }
     }
 }

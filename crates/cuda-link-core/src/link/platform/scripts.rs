@@ -1,4 +1,5 @@
-//! Linker scripts that pose as libraries.
+//! Linker scripts that pose as libraries. When `-lNAME` finds a text file, the linker reads the
+//! files that it lists, so a `rustc-link-lib` line can bring in any files.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +8,7 @@ use crate::loader::provider;
 use crate::package::Linker;
 use crate::plan::{Plan, path_text, refuse};
 
-/// A folder of linker scripts, each of which answers to `-l` and a library's plain name.
+/// A folder of linker scripts, each named like a library.
 pub struct Scripts {
     pub dir: PathBuf,
     linker: Linker,
@@ -23,37 +24,35 @@ impl Scripts {
         }
     }
 
-    /// Makes the linker read `members` in place of the library `name`. The first script for a name stays.
+    /// Makes the linker read `members` in place of the library `name`. Does nothing if there is a
+    /// script for that name already.
     pub fn add(&mut self, name: &str, members: &[&Path]) -> Result<()> {
-        // Cargo puts this folder on LD_LIBRARY_PATH, where the loader must not meet a script under a library's name.
-        // A compiler's runtime is only ever loaded by a versioned name, and its archive may really be wanted.
-        let extension = if provider::is_compiler_runtime(name) || self.linker == Linker::Zig {
-            "so"
-        } else {
-            "a"
-        };
+        // Cargo puts this folder on LD_LIBRARY_PATH, where the loader would trip over a script
+        // called libNAME.so. There are two exceptions. A compiler's runtime is loaded only by a
+        // versioned name, and its real archive may be wanted. zig takes a script only as a `.so`.
+        let is_so = provider::is_compiler_runtime(name) || self.linker == Linker::Zig;
+        let extension = if is_so { "so" } else { "a" };
         let path = self.dir.join(format!("lib{name}.{extension}"));
         if self.files.iter().all(|(known, _)| *known != path) {
-            self.files
-                .push((path, linker_script(self.linker, members)?.into_bytes()));
+            let script = linker_script(self.linker, members)?;
+            self.files.push((path, script.into_bytes()));
         }
         Ok(())
     }
 
+    /// Returns a plan that writes the scripts, and adds their folder to the search path.
     pub fn into_plan(self) -> Plan {
-        let mut plan = Plan {
-            files: self.files,
-            ..Plan::default()
-        };
-        if !plan.files.is_empty() {
-            // zig takes a script only as a `.so`. Spelled so, cargo does not see that the folder is one of its own.
-            let from_root = self
-                .dir
-                .strip_prefix("/")
-                .ok()
-                .filter(|_| self.linker == Linker::Zig);
-            plan.search(from_root.map_or(self.dir.clone(), |rest| Path::new("/..").join(rest)));
+        let mut plan = Plan::default();
+        if self.files.is_empty() {
+            return plan;
         }
+        // Cargo does not recognise a path that starts with `/..` as being in the target folder, and
+        // so keeps zig's `.so` scripts off LD_LIBRARY_PATH.
+        match self.dir.strip_prefix("/") {
+            Ok(rest) if self.linker == Linker::Zig => plan.search(Path::new("/..").join(rest)),
+            _ => plan.search(&self.dir),
+        }
+        plan.files = self.files;
         plan
     }
 }
@@ -63,26 +62,22 @@ fn linker_script(linker: Linker, members: &[&Path]) -> Result<String> {
     for member in members {
         let path = path_text(member)?;
         if path.contains('"') {
-            return Err(refuse(
-                path,
-                "it has a double quote in it, which a linker script cannot spell",
-            ));
+            let why = "it has a double quote in it, which a linker script cannot spell";
+            return Err(refuse(path, why));
         }
         if linker != Linker::Zig {
             script += &format!("INPUT(\"{path}\")\n");
         } else if path.contains(|c: char| c.is_whitespace() || "(),".contains(c)) {
-            return Err(refuse(
-                path,
-                "it has a space, a comma or a bracket in it, which zig cannot read in a linker script",
-            ));
+            let why = "it has a space, a comma or a bracket in it, \
+                       which zig cannot read in a linker script";
+            return Err(refuse(path, why));
         } else {
             script += &format!("INPUT({path})\n");
         }
     }
     // gold and mold reject a script that has no command.
-    Ok(if members.is_empty() && linker != Linker::Zig {
-        script + "INPUT(-lc)\n"
-    } else {
-        script
-    })
+    if members.is_empty() && linker != Linker::Zig {
+        script += "INPUT(-lc)\n";
+    }
+    Ok(script)
 }

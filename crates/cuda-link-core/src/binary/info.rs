@@ -1,4 +1,4 @@
-//! What is known of a binary, whatever its format.
+//! What the headers of a program or shared library say, in a form common to ELF, PE and Mach-O.
 
 use std::path::{Path, PathBuf};
 
@@ -10,14 +10,17 @@ pub struct Binary {
     pub path: PathBuf,
     pub os: Os,
     pub cpu: Cpu,
-    /// The SONAME or install name.
-    pub own_name: Option<String>,
+    /// The SONAME, or on macOS the install name. A DLL has none.
+    pub soname: Option<String>,
+    /// The libraries that the binary cannot start without.
     pub needed: Vec<String>,
     /// Delay-loaded and weak libraries, which a program starts without.
     pub optional: Vec<String>,
     /// `DT_RPATH` or `LC_RPATH`.
     pub rpath: Vec<String>,
+    /// `DT_RUNPATH`.
     pub runpath: Option<Vec<String>>,
+    /// The ELF header's `e_flags`, which name the ABI on RISC-V and PowerPC.
     pub elf_flags: u32,
     pub executable_stack: bool,
     /// A Mach-O bundle, which can be opened at run time and never linked.
@@ -26,7 +29,7 @@ pub struct Binary {
 
 /// A symbol that a binary cannot start without.
 pub struct Import {
-    /// The library that must have it. ELF names none.
+    /// The library that must define the symbol. Always `None` for ELF.
     pub library: Option<String>,
     pub name: String,
 }
@@ -41,10 +44,9 @@ impl Binary {
         }
     }
 
-    /// The name that other binaries ask for this one by.
+    /// Returns the name by which other binaries refer to this one.
     pub fn name(&self) -> String {
-        self.own_name
-            .clone()
-            .unwrap_or_else(|| files::name(&self.path))
+        let soname = self.soname.clone();
+        soname.unwrap_or_else(|| files::name(&self.path))
     }
 }

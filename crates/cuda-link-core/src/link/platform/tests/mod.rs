@@ -1,16 +1,17 @@
 //! Each platform's plan, word for word.
 
-use super::{LINUX, MACOS, WINDOWS};
+mod properties;
+
+use super::{Inputs, KeepSymbol, Library, Role};
 use crate::base::{Code, Cpu, Target, files};
 use crate::binary::{coff_object, elf_objects};
-use crate::link::deployment::Audience::{self, Dependents, OwnTargets, TorchUsers};
+use crate::link::deployment::Consumers::{self, Dependents, OwnTargets, TorchUsers};
 use crate::link::deployment::{Deployment, Place};
-use crate::link::platform::{self, Anchor, Inputs, Library, Role};
+use crate::link::platform;
 use crate::package::Linker;
 use crate::plan::{Directive, Plan};
+use crate::testing::{LINUX, MACOS, WINDOWS};
 
-const INSTALLED: Place = Place::Installed { pinned: false };
-const PINNED: Place = Place::Installed { pinned: true };
 const ELF_FLAGS: u32 = 5;
 
 /// A library in `/t` that the linker and the loader know by different files.
@@ -21,14 +22,14 @@ fn library(target: &str, name: &str, role: Role) -> Library {
         link: format!("/t/{}", target.link_library(name)).into(),
         shared: format!("/t/{versioned}").into(),
         name: name.to_owned(),
-        own_name: Some(versioned),
-        anchor: Some(Anchor::Own(format!("in_{name}"))),
+        soname: Some(versioned),
+        keep_symbol: Some(KeepSymbol::Exported(format!("in_{name}"))),
         role,
         in_system: false,
     }
 }
 
-fn inputs(target: &str, place: Place, audience: Audience, libraries: &[(&str, Role)]) -> Inputs {
+fn inputs(target: &str, place: Place, consumers: Consumers, libraries: &[(&str, Role)]) -> Inputs {
     Inputs {
         target: Target::parse(target),
         libraries: libraries
@@ -38,9 +39,11 @@ fn inputs(target: &str, place: Place, audience: Audience, libraries: &[(&str, Ro
         left_out: Vec::new(),
         deployment: Deployment {
             place,
-            audience,
-            swappable: false,
-            pins_all: true,
+            consumers,
+            uses_runpath: false,
+            pinned: false,
+            pins_shared_libraries: true,
+            undoes_pins: false,
         },
         run_dirs: vec!["/t".into(), "/u".into()],
         wheel_dirs: vec!["../torch/lib".into()],
@@ -52,7 +55,21 @@ fn inputs(target: &str, place: Place, audience: Audience, libraries: &[(&str, Ro
     }
 }
 
-const TORCH: &[(&str, Role)] = &[("gpu", Role::Kept), ("cpu", Role::Core)];
+/// Returns the inputs of a Linux package whose dependents pin the libraries.
+fn pinned(libraries: &[(&str, Role)]) -> Inputs {
+    let mut inputs = inputs(LINUX, Place::Installed, Dependents, libraries);
+    inputs.deployment.pinned = true;
+    inputs
+}
+
+/// Returns the Linux library `x`, after an `edit`.
+fn x_with(role: Role, edit: fn(&mut Library)) -> Library {
+    let mut x = library(LINUX, "x", role);
+    edit(&mut x);
+    x
+}
+
+const TORCH: &[(&str, Role)] = &[("gpu", Role::ForceLinked), ("cpu", Role::Core)];
 
 /// The text with `ID` for each digest, and with the same separators on any host.
 fn plain(text: &str) -> String {
@@ -62,7 +79,7 @@ fn plain(text: &str) -> String {
     ids.fold(text.replace('\\', "/"), |text, id| text.replace(id, "ID"))
 }
 
-/// The directives as a command line would have them.
+/// Returns the directives as one line.
 fn command(plan: &Plan) -> String {
     let word = |directive: &Directive| match directive {
         Directive::Search(dir) => format!("search({})", dir.display()),
@@ -70,36 +87,24 @@ fn command(plan: &Plan) -> String {
         Directive::Arg(arg) => arg.clone(),
         other => panic!("{other:?}"),
     };
-    plain(
-        &plan
-            .directives
-            .iter()
-            .map(word)
-            .collect::<Vec<_>>()
-            .join(" "),
-    )
+    plain(&Vec::from_iter(plan.directives.iter().map(word)).join(" "))
 }
 
-/// Each file's name, and for a linker script what it reads. The plan's own folder is left out.
+/// Returns each file's name, and for a linker script what it lists. Leaves the plan's folder out.
 fn listing(plan: &Plan) -> Vec<String> {
-    let line = |(path, contents): &(std::path::PathBuf, Vec<u8>)| {
+    let mut lines = Vec::new();
+    for (path, contents) in &plan.files {
         let mut line = path.display().to_string();
         if let Some(script) = contents.strip_prefix(b"/* Written by cuda-link. */\n") {
             line += ":";
             for input in str::from_utf8(script).unwrap().lines() {
-                line += &format!(
-                    " {}",
-                    input
-                        .strip_prefix("INPUT(")
-                        .unwrap()
-                        .strip_suffix(')')
-                        .unwrap()
-                );
+                let input = input.strip_prefix("INPUT(").unwrap();
+                line += &format!(" {}", input.strip_suffix(')').unwrap());
             }
         }
-        plain(&line).replace("/out/ID/", "")
-    };
-    plan.files.iter().map(line).collect()
+        lines.push(plain(&line).replace("/out/ID/", ""));
+    }
+    lines
 }
 
 fn file<'a>(plan: &'a Plan, name: &str) -> Option<&'a Vec<u8>> {
@@ -120,113 +125,58 @@ fn kept(name: &str) -> String {
 #[test]
 fn without_libraries_there_is_nothing_to_plan() {
     for target in [LINUX, WINDOWS, MACOS] {
-        let plan = plan(&inputs(target, INSTALLED, Dependents, &[]));
+        let plan = plan(&inputs(target, Place::Installed, Dependents, &[]));
         assert_eq!((plan.directives, plan.files), (vec![], vec![]));
     }
 }
 
 #[test]
 fn elf_links_each_library_as_its_role_asks() {
-    let x = |role| library(LINUX, "x", role);
-    let (keep, script) = (kept("x"), [r#"libx.a: "/t/libx.so""#]);
-    let unanchored = "--push-state --no-as-needed /t/libx.so --pop-state";
-    for (library, expected, scripts) in [
-        (
-            x(Role::Core),
-            format!("search(/t) lib(dylib=x) {keep}"),
-            &[][..],
-        ),
-        (
-            Library {
-                in_system: true,
-                ..x(Role::Core)
-            },
-            format!("lib(dylib=x) {keep}"),
-            &[],
-        ),
-        (
-            x(Role::Named),
-            format!("search(/out/ID) lib(dylib=x) {keep}"),
-            &script,
-        ),
-        (
-            x(Role::Driver),
-            "search(/out/ID) lib(dylib=x)".into(),
-            &script,
-        ),
-        (x(Role::Kept), keep.clone(), &[]),
-        (
-            Library {
-                own_name: None,
-                ..x(Role::Kept)
-            },
-            keep.replace("/t/libx.so", "-L/t -l:libx.so"),
-            &[],
-        ),
-        (
-            Library {
-                anchor: None,
-                ..x(Role::Kept)
-            },
-            unanchored.into(),
-            &[],
-        ),
-        (
-            Library {
-                anchor: Some(Anchor::Borrowed("lent".into())),
-                ..x(Role::Kept)
-            },
-            unanchored.into(),
-            &[],
-        ),
-    ] {
-        let plan = plan(&Inputs {
-            libraries: vec![library],
-            ..inputs(LINUX, Place::System, OwnTargets, &[])
-        });
+    let check = |library, expected: &str, scripts: &[&str]| {
+        let mut inputs = inputs(LINUX, Place::System, OwnTargets, &[]);
+        inputs.libraries = vec![library];
+        let plan = plan(&inputs);
         assert_eq!(command(&plan), expected);
         assert_eq!(listing(&plan), scripts, "{expected}");
-    }
+    };
+    let x = |role| library(LINUX, "x", role);
+    let keep = kept("x");
+    let by_name = format!("lib(dylib=x) {keep}");
+    check(x(Role::Core), &format!("search(/t) {by_name}"), &[]);
+    check(x_with(Role::Core, |x| x.in_system = true), &by_name, &[]);
+
+    let script = &[r#"libx.a: "/t/libx.so""#];
+    let through_script = format!("search(/out/ID) {by_name}");
+    check(x(Role::Named), &through_script, script);
+    check(x(Role::Driver), "search(/out/ID) lib(dylib=x)", script);
+
+    let forced = |edit| x_with(Role::ForceLinked, edit);
+    check(x(Role::ForceLinked), &keep, &[]);
+    let by_file_name = keep.replace("/t/libx.so", "-L/t -l:libx.so");
+    check(forced(|x| x.soname = None), &by_file_name, &[]);
+    let without_symbol = "--push-state --no-as-needed /t/libx.so --pop-state";
+    check(forced(|x| x.keep_symbol = None), without_symbol, &[]);
+    let borrower = forced(|x| x.keep_symbol = Some(KeepSymbol::Borrowed("lent".into())));
+    check(borrower, without_symbol, &[]);
 }
 
 #[test]
 fn the_rpath_follows_the_place() {
-    for (target, place, swappable, expected) in [
-        (
-            LINUX,
-            INSTALLED,
-            false,
-            " -rpath /t -rpath /u --disable-new-dtags",
-        ),
-        (
-            LINUX,
-            INSTALLED,
-            true,
-            " -rpath /t -rpath /u --enable-new-dtags",
-        ),
-        (
-            LINUX,
-            Place::Bundle,
-            false,
-            " -rpath $ORIGIN/lib -rpath $ORIGIN --disable-new-dtags",
-        ),
-        (MACOS, INSTALLED, true, " -rpath /t -rpath /u"),
-        (
-            MACOS,
-            Place::Bundle,
-            false,
-            " -rpath @loader_path/lib -rpath @loader_path",
-        ),
-        (WINDOWS, INSTALLED, false, ""),
-    ] {
+    #[rustfmt::skip]
+    let cases = [
+        (LINUX, Place::Installed, false, " -rpath /t -rpath /u --disable-new-dtags"),
+        (LINUX, Place::Installed, true, " -rpath /t -rpath /u --enable-new-dtags"),
+        (LINUX, Place::Bundle, false, " -rpath $ORIGIN/lib -rpath $ORIGIN --disable-new-dtags"),
+        (MACOS, Place::Installed, true, " -rpath /t -rpath /u"),
+        (MACOS, Place::Bundle, false, " -rpath @loader_path/lib -rpath @loader_path"),
+        (WINDOWS, Place::Installed, false, ""),
+    ];
+    for (target, place, uses_runpath, expected) in cases {
         let mut inputs = inputs(target, Place::System, OwnTargets, TORCH);
         let without = command(&plan(&inputs));
-        inputs.deployment = Deployment {
-            place,
-            audience: OwnTargets,
-            swappable,
-            pins_all: false,
-        };
+        inputs.deployment.place = place;
+        inputs.deployment.uses_runpath = uses_runpath;
+        inputs.deployment.pins_shared_libraries = false;
         assert_eq!(command(&plan(&inputs)), without + expected);
     }
 }
@@ -242,7 +192,7 @@ fn a_library_that_is_left_out_becomes_an_empty_script() {
 }
 
 #[test]
-fn dependents_get_a_carrier_of_all_but_the_driver() {
+fn dependents_get_a_script_with_all_but_the_driver() {
     let plan = plan(&inputs(
         LINUX,
         Place::System,
@@ -253,17 +203,18 @@ fn dependents_get_a_carrier_of_all_but_the_driver() {
     assert_eq!(
         command(&plan),
         format!(
-            "search(/out/ID) lib(dylib=cuda_link_ID) {gpu} search(/t) lib(dylib=cpu) {cpu} lib(dylib=cuda)"
+            "search(/out/ID) lib(dylib=cuda_link_ID) {gpu} \
+             search(/t) lib(dylib=cpu) {cpu} lib(dylib=cuda)"
         )
     );
-    let carrier = r#"libcuda_link_ID.a: "anchors.o" "/t/libgpu.so" "/t/libcpu.so""#;
+    let script = r#"libcuda_link_ID.a: "anchors.o" "/t/libgpu.so" "/t/libcpu.so""#;
     assert_eq!(
         listing(&plan),
-        [carrier, r#"libcuda.a: "/t/libcuda.so""#, "anchors.o"]
+        [script, r#"libcuda.a: "/t/libcuda.so""#, "anchors.o"]
     );
     assert_eq!(
         file(&plan, "anchors.o"),
-        Some(&elf_objects::anchors(
+        Some(&elf_objects::pointers_to(
             Cpu::X86_64,
             ELF_FLAGS,
             &["in_gpu", "in_cpu"]
@@ -272,13 +223,11 @@ fn dependents_get_a_carrier_of_all_but_the_driver() {
 }
 
 #[test]
-fn a_pinned_carrier_answers_to_each_library_s_name_but_libgcc_s() {
-    let plan = plan(&inputs(
-        LINUX,
-        PINNED,
-        Dependents,
-        &[("stdc++", Role::Named), ("gcc_s", Role::Kept)],
-    ));
+fn a_pinned_script_answers_to_each_library_s_name_but_libgcc_s() {
+    let plan = plan(&pinned(&[
+        ("stdc++", Role::Named),
+        ("gcc_s", Role::ForceLinked),
+    ]));
     let members = r#""anchors.o" "stub-0.so" "stub-1.so" "/t/libstdc++.so" "/t/libgcc_s.so""#;
     let scripts = [
         format!("libstdc++.so: {members}"),
@@ -297,8 +246,8 @@ fn a_pinned_carrier_answers_to_each_library_s_name_but_libgcc_s() {
 }
 
 #[test]
-fn a_dev_dependency_s_carrier_reaches_only_those_who_name_libtorch() {
-    let plan = plan(&inputs(LINUX, INSTALLED, TorchUsers, TORCH));
+fn a_dev_dependency_s_script_reaches_only_those_who_name_libtorch() {
+    let plan = plan(&inputs(LINUX, Place::Installed, TorchUsers, TORCH));
     assert_eq!(
         command(&plan),
         "search(/out/ID) -rpath /t -rpath /u --disable-new-dtags"
@@ -314,96 +263,47 @@ fn a_dev_dependency_s_carrier_reaches_only_those_who_name_libtorch() {
 
 #[test]
 fn a_stub_stands_in_where_the_real_file_would_be_recorded_wrongly() {
-    let x = || library(LINUX, "x", Role::Kept);
-    let borrower = Library {
-        anchor: Some(Anchor::Borrowed("in_x".into())),
-        own_name: Some("own".into()),
-        ..x()
-    };
-    for (library, place, recorded, members) in [
-        (x(), INSTALLED, None, r#""/t/libx.so""#),
-        (
-            x(),
-            PINNED,
-            Some("/t/libx.so.1"),
-            r#""stub-0.so" "/t/libx.so""#,
-        ),
-        (
-            Library {
-                in_system: true,
-                ..x()
-            },
-            PINNED,
-            None,
-            r#""/t/libx.so""#,
-        ),
-        (
-            Library {
-                anchor: None,
-                ..x()
-            },
-            PINNED,
-            None,
-            r#""/t/libx.so""#,
-        ),
-        (
-            Library {
-                own_name: None,
-                ..x()
-            },
-            INSTALLED,
-            Some("libx.so.1"),
-            r#""stub-0.so""#,
-        ),
-        (
-            borrower,
-            INSTALLED,
-            Some("own"),
-            r#""stub-0.so" "/t/libx.so""#,
-        ),
+    let x = |edit| x_with(Role::ForceLinked, edit);
+    let borrower = x(|x| {
+        x.keep_symbol = Some(KeepSymbol::Borrowed("in_x".into()));
+        x.soname = Some("soname".into());
+    });
+    let (stub, real) = (r#""stub-0.so""#, r#""/t/libx.so""#);
+    let both = &*format!("{stub} {real}");
+    for (library, is_pinned, recorded, members) in [
+        (x(|_| {}), false, None, real),
+        (x(|_| {}), true, Some("/t/libx.so.1"), both),
+        (x(|x| x.in_system = true), true, None, real),
+        (x(|x| x.keep_symbol = None), true, None, real),
+        (x(|x| x.soname = None), false, Some("libx.so.1"), stub),
+        (borrower, false, Some("soname"), both),
     ] {
-        let plan = plan(&Inputs {
-            libraries: vec![library],
-            ..inputs(LINUX, place, Dependents, &[])
-        });
+        let mut inputs = inputs(LINUX, Place::Installed, Dependents, &[]);
+        inputs.libraries = vec![library];
+        inputs.deployment.pinned = is_pinned;
+        let plan = plan(&inputs);
         let listing = listing(&plan);
-        assert!(
-            listing.contains(&format!(r#"libcuda_link_ID.a: "anchors.o" {members}"#)),
-            "{listing:?}"
-        );
+        let script = format!(r#"libcuda_link_ID.a: "anchors.o" {members}"#);
+        assert!(listing.contains(&script), "{listing:?}");
         let stub = recorded.map(|name| elf_objects::stub(Cpu::X86_64, ELF_FLAGS, name, &["in_x"]));
         assert!(file(&plan, "stub-0.so") == stub.as_ref(), "{recorded:?}");
     }
 }
 
 #[test]
-fn two_different_links_never_share_a_carrier_s_name() {
+fn two_different_links_never_share_a_file_name() {
     for target in [LINUX, WINDOWS] {
-        let usual = || inputs(target, INSTALLED, Dependents, TORCH);
-        let name = |inputs: Inputs| {
-            let mut names = plan(&inputs)
-                .files
-                .into_iter()
-                .map(|(path, _)| files::name(&path));
+        let name = |libraries, work_dir: &str| {
+            let mut inputs = inputs(target, Place::Installed, Dependents, libraries);
+            inputs.work_dir = work_dir.into();
+            let plan = plan(&inputs);
+            let mut names = plan.files.iter().map(|(path, _)| files::name(path));
             names.find(|name| name.contains("cuda_link_")).unwrap()
         };
-        assert_eq!(name(usual()), name(usual()));
-        assert_ne!(
-            name(usual()),
-            name(Inputs {
-                work_dir: "/other".into(),
-                ..usual()
-            })
-        );
-        assert_ne!(
-            name(usual()),
-            name(inputs(
-                target,
-                INSTALLED,
-                Dependents,
-                &[("other", Role::Kept)]
-            ))
-        );
+        let usual = name(TORCH, "/out");
+        assert_eq!(usual, name(TORCH, "/out"));
+        assert_ne!(usual, name(TORCH, "/other"));
+        assert_ne!(usual, name(&[("other", Role::ForceLinked)], "/out"));
     }
 }
 
@@ -424,7 +324,7 @@ fn a_folder_that_the_loader_or_a_script_would_misread_is_refused() {
         ),
         ("/$LIBS/$LIB_DIR/$LIB64/LIB/$", None),
     ] {
-        let mut inputs = inputs(LINUX, INSTALLED, OwnTargets, &[("x", Role::Named)]);
+        let mut inputs = inputs(LINUX, Place::Installed, OwnTargets, &[("x", Role::Named)]);
         inputs.libraries[0].link = format!("{folder}/libx.so").into();
         inputs.run_dirs = vec![folder.into()];
         let fault = platform::plan(&inputs)
@@ -436,10 +336,10 @@ fn a_folder_that_the_loader_or_a_script_would_misread_is_refused() {
             "{folder}"
         );
     }
-    let mut pinned = inputs(LINUX, PINNED, Dependents, TORCH);
-    pinned.libraries[0].shared = "/$LIB/libgpu.so".into();
+    let mut inputs = pinned(TORCH);
+    inputs.libraries[0].shared = "/$LIB/libgpu.so".into();
     assert_eq!(
-        platform::plan(&pinned)
+        platform::plan(&inputs)
             .err()
             .map(|fault| fault.why)
             .as_deref(),
@@ -449,20 +349,23 @@ fn a_folder_that_the_loader_or_a_script_would_misread_is_refused() {
 
 #[test]
 fn msvc_forces_the_import_of_what_is_only_kept() {
-    let libraries = [TORCH, &[("vision", Role::Kept)]].concat();
+    let libraries = [TORCH, &[("vision", Role::ForceLinked)]].concat();
     let forced = |name| format!("search(/t) lib(dylib={name}) /t/{name}.lib /INCLUDE:in_{name}");
-    let own = format!(
+    let for_package = format!(
         "{} search(/t) lib(dylib=cpu) {}",
         forced("gpu"),
         forced("vision")
     );
-    let program = plan(&inputs(WINDOWS, INSTALLED, OwnTargets, &libraries));
-    assert_eq!((command(&program), program.files), (own.clone(), vec![]));
+    let program = plan(&inputs(WINDOWS, Place::Installed, OwnTargets, &libraries));
+    assert_eq!(
+        (command(&program), program.files),
+        (for_package.clone(), vec![])
+    );
 
-    let library = plan(&inputs(WINDOWS, INSTALLED, Dependents, &libraries));
+    let library = plan(&inputs(WINDOWS, Place::Installed, Dependents, &libraries));
     assert_eq!(
         command(&library),
-        own + " search(/out) lib(dylib:+verbatim=cuda_link_ID.obj)"
+        for_package + " search(/out) lib(dylib:+verbatim=cuda_link_ID.obj)"
     );
     assert_eq!(listing(&library), ["/out/cuda_link_ID.obj"]);
     assert_eq!(
@@ -472,7 +375,7 @@ fn msvc_forces_the_import_of_what_is_only_kept() {
 
     let nothing_kept = plan(&inputs(
         WINDOWS,
-        INSTALLED,
+        Place::Installed,
         Dependents,
         &[("cpu", Role::Core)],
     ));
@@ -483,10 +386,10 @@ fn msvc_forces_the_import_of_what_is_only_kept() {
 }
 
 #[test]
-fn msvc_refuses_an_anchor_that_would_become_another_option() {
+fn msvc_refuses_a_symbol_that_would_become_another_option() {
     for symbol in ["a /DEBUG", "a\"b"] {
-        let mut inputs = inputs(WINDOWS, INSTALLED, Dependents, TORCH);
-        inputs.libraries[0].anchor = Some(Anchor::Own(symbol.into()));
+        let mut inputs = inputs(WINDOWS, Place::Installed, Dependents, TORCH);
+        inputs.libraries[0].keep_symbol = Some(KeepSymbol::Exported(symbol.into()));
         assert_eq!(
             platform::plan(&inputs).unwrap_err().why,
             "it is not a symbol's name"
@@ -497,8 +400,8 @@ fn msvc_refuses_an_anchor_that_would_become_another_option() {
 #[test]
 fn apple_names_the_core_and_marks_the_rest_as_needed() {
     let both = "-needed_library /t/libgpu.dylib search(/t) lib(dylib=cpu)";
-    for (audience, expected) in [(OwnTargets, both), (Dependents, both), (TorchUsers, "")] {
-        let plan = plan(&inputs(MACOS, Place::System, audience, TORCH));
+    for (consumers, expected) in [(OwnTargets, both), (Dependents, both), (TorchUsers, "")] {
+        let plan = plan(&inputs(MACOS, Place::System, consumers, TORCH));
         assert_eq!((&*command(&plan), plan.files), (expected, vec![]));
     }
 }
@@ -506,7 +409,12 @@ fn apple_names_the_core_and_marks_the_rest_as_needed() {
 #[test]
 fn a_compiler_driver_passes_on_each_argument_whole() {
     for target in [LINUX, MACOS] {
-        let bare = inputs(target, INSTALLED, OwnTargets, &[("gpu", Role::Kept)]);
+        let bare = inputs(
+            target,
+            Place::Installed,
+            OwnTargets,
+            &[("gpu", Role::ForceLinked)],
+        );
         let expected = format!(
             "-Xlinker {}",
             command(&plan(&bare)).replace(' ', " -Xlinker ")
@@ -523,7 +431,7 @@ fn a_compiler_driver_passes_on_each_argument_whole() {
 
 #[test]
 fn a_libtorch_that_is_yet_to_be_downloaded_is_kept_by_name() {
-    for (target, anchor, expected) in [
+    for (target, keep_symbol, expected) in [
         (
             LINUX,
             Some("warp"),
@@ -538,7 +446,7 @@ fn a_libtorch_that_is_yet_to_be_downloaded_is_kept_by_name() {
             command(&platform::plan_without_paths(
                 &Target::parse(target),
                 Linker::Bare,
-                anchor
+                keep_symbol
             )),
             expected
         );

@@ -1,4 +1,4 @@
-//! What a build script can know of its own package.
+//! What a build script knows about the package that it belongs to.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,7 @@ use semver::Version;
 use super::choices::Choices;
 use crate::base::Finding;
 
-/// Whether torch-sys is part of this build, from the weakest evidence to the strongest.
+/// Whether torch-sys is part of this build, from the least certain to the most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TorchSys {
     #[default]
@@ -16,8 +16,9 @@ pub enum TorchSys {
     SwitchedOff,
     /// Only through a dev-dependency.
     TestsOnly,
-    /// Through another crate or on some targets, where features that a build script cannot see decide.
+    /// Through another crate, or only on some targets. A build script cannot see what decides.
     Possible,
+    /// Through a direct dependency on tch or torch-sys.
     Certain,
 }
 
@@ -33,7 +34,7 @@ pub struct Package {
     pub has_library: bool,
     pub has_program: bool,
     pub has_cdylib: bool,
-    /// It has a program, and no other package of this build depends on it.
+    /// The package has a program, and no other package of this build depends on it.
     pub is_application: bool,
     pub torch_sys: TorchSys,
     pub tch_version: Option<Version>,
@@ -41,12 +42,14 @@ pub struct Package {
     pub downloads: bool,
     /// tch's `doc-only` feature is on.
     pub doc_only: bool,
+    /// The settings in `[package.metadata.cuda-link]`.
     pub choices: Choices,
-    /// The keys of its manifest that are not understood.
+    /// A fault for each key of that table that is not understood.
     pub faults: Vec<Finding>,
-    /// One of its dependencies, at any depth, uses cuda-link too.
-    pub has_users_below: bool,
-    /// Its workspace's target folder, unless `build.build-dir` has the intermediate files elsewhere.
+    /// One of the package's dependencies, at any depth, uses cuda-link too.
+    pub has_cuda_link_dependency: bool,
+    /// The workspace's target folder. `None` if `build.build-dir` puts intermediate files
+    /// elsewhere.
     pub whole_target_dir: Option<PathBuf>,
 }
 

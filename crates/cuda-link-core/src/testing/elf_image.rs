@@ -1,4 +1,5 @@
-//! An x86-64 shared library with the tables that a linker writes. It shares no code with the readers, and cannot run.
+//! Builds an x86-64 shared library with the tables that a linker writes. It shares no code with the
+//! readers, and cannot be run.
 
 /// Where the file is mapped, so that an address is not its offset.
 const BASE: usize = 0x1_0000;
@@ -9,7 +10,8 @@ const START: usize = 64 + 2 * 56;
 pub struct Elf<'a> {
     pub soname: &'a str,
     pub needed: &'a [&'a str],
-    /// `nm`'s letter and the name. A trailing `@` puts the symbol in a version that is not the default.
+    /// `nm`'s letter and the name. A trailing `@` puts the symbol in a version that is not the
+    /// default.
     pub symbols: &'a [(char, &'a str)],
     /// The size of the GNU hash table. With 0 there is none.
     pub buckets: u32,
@@ -28,13 +30,21 @@ struct Section<'a> {
     contents: Vec<u8>,
 }
 
-/// Each value in as many bytes as its width says.
+impl<'a> Section<'a> {
+    fn new(name: &'a str, kind: usize, table: [usize; 3], contents: Vec<u8>) -> Section<'a> {
+        Section {
+            name,
+            kind,
+            table,
+            contents,
+        }
+    }
+}
+
+/// Encodes each value in as many bytes as its width says.
 fn fields<const N: usize>(widths: [usize; N], values: [usize; N]) -> Vec<u8> {
-    widths
-        .into_iter()
-        .zip(values)
-        .flat_map(|(width, own)| (own as u64).to_le_bytes().into_iter().take(width))
-        .collect()
+    let encode = |(width, value)| (value as u64).to_le_bytes().into_iter().take(width);
+    widths.into_iter().zip(values).flat_map(encode).collect()
 }
 
 fn intern(names: &mut Vec<u8>, name: &str) -> usize {
@@ -82,27 +92,12 @@ impl Elf<'_> {
 
         // The other tables refer to the names as section 1, and to the symbols as section 3.
         let mut sections = vec![
-            Section {
-                name: ".dynstr",
-                kind: 3,
-                table: [0; 3],
-                contents: names,
-            },
-            Section {
-                name: ".dynamic",
-                kind: 6,
-                table: [1, 0, 16],
-                contents: dynamic,
-            },
+            Section::new(".dynstr", 3, [0; 3], names),
+            Section::new(".dynamic", 6, [1, 0, 16], dynamic),
         ];
         sections.extend(tables);
         for &(name, contents) in self.sections {
-            sections.push(Section {
-                name,
-                kind: 1,
-                table: [0; 3],
-                contents: contents.to_vec(),
-            });
+            sections.push(Section::new(name, 1, [0; 3], contents.to_vec()));
         }
         lay_out(sections)
     }
@@ -127,38 +122,21 @@ impl Elf<'_> {
                 'w' => (0x22, 0),
                 _ => (0x12, 0),
             };
-            table.extend(fields(
-                [4, 2, 2, 8, 8],
-                [
-                    intern(names, name),
-                    binding_and_kind,
-                    section,
-                    section * BASE,
-                    0,
-                ],
-            ));
+            let name_offset = intern(names, name);
+            let values = [name_offset, binding_and_kind, section, section * BASE, 0];
+            table.extend(fields([4, 2, 2, 8, 8], values));
             versions.extend(fields([2], [if name.ends_with('@') { 0x8002 } else { 1 }]));
         }
         let locals = 1 + symbols.iter().filter(|(letter, _)| *letter == 't').count();
         vec![
-            Section {
-                name: ".dynsym",
-                kind: 11,
-                table: [1, locals, 24],
-                contents: table,
-            },
-            Section {
-                name: ".gnu.version",
-                kind: 0x6fff_ffff,
-                table: [3, 0, 2],
-                contents: versions,
-            },
-            Section {
-                name: ".gnu.hash",
-                kind: 0x6fff_fff6,
-                table: [3, 0, 0],
-                contents: self.hash_table(&symbols),
-            },
+            Section::new(".dynsym", 11, [1, locals, 24], table),
+            Section::new(".gnu.version", 0x6fff_ffff, [3, 0, 2], versions),
+            Section::new(
+                ".gnu.hash",
+                0x6fff_fff6,
+                [3, 0, 0],
+                self.hash_table(&symbols),
+            ),
         ]
     }
 
@@ -171,10 +149,8 @@ impl Elf<'_> {
         // The Bloom filter, two long words, lets every name through.
         let mut words = vec![self.buckets, unhashed as u32 + 1, 2, 6, !0, !0, !0, !0];
         let first = |bucket| {
-            buckets
-                .iter()
-                .position(|own| *own == Some(bucket))
-                .map_or(0, |index| index as u32 + 1)
+            let index = buckets.iter().position(|other| *other == Some(bucket));
+            index.map_or(0, |index| index as u32 + 1)
         };
         words.extend((0..self.buckets).map(first));
         for (index, (_, name)) in sorted.iter().enumerate().skip(unhashed) {
@@ -184,66 +160,42 @@ impl Elf<'_> {
     }
 
     fn definitions(&self, names: &mut Vec<u8>) -> Section<'static> {
-        let (all, mut contents) = (self.versions_defined, Vec::new());
+        let all = self.versions_defined;
+        let mut contents = Vec::new();
         for index in 0..all.len() {
-            let listed = if index < 2 {
-                vec![all[index]]
-            } else {
-                vec![all[index], all[index - 1]]
-            };
-            let (is_file, step) = (
-                usize::from(index == 0),
-                next(index, all.len(), 20 + 8 * listed.len()),
-            );
-            contents.extend(fields(
-                [2, 2, 2, 2, 4, 4, 4],
-                [1, is_file, index + 1, listed.len(), 0, 20, step],
-            ));
+            let mut listed = vec![all[index]];
+            if index >= 2 {
+                listed.push(all[index - 1]);
+            }
+            let is_file = usize::from(index == 0);
+            let step = next(index, all.len(), 20 + 8 * listed.len());
+            let values = [1, is_file, index + 1, listed.len(), 0, 20, step];
+            contents.extend(fields([2, 2, 2, 2, 4, 4, 4], values));
             for (index, name) in listed.iter().enumerate() {
-                contents.extend(fields(
-                    [4, 4],
-                    [intern(names, name), next(index, listed.len(), 8)],
-                ));
+                let step = next(index, listed.len(), 8);
+                contents.extend(fields([4, 4], [intern(names, name), step]));
             }
         }
-        Section {
-            name: ".gnu.version_d",
-            kind: 0x6fff_fffd,
-            table: [1, all.len(), 0],
-            contents,
-        }
+        Section::new(".gnu.version_d", 0x6fff_fffd, [1, all.len(), 0], contents)
     }
 
     fn needs(&self, names: &mut Vec<u8>) -> Section<'static> {
-        let (all, mut contents, mut number) = (
-            self.versions_needed,
-            Vec::new(),
-            self.versions_defined.len().max(1),
-        );
+        let all = self.versions_needed;
+        let mut contents = Vec::new();
+        let mut number = self.versions_defined.len().max(1);
         for (index, (library, versions)) in all.iter().enumerate() {
             let step = next(index, all.len(), 16 + 16 * versions.len());
-            contents.extend(fields(
-                [2, 2, 4, 4, 4],
-                [1, versions.len(), intern(names, library), 16, step],
-            ));
+            let values = [1, versions.len(), intern(names, library), 16, step];
+            contents.extend(fields([2, 2, 4, 4, 4], values));
             for (index, name) in versions.iter().enumerate() {
-                let (flags, step) = (
-                    if name.ends_with('?') { 2 } else { 0 },
-                    next(index, versions.len(), 16),
-                );
+                let flags = if name.ends_with('?') { 2 } else { 0 };
+                let step = next(index, versions.len(), 16);
                 number += 1;
-                contents.extend(fields(
-                    [4, 2, 2, 4, 4],
-                    [0, flags, number, intern(names, name), step],
-                ));
+                let values = [0, flags, number, intern(names, name), step];
+                contents.extend(fields([4, 2, 2, 4, 4], values));
             }
         }
-        Section {
-            name: ".gnu.version_r",
-            kind: 0x6fff_fffe,
-            table: [1, all.len(), 0],
-            contents,
-        }
+        Section::new(".gnu.version_r", 0x6fff_fffe, [1, all.len(), 0], contents)
     }
 }
 
@@ -255,24 +207,13 @@ fn lay_out(mut sections: Vec<Section<'_>>) -> Vec<u8> {
         .map(|section| section.name)
         .chain([".shstrtab"]);
     let name_starts: Vec<_> = all.map(|name| intern(&mut names, name)).collect();
-    sections.push(Section {
-        name: ".shstrtab",
-        kind: 3,
-        table: [0; 3],
-        contents: names,
-    });
+    sections.push(Section::new(".shstrtab", 3, [0; 3], names));
 
-    let (mut body, mut headers, mut extents) = (Vec::new(), vec![0; 64], Vec::new());
-    for (
-        Section {
-            kind,
-            table: [link, info, entry],
-            contents,
-            ..
-        },
-        name,
-    ) in sections.into_iter().zip(name_starts)
-    {
+    let (mut body, mut extents) = (Vec::new(), Vec::new());
+    let mut headers = vec![0; 64];
+    for (section, name) in sections.into_iter().zip(name_starts) {
+        let Section { kind, contents, .. } = section;
+        let [link, info, entry] = section.table;
         let (at, size) = (START + body.len(), contents.len());
         let values = [name, kind, 2, BASE + at, at, size, link, info, 8, entry];
         headers.extend(fields([4, 4, 8, 8, 8, 8, 4, 4, 8, 8], values));
@@ -292,13 +233,6 @@ fn lay_out(mut sections: Vec<Section<'_>>) -> Vec<u8> {
         [3, 62, 1, 0, 64, end, 0, 64, 56, 2, 64, count + 1, count],
     );
     let identity = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();
-    [
-        identity,
-        header,
-        segment(1, (0, end)),
-        segment(2, extents[1]),
-        body,
-        headers,
-    ]
-    .concat()
+    let segments = [segment(1, (0, end)), segment(2, extents[1])].concat();
+    [identity, header, segments, body, headers].concat()
 }

@@ -1,4 +1,5 @@
-//! A file for `object`'s readers, with limits: its offsets and sizes come from the untrusted file itself.
+//! Reads parts of a binary on demand. Every read has a size limit, because the offsets and sizes
+//! come from the file, which may be corrupt.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -10,7 +11,8 @@ use object::{Pod, ReadCache, ReadRef};
 
 use crate::base::files;
 
-/// The largest table that is read. libtorch_cpu's exported names, the largest real one, take a fraction of it.
+/// The largest table that is read. The largest real one, libtorch_cpu's exported names, is far
+/// smaller.
 const MAX_TABLE: u64 = 64 << 20;
 /// The longest name or search path.
 const MAX_STRING: u64 = 64 << 10;
@@ -19,15 +21,18 @@ const BLOCK: u64 = 512;
 /// The most libraries that one binary may name.
 pub(super) const MAX_NEEDED: usize = 4096;
 
+/// A part of a file: its offset and its size.
+pub(super) type Extent = (u64, u64);
+
 pub(super) fn damaged(reason: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason)
 }
 
-/// `object` does not say whether a table was cut short or was over our limit.
+/// Converts an error of `object`, which does not say whether a table was cut short or too large.
 pub(super) fn malformed(error: object::Error) -> io::Error {
+    let limit = MAX_TABLE >> 20;
     damaged(&format!(
-        "it is truncated or corrupt, or has a table over {} MiB: {error}",
-        MAX_TABLE >> 20
+        "it is truncated or corrupt, or has a table over {limit} MiB: {error}"
     ))
 }
 
@@ -39,70 +44,66 @@ pub(super) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
-pub(super) struct Source {
+pub(super) struct BoundedFile {
     cache: ReadCache<File>,
     pub size: u64,
-    /// The cache keeps all that it reads, so the reads together have a limit too.
+    /// How many more bytes may be read. This limits memory, since the cache keeps every read.
     budget: Cell<u64>,
 }
 
-impl<'a> ReadRef<'a> for &'a Source {
+impl<'a> ReadRef<'a> for &'a BoundedFile {
     fn len(self) -> Result<u64, ()> {
         Ok(self.size)
     }
 
     fn read_bytes_at(self, offset: u64, size: u64) -> Result<&'a [u8], ()> {
-        self.budget
-            .set(self.budget.get().checked_sub(size).ok_or(())?);
+        let left = self.budget.get().checked_sub(size).ok_or(())?;
+        self.budget.set(left);
         if size > MAX_TABLE {
-            Err(())
-        } else {
-            self.cache.read_bytes_at(offset, size)
+            return Err(());
         }
+        self.cache.read_bytes_at(offset, size)
     }
 
-    /// The cache's own search gives up at 4 KiB, and Nix and Bazel write longer rpaths. Most names are short.
+    /// Replaces `ReadCache`'s search, which gives up at 4 KiB. Nix and Bazel write longer rpaths.
     fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {
-        // Names that lie side by side then come from one read.
-        let (start, end) = (range.start / BLOCK * BLOCK, range.end.min(self.size));
-        let within = |size: u64| {
-            let block = self
-                .read_bytes_at(start, size.min(end.saturating_sub(start)))
-                .ok()?;
-            let bytes = block.get((range.start - start) as usize..)?;
+        // With aligned reads, neighbouring names come from one cached block.
+        let start = range.start / BLOCK * BLOCK;
+        let skipped = range.start - start;
+        let available = range.end.min(self.size).saturating_sub(start);
+        let search = |size: u64| {
+            let block = self.read_bytes_at(start, size.min(available)).ok()?;
+            let bytes = block.get(skipped as usize..)?;
             Some(&bytes[..bytes.iter().position(|&byte| byte == delimiter)?])
         };
-        [BLOCK, 4096, range.start - start + MAX_STRING]
-            .into_iter()
-            .find_map(within)
-            .ok_or(())
+        // Most names are short, so try small reads first.
+        let sizes = [BLOCK, 4096, skipped + MAX_STRING];
+        sizes.into_iter().find_map(search).ok_or(())
     }
 }
 
-impl Source {
-    pub fn open(path: &Path) -> io::Result<Source> {
+impl BoundedFile {
+    pub fn open(path: &Path) -> io::Result<BoundedFile> {
         let file = files::open(path)?;
-        Ok(Source {
+        Ok(BoundedFile {
             size: file.metadata()?.len(),
             cache: ReadCache::new(file),
             budget: Cell::new(16 * MAX_TABLE),
         })
     }
 
-    /// Says what the file is, when it is not what was `expected`.
+    /// Returns the error for a file that is not in the `expected` format.
     pub fn unrecognised(&self, expected: &str) -> io::Error {
-        if self
-            .up_to(0, 32)
-            .is_ok_and(|start| start.starts_with(b"version https://git-lfs"))
-        {
+        let start = self.up_to(0, 32).unwrap_or_default();
+        if start.starts_with(b"version https://git-lfs") {
             damaged("it is a git-lfs pointer; `git lfs pull` fetches the real file")
         } else {
             damaged(&format!("it is not {expected}"))
         }
     }
 
-    /// Checks that a part of the file is there, without reading it.
-    pub fn require(&self, (offset, size): (u64, u64)) -> io::Result<()> {
+    /// Fails if the extent reaches past the end of the file. Reads nothing.
+    pub fn require(&self, (offset, size): Extent) -> io::Result<()> {
         if size == 0 || offset.saturating_add(size) <= self.size {
             Ok(())
         } else {
@@ -110,7 +111,7 @@ impl Source {
         }
     }
 
-    /// `size` bytes, or as many as there are.
+    /// Reads `size` bytes, or fewer at the end of the file.
     pub fn up_to(&self, offset: u64, size: u64) -> io::Result<&[u8]> {
         self.read_bytes_at(offset, size.min(self.size.saturating_sub(offset)))
             .map_err(truncated)
@@ -120,7 +121,7 @@ impl Source {
         self.read_at(offset).map_err(truncated)
     }
 
-    /// One item of the array at `start`.
+    /// Reads one item of the array at `start`.
     pub fn item<T: Pod>(&self, start: u64, index: u64) -> io::Result<&T> {
         self.value(start.saturating_add(index.saturating_mul(size_of::<T>() as u64)))
     }
@@ -129,6 +130,7 @@ impl Source {
         self.read_slice_at(offset, count).map_err(truncated)
     }
 
+    /// Reads a NUL-terminated string.
     pub fn string(&self, offset: u64) -> io::Result<&[u8]> {
         self.read_bytes_at_until(offset..self.size, 0)
             .map_err(|()| damaged("it has a name that does not end"))

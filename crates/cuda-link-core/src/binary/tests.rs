@@ -1,8 +1,10 @@
-use super::elf_image::Elf;
-use super::images::{self, Dylib};
-use super::{Root, for_seeds, pick};
+//! The readers, on files from `testing` and from this crate's writers.
+
 use crate::base::{Cpu, Os};
 use crate::binary::{self, Binary, Symbols, elf_objects, fatbin, import_library};
+use crate::testing::elf_image::Elf;
+use crate::testing::images::{self, Dylib};
+use crate::testing::{Root, for_seeds, pick};
 
 const LINKED: Elf = Elf {
     soname: "libc10.so",
@@ -30,7 +32,7 @@ const LINKED: Elf = Elf {
 
 const ARM: Dylib = Dylib {
     is_intel: false,
-    own_name: "@rpath/libarm.dylib",
+    install_name: "@rpath/libarm.dylib",
     needed: &["@rpath/libc10.dylib", "@rpath/libomp.dylib"],
     weak: &["@rpath/libmaybe.dylib"],
     reexported: &[],
@@ -47,65 +49,37 @@ const ARM: Dylib = Dylib {
 
 const INTEL: Dylib = Dylib {
     is_intel: true,
-    own_name: "@rpath/libintel.dylib",
+    install_name: "@rpath/libintel.dylib",
     reexported: &["@rpath/libinner.dylib"],
     symbols: &[('T', "_intel", 0), ('U', "_inner", 4)],
     ..ARM
 };
 
-/// One source file's fatbin.
+/// Returns one source file's fatbin, with machine code and PTX for these capabilities.
 fn fatbin_of(machine: &[u32], ptx: &[u32]) -> Vec<u8> {
     let mut entries = Vec::new();
     for (kind, capabilities) in [(2, machine), (1, ptx)] {
         for &capability in capabilities {
-            // A header of 48 bytes, then 12 of code.
             let flags = if capability == 100 { 1 << 20 } else { 0 };
-            let words = [
-                0x0101_0000 | kind,
-                48,
-                12,
-                0,
-                0,
-                0,
-                9 << 16 | 2,
-                capability,
-                0,
-                0,
-                flags,
-                0,
-                !0,
-                !0,
-                !0,
-            ];
-            entries.extend(words.map(u32::to_le_bytes).concat());
+            // A header of 48 bytes, then 12 bytes of code.
+            entries.extend([0x0101_0000 | kind, 48, 12, 0, 0, 0]);
+            entries.extend([9 << 16 | 2, capability, 0, 0, flags, 0]);
+            entries.extend([!0; 3]);
         }
     }
-    let mut bytes = [
-        [0xba55_ed50, 0x0010_0001, entries.len() as u32, 0]
-            .map(u32::to_le_bytes)
-            .concat(),
-        entries,
-    ]
-    .concat();
+    let header = [0xba55_ed50, 0x0010_0001, 4 * entries.len() as u32, 0];
+    let words = header.into_iter().chain(entries);
+    let mut bytes = Vec::from_iter(words.flat_map(u32::to_le_bytes));
     bytes.resize(bytes.len().next_multiple_of(8), 0);
     bytes
 }
 
-/// An ELF library and a DLL that have this section.
+/// Returns an ELF library and a DLL that have this section.
 fn holding(name: &str, contents: &[u8]) -> [Vec<u8>; 2] {
-    let dll = images::with_section(
-        images::dll(&["c10.dll!anchor"], &["anchor"]),
-        name,
-        contents,
-    );
-    [
-        Elf {
-            sections: &[(name, contents)],
-            ..LINKED
-        }
-        .bytes(),
-        dll,
-    ]
+    let sections = &[(name, contents)];
+    let elf = Elf { sections, ..LINKED };
+    let dll = images::dll(&["c10.dll!anchor"], &["anchor"]);
+    [elf.bytes(), images::with_section(dll, name, contents)]
 }
 
 /// Four files, of which one is built for a single chip.
@@ -118,8 +92,8 @@ fn with_fatbins() -> [Vec<u8>; 2] {
 }
 
 fn with_bundle() -> [Vec<u8>; 2] {
-    let bundle =
-        b"__CLANG_OFFLOAD_BUNDLE__\0hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+\0hipv4-amdgcn-amd-amdhsa--gfx1100\0";
+    let bundle = b"__CLANG_OFFLOAD_BUNDLE__\0hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+\0\
+        hipv4-amdgcn-amd-amdhsa--gfx1100\0";
     holding(".hip_fatbin", bundle)
 }
 
@@ -147,7 +121,7 @@ fn read(root: &Root, bytes: &[u8], preferred: Cpu) -> Binary {
 fn imports(binary: &Binary) -> Vec<String> {
     let imports = binary::imports(binary).unwrap().into_iter();
     imports
-        .map(|own| own.library.map(|library| library + "!").unwrap_or_default() + &own.name)
+        .map(|import| import.library.map_or(String::new(), |dll| dll + "!") + &import.name)
         .collect()
 }
 
@@ -182,13 +156,8 @@ fn our_own_stub_is_read_back() {
         symbols.find_function(&mut |_| true).unwrap().as_deref(),
         Some("anchor")
     );
-    assert_eq!(
-        (
-            symbols.versions_needed().unwrap().len(),
-            symbols.versions_defined().unwrap().len()
-        ),
-        (0, 0)
-    );
+    assert!(symbols.versions_needed().unwrap().is_empty());
+    assert!(symbols.versions_defined().unwrap().is_empty());
 }
 
 #[test]
@@ -214,7 +183,7 @@ fn an_elf_library_gives_its_names_and_versions() {
     let needed = symbols.versions_needed().unwrap();
     let needed: Vec<_> = needed
         .iter()
-        .map(|own| format!("{}: {}", own.library, own.versions.join(" ")))
+        .map(|need| format!("{}: {}", need.library, need.versions.join(" ")))
         .collect();
     assert_eq!(
         needed,
@@ -227,7 +196,8 @@ fn an_elf_library_gives_its_names_and_versions() {
 
 #[test]
 fn a_lookup_finds_exactly_what_is_defined_whatever_the_hash_table_s_size() {
-    // With no buckets there is no table, with one all names share a chain, and with many some buckets are empty.
+    // With no buckets there is no table, with one all names share a chain, and with many some
+    // buckets are empty.
     for buckets in [0, 1, 3, 64] {
         let root = Root::new();
         let symbols =
@@ -259,7 +229,7 @@ fn a_lookup_finds_exactly_what_is_defined_whatever_the_hash_table_s_size() {
 }
 
 #[test]
-fn only_strong_functions_in_the_default_version_are_offered_as_anchors() {
+fn only_strong_functions_in_the_default_version_are_offered_as_keep_symbols() {
     let root = Root::new();
     let symbols = Symbols::open(&root.write("sample", &LINKED.bytes())).unwrap();
     let mut offered = Vec::new();
@@ -309,7 +279,7 @@ fn a_universal_file_is_read_at_the_slice_for_the_cpu() {
     let arm = read(&root, &both, Cpu::Aarch64);
     assert_eq!(
         (arm.os, arm.cpu, &*arm.name()),
-        (Os::Apple, Cpu::Aarch64, ARM.own_name)
+        (Os::Apple, Cpu::Aarch64, ARM.install_name)
     );
     assert_eq!(
         [&arm.needed, &arm.optional, &arm.rpath],
@@ -322,7 +292,10 @@ fn a_universal_file_is_read_at_the_slice_for_the_cpu() {
     assert_eq!(exports(&arm), ("_arm".into(), true));
 
     let intel = read(&root, &both, Cpu::X86_64);
-    assert_eq!((intel.cpu, &*intel.name()), (Cpu::X86_64, INTEL.own_name));
+    assert_eq!(
+        (intel.cpu, &*intel.name()),
+        (Cpu::X86_64, INTEL.install_name)
+    );
     assert_eq!(imports(&intel), ["@rpath/libinner.dylib!_inner"]);
     assert_eq!(
         exports(&intel),
@@ -381,41 +354,29 @@ fn a_mutated_binary_never_panics_or_stalls_a_reader() {
         for _ in 0..rng.usize(1..8) {
             // Most fields are aligned.
             let at = rng.usize(..bytes.len()) & pick(rng, &[!0, !3, !7]);
-            let value = pick(
-                rng,
-                &[0, 1, 0xff, 0x7fff_ffff, u64::MAX, rng.clone().u64(..4096)],
-            )
-            .to_le_bytes();
-            bytes
-                .iter_mut()
-                .skip(at)
-                .zip(&value[..pick(rng, &[1, 2, 4, 8])])
-                .for_each(|(byte, new)| *byte = *new);
+            let values = [0, 1, 0xff, 0x7fff_ffff, u64::MAX, rng.clone().u64(..4096)];
+            let value = pick(rng, &values).to_le_bytes();
+            let width = pick(rng, &[1, 2, 4, 8]).min(bytes.len() - at);
+            bytes[at..at + width].copy_from_slice(&value[..width]);
         }
-        bytes.truncate(if rng.u8(..8) == 0 {
-            rng.usize(..bytes.len())
-        } else {
-            bytes.len()
-        });
+        if rng.u8(..8) == 0 {
+            bytes.truncate(rng.usize(..bytes.len()));
+        }
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(file.path(), bytes).unwrap();
 
         let started = std::time::Instant::now();
         if let Ok(binary) = binary::read(file.path(), Cpu::X86_64) {
-            let _ = (
-                binary::imports(&binary),
-                binary::visit_exports(&binary, &mut |_| ()),
-                fatbin::nvidia(&binary, usize::MAX),
-                fatbin::amd(&binary),
-            );
+            let _ = binary::imports(&binary);
+            let _ = binary::visit_exports(&binary, &mut |_| ());
+            let _ = fatbin::nvidia(&binary, usize::MAX);
+            let _ = fatbin::amd(&binary);
         }
         if let Ok(symbols) = Symbols::open(file.path()) {
-            let _ = (
-                ["anchor", "third", "absent"].map(|name| symbols.defines(name)),
-                symbols.find_function(&mut |_| false),
-                symbols.versions_needed(),
-                symbols.versions_defined(),
-            );
+            let _ = ["anchor", "third", "absent"].map(|name| symbols.defines(name));
+            let _ = symbols.find_function(&mut |_| false);
+            let _ = symbols.versions_needed();
+            let _ = symbols.versions_defined();
         }
         let _ = import_library::find_symbol(file.path(), &|_| false);
         assert!(started.elapsed().as_secs() < 10);
