@@ -17,10 +17,10 @@ fn compare(rounds: usize, projects: &[(&str, Project)]) {
         }
     }
     println!("| | CPU | Against the first | All runs |\n|---|---|---|---|");
-    for ((label, _), own) in projects.iter().zip(&times) {
-        let seconds = median(own.clone());
+    for ((label, _), runs) in projects.iter().zip(&times) {
+        let seconds = median(runs.clone());
         println!(
-            "| {label} | {seconds:.1} s | {:.0}% | {own:.1?} |",
+            "| {label} | {seconds:.1} s | {:.0}% | {runs:.1?} |",
             100.0 * seconds / median(times[0].clone())
         );
     }

@@ -96,21 +96,21 @@ fn race(ours: &Project, theirs: &Project, variables: &[(&str, String)]) {
         project.file("build.rs", "fn main() {}").build().outcome();
         project.file("build.rs", &script);
     }
-    let (own, peer) = std::thread::scope(|scope| {
-        let own = scope.spawn(|| cost(ours, &["build"], variables));
+    let (ported, peer) = std::thread::scope(|scope| {
+        let ported = scope.spawn(|| cost(ours, &["build"], variables));
         let peer = scope.spawn(|| cost(theirs, &["build"], &[]));
         // A core is quicker while its neighbour rests, which would favour the build that ends last.
-        while !own.is_finished() && !peer.is_finished() {
+        while !ported.is_finished() && !peer.is_finished() {
             std::thread::sleep(Duration::from_millis(100));
         }
-        while !own.is_finished() || !peer.is_finished() {
+        while !ported.is_finished() || !peer.is_finished() {
             std::hint::spin_loop();
         }
-        (own.join().unwrap().cpu, peer.join().unwrap().cpu)
+        (ported.join().unwrap().cpu, peer.join().unwrap().cpu)
     });
     println!(
-        "Cold, both at once: {own:.0} s of CPU against cudaforge's {peer:.0} s, or {:.1}%\n",
-        100.0 * own / peer
+        "Cold, both at once: {ported:.0} s of CPU against cudaforge's {peer:.0} s, or {:.1}%\n",
+        100.0 * ported / peer
     );
 }
 
@@ -149,15 +149,18 @@ pub fn local() {
     let shared = [("CUDA_LINK_CACHE", text(dir.join("cache")))];
     let (first, rival) = (ours(&dir, "first"), theirs(&dir, "rival"));
     race(&first, &rival, &shared);
-    let [own, published] = [&first, &rival].map(interface);
+    let [ported, published] = [&first, &rival].map(interface);
     assert_eq!(
-        Vec::from_iter(own.symmetric_difference(&published)),
+        Vec::from_iter(ported.symmetric_difference(&published)),
         [""; 0]
     );
-    let entries = own.iter().filter(|name| name.contains(".entry ")).count();
+    let entries = ported
+        .iter()
+        .filter(|name| name.contains(".entry "))
+        .count();
     println!(
         "Both have the same {entries} PTX entries and {} symbols.\n",
-        own.len() - entries
+        ported.len() - entries
     );
 
     let peer = cost(&theirs(&dir, "peer"), &["build"], &[]);

@@ -37,12 +37,12 @@ impl Sources {
     }
 
     fn save(&self, index: usize, which: [bool; 2]) {
-        let [own, shared] = self.values[index];
+        let [local, shared] = self.values[index];
         let kernel = format!(
             "__global__ void k{index}(float *p, int n) {{ for (int i = threadIdx.x; i < n; i += 256) p[i] = sinf(p[i]) * VALUE; }}"
         );
         let source = format!(
-            "#include \"k{index}.cuh\"\n{kernel}\nextern \"C\" int f{index}() {{ return {own} + VALUE; }}\n"
+            "#include \"k{index}.cuh\"\n{kernel}\nextern \"C\" int f{index}() {{ return {local} + VALUE; }}\n"
         );
         for ((extension, contents), _) in
             [("cu", source), ("cuh", format!("#define VALUE {shared}\n"))]
@@ -202,10 +202,10 @@ pub fn run() {
         println!("| {tool} | {} |", cells.join(" | "));
     }
 
-    let [floor, own] = ["bare nvcc", "cuda-link"].map(|tool| Sources::new(80).build(tool, 80));
+    let [floor, linked] = ["bare nvcc", "cuda-link"].map(|tool| Sources::new(80).build(tool, 80));
     println!(
         "\n80 files, once: bare nvcc {:.1} s, cuda-link {:.1} s and {:.1} MiB of its own",
-        floor.0, own.0, own.2
+        floor.0, linked.0, linked.2
     );
 }
 

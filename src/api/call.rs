@@ -107,7 +107,10 @@ fn run<T>(
         .map_err(Faults::from)
         .and(worked)
     {
-        Ok(planned) => context.journal.admit(bad_settings).map(|()| planned),
+        Ok(planned) => context
+            .journal
+            .fail_on_errors(bad_settings)
+            .map(|()| planned),
         Err(Faults(faults)) => Err(Faults([bad_settings, faults].concat())),
     };
     let outcome = planned.and_then(|(value, mut plan)| {

@@ -38,7 +38,7 @@ impl Libtorch {
         };
         call::find("find-libtorch", when_skipped, |context| {
             let package = package::read(context);
-            context.journal.admit(package.faults)?;
+            context.journal.fail_on_errors(package.faults)?;
             let libtorch = torch::search::require(context, package.torch_sys)?;
             Ok((libtorch.record(), Libtorch(libtorch)))
         })

@@ -127,7 +127,7 @@ pub(super) fn run(
     );
     context
         .journal
-        .admit(batch.compile(missed, limits.jobs, progress))
+        .fail_on_errors(batch.compile(missed, limits.jobs, progress))
 }
 
 fn fault_for(

@@ -212,7 +212,7 @@ fn checked_libtorch(context: &Context, spec: &Spec) -> Result<runtime::Torch, Fa
             &torch::search::installed(context),
         ));
     }
-    journal.admit(findings)?;
+    journal.fail_on_errors(findings)?;
     Ok((request, libtorch))
 }
 

@@ -5,7 +5,7 @@ use cuda_link_core::context::{Context, Machine};
 use cuda_link_core::discover::{Backend, Libtorch, Rocm};
 use cuda_link_core::link::locate::{self, LibraryFiles};
 use cuda_link_core::link::platform::Role;
-use cuda_link_core::link::selection::{self, Wanted, Wishes};
+use cuda_link_core::link::selection::{self, Requested, Wanted};
 use cuda_link_core::link::{Request, archives, runtime, shared};
 use cuda_link_core::loader::System;
 use cuda_link_core::package::{Choices, cargo_layout};
@@ -84,18 +84,18 @@ pub(super) fn plan(
         Toolchain::Nvcc(nvcc) => Some(&nvcc.toolkit),
         Toolchain::Hipcc(_) => None,
     };
-    let wishes = Wishes {
+    let requested = Requested {
         found,
         toolkit,
-        ..Wishes::of(&request.choices, libtorch.as_ref())
+        ..Requested::of(&request.choices, libtorch.as_ref())
     };
     let selection = selection::select(
         context,
         &system,
-        wishes,
+        requested,
         request.deployment(libtorch.as_ref()),
     );
-    journal.admit([request.faults.as_slice(), &selection.findings].concat())?;
+    journal.fail_on_errors([request.faults.as_slice(), &selection.findings].concat())?;
     plan.append(shared::plan(context, &system, &request, &selection)?);
     Ok(plan)
 }

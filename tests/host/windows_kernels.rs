@@ -32,7 +32,7 @@ fn a_result_outlives_a_clean_and_not_an_edit() {
     assert_eq!(
         compile()
             .has("warning: très")
-            .values("cargo::warning=")
+            .values("cargo:warning=")
             .len(),
         3
     );

@@ -183,9 +183,9 @@ fn a_kernel_under_an_accented_name_is_compiled_watched_and_cached() {
         .lacks("not kept")
         .lacks("warning[");
     assert!(
-        [&header, &last].iter().all(|own| first
-            .values("cargo::rerun-if-changed=")
-            .contains(&&*in_wine(own))),
+        [&header, &last].iter().all(|input| first
+            .values("cargo:rerun-if-changed=")
+            .contains(&&*in_wine(input))),
         "{first}"
     );
     assert!(package.ptx().contains(".target sm_86") && package.ptx().contains(", 41;"));

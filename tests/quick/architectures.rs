@@ -4,9 +4,7 @@ use crate::kernels::Bench;
 use crate::support::*;
 
 fn chosen(run: Run) -> String {
-    run.ok()
-        .values("cargo::rustc-env=CUDA_LINK_ARCHS=")
-        .concat()
+    run.ok().values("cargo:rustc-env=CUDA_LINK_ARCHS=").concat()
 }
 
 #[test]

@@ -121,7 +121,7 @@ fn a_path_that_cannot_reach_the_linker_is_refused_by_name() {
             .env("LIBTORCH", &path)
             .env("CUDA_LINK_DEBUG", "1")
             .ok();
-        assert_eq!(recovered.values("cargo::rustc-link"), [""; 0]);
+        assert_eq!(recovered.values("cargo:rustc-link"), [""; 0]);
     }
 }
 

@@ -66,14 +66,20 @@ fn customize_changes_only_the_files_that_it_matches() {
         .has("CUDA_LINK_ARCHS=sm_80 sm_90a\n");
     let commands = bench.commands();
     let [common, custom] = ["k/a.cu", "k/hopper/h.cu"].map(|file| command_for(&commands, file));
-    for (own, other) in [
+    for (first, other) in [
         ("-DVALUE=1", "-DVALUE=2"),
         ("c++17", "c++20"),
         ("sm_80", "sm_90a"),
         ("a.cu", " -O1 "),
     ] {
-        assert!(common.contains(own) && !common.contains(other), "{common}");
-        assert!(custom.contains(other) && !custom.contains(own), "{custom}");
+        assert!(
+            common.contains(first) && !common.contains(other),
+            "{common}"
+        );
+        assert!(
+            custom.contains(other) && !custom.contains(first),
+            "{custom}"
+        );
     }
     assert_eq!(
         bench.compiled(&[&words[..], &["customize=h.cu flag=-O2"]].concat()),
@@ -177,7 +183,7 @@ fn a_raw_flag_acts_as_its_method_does() {
         let _ = std::fs::remove_dir_all(bench.script.out_dir().join("cuda-link"));
         let outcome = bench.compile(words).env("CUDA_COMPUTE_CAP", "80").ok();
         let directives: Vec<_> = outcome
-            .values("cargo::rustc-")
+            .values("cargo:rustc-")
             .into_iter()
             .map(String::from)
             .collect();
@@ -187,7 +193,7 @@ fn a_raw_flag_acts_as_its_method_does() {
             Vec::from_iter(
                 commands
                     .iter()
-                    .map(|own| own.split(" -MF ").next().unwrap().to_owned()),
+                    .map(|call| call.split(" -MF ").next().unwrap().to_owned()),
             ),
         )
     };

@@ -145,8 +145,11 @@ fn a_release_job_s_flags_work_and_the_user_s_build_stays() {
     let torch = CUDA.wheel(dir.join("venv"));
     let features = "[features]\ndefault = [\"broken\"]\nbroken = []\nextra = []\n\
         [[bin]]\nname = \"gated\"\npath = \"examples/demo.rs\"\nrequired-features = [\"broken\"]";
-    let [a, b] = [("a", features), ("b", "")]
-        .map(|(name, own)| Project::new(&dir, name, own).script(CONFIGURE).probing());
+    let [a, b] = [("a", features), ("b", "")].map(|(name, manifest)| {
+        Project::new(&dir, name, manifest)
+            .script(CONFIGURE)
+            .probing()
+    });
     let checked =
         "#[cfg(any(feature = \"broken\", not(feature = \"extra\")))] compile_error!(\"features\");";
     for name in ["src/main.rs", "src/bin/second.rs", "examples/demo.rs"] {
@@ -218,7 +221,7 @@ fn the_folder_itself_stays_and_only_what_changed_is_copied() {
     let identity = |name: &str| {
         out.join(name)
             .metadata()
-            .map(|own| (own.ino(), own.mode()))
+            .map(|metadata| (metadata.ino(), metadata.mode()))
             .unwrap()
     };
     let bundle = || {
@@ -294,7 +297,7 @@ fn what_libraries_open_by_name_or_by_path_is_taken() {
 
     let root = dir.join("torch");
     let needs = ["libnvshmem_host.so.3", "librocblas.so", "libMIOpen.so"]
-        .map(|own| shared(root.join("lib").join(own), "", &[], &[]));
+        .map(|name| shared(root.join("lib").join(name), "", &[], &[]));
     ROCM.libraries(&root.join("lib"), &[&needs[0], &needs[1], &needs[2]]);
     let data = [
         "lib/nvshmem_bootstrap_uid.so.3",

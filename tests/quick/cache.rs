@@ -275,7 +275,7 @@ fn the_least_recently_used_go_first() {
 #[test]
 fn the_command_shows_and_clears_it() {
     let bench = bench("#define V 7");
-    let own = write(bench.cache().join("notes.txt"), "mine");
+    let notes = write(bench.cache().join("notes.txt"), "mine");
     let command = |words: &[&str]| {
         cli(words, &bench.script.dir)
             .env("CUDA_LINK_CACHE", bench.cache())
@@ -287,7 +287,7 @@ fn the_command_shows_and_clears_it() {
         .has("hits    1\nmisses  1");
     command(&["cache", "--clear"]);
     assert_eq!(
-        (entries(&bench.cache(), "*").len(), read(own).as_str()),
+        (entries(&bench.cache(), "*").len(), read(notes).as_str()),
         (0, "mine")
     );
     bench.cached(&[]).ok().has("0 of 1 to compile");

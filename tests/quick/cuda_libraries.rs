@@ -20,7 +20,7 @@ fn archives(bench: &Bench, word: &str) -> String {
         .script
         .run(&["configure", word])
         .ok()
-        .values("cargo::rustc-link-lib=static:-bundle=")
+        .values("cargo:rustc-link-lib=static:-bundle=")
         .join(" ")
 }
 

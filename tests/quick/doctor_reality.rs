@@ -26,9 +26,9 @@ fn forms(dir: &Path) -> Vec<Vec<Vec<u8>>> {
         let calls = String::from_iter(
             needs
                 .iter()
-                .map(|&own| format!("extern int {0}(void); {0}();", LIBRARIES[own].1)),
+                .map(|&needed| format!("extern int {0}(void); {0}();", LIBRARIES[needed].1)),
         );
-        let needs = Vec::from_iter(needs.iter().map(|&own| dir.join(LIBRARIES[own].0)));
+        let needs = Vec::from_iter(needs.iter().map(|&needed| dir.join(LIBRARIES[needed].0)));
         let build = |name: &str, version: &str| {
             let map = write(dir.join("map"), format!("{version} {{ global: *; }};"));
             let code = format!(
@@ -48,7 +48,7 @@ fn forms(dir: &Path) -> Vec<Vec<Vec<u8>>> {
         let whole = build(name, "V2");
         let mut for_arm = whole.clone();
         for_arm[18] = if for_arm[18] == 183 { 62 } else { 183 };
-        let mut own = vec![
+        let mut needed = vec![
             whole.clone(),
             for_arm,
             Vec::new(),
@@ -56,8 +56,8 @@ fn forms(dir: &Path) -> Vec<Vec<Vec<u8>>> {
             b"text".repeat(99),
         ];
         // No linked binary asks anything of the backend, so only a run could show that it is too old.
-        own.extend(too_old.into_iter().filter(|_| file != "libtorch_cuda.so"));
-        all.push(own);
+        needed.extend(too_old.into_iter().filter(|_| file != "libtorch_cuda.so"));
+        all.push(needed);
     }
     all
 }
@@ -130,7 +130,7 @@ fn doctor_reports_a_fault_exactly_when_the_program_fails_or_lacks_its_backend() 
         let path = std::env::join_paths(
             listed
                 .iter()
-                .map(|own| here.join(own))
+                .map(|name| here.join(name))
                 .chain([dir.join("driver")]),
         )
         .unwrap();

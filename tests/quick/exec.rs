@@ -55,12 +55,15 @@ fn every_tool_is_led_to_the_view_and_no_loader_to_a_stub() {
 #[test]
 fn what_an_earlier_run_set_gives_way_and_the_user_s_entries_stay() {
     let pip = Pip::new();
-    let own = [
+    let user_values = [
         ("LD_LIBRARY_PATH", "/mine"),
         ("LIBRARY_PATH", "/mine"),
         ("BINDGEN_EXTRA_CLANG_ARGS", "-DMINE"),
     ];
-    let (view, printed) = (text(pip.view()), pip.exec(&["--print=ci"]).envs(own).ok());
+    let (view, printed) = (
+        text(pip.view()),
+        pip.exec(&["--print=ci"]).envs(user_values).ok(),
+    );
     let path = format!("/new:{}", value(&printed, "PATH").unwrap());
     let later = || {
         pip.exec(&["env"])
@@ -82,7 +85,8 @@ fn what_an_earlier_run_set_gives_way_and_the_user_s_entries_stay() {
         value(&seen, "PATH"),
         Some(&*format!("{view}/bin:/new:{}", pip.script.bin.display()))
     );
-    own.iter()
+    user_values
+        .iter()
         .for_each(|(name, _)| assert_eq!(value(&seen, name), value(&printed, name)));
 
     let other = toolkit(pip.script.dir.join("other"), "12.9");
@@ -122,13 +126,13 @@ fn the_values_are_the_same_again_and_inside_another_exec() {
 fn the_user_s_values_win_also_from_cargo_s_configuration() {
     let pip = Pip::new();
     let view = text(pip.view());
-    let own = text(shell_script(
+    let user_script = text(shell_script(
         pip.script.dir.join("own-g++"),
         "exec cc \"$@\"",
     ));
     write(
         pip.script.package.join(".cargo/config.toml"),
-        format!("[env]\nCUDA_COMPUTE_CAP = '89'\nCXX = {own:?}"),
+        format!("[env]\nCUDA_COMPUTE_CAP = '89'\nCXX = {user_script:?}"),
     );
     let variables = [
         ("CUDA_HOME", text(&pip.venv)),
@@ -147,7 +151,7 @@ fn the_user_s_values_win_also_from_cargo_s_configuration() {
         [value(&seen, "CUDA_COMPUTE_CAP"), value(&seen, "CUDAARCHS")],
         [Some("89"), Some("89-real;89-virtual")]
     );
-    assert_eq!(value(&seen, "CUDAHOSTCXX"), Some(&*own));
+    assert_eq!(value(&seen, "CUDAHOSTCXX"), Some(&*user_script));
     assert_eq!(
         value(&seen, "LD_LIBRARY_PATH"),
         Some(&*format!("/mine::/also:{view}/lib64"))

@@ -329,7 +329,7 @@ fn debug_shows_the_trail_and_every_directive() {
         .env("CUDA_LINK_DEBUG", "1")
         .ok();
     shown
-        .has("cargo::warning=cuda-link: libtorch: chose libtorch 2.15.0")
+        .has("cargo:warning=cuda-link: libtorch: chose libtorch 2.15.0")
         .has("libraries: libnccl.so.2 is")
-        .has("directive: cargo::rustc-link-lib=dylib=c10");
+        .has("directive: cargo:rustc-link-lib=dylib=c10");
 }

@@ -257,10 +257,10 @@ fn cuda_path_chooses_among_the_installer_s_toolkits() {
     let installs = script
         .root
         .join("Program Files/NVIDIA GPU Computing Toolkit/CUDA");
-    let [older, newest] = ["12.4", "12.9"].map(|own| {
+    let [older, newest] = ["12.4", "12.9"].map(|release| {
         text(windows_toolkit(
-            installs.join(format!("v{own}")),
-            own,
+            installs.join(format!("v{release}")),
+            release,
             "bin",
         ))
     });

@@ -433,7 +433,7 @@ fn no_rpath() {
 #[test]
 fn shadowed_library() {
     let machine = Machine::new();
-    let (own, old) = (
+    let (matching, old) = (
         CUDA.zip(machine.at("own")),
         Torch {
             version: "2.13.0",
@@ -441,11 +441,11 @@ fn shadowed_library() {
         }
         .zip(machine.at("old")),
     );
-    let runpath = format!("-Wl,--enable-new-dtags,-rpath,{}/lib", own.display());
+    let runpath = format!("-Wl,--enable-new-dtags,-rpath,{}/lib", matching.display());
     let program = machine.program(
         &[
-            &own.join("lib/libtorch_cuda.so"),
-            &own.join("lib/libc10.so"),
+            &matching.join("lib/libtorch_cuda.so"),
+            &matching.join("lib/libc10.so"),
         ],
         &[&runpath],
     );

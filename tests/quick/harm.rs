@@ -50,7 +50,7 @@ fn a_bundle_takes_only_the_licences_of_a_library_s_own_package() {
             .ok()
     };
     // The system's own libgcc_s may bring one.
-    let own = || {
+    let user_files = || {
         licences(&out)
             .into_iter()
             .filter(|name| !name.starts_with("libgcc"))
@@ -58,15 +58,15 @@ fn a_bundle_takes_only_the_licences_of_a_library_s_own_package() {
     };
 
     bundle(&root).has("no licence file was found for");
-    assert_eq!(own(), [""; 0]);
+    assert_eq!(user_files(), [""; 0]);
     write(root.join("LICENSE.txt"), "terms");
     bundle(&root).has("licenses (1 file)");
-    assert_eq!(own(), ["libtorch/LICENSE.txt"]);
+    assert_eq!(user_files(), ["libtorch/LICENSE.txt"]);
 
     let shared_prefix = CUDA.zip(dir.join("usr/local"));
     write(shared_prefix.join("LICENSE"), "another program's");
     bundle(&shared_prefix);
-    assert_eq!(own(), [""; 0]);
+    assert_eq!(user_files(), [""; 0]);
 
     let torch = CUDA.wheel(dir.join("venv"));
     for (package, listed) in [
@@ -79,7 +79,7 @@ fn a_bundle_takes_only_the_licences_of_a_library_s_own_package() {
         link(home.join("Licenses"), info.join("licenses"));
     }
     bundle(&torch);
-    assert_eq!(own(), ["torch-2.15.0/LICENSE"]);
+    assert_eq!(user_files(), ["torch-2.15.0/LICENSE"]);
 }
 
 #[test]

@@ -230,7 +230,7 @@ fn device_code_is_optimised_and_position_independent() {
 #[test]
 fn the_host_compiler_follows_the_variables_as_users_set_them() {
     let bench = Bench::new("13.2");
-    let [own, conda] = ["own-g++", "conda-c++"].map(|name| text(bench.script.gcc(name, 12)));
+    let [chosen, conda] = ["own-g++", "conda-c++"].map(|name| text(bench.script.gcc(name, 12)));
     let command = bench.command(
         bench
             .compile(&[])
@@ -238,7 +238,7 @@ fn the_host_compiler_follows_the_variables_as_users_set_them() {
             .env("CXXFLAGS", "-march=nocona -std=c++17 -isystem /opt/x"),
     );
     let expected = [
-        &format!("-ccbin={own} "),
+        &format!("-ccbin={chosen} "),
         " -Xcompiler=-m64 ",
         " -Xcompiler=-march=nocona ",
         " -std=c++17 ",
@@ -265,8 +265,8 @@ fn the_host_compiler_follows_the_variables_as_users_set_them() {
     for name in ["NVCC_CCBIN", "CUDAHOSTCXX"] {
         assert!(
             bench
-                .command(activated().env(name, &own).env("CPATH", name))
-                .contains(&format!("-ccbin={own} "))
+                .command(activated().env(name, &chosen).env("CPATH", name))
+                .contains(&format!("-ccbin={chosen} "))
         );
     }
     bench

@@ -133,7 +133,7 @@ fn upward(graph: &Graph, layers: &[String]) -> Vec<String> {
 fn in_or_above_circles(mut graph: Graph) -> Vec<String> {
     while let Some(leaf) = graph
         .keys()
-        .find(|own| graph[*own].iter().all(|to| !graph.contains_key(to)))
+        .find(|module| graph[*module].iter().all(|to| !graph.contains_key(to)))
         .cloned()
     {
         graph.remove(&leaf);

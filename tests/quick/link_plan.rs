@@ -32,7 +32,7 @@ fn elf_scopes_no_as_needed_to_each_library_and_sets_dt_rpath() {
         ["-rpath", &text(root.join("lib")), "--disable-new-dtags"]
     );
     assert_eq!(
-        linked.values("cargo::rustc-link-lib="),
+        linked.values("cargo:rustc-link-lib="),
         ["dylib=torch_cpu", "dylib=c10"]
     );
     script

@@ -33,8 +33,10 @@ fn names(tree: &UseTree) -> Vec<String> {
 
 fn attributes(all: &[Attribute]) -> String {
     all.iter()
-        .filter(|own| own.path().is_ident("derive") || own.path().is_ident("non_exhaustive"))
-        .map(|own| words(own) + " ")
+        .filter(|attribute| {
+            attribute.path().is_ident("derive") || attribute.path().is_ident("non_exhaustive")
+        })
+        .map(|attribute| words(attribute) + " ")
         .collect()
 }
 

@@ -255,7 +255,7 @@ fn separate_compilation_links_the_device_code_and_its_runtime() {
     write(bench.cuda.join("lib64/libcudadevrt.a"), "!<arch>\n");
     let separate = || bench.compile(&["separate", "arch=9.0"]).ok();
     let linked = separate();
-    let mut libraries = linked.values("cargo::rustc-link-lib=");
+    let mut libraries = linked.values("cargo:rustc-link-lib=");
     libraries.retain(|library| library.starts_with("static"));
     assert_eq!(
         libraries,
@@ -298,7 +298,7 @@ fn separate_compilation_links_the_device_code_and_its_runtime() {
         bench
             .commands()
             .iter()
-            .map(|own| own.contains(" -dlink "))
+            .map(|call| call.contains(" -dlink "))
             .collect::<Vec<_>>(),
         [false, true]
     );

@@ -285,7 +285,10 @@ fn a_build_script_gets_the_same_view_and_variables() {
         .has(format!("rerun-if-changed={}/toolkit-root", view.display()));
     let variables = script("view_env").ok().has("no GPU was found");
     for line in pip.exec(&["--print=ci"]).ok().stdout.lines() {
-        assert!(variables.stdout.lines().any(|own| own == line), "{line}");
+        assert!(
+            variables.stdout.lines().any(|printed| printed == line),
+            "{line}"
+        );
     }
     assert_eq!(
         script("view")

@@ -71,12 +71,12 @@ fn init_sets_a_maturin_project_up_and_keeps_its_text() {
     ))
     .ok();
     init(&with("[broken")).fails().has("pyproject.toml");
-    for own in [
+    for entry in [
         "auditwheel = 'repair'",
         "auditwheel = 'check'",
         "compatibility = 'manylinux2014'",
     ] {
-        let project = with(&format!("[tool.maturin]\n{own}"));
+        let project = with(&format!("[tool.maturin]\n{entry}"));
         init(&project).fails().has("a copy of libtorch");
         assert!(!read(project.dir.join("pyproject.toml")).contains("skip"));
     }

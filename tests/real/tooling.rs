@@ -147,7 +147,7 @@ fn two_programs_share_one_lib_and_run_where_there_is_only_glibc() {
     let glibc = Vec::from_iter(
         loaded
             .split_whitespace()
-            .filter(|own| own.starts_with("/lib") || own.starts_with("/usr/")),
+            .filter(|path| path.starts_with("/lib") || path.starts_with("/usr/")),
     );
     let names = [
         "ld-",

@@ -175,7 +175,7 @@ pub fn check_wheel(build: Build<'_>, programs_start: bool) {
 
     std::fs::remove_dir_all(dir.join("build")).unwrap();
     for (name, kind, package) in [("cpu", CPU, ""), ("gpu", CUDA, "a/b/c")] {
-        let own = Torch {
+        let beside = Torch {
             threads: 99,
             ..kind
         }
@@ -185,6 +185,6 @@ pub fn check_wheel(build: Build<'_>, programs_start: bool) {
             std::fs::read(cdylib(&extension)).unwrap(),
         );
         load(&dir, &[&installed]).has("threads 99");
-        load(&dir, &[&own.join("lib/libtorch.so"), &installed]).has("threads 99");
+        load(&dir, &[&beside.join("lib/libtorch.so"), &installed]).has("threads 99");
     }
 }

@@ -365,7 +365,7 @@ pub fn driver(lib: &Path, bin: &Path, summary: &str, capabilities: &[&str]) {
     let gpus = capabilities
         .iter()
         .enumerate()
-        .map(|(index, own)| format!("echo {own}, GPU-{index}abc; "));
+        .map(|(index, capability)| format!("echo {capability}, GPU-{index}abc; "));
     let instances = "echo 'GPU 1: A (UUID: GPU-1abc)'; echo '  MIG 1g Device 0: (UUID: MIG-77)'";
     let body = format!(
         "case $1 in '') echo '{summary}';; -L) {instances};; *) {};; esac",

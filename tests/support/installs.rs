@@ -175,7 +175,7 @@ pub fn assert_resolves_like_glibc(program: &Path, library_path: &Path) {
     let report: serde_json::Value = serde_json::from_str(&report.stdout).unwrap();
     let mut resolved: Vec<_> = report["libraries"].as_array().unwrap()[1..]
         .iter()
-        .filter_map(|own| own["path"].as_str())
+        .filter_map(|entry| entry["path"].as_str())
         .map(real)
         .collect();
     expected.sort();

@@ -37,7 +37,7 @@ pub fn host() -> String {
 
 pub fn variable(name: &str) -> Option<String> {
     std::env::vars()
-        .find(|(own, _)| own == name)
+        .find(|(key, _)| key == name)
         .map(|(_, value)| value)
 }
 

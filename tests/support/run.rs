@@ -214,7 +214,7 @@ impl Outcome {
 
     /// What the linker is given, without the `-Xlinker` before each word.
     pub fn linker_args(&self) -> Vec<&str> {
-        self.values("cargo::rustc-link-arg=")
+        self.values("cargo:rustc-link-arg=")
             .into_iter()
             .filter(|word| *word != "-Xlinker")
             .collect()

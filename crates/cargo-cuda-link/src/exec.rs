@@ -10,8 +10,8 @@ use clap::{Args, ValueEnum};
 use cuda_link_compile::toolkit_dir::{self, Kind, LOADER_PATH, Variable};
 use cuda_link_core::base::{Finding, digest};
 use cuda_link_core::context::{Context, Variables};
-use cuda_link_core::discover::cuda::named::{OWN_VARIABLE, ROOT_VARIABLES};
-use cuda_link_core::discover::cuda::{parts, view_mark};
+use cuda_link_core::discover::cuda::named::{ROOT_VARIABLES, TOOLKIT_VARIABLE};
+use cuda_link_core::discover::cuda::{parts, view_origin};
 use cuda_link_core::discover::{Need, cuda, torch};
 
 use super::project::Selector;
@@ -68,7 +68,7 @@ fn context(selector: &Selector) -> Result<Context> {
     let all = script_context::variables(None, selector, None)?;
     let earlier = ROOT_VARIABLES
         .iter()
-        .find_map(|name| view_mark::origin(&all.folder(name)?));
+        .find_map(|name| view_origin::origin(&all.folder(name)?));
     let context = script_context::checked(script_context::users_own(selector)?)?;
     let finds_none =
         || cuda::search::search(&context, Need::Anything, None).is_ok_and(|found| found.is_none());
@@ -77,7 +77,9 @@ fn context(selector: &Selector) -> Result<Context> {
         return Ok(context);
     };
     let mut variables = script_context::users_own(selector)?;
-    variables.all.insert(OWN_VARIABLE.to_owned(), root.into());
+    variables
+        .all
+        .insert(TOOLKIT_VARIABLE.to_owned(), root.into());
     script_context::checked(variables)
 }
 

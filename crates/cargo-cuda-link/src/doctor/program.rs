@@ -6,7 +6,7 @@ use cuda_link_core::base::{Code, Cpu, Finding, Os, Result, Severity, Target, fil
 use cuda_link_core::binary::{self, Binary, short_name};
 use cuda_link_core::check;
 use cuda_link_core::context::{Context, Derived};
-use cuda_link_core::discover::cuda::view_mark;
+use cuda_link_core::discover::cuda::view_origin;
 use cuda_link_core::discover::{Libtorch, python, torch};
 use cuda_link_core::link::locate;
 use cuda_link_core::loader::{Closure, Loader, Missing, Route, System, provider};
@@ -112,7 +112,7 @@ fn library_path(context: &Context, target: &Target) -> Vec<PathBuf> {
     if target.os == Os::Linux && env.raw(name).is_some_and(|list| derived.has(name, list)) {
         dirs.pop();
     }
-    dirs.retain(|dir| view_mark::view_of(dir).is_none());
+    dirs.retain(|dir| view_origin::view_of(dir).is_none());
     dirs
 }
 

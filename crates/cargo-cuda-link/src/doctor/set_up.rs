@@ -134,7 +134,7 @@ fn check_libraries(
 ) -> Requirements {
     let context = exam.context;
     let machine = &context.machine;
-    let wanted = selection::Wishes::of(&request.choices, Some(libtorch));
+    let wanted = selection::Requested::of(&request.choices, Some(libtorch));
     let deployment = request.deployment(Some(libtorch));
     // Most members of a workspace link the same libraries, so check each set only once.
     let keep = wanted.keep.iter().map(|name| machine.path(name));
@@ -176,7 +176,7 @@ fn check_toolkit(exam: &mut Examination<'_>, libtorch: Option<&Libtorch>, kernel
         Ok(Some(toolkit)) => toolkit,
         Ok(None) => return,
         Err(mut finding) => {
-            let is_recorded = context.env.folder(cuda::named::OWN_VARIABLE).is_some();
+            let is_recorded = context.env.folder(cuda::named::TOOLKIT_VARIABLE).is_some();
             finding.severity = if kernels.needs_nvcc || is_recorded {
                 Severity::Fault
             } else {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use cuda_link_core::base::{Finding, files, process};
 use cuda_link_core::discover::Libtorch;
-use cuda_link_core::discover::torch::search::{PROJECT_LINK, PROJECT_LINK_RECEIPT};
+use cuda_link_core::discover::torch::search::{PROJECT_LINK, PROJECT_LINK_STAMP};
 use itertools::Itertools;
 
 use crate::project::{self, Project};
@@ -66,7 +66,7 @@ impl Link {
     }
 
     pub fn make(&self) -> Result<()> {
-        let stamp_path = self.path.with_file_name(PROJECT_LINK_RECEIPT);
+        let stamp_path = self.path.with_file_name(PROJECT_LINK_STAMP);
         let old_stamp = files::read_text(&stamp_path).unwrap_or_default();
         let real_target = files::real(&self.target);
         let stamp = format!("{}\n{}\n", self.variant, real_target.display());

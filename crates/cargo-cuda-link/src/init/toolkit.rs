@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use cuda_link_core::base::files;
 use cuda_link_core::discover::cuda::named::{
-    COMPILER_VARIABLES, OWN_VARIABLE as TOOLKIT_VARIABLE, RELEASE_VARIABLE, ROOT_VARIABLES,
+    COMPILER_VARIABLES, RELEASE_VARIABLE, ROOT_VARIABLES, TOOLKIT_VARIABLE,
 };
 
 use super::environment::{Environment, torch_in};

@@ -75,7 +75,7 @@ impl Stated {
             overruled: Vec::new(),
         };
         for name in VARIABLES {
-            let Some(list) = env.own_setting(name)? else {
+            let Some(list) = env.user_setting(name)? else {
                 continue;
             };
             if stated.entries.is_empty() {

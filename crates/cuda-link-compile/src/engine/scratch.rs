@@ -152,6 +152,6 @@ impl Scratch {
 
 fn copy_into(file: &Path, dir: &Path) -> Result<()> {
     let copy = dir.join(files::name(file));
-    files::patiently(|| fs::copy(file, &copy).map(drop))
+    files::retry_while_locked(|| fs::copy(file, &copy).map(drop))
         .map_err(|error| Finding::unwritable(&copy, &error))
 }

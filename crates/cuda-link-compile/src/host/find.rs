@@ -97,8 +97,8 @@ fn chosen_for_nvcc(env: &Variables, nvcc_flags: &[String]) -> Result<Option<Sett
         Some(Setting::new(format!("-ccbin in {source}"), flag.value()))
     };
     let by_name = env
-        .own_setting("NVCC_CCBIN")?
-        .or(env.own_setting("CUDAHOSTCXX")?);
+        .user_setting("NVCC_CCBIN")?
+        .or(env.user_setting("CUDAHOSTCXX")?);
     let variables = FlagVariable::read_both(env);
     let in_variables = variables
         .iter()

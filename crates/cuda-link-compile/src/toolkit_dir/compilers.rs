@@ -25,11 +25,11 @@ pub(super) fn architectures(context: &Context, toolkit: &Toolkit) -> Result<Vec<
     }
     // CMake takes OFF for no list.
     let for_cmake = env
-        .own_setting(FOR_CMAKE)?
+        .user_setting(FOR_CMAKE)?
         .filter(|list| list.flag() != Ok(false));
     let stated = for_cmake
-        .or(env.own_setting(SINGLE)?)
-        .or(env.own_setting(FOR_TORCH)?);
+        .or(env.user_setting(SINGLE)?)
+        .or(env.user_setting(FOR_TORCH)?);
     let archs = files::unique(arch::for_other_tools(context, toolkit, stated.as_ref())?);
     variables.push(Variable::of_user_or(
         env,

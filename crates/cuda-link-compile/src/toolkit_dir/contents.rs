@@ -7,7 +7,7 @@ use cuda_link_core::base::{Result, files};
 use cuda_link_core::context::Machine;
 use cuda_link_core::discover::Toolkit;
 use cuda_link_core::discover::cuda::parts::{self, Release};
-use cuda_link_core::discover::cuda::{layout, view_mark};
+use cuda_link_core::discover::cuda::{layout, view_origin};
 use cuda_link_core::link::driver_stub;
 use cuda_link_core::loader::{System, provider};
 use cuda_link_core::plan::path_text;
@@ -39,7 +39,7 @@ impl Contents {
         let (include, lib) = (target.join("include"), target.join("lib"));
         let mut contents = Contents::default();
         contents.add(
-            view_mark::ORIGIN,
+            view_origin::ORIGIN,
             Entry::File(path_text(&files::real(&toolkit.root))?.into()),
         );
         contents.add_compiler(machine, toolkit, &target);

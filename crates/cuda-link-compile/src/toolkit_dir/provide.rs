@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use cuda_link_core::base::{Finding, Os, Result, digest, files, private, text};
 use cuda_link_core::context::{Context, Machine};
 use cuda_link_core::discover::Toolkit;
-use cuda_link_core::discover::cuda::view_mark::{ORIGIN, VIEWS};
+use cuda_link_core::discover::cuda::view_origin::{ORIGIN, VIEWS};
 use cuda_link_core::loader::System;
 
 use super::contents::{ABSENT, Contents};
@@ -145,13 +145,13 @@ fn make(
     }
     let temporary =
         files::tidy(&std::env::temp_dir()).join(format!("cuda-link-views-{}", private::user()));
-    let made = private::claim(&temporary).and_then(|()| make_in(&temporary, name, contents));
+    let made = private::ensure_dir(&temporary).and_then(|()| make_in(&temporary, name, contents));
     made.map_err(|error| Finding::unwritable(&temporary, &error))
 }
 
 fn make_in(home: &Path, name: &str, contents: &Contents) -> io::Result<PathBuf> {
     let views = home.join(VIEWS);
-    private::claim(&views)?;
+    private::ensure_dir(&views)?;
     folder::update(&views.join(name), contents)?;
     Ok(views.join(name))
 }

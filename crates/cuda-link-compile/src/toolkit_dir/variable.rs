@@ -25,7 +25,7 @@ impl Variable {
     /// The user's value, if they have set one.
     pub(super) fn of_user(env: &Variables, name: &'static str) -> Option<Variable> {
         let is_users = env
-            .own_setting(name)
+            .user_setting(name)
             .map_or(true, |setting| setting.is_some());
         let value = env
             .raw(name)

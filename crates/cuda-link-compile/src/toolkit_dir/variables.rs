@@ -13,7 +13,7 @@ use cuda_link_core::discover::cuda::named::{
     COMPILER_VARIABLES, ROOT_VARIABLES, is_installer_default,
 };
 use cuda_link_core::discover::cuda::temporary;
-use cuda_link_core::discover::cuda::view_mark::view_of;
+use cuda_link_core::discover::cuda::view_origin::view_of;
 use cuda_link_core::plan::{path_text, refuse};
 
 use super::compilers;

@@ -24,7 +24,7 @@ pub fn user() -> u32 {
 
 /// Creates `dir`, or removes other users' access to the existing one. Fails if the folder, or a
 /// symlink at `dir`, belongs to another user.
-pub fn claim(dir: &Path) -> io::Result<()> {
+pub fn ensure_dir(dir: &Path) -> io::Result<()> {
     create(dir)?;
     #[cfg(unix)]
     {

@@ -59,7 +59,7 @@ impl Journal {
     }
 
     /// Records the warnings among `findings`. Fails with all of the faults, if there are any.
-    pub fn admit(&self, findings: Vec<Finding>) -> Result<(), Faults> {
+    pub fn fail_on_errors(&self, findings: Vec<Finding>) -> Result<(), Faults> {
         let mut faults = Vec::new();
         for finding in findings {
             if finding.is_fault() {

@@ -124,7 +124,7 @@ impl Variables {
     }
 
     /// Like [`Variables::setting`], but ignores a value that `cargo cuda-link exec` set.
-    pub fn own_setting(&self, name: &str) -> Result<Option<Setting>> {
+    pub fn user_setting(&self, name: &str) -> Result<Option<Setting>> {
         let Some(setting) = self.setting(name)? else {
             return Ok(None);
         };

@@ -73,7 +73,7 @@ fn watch_gpus(context: &Context, vendor: &str, gpus: &str) {
 /// Creates `marker`, and removes the vendor's other markers so that builds which watch them rerun.
 fn replace_marker(marker: &Path, vendor: &str) -> io::Result<()> {
     let dir = files::parent(marker);
-    private::claim(dir)?;
+    private::ensure_dir(dir)?;
     for other in files::matching(dir, &format!("{vendor}-*")) {
         if other != marker {
             std::fs::remove_file(other)?;

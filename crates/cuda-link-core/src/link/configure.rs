@@ -2,7 +2,7 @@
 //! plan the link.
 
 use super::request::Request;
-use super::selection::{self, Wishes};
+use super::selection::{self, Requested};
 use super::{fallbacks, shared, skipped, torch_sys};
 use crate::base::{Faults, Result};
 use crate::check;
@@ -38,7 +38,7 @@ pub fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch
         findings.extend(request.check(context, libtorch));
         findings.extend(torch_sys::track(context, package, libtorch));
     }
-    let wanted = Wishes::of(choices, libtorch);
+    let wanted = Requested::of(choices, libtorch);
     let mut selection = None;
     if !wanted.is_empty() {
         check::libtorch::supported_target(&machine.target)
@@ -48,7 +48,7 @@ pub fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch
         findings.append(&mut selected.findings);
         selection = Some(selected);
     }
-    context.journal.admit(findings)?;
+    context.journal.fail_on_errors(findings)?;
 
     let mut plan = cfg_and_env(libtorch, choices.keeps_gpu());
     if let Some(libtorch) = libtorch

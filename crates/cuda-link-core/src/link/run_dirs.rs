@@ -7,7 +7,7 @@ use super::platform::{Library, Role};
 use crate::base::{Os, files};
 use crate::context::Context;
 use crate::discover::cuda::named::ROOT_VARIABLES;
-use crate::discover::cuda::view_mark;
+use crate::discover::cuda::view_origin;
 use crate::discover::torch::search::PROJECT_LINK;
 use crate::loader::{Closure, Loaded, Route, provider};
 
@@ -65,7 +65,7 @@ pub(super) fn with_unversioned_names(context: &Context, libraries: &[Library]) -
     }
     // Only a view in the user's cache is safe. Anyone could put libraries where a view among the
     // temporary files once was.
-    let views = machine.cache_dir(env)?.join(view_mark::VIEWS);
+    let views = machine.cache_dir(env)?.join(view_origin::VIEWS);
     let mut roots = ROOT_VARIABLES.iter().filter_map(|name| env.folder(name));
     let dir = roots.find(|root| root.starts_with(&views))?.join("lib64");
     named().all(|library| is_in(&dir, library)).then_some(dir)

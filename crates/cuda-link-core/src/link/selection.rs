@@ -24,7 +24,7 @@ pub struct Wanted {
 }
 
 /// The libraries that a program asks for.
-pub struct Wishes<'a> {
+pub struct Requested<'a> {
     pub libtorch: Option<&'a Libtorch>,
     pub keeps_gpu: bool,
     /// Libraries that the caller has already found.
@@ -35,12 +35,12 @@ pub struct Wishes<'a> {
     pub toolkit: Option<&'a Toolkit>,
 }
 
-impl<'a> Wishes<'a> {
-    pub fn of(choices: &'a Choices, libtorch: Option<&'a Libtorch>) -> Wishes<'a> {
+impl<'a> Requested<'a> {
+    pub fn of(choices: &'a Choices, libtorch: Option<&'a Libtorch>) -> Requested<'a> {
         // The `keep` libraries extend libtorch, so a build without libtorch drops them. The
         // exception is a user who turned libtorch off and still lists some.
         let uses_keep = libtorch.is_some() || choices.libtorch == Some(false);
-        Wishes {
+        Requested {
             libtorch,
             keeps_gpu: choices.keeps_gpu(),
             found: Vec::new(),
@@ -74,7 +74,7 @@ pub struct Selection {
 pub fn select(
     context: &Context,
     system: &System,
-    request: Wishes<'_>,
+    request: Requested<'_>,
     deployment: Deployment,
 ) -> Selection {
     let mut selection = resolve(context, system, request, deployment);
@@ -87,7 +87,7 @@ pub fn select(
 pub fn resolve(
     context: &Context,
     system: &System,
-    request: Wishes<'_>,
+    request: Requested<'_>,
     deployment: Deployment,
 ) -> Selection {
     let mut selector = Selector {

@@ -1,9 +1,9 @@
 //! Writes to the build script's standard output, which cargo reads.
+//!
+//! Instructions start with `cargo:`. Cargo refuses `cargo::` from a package whose `rust-version` is
+//! below 1.77.
 
 use std::io::Write;
-
-use crate::base::text;
-use crate::context::Variables;
 
 /// Splits a message into lines, each with a prefix so that cargo cannot take it for an instruction.
 pub(super) fn labelled(message: &str) -> impl Iterator<Item = String> {
@@ -16,16 +16,6 @@ pub(super) fn labelled(message: &str) -> impl Iterator<Item = String> {
 /// Prints a message at once. Cargo shows it under `-vv`.
 pub fn say(message: &str) {
     write(labelled(message.trim_end()));
-}
-
-/// `cargo::`, or the older `cargo:` for a package whose `rust-version` makes cargo refuse that.
-pub(super) fn prefix(env: &Variables) -> &'static str {
-    let oldest = text::version(env.cargo("CARGO_PKG_RUST_VERSION"));
-    if oldest.is_some_and(|rust| (rust.major, rust.minor) < (1, 77)) {
-        "cargo:"
-    } else {
-        "cargo::"
-    }
 }
 
 pub(super) fn write(lines: impl IntoIterator<Item = String>) {

@@ -1,4 +1,4 @@
-//! One `cargo::` instruction. Text that cargo would cut short, or read as a second instruction, is
+//! One `cargo:` instruction. Text that cargo would cut short, or read as a second instruction, is
 //! refused.
 
 use std::path::{Path, PathBuf};
@@ -50,13 +50,13 @@ impl Directive {
     pub fn line(&self) -> Result<String> {
         Ok(match self {
             Directive::Search(dir) => {
-                format!("cargo::rustc-link-search=native={}", path_text(dir)?)
+                format!("cargo:rustc-link-search=native={}", path_text(dir)?)
             }
-            Directive::Library(spec) => format!("cargo::rustc-link-lib={}", one_line(spec)?),
-            Directive::Arg(arg) => format!("cargo::rustc-link-arg={}", one_line(arg)?),
-            Directive::CdylibArg(arg) => format!("cargo::rustc-link-arg-cdylib={}", one_line(arg)?),
-            Directive::Cfg(cfg) => format!("cargo::rustc-cfg={}", one_line(cfg)?),
-            Directive::Env(name, value) => format!("cargo::rustc-env={name}={}", one_line(value)?),
+            Directive::Library(spec) => format!("cargo:rustc-link-lib={}", one_line(spec)?),
+            Directive::Arg(arg) => format!("cargo:rustc-link-arg={}", one_line(arg)?),
+            Directive::CdylibArg(arg) => format!("cargo:rustc-link-arg-cdylib={}", one_line(arg)?),
+            Directive::Cfg(cfg) => format!("cargo:rustc-cfg={}", one_line(cfg)?),
+            Directive::Env(name, value) => format!("cargo:rustc-env={name}={}", one_line(value)?),
         })
     }
 }

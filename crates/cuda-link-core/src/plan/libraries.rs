@@ -31,9 +31,9 @@ pub(super) fn add(spec: &str) -> bool {
 }
 
 /// Prints `warning` when the script ends, unless some call has linked `library` by then.
-pub(super) fn expect(library: String, warning: &Finding, prefix: &str) {
+pub(super) fn expect(library: String, warning: &Finding) {
     let lines = console::labelled(&warning.to_string())
-        .map(|line| format!("{prefix}warning={line}"))
+        .map(|line| format!("cargo:warning={line}"))
         .collect();
     libraries().expected.push((library, lines));
     exit::on_success(warn_of_unlinked);

@@ -58,7 +58,7 @@ fn print(context: &Context) {
         }
     };
     console::write([environment_line(env)]);
-    rerun::print(env, machine, watched);
+    rerun::print(machine, watched);
 }
 
 /// Whether the script may read files without printing `rerun-if` lines for them.

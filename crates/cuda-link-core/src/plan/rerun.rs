@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::console;
 use super::directive::path_text;
 use crate::base::{Os, exit, files};
-use crate::context::{Machine, Variables};
+use crate::context::Machine;
 
 /// The longest path that Linux opens.
 const LONGEST_PATH: usize = 4095;
@@ -28,7 +28,7 @@ pub(super) struct Watched {
     pub folders: Vec<PathBuf>,
 }
 
-pub(super) fn print(env: &Variables, machine: &Machine, watched: Watched) {
+pub(super) fn print(machine: &Machine, watched: Watched) {
     let Ok(out_dir) = machine.out_dir() else {
         return;
     };
@@ -50,21 +50,20 @@ pub(super) fn print(env: &Variables, machine: &Machine, watched: Watched) {
         }
     }
 
-    let prefix = console::prefix(env);
     let names = watched
         .variables
         .iter()
         .filter(|name| !name.contains(['\n', '\r']));
-    let mut lines = Vec::from_iter(names.map(|name| format!("{prefix}{VARIABLE}{name}")));
+    let mut lines = Vec::from_iter(names.map(|name| format!("cargo:{VARIABLE}{name}")));
     for path in &paths {
         // If a file's name does not fit in a line, watch its folder.
         if let Ok(path) = path_text(path).or_else(|_| path_text(files::parent(path))) {
-            lines.push(format!("{prefix}{PATH}{path}"));
+            lines.push(format!("cargo:{PATH}{path}"));
         }
     }
     write_counted(lines);
     // Cargo shows all that a failed script has printed, and these long lines would bury the error.
-    let line = |dir| format!("{prefix}{PATH}{dir}");
+    let line = |dir| format!("cargo:{PATH}{dir}");
     let padded_lines = padded_folders.into_iter().map(line).collect();
     exit::on_success(move || write_counted(padded_lines));
 }

@@ -14,7 +14,7 @@ use crate::context::{Context, Journal, Machine, Variables};
 
 /// Printed even after a failure, so that a fallback compiles without `unexpected_cfgs` warnings.
 const CHECK_CFG: &str =
-    r#"cargo::rustc-check-cfg=cfg(cuda_link, values("torch", "gpu", "cuda", "hip", "xpu"))"#;
+    r#"cargo:rustc-check-cfg=cfg(cuda_link, values("torch", "gpu", "cuda", "hip", "xpu"))"#;
 
 /// The warnings that earlier calls of this build script have shown.
 static WARNINGS: Mutex<Vec<Finding>> = Mutex::new(Vec::new());
@@ -37,7 +37,7 @@ pub fn carry_out(context: &Context, plan: Plan) -> Result<Vec<String>> {
     add_record(&context.machine, plan.record)?;
 
     for (library, warning) in plan.expected {
-        libraries::expect(library, &warning, console::prefix(&context.env));
+        libraries::expect(library, &warning);
     }
     let mut search_dirs = HashSet::new();
     let mut without_repeats = Vec::new();
@@ -99,11 +99,10 @@ pub fn print(context: &Context, directives: &[String]) {
     package_watch::print_at_exit();
     let mut lines = directives.to_vec();
     for message in messages(env, journal, directives) {
-        lines.push(format!("cargo::warning={message}"));
+        lines.push(format!("cargo:warning={message}"));
     }
     lines.push(CHECK_CFG.to_owned());
-    let prefix = console::prefix(env);
-    console::write(lines.iter().map(|line| line.replacen("cargo::", prefix, 1)));
+    console::write(lines);
 
     let mut watched = Watched {
         variables: env.names_read(),
@@ -114,5 +113,5 @@ pub fn print(context: &Context, directives: &[String]) {
         // Cargo reruns a script that watches a missing file.
         watched.paths.push(work_dir.join(reason));
     }
-    rerun::print(env, &context.machine, watched);
+    rerun::print(&context.machine, watched);
 }

@@ -112,7 +112,7 @@ fn with_plain_names(preprocessed: &[u8]) -> String {
         while is_marker && let Some(at) = line.iter().position(|&byte| byte == b'\\') {
             let octal = line
                 .get(at + 1..at + 4)
-                .and_then(|own| u8::from_str_radix(str::from_utf8(own).ok()?, 8).ok());
+                .and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok());
             plain.extend_from_slice(&line[..if octal.is_some() { at } else { at + 2 }]);
             plain.extend(octal);
             line = &line[at + if octal.is_some() { 4 } else { 2 }..];

@@ -70,7 +70,7 @@ impl Location {
 
     /// Makes the folder, and makes sure that nobody else can put code into it.
     pub fn prepare(&self) -> io::Result<()> {
-        private::claim(&self.files)?;
+        private::ensure_dir(&self.files)?;
         files::write(&self.files.join("CACHEDIR.TAG"), TAG.as_bytes())
     }
 }

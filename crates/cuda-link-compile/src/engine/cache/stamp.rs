@@ -49,7 +49,7 @@ impl Stamp {
         if !path.exists() {
             return Ok(());
         }
-        files::patiently(|| std::fs::remove_file(&path))
+        files::retry_while_locked(|| std::fs::remove_file(&path))
     }
 
     /// To be called after the output has been replaced.

@@ -47,7 +47,7 @@ impl Reservations {
     pub fn open() -> Reservations {
         let dir = std::env::temp_dir().join(format!("cuda-link-memory-{}", private::user()));
         Reservations {
-            dir: private::claim(&dir).is_ok().then_some(dir),
+            dir: private::ensure_dir(&dir).is_ok().then_some(dir),
         }
     }
 

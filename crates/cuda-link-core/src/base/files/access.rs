@@ -40,7 +40,7 @@ pub fn read_in(encoding: Encoding, path: &Path) -> io::Result<String> {
 }
 
 /// Retries `change` while Windows refuses it because a virus scanner or indexer has the file open.
-pub fn patiently(mut change: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+pub fn retry_while_locked(mut change: impl FnMut() -> io::Result<()>) -> io::Result<()> {
     let started = Instant::now();
     loop {
         match change() {
@@ -61,7 +61,7 @@ fn is_in_use(error: &io::Error) -> bool {
 
 /// Like `fs::rename`, but retries on Windows while the file is in use.
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    patiently(|| fs::rename(from, to))
+    retry_while_locked(|| fs::rename(from, to))
 }
 
 /// Returns a path beside `path` that no other process or thread uses. Creates nothing.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use semver::Version;
 
 use super::toolkit::Toolkit;
-use super::view_mark;
+use super::view_origin;
 use crate::base::{Cpu, Os, files, text};
 use crate::binary::names::cudart_version;
 use crate::context::Machine;
@@ -147,7 +147,7 @@ pub(super) fn wheel_roots(site: &Path) -> Vec<PathBuf> {
 
 /// Reads what lies under `root`. The result may lack everything: see [`Toolkit::serves`].
 pub(super) fn read(machine: &Machine, root: &Path, found_via: &str) -> Toolkit {
-    let root = &view_mark::origin(root).unwrap_or_else(|| root.to_owned());
+    let root = &view_origin::origin(root).unwrap_or_else(|| root.to_owned());
     let layout = match machine.target.os {
         _ if root.join("cuda_runtime").is_dir() => SPLIT_WHEELS,
         Os::Windows => WINDOWS,

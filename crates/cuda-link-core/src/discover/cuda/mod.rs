@@ -8,7 +8,7 @@ pub mod parts;
 pub mod search;
 pub mod temporary;
 mod toolkit;
-pub mod view_mark;
+pub mod view_origin;
 mod watch;
 
 pub use toolkit::{Need, Toolkit};

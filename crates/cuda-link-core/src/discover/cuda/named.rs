@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::toolkit::{Need, Toolkit};
-use super::{candidates, layout, nvcc, view_mark};
+use super::{candidates, layout, nvcc, view_origin};
 use crate::base::{Code, Finding, Os, Result, files, text};
 use crate::context::{Context, Setting};
 use crate::discover::python;
@@ -20,7 +20,7 @@ pub const ROOT_VARIABLES: &[&str] = &[
 ];
 /// Only cuda-link reads this variable, so it may name a Python environment, which other tools would
 /// not understand.
-pub const OWN_VARIABLE: &str = "CUDA_LINK_TOOLKIT";
+pub const TOOLKIT_VARIABLE: &str = "CUDA_LINK_TOOLKIT";
 /// Tells `cargo cuda-link init` in another checkout which release to install.
 pub const RELEASE_VARIABLE: &str = "CUDA_LINK_INSTALL_CUDA";
 
@@ -33,7 +33,7 @@ pub(super) fn find(context: &Context, need: Need) -> Result<Option<Toolkit>> {
             return Ok(Some(toolkit));
         }
     }
-    for name in ROOT_VARIABLES.iter().chain([&OWN_VARIABLE]) {
+    for name in ROOT_VARIABLES.iter().chain([&TOOLKIT_VARIABLE]) {
         if let Some(setting) = context.env.setting(name)?
             && !is_installer_default(context, &setting)
         {
@@ -129,7 +129,7 @@ fn from_root(context: &Context, setting: &Setting, need: Need) -> Result<Toolkit
 }
 
 fn fix_for_root(context: &Context, name: &str) -> String {
-    let install = if name != OWN_VARIABLE {
+    let install = if name != TOOLKIT_VARIABLE {
         ""
     } else if context.env.raw(RELEASE_VARIABLE).is_some() {
         "run `cargo cuda-link init --install`, "
@@ -145,7 +145,7 @@ fn fix_for_root(context: &Context, name: &str) -> String {
 /// Fails if `setting` points into a folder of symlinks from `cargo cuda-link exec` that no longer
 /// leads to a toolkit.
 fn reject_deleted_view(setting: &Setting) -> Result<()> {
-    if !view_mark::is_gone(setting.value.as_ref()) {
+    if !view_origin::is_gone(setting.value.as_ref()) {
         return Ok(());
     }
     let what = format!("{setting}, which leads to no toolkit any more");

@@ -13,7 +13,7 @@ use crate::discover::python;
 pub const PROJECT_LINK: &str = ".cuda-link/libtorch";
 /// The file beside that symlink which holds its target. Cargo watches this file, since watching the
 /// symlink would scan all of torch.
-pub const PROJECT_LINK_RECEIPT: &str = "leads-to";
+pub const PROJECT_LINK_STAMP: &str = "leads-to";
 
 /// Where a libtorch is. The three roots differ only through `LIBTORCH_LIB` and `LIBTORCH_INCLUDE`.
 pub struct Location {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 pub use super::installed::{installed, roots_in};
 use super::layout::{self, Location};
-pub use super::layout::{PROJECT_LINK, PROJECT_LINK_RECEIPT};
+pub use super::layout::{PROJECT_LINK, PROJECT_LINK_STAMP};
 use super::libtorch::{Libtorch, Source};
 use super::{pytorch, variables};
 use crate::base::{Code, Finding, Os, Result, files};
@@ -125,7 +125,7 @@ fn note_and_watch(context: &Context, libtorch: &Libtorch) {
     journal.watch_existing([folder, libtorch.lib_dir.join(marker)]);
     journal.watch_existing([root.join("build-version"), root.join("version.py")]);
     if root.ends_with(PROJECT_LINK) {
-        journal.watch(root.with_file_name(PROJECT_LINK_RECEIPT));
+        journal.watch(root.with_file_name(PROJECT_LINK_STAMP));
     } else if root.is_symlink() && libtorch.sites.is_empty() {
         // Cargo notices that a symlink has a new target only if it watches the symlink itself.
         journal.watch(root);
