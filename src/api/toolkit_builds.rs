@@ -58,9 +58,12 @@ impl Toolkit {
     /// ```
     pub fn view_env(&self) -> Result<Vec<(String, OsString)>, Error> {
         call::find("view-env", when_skipped(Some(Vec::new())), |context| {
-            let variables =
-                toolkit_dir::variables(context, &self.0, &toolkit_dir::provide(context, &self.0)?)?;
-            if let Ok(dir) = context.machine.work_dir() {
+            let view = toolkit_dir::provide(context, &self.0)?;
+            let variables = toolkit_dir::variables(context, &self.0, &view, Vec::new())?;
+            // With the wrappers, `cargo cuda-link` has what is out of date rebuilt.
+            if !view.is_wrapped
+                && let Ok(dir) = context.machine.work_dir()
+            {
                 toolkit_dir::warn_of_changes(
                     &context.journal,
                     &dir.join("view-env"),

@@ -10,6 +10,7 @@ use std::{fs, thread};
 
 use cuda_link_compile::engine::schedule::spare_cores;
 use cuda_link_compile::engine::{Compile, Engine, Error, Lookup, Origin, Outcome, Request};
+use cuda_link_compile::limits;
 use cuda_link_compile::progress::Progress;
 use cuda_link_compile::sync::lock;
 use cuda_link_core::base::watchdog::Watchdog;
@@ -48,21 +49,10 @@ impl Limits {
                     .fix("give it 1 or more"),
             );
         }
-        let asked = match env.setting("CUDA_LINK_JOBS")? {
-            Some(setting) => match setting.value.parse() {
-                Ok(jobs @ 1..) => jobs,
-                _ => return Err(setting.invalid("1 or more")),
-            },
-            None => spec.jobs.unwrap_or(usize::MAX),
-        };
-        let of_cargo = env.cargo("NUM_JOBS").parse().unwrap_or(1_usize).max(1);
-        let memory = env
-            .setting("CUDA_LINK_MEMORY")?
-            .map(|setting| setting.size())
-            .transpose()?;
+        let asked = limits::jobs(env)?.or(spec.jobs).unwrap_or(usize::MAX);
         Ok(Limits {
-            jobs: asked.min(of_cargo),
-            memory,
+            jobs: asked.min(limits::jobs_of_cargo(env).unwrap_or(1)),
+            memory: limits::memory(env)?,
         })
     }
 }

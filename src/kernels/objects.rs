@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cuda_link_compile::engine::cache::Location;
-use cuda_link_compile::engine::{Arguments, Compile, Engine, Policy, scratch};
+use cuda_link_compile::engine::{Arguments, Compile, Engine, PathsInResults, Policy, scratch};
 use cuda_link_compile::host;
 use cuda_link_core::base::{Code, Faults, Finding, Result, digest, files};
 use cuda_link_core::context::{Context, Machine};
@@ -15,7 +15,7 @@ use cuda_link_core::package::contents::is_foreign_folder;
 
 use super::batch::{self, Limits, Unit};
 use super::groups::Groups;
-use super::toolchain::{COMPILE_TIMEOUT, CommandLine, Options, Toolchain};
+use super::toolchain::{CommandLine, Options, Toolchain};
 use super::watch;
 
 /// Compiles every source into `dir`, which belongs to this call alone.
@@ -59,12 +59,14 @@ fn policy(
         fallback_temp_dir: temporary::of_windows(&context.machine),
         writes_stamps: true,
         installed_dirs: groups.union.installed.clone(),
+        paths_in_results: PathsInResults::Shortened,
         launcher: toolchain.launcher(),
         forces_launcher: host::launcher_in_nvcc(&context.env)?.is_some(),
         memory: limits.memory,
+        // The number of threads and the jobserver are the limit.
+        max_running: usize::MAX,
         uses_jobserver: limits.jobs > 1,
         probe_timeout: context.tools.probe_timeout(),
-        compile_timeout: COMPILE_TIMEOUT,
     })
 }
 

@@ -18,11 +18,16 @@ pub(super) fn config_file(cargo_dir: &Path) -> PathBuf {
     cargo_dir.join("config.toml")
 }
 
+/// The untracked file that `init` writes, and that the committed configuration includes.
+pub(super) const LOCAL_CONFIG: &str = ".cuda-link/config.toml";
+
 /// One entry of cargo's `[env]`.
 pub(super) struct EnvEntry {
     pub value: OsString,
     /// The entry overrides a variable that the shell has set.
     pub force: bool,
+    /// It is in [`LOCAL_CONFIG`].
+    pub is_local: bool,
 }
 
 impl EnvEntry {
@@ -36,7 +41,12 @@ impl EnvEntry {
             text.into()
         };
         let force = is_set("force");
-        Some(EnvEntry { value, force })
+        let is_local = config.ends_with(LOCAL_CONFIG);
+        Some(EnvEntry {
+            value,
+            force,
+            is_local,
+        })
     }
 }
 
@@ -78,7 +88,7 @@ impl CargoConfig {
             }
         }
         // A later include wins over an earlier one.
-        for include in includes(&config).iter().rev() {
+        for include in includes(config.get("include")).iter().rev() {
             self.merge_file(&files::parent(path).join(include))?;
         }
         Ok(())
@@ -92,8 +102,8 @@ fn build_target(config: &DocumentMut) -> Option<&str> {
 }
 
 /// Returns the paths in `include`. Each item is a string, or a table with `path`.
-fn includes(config: &DocumentMut) -> Vec<String> {
-    let Some(Ok(Value::Array(list))) = config.get("include").cloned().map(Item::into_value) else {
+pub(super) fn includes(include: Option<&Item>) -> Vec<String> {
+    let Some(Ok(Value::Array(list))) = include.cloned().map(Item::into_value) else {
         return Vec::new();
     };
     let path = |item: &Value| match item {

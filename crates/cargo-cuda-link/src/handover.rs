@@ -3,9 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitCode};
 
 use cuda_link_core::context::Variables;
+
+use super::show;
 
 /// The extensions in `PATHEXT` that `Command` can start.
 const STARTABLE_EXTENSIONS: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
@@ -34,9 +36,28 @@ pub(super) fn program(name: &OsStr, path: &OsStr) -> OsString {
     name.to_owned()
 }
 
+/// Returns only if `command` cannot be started, with the status that a shell gives then.
+pub(super) fn run_in_place(command: &mut Command) -> ExitCode {
+    let error = become_command(command);
+    let is_missing = error.kind() == io::ErrorKind::NotFound;
+    let program = command.get_program();
+    show::error(&anyhow::Error::new(error).context(format!("cannot run {program:?}")));
+    ExitCode::from(if is_missing { 127 } else { 126 })
+}
+
+/// Ends this process as a child has ended: by the same signal, or with the same status.
+#[cfg(unix)]
+pub(super) fn exit_like(status: std::process::ExitStatus) -> ExitCode {
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+    }
+    let code = status.code().and_then(|code| u8::try_from(code).ok());
+    code.map_or(ExitCode::FAILURE, ExitCode::from)
+}
+
 /// Replaces this process with `command`. Returns only if the command cannot be started.
 #[cfg(unix)]
-pub(super) fn become_command(command: &mut Command) -> io::Error {
+fn become_command(command: &mut Command) -> io::Error {
     std::os::unix::process::CommandExt::exec(command)
 }
 
@@ -44,7 +65,7 @@ pub(super) fn become_command(command: &mut Command) -> io::Error {
 ///
 /// Ctrl-C is left to the command, and killing this process kills the command too.
 #[cfg(windows)]
-pub(super) fn become_command(command: &mut Command) -> io::Error {
+fn become_command(command: &mut Command) -> io::Error {
     use cuda_link_core::base::windows::console;
     use cuda_link_core::base::windows::job::Job;
 

@@ -7,6 +7,7 @@ mod built;
 mod bundle;
 mod cache;
 mod cargo_config;
+mod cuda_crates;
 mod doctor;
 mod exec;
 mod handover;
@@ -16,6 +17,8 @@ mod project;
 mod script_context;
 mod show;
 mod wheel_metadata;
+#[cfg(unix)]
+mod wrappers;
 
 use std::process::ExitCode;
 
@@ -26,6 +29,10 @@ use project::Selector;
 
 fn main() -> ExitCode {
     let mut args: Vec<_> = std::env::args_os().collect();
+    #[cfg(unix)]
+    if let Some(status) = wrappers::run(&args) {
+        return status;
+    }
     // Cargo passes the subcommand's name first; a direct call does not.
     if args.get(1).is_some_and(|arg| arg == "cuda-link") {
         args.remove(1);

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use cargo_metadata::{Dependency, Metadata, MetadataCommand, Package};
 use clap::Args;
-use cuda_link_core::base::{files, process};
+use cuda_link_core::base::files;
+use cuda_link_core::base::process::{self, Finished};
 use cuda_link_core::context::{Context, PROBE_TIMEOUT, Variables};
 use cuda_link_core::package;
 use cuda_link_core::package::lockfile::Lockfile;
@@ -19,9 +23,14 @@ use itertools::Itertools;
 pub(crate) const NO_MANIFEST: &str =
     "there is no Cargo.toml here or above: run `cargo init` first, or pass --manifest-path";
 
+/// `cargo clean` waits for any build that is under way.
+const CLEAN_TIMEOUT: Duration = Duration::from_secs(600);
+/// Cargo may have to fetch an index or a repository.
+const UPDATE_TIMEOUT: Duration = Duration::from_secs(120);
+
 // Cargo's flags for choosing packages, features, the target and the profile.
 // A doc comment here would show in `--help`.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Selector {
     /// Path to Cargo.toml
     #[arg(long, global = true, value_name = "PATH")]
@@ -153,6 +162,58 @@ impl Project {
 
     pub fn name(&self) -> &str {
         &self.package.name
+    }
+
+    /// Returns the target folder that `bundle` builds in.
+    pub fn bundle_dir(&self) -> PathBuf {
+        self.target_dir.join("cuda-link").join("bundle")
+    }
+
+    /// Runs `cargo clean` on one package, for the profile and target of `profile_dir`. That lies in
+    /// `build_dir`.
+    pub fn clean(&self, package: &str, build_dir: &Path, profile_dir: &Path) -> Result<Finished> {
+        let name = files::name(profile_dir);
+        let profile = if name == "debug" { "dev" } else { &name };
+        let mut command = Command::new(cargo());
+        command.args(["clean", "-p", package, "--profile", profile]);
+        command
+            .arg("--manifest-path")
+            .arg(&self.package.manifest_path);
+        command.env("CARGO_BUILD_BUILD_DIR", build_dir);
+        let is_usual = build_dir == self.build_dir;
+        command.env(
+            "CARGO_TARGET_DIR",
+            if is_usual {
+                &self.target_dir
+            } else {
+                build_dir
+            },
+        );
+        let parent = files::parent(profile_dir);
+        if parent != build_dir {
+            command.arg(format!("--target={}", files::name(parent)));
+        }
+        process::run(&mut command, CLEAN_TIMEOUT)
+            .with_context(|| format!("cannot run `cargo clean -p {package}`"))
+    }
+
+    /// Adds the workspace's new dependencies to Cargo.lock, as a build would. Versions that are
+    /// locked already stay.
+    pub fn update_lock(&self, more_flags: &[&str]) -> io::Result<Finished> {
+        let mut command = Command::new(cargo());
+        command.args(["update", "--workspace", "--manifest-path"]);
+        command.arg(&self.package.manifest_path).args(more_flags);
+        process::run(&mut command, UPDATE_TIMEOUT)
+    }
+
+    /// Makes sure that `lockfile` has every package that the workspace names. A failure is for the
+    /// build to report.
+    pub fn complete_lock(&mut self, more_flags: &[&str]) {
+        let mut dependencies = self.members.iter().flat_map(|member| &member.dependencies);
+        if dependencies.any(|dependency| !self.lockfile.has(&dependency.name)) {
+            let _ = self.update_lock(more_flags);
+            self.lockfile = Lockfile::read(&self.workspace_root).into();
+        }
     }
 
     /// Returns the package as its build script would see it, without running cargo again.

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use cuda_link_compile::toolkit_dir;
+use cuda_link_compile::toolkit_dir::{self, ARCHITECTURE_VARIABLES};
 use cuda_link_core::base::{Target, files, process};
 use cuda_link_core::context::{Context, Derived, PROBE_TIMEOUT, Variables};
 use cuda_link_core::package::feature_variable;
@@ -38,7 +38,7 @@ pub(super) fn variables(
     merge(Variables::of_process(), config, project, selector, sysroot)
 }
 
-/// Like [`variables`] without a project, but leaves out what an earlier `exec` set or printed.
+/// Like [`variables`] without a project, but leaves out what an earlier `exec` or `init` has set.
 pub(super) fn users_own(selector: &Selector) -> Result<Variables> {
     let mut shell = Variables::of_process();
     toolkit_dir::forget_earlier(&mut shell);
@@ -48,7 +48,11 @@ pub(super) fn users_own(selector: &Selector) -> Result<Variables> {
     let mut config = CargoConfig::read(&start, &Variables::current())?;
     let list = config.env.remove(Derived::VARIABLE).flatten();
     let derived = Derived::read(list.as_ref().map(|entry| &*entry.value));
+    // The architectures that `init` has remembered give way to any that the shell names.
+    let is_architecture = |name: &str| ARCHITECTURE_VARIABLES.contains(&name);
+    let names_architectures = shell.keys().any(|name| is_architecture(name));
     config.env.retain(|name, entry| match entry {
+        Some(entry) if entry.is_local && names_architectures && is_architecture(name) => false,
         Some(entry) => !derived.has(name, &entry.value),
         None => true,
     });

@@ -7,6 +7,7 @@ pub mod arch;
 pub mod engine;
 pub mod host;
 pub mod input_list;
+pub mod limits;
 pub mod nvcc;
 pub mod progress;
 pub mod source_pattern;

@@ -13,8 +13,9 @@ use cuda_link_core::base::{Finding, Os, Result, digest, files, process};
 use cuda_link_core::context::{Context, Machine};
 use cuda_link_core::discover::cuda::temporary;
 
+use crate::kernels::toolchain::Options;
 use crate::kernels::toolchain::nvcc::Nvcc;
-use crate::kernels::toolchain::{COMPILE_TIMEOUT, Options};
+use cuda_link_compile::engine::COMPILE_TIMEOUT;
 
 /// The most objects on one command line.
 const CHUNK: usize = 1000;

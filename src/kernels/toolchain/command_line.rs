@@ -1,13 +1,11 @@
 //! What a toolchain hands to the compile engine.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::time::Duration;
 
 use cuda_link_compile::engine::Threading;
+use cuda_link_compile::toolkit_dir;
 use cuda_link_core::context::Variables;
-
-/// Template-heavy kernels can take an hour for one file.
-pub(crate) const COMPILE_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 
 /// The arguments for one output of a source, without the action and the names of the files.
 #[derive(Clone)]
@@ -19,13 +17,11 @@ pub(crate) struct CommandLine {
 }
 
 /// The script's own variables, with `overrides` on top.
-pub(super) fn environment<'a>(
-    env: &'a Variables,
-    overrides: &'a [(OsString, OsString)],
-) -> impl Iterator<Item = (OsString, OsString)> {
-    let inherited = env
-        .all
-        .iter()
-        .map(|(name, value)| (name.into(), value.clone()));
-    inherited.chain(overrides.iter().cloned())
+pub(super) fn environment(
+    env: &Variables,
+    overrides: &[(OsString, OsString)],
+) -> BTreeMap<OsString, OsString> {
+    let mut variables = toolkit_dir::for_compiler(env);
+    variables.extend(overrides.iter().cloned());
+    variables
 }

@@ -151,11 +151,12 @@ impl Hipcc {
             dialect: Dialect::Hipcc,
             program,
             root: rocm.root.clone(),
+            view: None,
             version,
             include_dirs,
             host: machine.host.clone(),
             working_dir: machine.package_dir.clone(),
-            env: command_line::environment(env, &overrides).collect(),
+            env: command_line::environment(env, &overrides),
         };
         Ok(Hipcc {
             compiler,

@@ -16,6 +16,6 @@ mod options;
 mod raw_flags;
 
 pub(super) use choice::Toolchain;
-pub(super) use command_line::{COMPILE_TIMEOUT, CommandLine};
+pub(super) use command_line::CommandLine;
 pub(super) use diagnostics::Diagnostics;
 pub(super) use options::{Options, standard_flag};

@@ -96,11 +96,12 @@ impl Nvcc {
             dialect: Dialect::Nvcc,
             program,
             root: toolkit.root.clone(),
+            view: None,
             version: format!("{} {}", toolkit.version, host.version.unwrap_or_default()),
             include_dirs: toolkit.include_dirs.clone(),
             host: machine.host.clone(),
             working_dir: machine.package_dir.clone(),
-            env: command_line::environment(env, &env_overrides).collect(),
+            env: command_line::environment(env, &env_overrides),
         };
         Ok(Nvcc {
             compiler,

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result, bail};
@@ -58,8 +58,7 @@ pub(super) struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     /// Waits while another `bundle` is using the folder.
-    pub fn lock(target_dir: &Path, selector: &'a Selector, options: &'a Options) -> Result<Self> {
-        let dir = target_dir.join("cuda-link").join("bundle");
+    pub fn lock(dir: PathBuf, selector: &'a Selector, options: &'a Options) -> Result<Self> {
         let lock = fs::create_dir_all(files::parent(&dir))
             .and_then(|()| lock::open(&dir.with_extension("lock")))
             .with_context(|| format!("cannot create {}", dir.display()))?;

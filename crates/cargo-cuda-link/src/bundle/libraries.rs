@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use cuda_link_compile::toolkit_dir::wrappers;
 use cuda_link_core::base::{Code, Finding, Os, Severity, files, text};
-use cuda_link_core::binary::{self, Binary};
+use cuda_link_core::binary::{self, Binary, names};
 use cuda_link_core::check;
 use cuda_link_core::context::{Context, Machine};
 use cuda_link_core::link::cuda_libraries;
@@ -13,14 +14,14 @@ use cuda_link_core::loader::{Closure, Loader, Missing, Provider, System, first_u
 use super::build::Built;
 use super::contents::Contents;
 use super::licences::{self, LICENCES_DIR};
-use crate::doctor;
+use crate::doctor::{self, run_time};
 use crate::owner::Owners;
 
 /// cuDNN opens these by name, from wherever the loader finds them.
 const OPENED_BY_CUDNN: [&str; 2] = ["cublasLt", "nvrtc"];
 
 /// Resolves the program's libraries from the folders that it was linked from. Fails if one that it
-/// needs to start is missing, and adds to `warnings` for one that only cuDNN opens.
+/// needs to start is missing, and adds to `warnings` for one that is opened later.
 pub(super) fn resolve(
     context: &Context,
     system: &System,
@@ -37,7 +38,17 @@ pub(super) fn resolve(
     program.runpath = None;
     let mut loader = Loader::new(system);
     loader.search.preferred = system.usable(built.linked_from.clone());
-    loader.search.last_resort = system.usable(built.search_dirs.clone());
+    let mut other_dirs = built.search_dirs.clone();
+    if let Some(view) = wrappers::in_use(&context.env) {
+        other_dirs = [
+            wrappers::run_dirs(&view),
+            other_dirs,
+            vec![view.join("lib64")],
+        ]
+        .concat();
+    }
+    loader.search.last_resort = system.usable(other_dirs);
+    let opened_by_cudarc = run_time::opened_libraries(&program);
     let mut roots = vec![program];
     let mut closure = loader.resolve_with_parts(&roots);
 
@@ -51,9 +62,10 @@ pub(super) fn resolve(
         return Err(fault.into());
     }
 
-    for name in OPENED_BY_CUDNN {
-        let has = |name: &str| closure.by_short_name(name).is_some();
-        if !has("cudnn") || has(&name.to_ascii_lowercase()) {
+    let by_cudarc = opened_by_cudarc.into_iter().map(|name| (name, "cudarc"));
+    for (name, opener) in by_cudarc.chain(OPENED_BY_CUDNN.map(|name| (name, "cuDNN"))) {
+        let has = |name: &str| closure.by_short_name(&name.to_ascii_lowercase()).is_some();
+        if has(name) || (opener == "cuDNN" && !has(opener)) {
             continue;
         }
         match find_cuda_library(context, &built.linked_from, name) {
@@ -63,7 +75,7 @@ pub(super) fn resolve(
             }
             Err(fault) => {
                 let what =
-                    format!("the bundle lacks {name}, which cuDNN opens for some operations");
+                    format!("the bundle lacks {name}, which {opener} opens for some operations");
                 let warning = Finding::warning(Code::MissingLibrary, what);
                 warnings.push(warning.why(fault.what).fix(fault.fix));
             }
@@ -88,6 +100,7 @@ pub(super) fn add(
 ) -> Result<Vec<String>> {
     let os = closure.loaded[0].binary.os;
     let lib_dir = Path::new(if os == Os::Windows { "" } else { "lib" });
+    let opened_by_cudarc = run_time::opened_libraries(&closure.loaded[0].binary);
     let mut unlicensed = Vec::new();
     for library in &closure.loaded[1..] {
         if matches!(library.provider, Provider::Os | Provider::Driver) {
@@ -99,6 +112,13 @@ pub(super) fn add(
             if os == Os::Linux && *alias != name && !alias.contains('/') {
                 contents.aliases.insert(lib_dir.join(alias), name.clone());
             }
+        }
+        // cudarc asks for the name without a version first, and for NCCL it knows no other.
+        let bare = names::bare_name(&name);
+        if os == Os::Linux && opened_by_cudarc.contains(&bare) {
+            contents
+                .aliases
+                .insert(lib_dir.join(format!("lib{bare}.so")), name.clone());
         }
         for data in first_use::data(library) {
             let dir = if data.is_beside {
@@ -121,4 +141,24 @@ pub(super) fn add(
     let Contents { files, aliases, .. } = contents;
     aliases.retain(|alias, _| !files.contains_key(alias));
     Ok(unlicensed)
+}
+
+/// Says how a program that compiles kernels as it runs can get its headers. They are not added
+/// unasked, since NVIDIA's licence lets only some of them be passed on.
+pub(super) fn advise_on_headers(
+    context: &Context,
+    closure: &Closure,
+    contents: &Contents,
+) -> Option<Finding> {
+    let mut finding = run_time::needs_headers(closure)?;
+    let start = "start it with CUDA_PATH set to the bundle's folder";
+    if contents.has_files_under("include".as_ref()) {
+        finding.severity = Severity::Note;
+        return Some(finding.fix(start));
+    }
+    let dir = run_time::header_dir(context).unwrap_or("TOOLKIT/include".into());
+    let dir = text::shell_quote(&dir.to_string_lossy());
+    Some(finding.fix(format!(
+        "unless the other machine has a CUDA toolkit, add `--include {dir}`, and {start}"
+    )))
 }

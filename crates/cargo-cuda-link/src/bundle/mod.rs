@@ -74,7 +74,7 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Bundle> {
     let mut findings = Vec::new();
     let mut contents = includes::collect(&options.include, &out, &mut findings)?;
 
-    let builder = Builder::lock(&first.target_dir, selector, options)?;
+    let builder = Builder::lock(first.bundle_dir(), selector, options)?;
     let projects = programs.iter().map(|program| program.project);
     for project in projects.unique_by(|project| project.name()) {
         let libtorch = torch::search::hint(&script_context::require(project, selector)?);
@@ -96,6 +96,7 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Bundle> {
         }
         let severity = backend::severity(&choices);
         findings.extend(doctor::first_use::check(&closure, &mut owners, severity));
+        findings.extend(libraries::advise_on_headers(&context, &closure, &contents));
         fail_on_fault(&findings).context("the bundle could not use a GPU, so it was not made")?;
         let machine = &context.machine;
         unlicensed.extend(libraries::add(

@@ -77,6 +77,16 @@ pub(super) fn driver_version(driver: &Binary) -> Option<String> {
         .map(String::from)
 }
 
+/// Returns those of `texts` that are in the binary's read-only data.
+pub(super) fn find_texts<'t>(binary: &Binary, texts: &[&'t str]) -> Vec<&'t str> {
+    let needles = Vec::from_iter(texts.iter().map(|text| text.as_bytes()));
+    let Ok(matches) = search(binary, &needles) else {
+        return Vec::new();
+    };
+    let is_found = |text: &&str| !matches[text.as_bytes()].is_empty();
+    texts.iter().copied().filter(is_found).collect()
+}
+
 /// Parses the text after `.version `, such as `9.2\n.target sm_90a`.
 fn parse_ptx_header(header: &str) -> Option<Image> {
     let (version, target) = header.split_once(".target sm_")?;

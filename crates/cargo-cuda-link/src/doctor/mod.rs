@@ -26,6 +26,7 @@ mod releases;
 mod repair;
 mod report;
 mod requirements;
+pub(crate) mod run_time;
 mod set_up;
 mod stale_kernels;
 mod stale_libtorch;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use cuda_link_core::base::{Code, Cpu, Finding, Os, Result, Severity, Target, files};
 use cuda_link_core::binary::{self, Binary, short_name};
 use cuda_link_core::check;
-use cuda_link_core::context::{Context, Derived};
+use cuda_link_core::context::Context;
 use cuda_link_core::discover::cuda::view_origin;
 use cuda_link_core::discover::{Libtorch, python, torch};
 use cuda_link_core::link::locate;
@@ -15,7 +15,7 @@ use super::examination::Examination;
 use super::member::BuildInfo;
 use super::missing::{self, Adviser};
 use super::requirements::Requirements;
-use super::{backend, copies, exec_stack, extension, first_use, symbols};
+use super::{backend, copies, exec_stack, extension, first_use, run_time, symbols};
 
 /// Reports the binary's problems, and returns what it needs of a driver and a GPU.
 pub(super) fn examine(
@@ -64,6 +64,7 @@ pub(super) fn examine(
     let advice = |missing: &Missing| adviser.advice(missing);
     missing::check(exam, closure, system, Severity::Fault, &advice);
     first_use::report(exam, closure);
+    exam.report_all(run_time::check_headers(context, closure));
     exam.report_all(debug_runtime(closure));
     symbols::check(exam, closure, system);
     let path_dirs = &loader.search.variable;
@@ -95,7 +96,7 @@ fn read(context: &Context, path: &Path) -> Result<Binary> {
 
 /// Returns the folders in `LD_LIBRARY_PATH` or its equivalent, without those that `exec` added.
 /// The program is judged as it will run outside `cargo cuda-link exec`.
-fn library_path(context: &Context, target: &Target) -> Vec<PathBuf> {
+pub(super) fn library_path(context: &Context, target: &Target) -> Vec<PathBuf> {
     let env = &context.env;
     // Wine keeps the Windows `PATH` in `WINEPATH`.
     if target.os == Os::Windows
@@ -107,11 +108,6 @@ fn library_path(context: &Context, target: &Target) -> Vec<PathBuf> {
     }
     let name = target.library_path_variable();
     let mut dirs = env.folders(name);
-    // On Linux, `exec` appends one folder.
-    let derived = Derived::read(env.raw(Derived::VARIABLE));
-    if target.os == Os::Linux && env.raw(name).is_some_and(|list| derived.has(name, list)) {
-        dirs.pop();
-    }
     dirs.retain(|dir| view_origin::view_of(dir).is_none());
     dirs
 }

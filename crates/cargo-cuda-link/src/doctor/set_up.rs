@@ -10,6 +10,7 @@ use cuda_link_core::package::{Choices, Package};
 use itertools::Itertools;
 
 use super::examination::Examination;
+use super::program;
 use super::requirements::Requirements;
 use super::{copies, exec_stack, first_use, missing, symbols};
 
@@ -68,7 +69,7 @@ fn check_choice(
         check_libtorch(exam, request, libtorch, &installed);
         requirements = check_libraries(exam, request, libtorch);
     }
-    requirements.driver_dirs = context.env.folders(target.library_path_variable());
+    requirements.driver_dirs = program::library_path(context, target);
     for other in &installed {
         if libtorch.is_none_or(|chosen| !files::same(&chosen.lib_dir, &other.lib_dir)) {
             let source = other.source.name();

@@ -1,8 +1,11 @@
 //! Writes a build.rs if there is none. For an existing script it only shows the line to add.
 
+use cuda_link_core::package::contents::is_foreign_folder;
 use itertools::Itertools;
+use walkdir::WalkDir;
 
 use super::dependency::Dependency;
+use super::source;
 use super::state::State;
 use crate::project::Project;
 
@@ -28,6 +31,29 @@ pub(super) fn set_up(state: &mut State<'_>, dependency: &Dependency) {
         state.report_change(format!("write {}", path.display()));
         state.new_script = Some(format!("fn main() {{\n{call}}}\n"));
     }
+}
+
+/// Returns whether a package without libtorch has a use for cuda-link itself. One that only depends
+/// on other people's CUDA crates is served by the wrappers alone.
+pub(super) fn is_needed_beside_wrappers(state: &State<'_>) -> bool {
+    let State {
+        project, options, ..
+    } = state;
+    let walk = WalkDir::new(&project.dir).min_depth(1).into_iter();
+    let mut files = walk
+        .filter_entry(|entry| !is_foreign_folder(entry.path()))
+        .flatten();
+    state.is_new_package()
+        || options.git.is_some()
+        || options.path.is_some()
+        || source::declared(&project.package).next().is_some()
+        || !state.package.choices.cuda_libs.is_empty()
+        || files.any(|entry| {
+            entry
+                .path()
+                .extension()
+                .is_some_and(|extension| extension == "cu")
+        })
 }
 
 /// Returns the call of `configure()`, under a `cfg` if the dependency is optional.

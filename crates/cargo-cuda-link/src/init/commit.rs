@@ -1,16 +1,9 @@
 //! Makes `init`'s changes ready to commit: updates Cargo.lock, and checks that git sees them.
 
-use std::process::Command;
-use std::time::Duration;
-
 use cuda_link_core::base::{Code, Finding, files, process};
 use cuda_link_core::context::PROBE_TIMEOUT;
 
 use super::state::State;
-use crate::project;
-
-/// Cargo may have to fetch an index or a repository.
-const UPDATE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Cargo's messages for dependencies that conflict. Any other failure may be the network's.
 const CONFLICTS: [&str; 2] = ["package collision", "failed to select a version"];
@@ -19,16 +12,14 @@ const CONFLICTS: [&str; 2] = ["package collision", "failed to select a version"]
 /// clone. Versions that are already locked stay.
 pub(super) fn update_lock(state: &mut State<'_>) {
     let lock = state.project.workspace_root.join("Cargo.lock");
-    let update = || {
-        let mut command = Command::new(project::cargo());
-        command.args(["update", "--workspace", "--manifest-path"]);
-        command.arg(&state.manifest.path);
-        command
+    let is_current = || {
+        let output = state.project.update_lock(&["--frozen"]);
+        output.is_ok_and(|output| output.status.success())
     };
-    if !lock.is_file() || process::run_ok(update().arg("--frozen"), UPDATE_TIMEOUT).is_ok() {
+    if !lock.is_file() || is_current() {
         return;
     }
-    let error = match process::run(&mut update(), UPDATE_TIMEOUT) {
+    let error = match state.project.update_lock(&[]) {
         Ok(output) if output.status.success() => return,
         Ok(output) => output.stderr.trim().to_owned(),
         Err(error) => error.to_string(),

@@ -145,9 +145,10 @@ impl Document {
         Ok(edit)
     }
 
-    /// Adds a string at the start of a list, where it disturbs no comment and no trailing comma.
-    pub fn prepend(&mut self, table: &str, key: &str, item: &str) -> Result<String> {
-        let edit = format!("add {item:?} to `{key}` in {}", self.location(table));
+    /// Adds an item at the start of a list, where it disturbs no comment and no trailing comma.
+    pub fn prepend(&mut self, table: &str, key: &str, item: impl Into<Value>) -> Result<String> {
+        let item = item.into();
+        let edit = format!("add {item} to `{key}` in {}", self.location(table));
         let entry = self.table_for_edit(table, &edit)?.entry(key);
         let Some(list) = entry.or_insert(Array::new().into()).as_array_mut() else {
             bail!("cannot {edit}: that is not a list");
@@ -163,11 +164,14 @@ impl Document {
             let rest = if rest.is_empty() { " " } else { rest };
             first.decor_mut().set_prefix(rest);
         }
-        list.insert_formatted(0, Value::from(item).decorated(new_prefix, ""));
+        list.insert_formatted(0, item.decorated(new_prefix, ""));
         Ok(edit)
     }
 
     fn location(&self, table: &str) -> String {
+        if table.is_empty() {
+            return self.path.display().to_string();
+        }
         let header = self.resolve(table).join(".");
         format!("[{header}] in {}", self.path.display())
     }

@@ -29,7 +29,7 @@ pub(super) fn record(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
         cargo_env::insert(state, LIBTORCH, value)?;
     }
     if recorded == link_path {
-        let link = Link::new(&state.project, link_path, libtorch)?;
+        let link = Link::new(link_path, libtorch)?;
         if let Some(change) = link.change() {
             state.report_change(change);
         }

@@ -5,31 +5,24 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
-use cuda_link_core::base::{Finding, files, process};
+use anyhow::{Result, ensure};
+use cuda_link_core::base::{Finding, files};
 use cuda_link_core::discover::Libtorch;
 use cuda_link_core::discover::torch::search::{PROJECT_LINK, PROJECT_LINK_STAMP};
-use itertools::Itertools;
+use cuda_link_core::package::cargo_layout;
 
-use crate::project::{self, Project};
-
-/// `cargo clean` waits for any build that is under way.
-const CLEAN_TIMEOUT: Duration = Duration::from_secs(600);
+use crate::project::Project;
 
 pub(super) struct Link {
     path: PathBuf,
     target: PathBuf,
     /// The libtorch's version and backend. torch-sys must be rebuilt when they change.
     variant: String,
-    manifest: PathBuf,
-    build_dir: PathBuf,
 }
 
 impl Link {
-    pub fn new(project: &Project, path: PathBuf, libtorch: &Libtorch) -> Result<Link> {
+    pub fn new(path: PathBuf, libtorch: &Libtorch) -> Result<Link> {
         ensure!(
             path.is_symlink() || !path.exists() || files::same(&path, &libtorch.root),
             "{} is not a link: move it away, and run this again",
@@ -47,8 +40,6 @@ impl Link {
             path,
             target,
             variant: without_path.summary(),
-            manifest: project.package.manifest_path.clone().into(),
-            build_dir: project.build_dir.clone(),
         })
     }
 
@@ -65,7 +56,7 @@ impl Link {
         Some(format!("link {} to {target}", self.path.display()))
     }
 
-    pub fn make(&self) -> Result<()> {
+    pub fn make(&self, project: &Project) -> Result<()> {
         let stamp_path = self.path.with_file_name(PROJECT_LINK_STAMP);
         let old_stamp = files::read_text(&stamp_path).unwrap_or_default();
         let real_target = files::real(&self.target);
@@ -75,7 +66,7 @@ impl Link {
         }
         let old_variant = old_stamp.lines().next();
         if old_variant.is_some_and(|variant| variant != self.variant) {
-            self.clean_torch_sys()?;
+            clean_torch_sys(project)?;
         }
         let write = || {
             ignore_in_git(files::parent(&self.path))?;
@@ -86,31 +77,19 @@ impl Link {
         };
         Ok(write().map_err(|error| Finding::unwritable(&self.path, &error))?)
     }
+}
 
-    /// Cleans torch-sys in every profile and target. It would not rebuild by itself, since the
-    /// value of `LIBTORCH` is unchanged.
-    fn clean_torch_sys(&self) -> Result<()> {
-        let profile_dirs = ["*/build/torch-sys*", "*/*/build/torch-sys*"]
-            .iter()
-            .flat_map(|pattern| files::matching(&self.build_dir, pattern))
-            .map(|build| files::parent(files::parent(&build)).to_owned());
-        for dir in profile_dirs.unique() {
-            let name = files::name(&dir);
-            let profile = if name == "debug" { "dev" } else { &name };
-            let mut command = Command::new(project::cargo());
-            command.args(["clean", "-p", "torch-sys", "--profile", profile]);
-            command.arg("--manifest-path").arg(&self.manifest);
-            let parent = files::parent(&dir);
-            if parent != self.build_dir {
-                command.arg(format!("--target={}", files::name(parent)));
-            }
+/// Cleans torch-sys in every profile and target. It would not rebuild by itself, since the value of
+/// `LIBTORCH` is unchanged.
+fn clean_torch_sys(project: &Project) -> Result<()> {
+    for dir in cargo_layout::profile_dirs(&project.build_dir) {
+        if !files::matching(&dir, "build/torch-sys*").is_empty() {
             // Ignore the exit status: another tool's folder may be named after no profile or
             // target. A build in that folder reports the stale torch-sys itself.
-            process::run(&mut command, CLEAN_TIMEOUT)
-                .context("cannot run `cargo clean -p torch-sys`")?;
+            project.clean("torch-sys", &project.build_dir, &dir)?;
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// Makes git ignore all of `dir`, unless `dir` has a `.gitignore` already.

@@ -15,6 +15,7 @@ mod installer;
 mod libtorch;
 mod libtorch_record;
 mod link;
+mod local_config;
 mod options;
 mod origin;
 mod source;
@@ -36,19 +37,33 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
     // Read the files before installing anything, so that a broken one stops the run early.
     let mut state = State::read(selector, options)?;
     let source = source::choose(&state)?;
-    if let Some(release) = toolkit::wanted_release(&state)? {
-        toolkit::set_up(&mut state, &release)?;
-    } else if !toolkit::record_existing(&mut state)? {
+    let has_toolkit = match toolkit::wanted_release(&state)? {
+        Some(release) => {
+            toolkit::set_up(&mut state, &release)?;
+            true
+        }
+        None => toolkit::record_existing(&mut state)? || toolkit::is_recorded(&state),
+    };
+    if !has_toolkit {
         libtorch::set_up(&mut state)?;
     }
-    let dependency = dependency::set_up(&mut state, source)?;
-    build_script::set_up(&mut state, &dependency);
+    let has_local_config = has_toolkit && local_config::include(&mut state)?;
+    if !has_local_config || build_script::is_needed_beside_wrappers(&state) {
+        let dependency = dependency::set_up(&mut state, source)?;
+        build_script::set_up(&mut state, &dependency);
+    }
     if options.dry_run {
         return Ok(state.outcome);
     }
 
     state.save()?;
     commit::update_lock(&mut state);
+    if has_local_config {
+        local_config::write(&mut state, selector)?;
+    }
+    if has_toolkit && state.has_changes() {
+        toolkit::explain_use(&mut state, has_local_config);
+    }
     commit::warn_if_ignored(&mut state);
     if state.outcome.faults.is_empty() {
         // Check the project as it is now, with the edits.

@@ -134,7 +134,7 @@ impl<'a> State<'a> {
 
     pub fn save(&self) -> Result<()> {
         if let Some(link) = &self.link {
-            link.make()?;
+            link.make(&self.project)?;
         }
         self.manifest.save()?;
         self.config.save()?;

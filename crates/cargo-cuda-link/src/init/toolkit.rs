@@ -22,7 +22,10 @@ const NVCC_PATTERNS: [&str; 4] = [
     "lib/*/site-packages/nvidia/cu*/bin/nvcc",
 ];
 
-const USAGE: &str = "Build crates such as cudarc and candle with:
+const PLAIN_USAGE: &str = "`cargo build` now builds crates such as cudarc, candle and llama.cpp.
+Run `cargo cuda-link init` again after you add one, and after a change of GPU or toolkit.
+For another GPU, run it with a variable such as CUDA_COMPUTE_CAP=86.";
+const EXEC_USAGE: &str = "Build crates such as cudarc and candle with:
     cargo cuda-link exec -- cargo build
 For the program to start outside cargo, name the libraries that it uses in Cargo.toml:
     [package.metadata.cuda-link]
@@ -72,13 +75,25 @@ pub(super) fn set_up(state: &mut State<'_>, release: &str) -> Result<()> {
     let mut overrides = COMPILER_VARIABLES.iter().chain(ROOT_VARIABLES);
     if let Some(name) = overrides.find(|name| state.context.env.folder(name).is_some()) {
         state.advise(format!(
-            "{name} is set, and wins over the recorded toolkit. Unset it to use that."
+            "{name} is set, and wins over the recorded toolkit. To use that, unset it and run this again."
         ));
     }
-    if state.has_changes() {
-        state.advise(USAGE);
-    }
     Ok(())
+}
+
+pub(super) fn explain_use(state: &mut State<'_>, has_local_config: bool) {
+    state.advise(if has_local_config {
+        PLAIN_USAGE
+    } else {
+        EXEC_USAGE
+    });
+}
+
+/// Returns whether an earlier run has set the project up for a toolkit, and this one asks for no
+/// libtorch.
+pub(super) fn is_recorded(state: &State<'_>) -> bool {
+    let asks_for_other = state.options.install || state.options.venv.is_some();
+    !asks_for_other && !state.needs_libtorch() && recorded_dir(state).is_some()
 }
 
 /// Records the environment of `--venv`, or else `.venv`, if it has nvcc and no torch, and the

@@ -207,12 +207,7 @@ impl Effects {
         if (is_for_host || self.native_flag.as_ref() == Some(&text)) && !has_side_effect {
             self.probe_flags.extend_from_slice(&flag.words);
         }
-        if has_side_effect
-            || matches!(
-                flag.kind,
-                Kind::Unknown | Kind::Input | Kind::Instrumentation
-            )
-        {
+        if !is_understood(flag.kind, is_for_host) {
             self.unsupported.get_or_insert(text.clone());
         }
         self.has_debug_info |= matches!(
@@ -233,6 +228,21 @@ impl Effects {
 
     fn refuse_to_cache(&mut self, flag: &Flag) {
         self.uncacheable = Some(format!("the flags have {}", flag.text()));
+    }
+}
+
+/// Whether a flag changes only the result's contents or the compiler's messages. Flags that name
+/// the action or a file get here only from a variable or an options file.
+fn is_understood(kind: Kind, is_for_host: bool) -> bool {
+    match kind {
+        // CMake reads the host compiler's steps to learn about this very machine.
+        Kind::Verbose => !is_for_host,
+        Kind::Unknown | Kind::SideEffect | Kind::Instrumentation => false,
+        Kind::Action(_) | Kind::RelocatableObject | Kind::Archive => false,
+        Kind::OtherPhase | Kind::Query => false,
+        Kind::Input | Kind::Output | Kind::OutputDir => false,
+        Kind::Depfile | Kind::UserDepfile | Kind::DepfilePath | Kind::DepfileTarget => false,
+        _ => true,
     }
 }
 

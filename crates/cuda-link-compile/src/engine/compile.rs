@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use cuda_link_core::base::{files, text};
+
 use super::arguments::Arguments;
 use super::compiler::{Action, Compiler};
 use super::flags::{self, Flag, Kind};
@@ -98,6 +100,9 @@ fn read_compile(compiler: &Compiler, action: Action, flags: &[Flag]) -> Result<C
             _ if flag.text().contains(['$', '`']) => {
                 return Err(format!("{} has a sign that the shell acts on", flag.text()));
             }
+            Kind::OptionsFile => {
+                words.extend(include_flags_in(compiler, flag).unwrap_or(flag.words.clone()));
+            }
             _ => words.extend_from_slice(&flag.words),
         }
     }
@@ -109,13 +114,42 @@ fn read_compile(compiler: &Compiler, action: Action, flags: &[Flag]) -> Result<C
         return Err(reason.clone());
     }
     let source = read_source(compiler, flags)?;
+    let output = read_output(action, flags, &source)?;
+    require_plain_files(compiler, &source, &output)?;
     Ok(Compile {
         arguments: Arc::new(arguments),
-        output: read_output(action, flags, &source)?,
+        output,
         depfile: read_depfile(flags)?,
         threading: Threading::None,
         source,
     })
+}
+
+/// The words of an options file that has nothing but include folders, as CMake writes one. On the
+/// command line those folders can differ between checkouts without changing the key.
+fn include_flags_in(compiler: &Compiler, options_file: &Flag) -> Option<Vec<String>> {
+    let contents = files::read_text(&compiler.working_dir.join(options_file.value())).ok()?;
+    let words = text::words(&contents);
+    let is_plain = !contents.contains(['\\', '\'', '$', '`']);
+    (is_plain && flags::parse(&words).iter().all(Flag::is_include_dir)).then_some(words)
+}
+
+/// The engine reads the source more than once, and replaces the output by renaming another file.
+fn require_plain_files(compiler: &Compiler, source: &Path, output: &Path) -> Result<(), String> {
+    let [source, output] = [source, output].map(|path| compiler.working_dir.join(path));
+    // These lead to a file only in this process.
+    let descriptors = ["/dev/stdin", "/dev/fd", "/proc"];
+    if !source.is_file() || descriptors.iter().any(|dir| source.starts_with(dir)) {
+        return Err(format!("{} is no plain file", source.display()));
+    }
+    let is_replaceable = match output.symlink_metadata() {
+        Ok(old) => old.is_file() && !files::same(&source, &output),
+        Err(_) => files::parent(&output).is_dir(),
+    };
+    if !is_replaceable {
+        return Err(format!("{} is no plain file", output.display()));
+    }
+    Ok(())
 }
 
 /// The flag of this kind, if there is one.
@@ -164,9 +198,7 @@ fn read_output(action: Action, flags: &[Flag], source: &Path) -> Result<PathBuf,
         at_most_one(flags, Kind::OutputDir)?,
     ) {
         (Some(_), Some(_)) => Err("it names both an output file and an output folder".to_owned()),
-        (Some(file), None) if file.value() == "-" || file.value().starts_with("/dev/") => {
-            Err("its output is no file".to_owned())
-        }
+        (Some(file), None) if file.value() == "-" => Err("its output is no file".to_owned()),
         (Some(file), None) => Ok(file.value().into()),
         (None, Some(dir)) => Ok(Path::new(dir.value()).join(default_name)),
         (None, None) => Ok(default_name),

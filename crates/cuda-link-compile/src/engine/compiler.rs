@@ -41,6 +41,8 @@ pub struct Compiler {
     pub program: PathBuf,
     /// The root of its toolkit.
     pub root: PathBuf,
+    /// The folder of links that `program` lies in, if it is started from one.
+    pub view: Option<PathBuf>,
     pub version: String,
     /// The toolkit's folders of headers.
     pub include_dirs: Vec<PathBuf>,

@@ -13,13 +13,12 @@ use super::cache::{Attempt, Cache, CacheRequest, Report, Verdict};
 use super::compiler::{Action, Compiler, Dialect};
 use super::launcher::Launcher;
 use super::outcome::{Cost, Error, Origin, Outcome};
-use super::policy::Policy;
+use super::policy::{COMPILE_TIMEOUT, PathsInResults};
 use super::scratch::Scratch;
 use super::{depfile, long_command, quoting};
 
 pub(super) struct Job<'a> {
     pub compiler: &'a Compiler,
-    pub policy: &'a Policy,
     pub cache: &'a Cache,
     pub launcher: Option<&'a Launcher>,
     pub request: &'a CacheRequest,
@@ -151,6 +150,10 @@ impl<'a> Job<'a> {
             peak_memory: finished.peak,
         };
         if !finished.status.success() {
+            // nvcc leaves its depfile behind once it has got through the preprocessor.
+            if let Ok(read) = self.files_read() {
+                let _ = write_depfile(self.request, &self.report(&finished, cost, &read));
+            }
             return Ok(Ending::Failed(Box::new(Outcome::new(
                 finished,
                 Origin::Compiler,
@@ -232,7 +235,10 @@ impl<'a> Job<'a> {
             command.arg(&compiler.program);
         }
         // These come first, so that the user's own prefix maps win.
-        let maps = scope.paths.prefix_map_flags();
+        let maps = match scope.paths_in_results {
+            PathsInResults::Shortened => scope.paths.prefix_map_flags(),
+            PathsInResults::Exact | PathsInResults::OfFirstCompile => Vec::new(),
+        };
         let mut words = match compiler.dialect {
             Dialect::Nvcc => maps
                 .iter()
@@ -277,7 +283,7 @@ impl<'a> Job<'a> {
         let args = Vec::from_iter(command.get_args());
         self.log
             .push(format!("kernels: {:?} {args:?}", command.get_program()));
-        process::run_raw(command, self.policy.compile_timeout)
+        process::run_raw(command, COMPILE_TIMEOUT)
     }
 
     /// The files in the compiler's depfile, as it spells them.
@@ -334,13 +340,8 @@ pub(super) fn succeed(
     report: &Report,
     origin: Origin,
 ) -> Result<Outcome, Error> {
+    write_depfile(request, report)?;
     let paths = &request.scope.paths;
-    if let Some(wanted) = &request.compile.depfile {
-        let files_read = paths.text_to_local(&report.files_read);
-        let rule = depfile::format(&wanted.target, String::from_utf8_lossy(&files_read).lines());
-        let path = request.scope.full_path(&wanted.path);
-        std::fs::write(&path, rule).map_err(|error| Finding::unwritable(&path, &error))?;
-    }
     let finished = Finished {
         status: ExitStatus::default(),
         stdout: paths.text_to_local(&report.stdout),
@@ -348,4 +349,14 @@ pub(super) fn succeed(
         peak: report.cost.peak_memory,
     };
     Ok(Outcome::new(finished, origin, report.cost))
+}
+
+fn write_depfile(request: &CacheRequest, report: &Report) -> Result<(), Finding> {
+    let Some(wanted) = &request.compile.depfile else {
+        return Ok(());
+    };
+    let files_read = request.scope.paths.text_to_local(&report.files_read);
+    let rule = depfile::format(&wanted.target, String::from_utf8_lossy(&files_read).lines());
+    let path = request.scope.full_path(&wanted.path);
+    std::fs::write(&path, rule).map_err(|error| Finding::unwritable(&path, &error))
 }

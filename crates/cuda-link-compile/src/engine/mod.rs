@@ -30,5 +30,5 @@ pub use arguments::Arguments;
 pub use compile::{Compile, Parsed, Threading, parse};
 pub use compiler::{Action, Compiler, Dialect};
 pub use outcome::{Cost, Error, Origin, Outcome};
-pub use policy::Policy;
+pub use policy::{COMPILE_TIMEOUT, PathsInResults, Policy};
 pub use run::{Engine, Lookup, Request};

@@ -1,8 +1,8 @@
 //! Keeps the place of a checkout or a toolkit out of cache keys and results.
 //!
 //! A relative path is the same in every checkout. Each folder of sources or headers that is named
-//! by its full path becomes a *root*. A key knows a root by its position, and the compiler is told
-//! to put a short name in its place in `__FILE__`.
+//! by its full path becomes a *root*. A key knows a root by its position, and the compiler can be
+//! told to put a short name in its place in `__FILE__`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -120,7 +120,12 @@ impl PathMap {
     pub fn text_to_portable(&self, text: &[u8]) -> Vec<u8> {
         let mut text = text.to_vec();
         for (prefix, position) in self.prefixes().iter().rev() {
-            text = text.replace(prefix, marker(position));
+            let name = if *prefix == as_prefix(&self.roots[*position]) {
+                marker(position)
+            } else {
+                real_marker(*position)
+            };
+            text = text.replace(prefix, name);
         }
         text.replace(as_prefix(&self.working_dir), marker("."))
     }
@@ -132,6 +137,9 @@ impl PathMap {
         let mut text = text.replace(marker("."), as_prefix(&self.working_dir));
         for (position, root) in self.roots.iter().enumerate() {
             text = text.replace(marker(position), as_prefix(root));
+            if text.contains_str(real_marker(position)) {
+                text = text.replace(real_marker(position), as_prefix(&files::real(root)));
+            }
         }
         text
     }
@@ -144,6 +152,11 @@ fn as_prefix(dir: &Path) -> String {
 
 fn marker(name: impl std::fmt::Display) -> String {
     format!("\0{name}\0")
+}
+
+/// Stands for a root's path with its links resolved.
+fn real_marker(position: usize) -> String {
+    marker(format!("real {position}"))
 }
 
 #[cfg(test)]

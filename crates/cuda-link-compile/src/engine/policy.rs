@@ -5,6 +5,21 @@ use std::time::Duration;
 
 use super::cache::Location;
 
+/// Template-heavy kernels can take an hour for one file.
+pub const COMPILE_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+
+/// What a result says of the folders that it was made in, through `__FILE__` or debug information.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PathsInResults {
+    /// `__FILE__` has a short name in place of each folder, so a result serves every checkout. One
+    /// with debug information serves only its own folders.
+    Shortened,
+    /// The compiler's own. A result that may hold a folder's path serves only that folder.
+    Exact,
+    /// Those of whichever compile first made the result. This suits sources that nobody edits.
+    OfFirstCompile,
+}
+
 pub struct Policy {
     /// The shared cache, which [`Location::prepare`] has made. `None` turns it off.
     pub cache: Option<Location>,
@@ -17,6 +32,7 @@ pub struct Policy {
     pub writes_stamps: bool,
     /// Folders of headers that nobody edits, besides the toolkit's and the system's.
     pub installed_dirs: Vec<PathBuf>,
+    pub paths_in_results: PathsInResults,
     /// A compiler cache such as sccache, to ask when ours misses.
     pub launcher: Option<PathBuf>,
     /// Whether to run the compiler through sccache even where that has no other machines to use.
@@ -24,9 +40,10 @@ pub struct Policy {
     /// The bytes that all compiles on this machine may take together. By default, what is
     /// available.
     pub memory: Option<u64>,
+    /// A compile waits while this many run on the machine, in any of the user's processes.
+    pub max_running: usize,
     /// Whether each compile but the first takes a token from this process's jobserver.
     pub uses_jobserver: bool,
     /// How long a compiler may take to describe itself.
     pub probe_timeout: Duration,
-    pub compile_timeout: Duration,
 }

@@ -1,5 +1,6 @@
 //! The engine itself: looks a compile up, waits for its turn, runs it, and tries again if need be.
 
+use std::slice;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -70,7 +71,7 @@ impl Engine {
     pub fn new(compiler: Compiler, policy: Policy) -> Engine {
         Engine {
             cache: Cache::open(&compiler, &policy),
-            scheduler: Scheduler::new(policy.memory, policy.uses_jobserver),
+            scheduler: Scheduler::new(&policy),
             launcher: OnceLock::new(),
             request_count: AtomicUsize::new(0),
             compiler,
@@ -87,7 +88,7 @@ impl Engine {
     pub fn request(&self, compile: Compile) -> Result<Request, Error> {
         let cached = self.cache.request(&self.compiler, &self.policy, compile)?;
         Ok(Request {
-            id: self.request_count.fetch_add(1, Ordering::Relaxed),
+            id: self.next_id(),
             cached,
         })
     }
@@ -119,16 +120,29 @@ impl Engine {
         }
     }
 
-    /// Puts one output in place, from the cache or from the compiler.
-    pub fn run(&self, compile: Compile) -> Result<Outcome, Error> {
+    /// Puts one output in place, from the cache or from the compiler. This is for a process that
+    /// has only the one compile. It calls `on_miss` before it waits or compiles.
+    pub fn run(&self, compile: Compile, on_miss: impl FnOnce()) -> Result<Outcome, Error> {
         let request = self.request(compile)?;
-        self.recall_cost(&request);
+        if let Some(Lookup::Hit(outcome)) = self.look_up_all(slice::from_ref(&request))?.pop() {
+            return Ok(outcome);
+        }
+        on_miss();
+        // Other processes compile the sources beside this one, and those say what it may need.
+        for cost in self.cache.neighbour_costs(&request.cached) {
+            self.scheduler.learn(self.next_id(), cost);
+        }
         loop {
             if let Some(outcome) = self.try_run(&request, 1)? {
+                self.cache.add_neighbour_cost(&request.cached, outcome.cost);
                 return Ok(outcome);
             }
             std::thread::sleep(POLL);
         }
+    }
+
+    fn next_id(&self) -> usize {
+        self.request_count.fetch_add(1, Ordering::Relaxed)
     }
 
     /// Like [`Engine::run`], with up to `threads` threads. Returns `None` if another process is
@@ -193,7 +207,6 @@ impl Engine {
         } = self;
         let job = Job {
             compiler,
-            policy,
             cache,
             launcher: self
                 .launcher

@@ -60,6 +60,7 @@ impl Machine {
             dialect: Dialect::Nvcc,
             program: self.0.path("cuda/bin/nvcc"),
             root: self.0.path("cuda"),
+            view: None,
             version: "13.2".to_owned(),
             include_dirs: Vec::new(),
             host: Target::parse(LINUX),
@@ -78,6 +79,10 @@ impl Machine {
     }
 
     fn run(&self, checkout: &str, line: &str) -> Outcome {
+        self.run_with(PathsInResults::Shortened, checkout, line)
+    }
+
+    fn run_with(&self, paths_in_results: PathsInResults, checkout: &str, line: &str) -> Outcome {
         let Parsed::Compile(compile) = self.parse(checkout, &format!("-ccbin=cc {line}")) else {
             panic!("{line} is not cacheable");
         };
@@ -89,15 +94,16 @@ impl Machine {
             fallback_temp_dir: None,
             writes_stamps: false,
             installed_dirs: Vec::new(),
+            paths_in_results,
             launcher: None,
             forces_launcher: false,
             memory: Some(u64::MAX),
+            max_running: usize::MAX,
             uses_jobserver: false,
             probe_timeout: Duration::from_secs(60),
-            compile_timeout: Duration::from_secs(60),
         };
         let engine = Engine::new(self.compiler(checkout), policy);
-        let outcome = engine.run(compile).unwrap();
+        let outcome = engine.run(compile, || ()).unwrap();
         engine.close();
         outcome
     }
@@ -213,8 +219,49 @@ fn debug_information_is_not_shared_between_checkouts() {
 }
 
 #[test]
+fn exact_paths_are_shared_only_where_a_result_holds_none() {
+    let machine = Machine::new();
+    let line = "-I$DIR/include -c $DIR/src/a.cu";
+    for name in ["first", "second"] {
+        let dir = machine.checkout(name, 1);
+        machine.run_with(PathsInResults::Exact, name, line);
+        let expected = format!("1 {:?}\n", dir.join("src/a.cu"));
+        assert_eq!(machine.read(&format!("{name}/a.o")), expected);
+    }
+    for (name, origin) in [("first", Origin::Compiler), ("second", Origin::Cache)] {
+        let source = b"#include <v.h>\nstatic_assert(V);";
+        machine.0.write(&format!("{name}/src/a.cu"), source);
+        let outcome = machine.run_with(PathsInResults::Exact, name, line);
+        assert_eq!(outcome.origin, origin);
+    }
+}
+
+#[test]
+fn the_first_compile_s_paths_serve_every_copy_also_with_debug_information() {
+    let machine = Machine::new();
+    for (name, value, runs) in [("first", 1, 1), ("second", 1, 1), ("third", 2, 2)] {
+        let dir = machine.checkout(name, value);
+        let includes = format!("-I{:?}\n", dir.join("src/../include"));
+        machine
+            .0
+            .write(&format!("{name}/a.rsp"), includes.as_bytes());
+        let line = "--options-file a.rsp -g -MD -c $DIR/src/a.cu -o a.o";
+        machine.run_with(PathsInResults::OfFirstCompile, name, line);
+        assert_eq!(machine.runs(), runs);
+        let output = machine.read(&format!("{name}/a.o"));
+        assert!(output.starts_with(&value.to_string()), "{output}");
+        let header = format!("{}/src/../include/v.h\n", dir.display());
+        assert!(machine.read(&format!("{name}/a.d")).ends_with(&header));
+    }
+}
+
+#[test]
 fn only_a_command_that_is_fully_understood_is_cacheable() {
     let machine = Machine::new();
+    for name in ["a.cu", "b.cu", "a.in", "a.ptx"] {
+        machine.0.write(&format!("app/{name}"), b"");
+    }
+    machine.0.write("app/output.rsp", b"-o other.o");
     let kind = |line: &str| match machine.parse("app", line) {
         Parsed::Compile(_) => "compile",
         Parsed::NotCacheable(_) => "not cacheable",
@@ -222,6 +269,7 @@ fn only_a_command_that_is_fully_understood_is_cacheable() {
     };
     for line in [
         "-gencode=arch=compute_86,code=sm_86 -c -o a.o --default-stream per-thread -Xcompiler -fPIC a.cu",
+        "-c a.cu --verbose",
         "-ccbin=c++ -Xcompiler -O3 -m64 -o a.o -c --device-c a.cu",
         "-forward-unknown-to-host-compiler -O3 -Wall -MD -MT a.o -MF a.d -x cu -c a.in -o a.o",
     ] {
@@ -238,6 +286,11 @@ fn only_a_command_that_is_fully_understood_is_cacheable() {
         "-c a.cu -MMD -o a.o",
         "-c a.cu -o /dev/null",
         "-c a.ptx",
+        "-c gone.cu",
+        "-c a.cu -o gone/a.o",
+        "-c a.cu -o a.cu",
+        "-c -x cu /dev/stdin -o a.o",
+        "-c a.cu --options-file output.rsp",
     ] {
         assert_eq!(kind(line), "not cacheable", "{line}");
     }

@@ -56,14 +56,20 @@ pub(super) fn find(context: &Context, nvcc_flags: &[String]) -> Result<HostCompi
     }
     let host = through_cc(context, program.as_deref())?;
 
-    // RUSTC_WRAPPER needs no watching, since a cache does not change the result.
-    let named_launcher = launcher_in_nvcc(env)?.unwrap_or(env.cargo("RUSTC_WRAPPER").to_owned());
-    let launcher = find_launcher(context, &named_launcher).or(host.launcher);
+    let launcher = named_launcher(context)?.or(host.launcher);
     Ok(HostCompiler {
         chosen_by,
         launcher,
         ..host
     })
+}
+
+/// The compiler cache that `NVCC` or `RUSTC_WRAPPER` names.
+pub fn named_launcher(context: &Context) -> Result<Option<PathBuf>> {
+    let env = &context.env;
+    // RUSTC_WRAPPER needs no watching, since a cache does not change the result.
+    let name = launcher_in_nvcc(env)?.unwrap_or(env.cargo("RUSTC_WRAPPER").to_owned());
+    Ok(find_launcher(context, &name))
 }
 
 fn is_launcher(word: &str) -> bool {

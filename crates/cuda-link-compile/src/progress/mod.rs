@@ -2,8 +2,12 @@
 
 mod report;
 #[cfg(unix)]
+mod shared;
+#[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
 pub use report::Progress;
+#[cfg(unix)]
+pub use shared::SharedProgress;

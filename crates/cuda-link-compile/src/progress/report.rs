@@ -10,7 +10,7 @@ use super::unix::Terminal;
 use super::windows::Terminal;
 
 /// When the first line comes, and the least and the most time between lines.
-const FIRST: Duration = Duration::from_secs(4);
+pub(super) const FIRST: Duration = Duration::from_secs(4);
 const SOONEST: Duration = Duration::from_secs(10);
 const LATEST: Duration = Duration::from_secs(30);
 
@@ -27,10 +27,11 @@ pub struct Progress {
 impl Progress {
     pub fn new(env: &Variables, name: &str, total: usize) -> Progress {
         let label = format!("{} ({name})", env.cargo("CARGO_PKG_NAME"));
-        let is_off = env.cargo("TERM") == "dumb"
-            || env.cargo("CARGO_TERM_PROGRESS_WHEN") == "never"
-            || env.cargo("CARGO_TERM_QUIET") == "true";
-        let terminal = if is_off { None } else { Terminal::of_cargo() };
+        let terminal = if is_off(env) {
+            None
+        } else {
+            Terminal::of_cargo()
+        };
         Progress {
             terminal,
             label,
@@ -72,7 +73,13 @@ impl Progress {
     }
 }
 
-fn duration_text(time: Duration) -> String {
+pub(super) fn is_off(env: &Variables) -> bool {
+    env.cargo("TERM") == "dumb"
+        || env.cargo("CARGO_TERM_PROGRESS_WHEN") == "never"
+        || env.cargo("CARGO_TERM_QUIET") == "true"
+}
+
+pub(super) fn duration_text(time: Duration) -> String {
     match time.as_secs().max(1) {
         seconds @ ..120 => format!("{seconds} s"),
         seconds => format!("{} min", (seconds + 30) / 60),

@@ -2,16 +2,35 @@
 
 use std::fs::File;
 use std::io::{IsTerminal, Write};
+use std::os::unix::process::parent_id;
+use std::path::PathBuf;
 
 pub(super) struct Terminal(File);
 
 impl Terminal {
-    /// Cargo's standard error, if that is a terminal. `/dev/tty` would also be an editor's screen,
-    /// or that of a build whose output goes to a file. Only Linux lets another process's file be
-    /// opened.
+    /// The terminal of a build script's parent.
     pub fn of_cargo() -> Option<Terminal> {
-        let cargo =
-            std::path::PathBuf::from(format!("/proc/{}", std::os::unix::process::parent_id()));
+        Terminal::of_process(parent_id())
+    }
+
+    /// The terminal of the nearest cargo among this process's ancestors.
+    pub fn of_cargo_above() -> Option<Terminal> {
+        let mut id = parent_id();
+        loop {
+            let status = std::fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+            let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
+            if field("Name:")?.trim() == "cargo" {
+                return Terminal::of_process(id);
+            }
+            id = field("PPid:")?.trim().parse().ok()?;
+        }
+    }
+
+    /// The process's standard error, if that is a terminal. `/dev/tty` would also be an editor's
+    /// screen, or that of a build whose output goes to a file. Only Linux lets another process's
+    /// file be opened.
+    fn of_process(id: u32) -> Option<Terminal> {
+        let cargo = PathBuf::from(format!("/proc/{id}"));
         let command = std::fs::read(cargo.join("cmdline")).ok()?;
         let mut options = command
             .split(|&byte| byte == 0)

@@ -1,5 +1,5 @@
-//! Warns when the toolkit or the architectures have changed, since other tools keep what they
-//! compiled before.
+//! Warns a build script when the toolkit or the architectures have changed, since the tools that it
+//! runs keep what they compiled before.
 
 use std::path::Path;
 
@@ -7,11 +7,10 @@ use cuda_link_core::base::{Code, Finding, files};
 use cuda_link_core::context::Journal;
 use cuda_link_core::discover::Toolkit;
 
+use super::compilers::ARCHITECTURE_VARIABLES;
 use super::variable::Variable;
 
-const ARCHITECTURES: [&str; 2] = ["CUDA_COMPUTE_CAP", "CUDAARCHS"];
-
-/// `stamp` holds what the last run for the same project had.
+/// `stamp` holds what the last run of the same script had.
 pub fn warn_of_changes(journal: &Journal, stamp: &Path, toolkit: &Toolkit, variables: &[Variable]) {
     let mut now = Toolkit {
         root: files::real(&toolkit.root),
@@ -20,7 +19,7 @@ pub fn warn_of_changes(journal: &Journal, stamp: &Path, toolkit: &Toolkit, varia
     .summary();
     for Variable { name, value, .. } in variables
         .iter()
-        .filter(|variable| ARCHITECTURES.contains(&variable.name))
+        .filter(|variable| ARCHITECTURE_VARIABLES.contains(&variable.name))
     {
         now += &format!(", {name}={}", value.display());
     }

@@ -1,7 +1,7 @@
 //! The variables that tell other tools what to compile for, and with which host compiler.
 
 use cuda_link_core::base::{Code, Finding, Result, Severity, files};
-use cuda_link_core::context::{Context, Journal};
+use cuda_link_core::context::{Context, Journal, Setting, Variables};
 use cuda_link_core::discover::Toolkit;
 
 use super::variable::Variable;
@@ -9,36 +9,53 @@ use crate::arch::{self, Arch};
 use crate::host::{self, Family, HostCompiler};
 
 const FOR_CMAKE: &str = "CUDAARCHS";
-const SINGLE: &str = "CUDA_COMPUTE_CAP";
+/// ggml ignores the one above. The crates that build it hand this one to CMake.
+pub const CMAKE_ARCHITECTURES: &str = "CMAKE_CUDA_ARCHITECTURES";
+pub const SINGLE_ARCHITECTURE: &str = "CUDA_COMPUTE_CAP";
 const FOR_TORCH: &str = "TORCH_CUDA_ARCH_LIST";
+pub const ARCHITECTURE_VARIABLES: [&str; 4] = [
+    FOR_CMAKE,
+    CMAKE_ARCHITECTURES,
+    SINGLE_ARCHITECTURE,
+    FOR_TORCH,
+];
 
 /// The user's own lists, and what follows from them for the variables that they left unset.
 pub(super) fn architectures(context: &Context, toolkit: &Toolkit) -> Result<Vec<Variable>> {
     let env = &context.env;
-    let mut variables = Vec::from_iter(Variable::of_user(env, FOR_TORCH));
-    if let (Some(list), Some(single)) = (
+    let (list, single) = match (
         Variable::of_user(env, FOR_CMAKE),
-        Variable::of_user(env, SINGLE),
+        Variable::of_user(env, SINGLE_ARCHITECTURE),
     ) {
-        variables.extend([list, single]);
-        return Ok(variables);
-    }
-    // CMake takes OFF for no list.
-    let for_cmake = env
-        .user_setting(FOR_CMAKE)?
-        .filter(|list| list.flag() != Ok(false));
-    let stated = for_cmake
-        .or(env.user_setting(SINGLE)?)
-        .or(env.user_setting(FOR_TORCH)?);
-    let archs = files::unique(arch::for_other_tools(context, toolkit, stated.as_ref())?);
-    variables.push(Variable::of_user_or(
-        env,
-        FOR_CMAKE,
-        Vec::from_iter(archs.iter().map(in_cmake)).join(";"),
-    ));
-    let single = || Variable::of_user_or(env, SINGLE, lowest(&context.journal, &archs).to_string());
-    variables.push(Variable::of_user(env, SINGLE).unwrap_or_else(single));
+        (Some(list), Some(single)) => (list, single),
+        (list, single) => {
+            let stated = stated_list(env)?;
+            let archs = files::unique(arch::for_other_tools(context, toolkit, stated.as_ref())?);
+            let items = Vec::from_iter(archs.iter().map(in_cmake));
+            let one = || lowest(&context.journal, &archs).to_string();
+            (
+                list.unwrap_or_else(|| Variable::ours(FOR_CMAKE, items.join(";"))),
+                single.unwrap_or_else(|| Variable::ours(SINGLE_ARCHITECTURE, one())),
+            )
+        }
+    };
+    let for_ggml = Variable::of_user_or(env, CMAKE_ARCHITECTURES, &list.value);
+    let mut variables = vec![list, single, for_ggml];
+    variables.extend(Variable::of_user(env, FOR_TORCH));
     Ok(variables)
+}
+
+fn stated_list(env: &Variables) -> Result<Option<Setting>> {
+    for name in ARCHITECTURE_VARIABLES {
+        // CMake takes OFF for no list.
+        let is_for_cmake = [FOR_CMAKE, CMAKE_ARCHITECTURES].contains(&name);
+        if let Some(list) = env.user_setting(name)?
+            && !(is_for_cmake && list.flag() == Ok(false))
+        {
+            return Ok(Some(list));
+        }
+    }
+    Ok(None)
 }
 
 fn in_cmake(arch: &Arch) -> String {
@@ -60,10 +77,9 @@ fn lowest(journal: &Journal, archs: &[Arch]) -> u32 {
         let what = format!(
             "cudaforge and bindgen_cuda take one architecture, and get the lowest, {lowest}"
         );
-        journal.warn(
-            Finding::warning(Code::Architecture, what)
-                .fix(format!("set {SINGLE} to the one that you need")),
-        );
+        journal.warn(Finding::warning(Code::Architecture, what).fix(format!(
+            "set {SINGLE_ARCHITECTURE} to the one that you need"
+        )));
     }
     lowest
 }

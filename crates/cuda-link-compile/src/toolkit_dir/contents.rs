@@ -16,16 +16,22 @@ use super::sources::{self, Companion};
 
 /// Has a linker script for each library that is not installed. Only the linker looks there, and
 /// last of all.
-pub(super) const ABSENT: &str = "absent";
+pub const ABSENT: &str = "absent";
 
 pub(super) enum Entry {
     Link(PathBuf),
     File(Vec<u8>),
+    Script(String),
 }
 
 /// By their paths in the view. The first entry for a path stays.
 #[derive(Default)]
 pub(super) struct Contents(pub BTreeMap<PathBuf, Entry>);
+
+/// The folder in a view that has `include` and `lib`.
+pub(super) fn target_dir(machine: &Machine) -> PathBuf {
+    Path::new("targets").join(layout::target_folders(machine).first().unwrap_or(&"linux"))
+}
 
 impl Contents {
     pub fn of(
@@ -34,8 +40,7 @@ impl Contents {
         toolkit: &Toolkit,
         companions: &[Companion],
     ) -> Result<Contents> {
-        let target =
-            Path::new("targets").join(layout::target_folders(machine).first().unwrap_or(&"linux"));
+        let target = target_dir(machine);
         let (include, lib) = (target.join("include"), target.join("lib"));
         let mut contents = Contents::default();
         contents.add(
@@ -60,7 +65,7 @@ impl Contents {
         Ok(contents)
     }
 
-    fn add(&mut self, path: impl Into<PathBuf>, entry: Entry) {
+    pub fn add(&mut self, path: impl Into<PathBuf>, entry: Entry) {
         self.0.entry(path.into()).or_insert(entry);
     }
 
@@ -146,7 +151,8 @@ impl Contents {
                 // A linker script cannot spell a double quote.
                 let commands = release.commands(part).replace('"', "'");
                 let script = format!(
-                    "INPUT(\"{}, which is not installed. Run {commands}\")\n",
+                    "INPUT(\"{}, which is not installed. Run {commands}. If you build without exec, \
+                     then run `cargo cuda-link init`\")\n",
                     part.title
                 );
                 self.add(Path::new(ABSENT).join(file), Entry::File(script.into()));

@@ -42,7 +42,8 @@ pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()
         set_aside(&view.join(path))?;
         match entry {
             Entry::Link(original) => link(&view.join(path), original)?,
-            Entry::File(bytes) => write(&view.join(path), bytes)?,
+            Entry::File(bytes) => write(&view.join(path), bytes, 0o644)?,
+            Entry::Script(text) => write(&view.join(path), text.as_bytes(), 0o755)?,
         }
     }
     Ok(())
@@ -99,12 +100,15 @@ fn link(path: &Path, original: &Path) -> io::Result<()> {
     fs::rename(partial, path)
 }
 
-fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+#[cfg_attr(not(unix), allow(unused_variables))]
+fn write(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     if !path.is_symlink() && fs::read(path).is_ok_and(|old| old == bytes) {
         return Ok(());
     }
     let partial = files::temporary(path);
     fs::write(&partial, bytes)?;
+    #[cfg(unix)]
+    fs::set_permissions(&partial, std::os::unix::fs::PermissionsExt::from_mode(mode))?;
     File::options()
         .write(true)
         .open(&partial)?

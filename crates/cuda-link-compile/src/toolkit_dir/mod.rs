@@ -10,8 +10,10 @@ mod provide;
 mod sources;
 mod variable;
 mod variables;
+pub mod wrappers;
 
 pub use changes::warn_of_changes;
-pub use provide::{ToolkitDir, provide};
+pub use compilers::{ARCHITECTURE_VARIABLES, CMAKE_ARCHITECTURES, SINGLE_ARCHITECTURE};
+pub use provide::{ToolkitDir, provide, provide_wrapped};
 pub use variable::{Kind, Variable};
-pub use variables::{LOADER_PATH, forget_earlier, variables};
+pub use variables::{LISTS, LOADER_PATH, for_compiler, forget_earlier, variables};

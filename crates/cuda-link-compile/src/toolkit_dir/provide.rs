@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use cuda_link_core::base::{Finding, Os, Result, digest, files, private, text};
 use cuda_link_core::context::{Context, Machine};
 use cuda_link_core::discover::Toolkit;
-use cuda_link_core::discover::cuda::view_origin::{ORIGIN, VIEWS};
+use cuda_link_core::discover::cuda::view_origin::{self, ORIGIN, VIEWS};
 use cuda_link_core::loader::System;
 
 use super::contents::{ABSENT, Contents};
-use super::folder;
 use super::sources::{self, Companion};
+use super::{folder, wrappers};
 
 /// Another arrangement gets other folders, so that two releases never rebuild each other's.
 const FORMAT: u32 = 1;
@@ -25,6 +25,8 @@ pub struct ToolkitDir {
     pub(super) link_dirs: Vec<PathBuf>,
     /// Only where `include` does not have all the headers.
     pub(super) include_dirs: Vec<PathBuf>,
+    /// Its nvcc and its linkers are [`wrappers`].
+    pub is_wrapped: bool,
 }
 
 impl ToolkitDir {
@@ -38,8 +40,17 @@ impl ToolkitDir {
             run_dirs: vec![lib.clone()],
             link_dirs: vec![lib.clone(), lib.join("stubs")],
             include_dirs: Vec::new(),
+            is_wrapped: false,
             root,
         }
+    }
+
+    /// One of our folders.
+    fn view(root: PathBuf, toolkit: &Toolkit, is_wrapped: bool) -> ToolkitDir {
+        let mut view = ToolkitDir::at(root, toolkit);
+        view.link_dirs.push(view.root.join(ABSENT));
+        view.is_wrapped = is_wrapped;
+        view
     }
 
     /// On Windows a symbolic link takes a privilege, and libraries need no other names. So only
@@ -59,6 +70,7 @@ impl ToolkitDir {
             run_dirs: runtime_dirs,
             link_dirs: lib_dirs,
             include_dirs,
+            is_wrapped: false,
         };
         for Companion {
             dir,
@@ -79,15 +91,49 @@ impl ToolkitDir {
     }
 }
 
+/// For a build script. If that runs with the wrappers for this toolkit, so do the tools that it
+/// starts.
 pub fn provide(context: &Context, toolkit: &Toolkit) -> Result<ToolkitDir> {
+    let companions = sources::companions(context, toolkit);
+    let plain = plain(context, toolkit, &companions)?;
+    let nvcc = context.env.folder("NVCC").unwrap_or_default();
+    match view_origin::view_of(&nvcc) {
+        Some(view) if view.ends_with(wrapped_name(context, toolkit, &companions)) => {
+            Ok(ToolkitDir::view(view.to_owned(), toolkit, true))
+        }
+        _ => Ok(plain),
+    }
+}
+
+/// Makes a view whose nvcc and linkers go through `command`. Windows gets the toolkit as it is.
+pub fn provide_wrapped(context: &Context, toolkit: &Toolkit, command: &Path) -> Result<ToolkitDir> {
+    let machine = &context.machine;
+    let companions = sources::companions(context, toolkit);
+    let plain = plain(context, toolkit, &companions)?;
+    if machine.target.os == Os::Windows {
+        return Ok(plain);
+    }
+    let system = System::new(machine, &machine.target);
+    let mut contents = Contents::of(machine, &system, toolkit, &companions)?;
+    wrappers::add_scripts(&mut contents, command, plain.nvcc.as_deref())?;
+    wrappers::add_linker_files(&mut contents, machine, &system, toolkit, &companions)?;
+    let root = make(
+        context,
+        &wrapped_name(context, toolkit, &companions),
+        &contents,
+    )?;
+    Ok(ToolkitDir::view(root, toolkit, true))
+}
+
+/// The toolkit itself if it has the layout, and otherwise a view without wrappers.
+fn plain(context: &Context, toolkit: &Toolkit, companions: &[Companion]) -> Result<ToolkitDir> {
     let Context {
         machine, journal, ..
     } = context;
-    let companions = sources::companions(context, toolkit);
     if machine.target.os == Os::Windows {
-        return Ok(ToolkitDir::in_place(toolkit, &companions));
+        return Ok(ToolkitDir::in_place(toolkit, companions));
     }
-    let strays = stray_folders(toolkit, &companions);
+    let strays = stray_folders(toolkit, companions);
     let system = System::new(machine, &machine.target);
     if has_layout(machine, toolkit) && strays.iter().all(|dir| system.is_default_folder(dir)) {
         journal.note("view: the toolkit has the installer's layout".to_owned());
@@ -96,34 +142,33 @@ pub fn provide(context: &Context, toolkit: &Toolkit) -> Result<ToolkitDir> {
             ..ToolkitDir::at(toolkit.root.clone(), toolkit)
         });
     }
+    let contents = Contents::of(machine, &system, toolkit, companions)?;
+    let root = make(context, &name(context, toolkit, companions), &contents)?;
+    journal.note(format!("view: {}", root.display()));
+    journal.watch(root.join(ORIGIN));
+    Ok(ToolkitDir::view(root, toolkit, false))
+}
 
-    // Another compiler gets another path, which makes cargo rebuild. A part that is added later
-    // does not.
-    let nvcc = toolkit.nvcc.as_deref().map(files::real);
+/// Another compiler gets another name, which makes cargo rebuild. A part that is added later does
+/// not.
+fn name(context: &Context, toolkit: &Toolkit, companions: &[Companion]) -> String {
     let identity = (
         FORMAT,
         files::real(&toolkit.root),
-        nvcc,
+        toolkit.nvcc.as_deref().map(files::real),
         toolkit.version.to_string(),
-        machine.target.cpu,
-        strays,
+        context.machine.target.cpu,
+        stray_folders(toolkit, companions),
     );
-    let name = format!(
-        "cuda-{}-{}",
-        text::release(&toolkit.version),
-        digest::short(&identity)
-    );
-    let contents = Contents::of(machine, &system, toolkit, &companions)?;
-    let root = make(context, &name, &contents)?;
-    journal.note(format!("view: {}", root.display()));
-    journal.watch(root.join(ORIGIN));
-
-    let mut view = ToolkitDir::at(root, toolkit);
-    view.link_dirs.push(view.root.join(ABSENT));
-    Ok(view)
+    let release = text::release(&toolkit.version);
+    format!("cuda-{release}-{}", digest::short(&identity))
 }
 
-/// In the user's cache, or else among the temporary files. Not in `OUT_DIR`: cargo puts the link
+fn wrapped_name(context: &Context, toolkit: &Toolkit, companions: &[Companion]) -> String {
+    format!("{}-wrapped", name(context, toolkit, companions))
+}
+
+/// In the user's data folder, or else among the temporary files. Not in `OUT_DIR`: cargo puts the link
 /// folders there on the run-time path, and so would the stubs.
 fn make(
     Context {
@@ -135,12 +180,10 @@ fn make(
     name: &str,
     contents: &Contents,
 ) -> Result<PathBuf> {
-    if let Some(cache) = machine.cache_dir(env) {
-        match make_in(&cache, name, contents) {
+    if let Some(data) = machine.data_dir(env) {
+        match make_in(&data, name, contents) {
             Ok(root) => return Ok(root),
-            Err(error) => {
-                journal.note(format!("view: {} does not serve: {error}", cache.display()))
-            }
+            Err(error) => journal.note(format!("view: {} does not serve: {error}", data.display())),
         }
     }
     let temporary =

@@ -23,7 +23,7 @@ pub struct Variable {
 
 impl Variable {
     /// The user's value, if they have set one.
-    pub(super) fn of_user(env: &Variables, name: &'static str) -> Option<Variable> {
+    pub fn of_user(env: &Variables, name: &'static str) -> Option<Variable> {
         let is_users = env
             .user_setting(name)
             .map_or(true, |setting| setting.is_some());
@@ -37,15 +37,15 @@ impl Variable {
         })
     }
 
-    pub(super) fn of_user_or(
-        env: &Variables,
-        name: &'static str,
-        ours: impl Into<OsString>,
-    ) -> Variable {
-        Variable::of_user(env, name).unwrap_or_else(|| Variable {
+    pub fn ours(name: &'static str, value: impl Into<OsString>) -> Variable {
+        Variable {
             name,
-            value: ours.into(),
+            value: value.into(),
             kind: Kind::Ours,
-        })
+        }
+    }
+
+    pub fn of_user_or(env: &Variables, name: &'static str, ours: impl Into<OsString>) -> Variable {
+        Variable::of_user(env, name).unwrap_or_else(|| Variable::ours(name, ours))
     }
 }

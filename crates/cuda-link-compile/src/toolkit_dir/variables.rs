@@ -1,9 +1,9 @@
 //! The variables that lead other tools to a view. Each value is the user's own, where they have
 //! one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::env::{join_paths, split_paths};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use cuda_link_core::base::{Code, Finding, Os, Result, files, text};
@@ -19,6 +19,7 @@ use cuda_link_core::plan::{path_text, refuse};
 use super::compilers;
 use super::provide::ToolkitDir;
 use super::variable::{Kind, Variable};
+use super::wrappers::{COMPILER_PATH, LINKER_DIR};
 use crate::host::HostCompiler;
 
 pub const LOADER_PATH: &str = "LD_LIBRARY_PATH";
@@ -34,11 +35,29 @@ const HELPER_ROOT: &str = "CUDA_LIBRARY_PATH";
 const BINDGEN_FLAGS: &str = "BINDGEN_EXTRA_CLANG_ARGS";
 const HEADER_FLAG: &str = "-isystem";
 
-/// Every variable that another tool needs in order to use `view`.
-pub fn variables(context: &Context, toolkit: &Toolkit, view: &ToolkitDir) -> Result<Vec<Variable>> {
+/// The variables that hold the user's entries and ours.
+pub const LISTS: [&str; 10] = [
+    LOADER_PATH,
+    LINKER_PATH,
+    MSVC_LIBRARIES,
+    MSVC_HEADERS,
+    CMAKE_PATH,
+    CMAKE_HEADERS,
+    CMAKE_LIBRARIES,
+    BINDGEN_FLAGS,
+    COMPILER_PATH,
+    "PATH",
+];
+
+/// Adds to `variables` every one that another tool needs in order to use `view`.
+pub fn variables(
+    context: &Context,
+    toolkit: &Toolkit,
+    view: &ToolkitDir,
+    mut variables: Vec<Variable>,
+) -> Result<Vec<Variable>> {
     let env = &context.env;
     path_text(&view.root)?;
-    let mut variables = Vec::new();
     for &name in ROOT_VARIABLES.iter().chain([&HELPER_ROOT]) {
         variables.push(if is_machine_wide(context, name) {
             Variable {
@@ -75,11 +94,7 @@ pub fn variables(context: &Context, toolkit: &Toolkit, view: &ToolkitDir) -> Res
         .iter()
         .filter(|variable| variable.kind != Kind::User);
     let derived = Derived::write(ours.map(|variable| (variable.name, variable.value.as_os_str())));
-    variables.push(Variable {
-        name: Derived::VARIABLE,
-        value: derived.into(),
-        kind: Kind::Ours,
-    });
+    variables.push(Variable::ours(Derived::VARIABLE, derived));
     Ok(variables)
 }
 
@@ -124,6 +139,10 @@ fn search_paths(
     } else if machine.is_native() {
         variables.push(list(env, LINKER_PATH, &[], &view.link_dirs)?);
         variables.push(list(env, LOADER_PATH, &[], &view.run_dirs)?);
+        if view.is_wrapped {
+            let linkers = view.root.join(LINKER_DIR);
+            variables.push(list(env, COMPILER_PATH, &[linkers], &[])?);
+        }
     }
     let (headers, libraries) = match machine.target.os {
         Os::Windows => (view.include_dirs.clone(), view.link_dirs.clone()),
@@ -147,18 +166,7 @@ fn search_paths(
 /// Takes what an earlier run left out of a shell's variables, since it may be out of date.
 pub fn forget_earlier(variables: &mut HashMap<String, OsString>) {
     let derived = Derived::read(variables.remove(Derived::VARIABLE).as_deref());
-    let lists = [
-        LOADER_PATH,
-        LINKER_PATH,
-        MSVC_LIBRARIES,
-        MSVC_HEADERS,
-        CMAKE_PATH,
-        CMAKE_HEADERS,
-        CMAKE_LIBRARIES,
-        BINDGEN_FLAGS,
-        "PATH",
-    ];
-    variables.retain(|name, value| lists.contains(&name.as_str()) || !derived.has(name, value));
+    variables.retain(|name, value| LISTS.contains(&name.as_str()) || !derived.has(name, value));
     // The other lists are cleaned when they are written again. This one would lead the search to
     // the view's nvcc.
     if let Some(path) = variables.get_mut("PATH")
@@ -166,6 +174,20 @@ pub fn forget_earlier(variables: &mut HashMap<String, OsString>) {
     {
         *path = cleaned;
     }
+}
+
+/// The variables to compile with. A view's linkers are left out, since they would only make the
+/// cache key differ.
+pub fn for_compiler(env: &Variables) -> BTreeMap<OsString, OsString> {
+    let all = env.all.iter();
+    let mut variables = BTreeMap::from_iter(all.map(|(name, value)| (name.into(), value.clone())));
+    if let Some(list) = variables.remove(OsStr::new(COMPILER_PATH))
+        && let Ok(rest) = join_paths(split_paths(&list).filter(|dir| view_of(dir).is_none()))
+        && !rest.is_empty()
+    {
+        variables.insert(COMPILER_PATH.into(), rest);
+    }
+    variables
 }
 
 fn is_machine_wide(context: &Context, name: &str) -> bool {

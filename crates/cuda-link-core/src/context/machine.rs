@@ -16,7 +16,7 @@ pub struct Machine {
     pub package_dir: PathBuf,
     /// The root of the workspace that cargo is building, if the package lies in it.
     pub workspace_dir: Option<PathBuf>,
-    cargo_home: Option<PathBuf>,
+    pub cargo_home: Option<PathBuf>,
     out_dir: Option<PathBuf>,
 }
 
@@ -82,9 +82,30 @@ impl Machine {
         Ok(self.out_dir()?.join("cuda-link"))
     }
 
-    /// Returns cuda-link's folder among the user's caches. Its location changes no result, so the
-    /// variables that name it are not tracked.
+    /// Returns cuda-link's folder among the user's caches.
     pub fn cache_dir(&self, env: &Variables) -> Option<PathBuf> {
+        self.user_dir(env, "XDG_CACHE_HOME", ".cache", "Library/Caches")
+    }
+
+    /// Returns cuda-link's folder for files that builds and programs rely on, which must outlast
+    /// the clearing of caches.
+    pub fn data_dir(&self, env: &Variables) -> Option<PathBuf> {
+        self.user_dir(
+            env,
+            "XDG_DATA_HOME",
+            ".local/share",
+            "Library/Application Support",
+        )
+    }
+
+    /// The location changes no result, so the variables that name it are not tracked.
+    fn user_dir(
+        &self,
+        env: &Variables,
+        variable: &str,
+        on_unix: &str,
+        on_macos: &str,
+    ) -> Option<PathBuf> {
         let from_variable = |name| {
             let dir = PathBuf::from(env.untracked(name)?);
             dir.is_absolute().then_some(dir)
@@ -94,12 +115,12 @@ impl Machine {
             let home = self.home.as_ref()?;
             (home.is_absolute() && home.is_dir()).then(|| home.join(dir))
         };
-        let caches = match self.host.os {
+        let parent = match self.host.os {
             Os::Windows => from_variable("LOCALAPPDATA"),
-            Os::Apple => in_home("Library/Caches"),
-            Os::Linux | Os::Other => from_variable("XDG_CACHE_HOME").or(in_home(".cache")),
+            Os::Apple => in_home(on_macos),
+            Os::Linux | Os::Other => from_variable(variable).or(in_home(on_unix)),
         };
-        Some(caches?.join("cuda-link"))
+        Some(parent?.join("cuda-link"))
     }
 
     /// Whether `path` is in `OUT_DIR`. Watching such a path would rerun the script at every build.

@@ -12,6 +12,10 @@ use crate::loader::System;
 use crate::package::Choices;
 use crate::plan::{Directive, Plan, Record, package_watch};
 
+/// A `rustc-env` variable that is set if the package's programs are to hold no folder of this
+/// machine. The linker that `cargo cuda-link` wraps reads it.
+pub const RELOCATABLE: &str = "__CUDA_LINK_RELOCATABLE";
+
 /// Returns the libtorch that is linked, if any, and the plan. `stated` holds the settings of the
 /// script's `Config`.
 pub fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch>, Plan), Faults> {
@@ -39,11 +43,11 @@ pub fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch
         findings.extend(torch_sys::track(context, package, libtorch));
     }
     let wanted = Requested::of(choices, libtorch);
+    let deployment = request.deployment(libtorch);
     let mut selection = None;
     if !wanted.is_empty() {
         check::libtorch::supported_target(&machine.target)
             .map_err(|fault| Faults::after(&findings, fault))?;
-        let deployment = request.deployment(libtorch);
         let mut selected = selection::select(context, &system, wanted, deployment);
         findings.append(&mut selected.findings);
         selection = Some(selected);
@@ -51,6 +55,10 @@ pub fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch
     context.journal.fail_on_errors(findings)?;
 
     let mut plan = cfg_and_env(libtorch, choices.keeps_gpu());
+    if !deployment.is_in_place() {
+        plan.directives
+            .push(Directive::Env(RELOCATABLE, "1".to_owned()));
+    }
     if let Some(libtorch) = libtorch
         && libtorch.is_static
     {

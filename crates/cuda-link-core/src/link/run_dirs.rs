@@ -63,9 +63,9 @@ pub(super) fn with_unversioned_names(context: &Context, libraries: &[Library]) -
     if machine.target.os != Os::Linux || named().all(|lib| is_in(files::parent(&lib.link), lib)) {
         return None;
     }
-    // Only a view in the user's cache is safe. Anyone could put libraries where a view among the
+    // Only a view in the user's own folder is safe. Anyone could put libraries where a view among the
     // temporary files once was.
-    let views = machine.cache_dir(env)?.join(view_origin::VIEWS);
+    let views = machine.data_dir(env)?.join(view_origin::VIEWS);
     let mut roots = ROOT_VARIABLES.iter().filter_map(|name| env.folder(name));
     let dir = roots.find(|root| root.starts_with(&views))?.join("lib64");
     named().all(|library| is_in(&dir, library)).then_some(dir)

@@ -26,6 +26,13 @@ pub fn profile_dir(path: &Path) -> Option<&Path> {
     path.ancestors().find(|dir| is_profile_dir(dir))
 }
 
+/// Returns the profiles' folders in a target folder, for the host and for other targets.
+pub fn profile_dirs(target_dir: &Path) -> Vec<PathBuf> {
+    let mut dirs = files::matching_any(target_dir, &["*", "*/*"]);
+    dirs.retain(|dir| is_profile_dir(dir));
+    dirs
+}
+
 /// Returns every `OUT_DIR` in a profile's folder, each with its package's name. The layout is
 /// `build/NAME-HASH/out` or `build/NAME/HASH/out`.
 pub fn out_dirs(profile_dir: &Path) -> Vec<(String, PathBuf)> {

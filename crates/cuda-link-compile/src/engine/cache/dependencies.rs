@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use cuda_link_core::base::files;
 
-use super::includes::{Form, Mention};
+use super::includes::{self, Form, Mention};
 use super::manifest::{Input, Manifest};
 use super::scope::Scope;
 use super::snapshot::FileSnapshot;
+use crate::engine::policy::PathsInResults;
 
 /// The inputs that decide which file a header's name leads to, when `file` asks for it.
 fn inputs_for(scope: &Scope, mention: &Mention, file: &Path, source: &Path) -> Vec<Input> {
@@ -141,13 +142,16 @@ struct Collector<'a> {
     unreadable: Vec<&'a Path>,
     /// The files with an `#include` whose name comes from a macro.
     with_computed_include: Vec<&'a Path>,
+    /// Some file or flag can put the path of any of the user's files into the result.
+    names_files: bool,
 }
 
 impl<'a> Collector<'a> {
     fn new(scope: &'a Scope, source: &'a Path) -> Collector<'a> {
         let mut inputs = BTreeSet::new();
-        if scope.arguments.records_paths() {
-            inputs.insert(Input::WorkingDir);
+        let may_name_others = scope.paths_in_results == PathsInResults::OfFirstCompile;
+        if scope.arguments.records_paths() && !may_name_others {
+            inputs.insert(Input::working_dir());
         }
         Collector {
             scope,
@@ -157,6 +161,12 @@ impl<'a> Collector<'a> {
             names_in_macros: BTreeSet::new(),
             unreadable: Vec::new(),
             with_computed_include: Vec::new(),
+            names_files: scope
+                .arguments
+                .effects
+                .defines
+                .iter()
+                .any(|define| includes::names_its_file(define)),
         }
     }
 
@@ -181,7 +191,15 @@ impl<'a> Collector<'a> {
         let portable = paths.to_portable(file);
         // In another checkout this path would still name our file, and not its own.
         if Path::new(&portable).starts_with(&paths.working_dir) {
-            self.inputs.insert(Input::WorkingDir);
+            self.inputs.insert(Input::working_dir());
+        }
+        // gcc resolves links in the paths of system headers. Another view's links may lead
+        // elsewhere, while this file stays as it is.
+        if let Some(view) = &self.scope.view
+            && Path::new(&portable).has_root()
+            && !self.scope.is_system_header(file)
+        {
+            self.inputs.insert(Input::Place(paths.to_portable(view)));
         }
         self.inputs.insert(Input::File(portable));
         let Some(scan) = snapshot.scan(file) else {
@@ -192,6 +210,7 @@ impl<'a> Collector<'a> {
             return Err(format!("{} has {cause}", file.display()));
         }
         self.add_mentions(&scan.mentions, file);
+        self.names_files |= scan.names_its_file;
         if scan.has_computed_include {
             self.with_computed_include.push(file);
         }
@@ -202,6 +221,14 @@ impl<'a> Collector<'a> {
         let is_label = |file: &Path| self.labels.iter().any(|label| file.ends_with(label));
         if let Some(file) = self.unreadable.iter().find(|file| !is_label(file)) {
             return Err(format!("{} cannot be read", file.display()));
+        }
+        if self.names_files && self.scope.paths_in_results == PathsInResults::Exact {
+            for file in read.iter().map(PathBuf::as_path).chain([self.source]) {
+                if file.has_root() && !self.scope.is_installed(file) {
+                    let dir = self.scope.paths.to_portable(files::parent(file));
+                    self.inputs.insert(Input::Place(dir));
+                }
+            }
         }
         for file in read {
             // A name that macros put together shows only in the path of the file that was read.

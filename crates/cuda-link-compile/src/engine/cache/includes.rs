@@ -8,6 +8,17 @@ use std::borrow::Cow;
 /// With one of these, a file's output does not follow from the files that the compiler reports.
 const UNCACHEABLE: [&str; 4] = ["__DATE__", "__TIME__", "__TIMESTAMP__", ".incbin"];
 
+/// With one of these, a file can put its own path, or that of a file which uses its macros, into
+/// the result.
+const FILE_NAMERS: [&str; 6] = [
+    "__FILE__",
+    "__BASE_FILE__",
+    "__builtin_FILE",
+    "source_location",
+    "assert",
+    "CubDebug",
+];
+
 /// How a header is named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
@@ -35,6 +46,8 @@ pub(super) struct Scan {
     pub mentions: Vec<Mention>,
     /// It has an `#include` whose name comes from a macro.
     pub has_computed_include: bool,
+    /// See [`FILE_NAMERS`].
+    pub names_its_file: bool,
     /// What it has that makes a result unfit for the cache.
     pub uncacheable: Option<&'static str>,
 }
@@ -78,7 +91,17 @@ pub(super) fn scan(text: &str, is_installed: bool) -> Scan {
     if !is_installed && scan.uncacheable.is_none() {
         scan.uncacheable = UNCACHEABLE.into_iter().find(|word| text.contains(word));
     }
+    scan.names_its_file = !is_installed && names_its_file(&text);
     scan
+}
+
+pub(super) fn names_its_file(text: &str) -> bool {
+    // `static_assert` leaves nothing in the result.
+    let is_used = |word: &&str| {
+        let mut places = text.match_indices(word);
+        places.any(|(at, _)| !text[..at].ends_with("static_"))
+    };
+    FILE_NAMERS.iter().any(is_used)
 }
 
 /// The text as the preprocessor first sees it: one kind of line end, continued lines joined, and

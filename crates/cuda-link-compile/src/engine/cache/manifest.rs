@@ -11,11 +11,16 @@ pub(super) enum Input {
     Header(String),
     /// A path beside a source where a header was sought. Its fingerprint says whether one is there.
     Beside(String),
-    /// The folder that the compiler runs in, for a result that holds its path.
-    WorkingDir,
+    /// A folder whose full path the result depends on. Its fingerprint is a digest of that path.
+    Place(String),
 }
 
 impl Input {
+    /// The folder that the compiler runs in.
+    pub fn working_dir() -> Input {
+        Input::Place(".".to_owned())
+    }
+
     /// Says in words that its fingerprint is another.
     pub fn explain_change(&self) -> String {
         match self {
@@ -23,7 +28,7 @@ impl Input {
             Input::Header(name) | Input::Beside(name) => {
                 format!("{name} came or went where headers are sought")
             }
-            Input::WorkingDir => "the package changed".to_owned(),
+            Input::Place(_) => "the package changed".to_owned(),
         }
     }
 }
@@ -54,7 +59,7 @@ fn parse_line(line: &str) -> Option<(Input, String)> {
         ("file", path) => Input::File(path.to_owned()),
         ("header", name) => Input::Header(name.to_owned()),
         ("beside", path) => Input::Beside(path.to_owned()),
-        ("folder", ".") => Input::WorkingDir,
+        ("folder", path) => Input::Place(path.to_owned()),
         _ => return None,
     };
     Some((input, fingerprint.to_owned()))
@@ -67,7 +72,7 @@ impl fmt::Display for Manifest {
                 Input::File(path) => ("file", path.as_str()),
                 Input::Header(name) => ("header", name.as_str()),
                 Input::Beside(path) => ("beside", path.as_str()),
-                Input::WorkingDir => ("folder", "."),
+                Input::Place(path) => ("folder", path.as_str()),
             };
             writeln!(f, "{fingerprint} {kind} {name}")?;
         }

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
-use cuda_link_core::base::files;
 use cuda_link_core::base::lock::Lease;
+use cuda_link_core::base::{files, text};
 
 use super::dependencies;
 use super::digests::Contents;
@@ -33,6 +33,8 @@ use crate::sync::lock;
 
 /// The most manifests that are remembered for one command and one text of its source.
 const MAX_MANIFESTS: usize = 8;
+/// The most peaks of memory that are remembered for one set of arguments.
+const MAX_PEAKS: usize = 256;
 
 /// A compile with all that the cache needs to know about it.
 pub struct CacheRequest {
@@ -170,13 +172,7 @@ impl Cache {
         lock(&self.compilers).insert(probe, version.clone());
 
         let arguments = compile.arguments.clone();
-        let scope = Arc::new(Scope::new(
-            compiler,
-            version,
-            arguments,
-            source_dir,
-            &policy.installed_dirs,
-        ));
+        let scope = Arc::new(Scope::new(compiler, version, arguments, source_dir, policy));
         lock(&self.inputs).add_scope(&scope);
         lock(&self.scopes).insert(id, scope.clone());
         Ok(scope)
@@ -300,6 +296,24 @@ impl Cache {
         report
             .or_else(|| Some(self.stamp(request)?.report))
             .map(|report| report.cost)
+    }
+
+    /// What recent compiles with the same arguments took. Only the memory is known.
+    pub fn neighbour_costs(&self, request: &CacheRequest) -> Vec<Cost> {
+        let peaks = self.store.read_text(&request.scope.arguments_key, "peaks");
+        let cost = |peak| Cost {
+            peak_memory: Some(peak),
+            ..Cost::default()
+        };
+        text::numbers(&peaks).into_iter().map(cost).collect()
+    }
+
+    pub fn add_neighbour_cost(&self, request: &CacheRequest, cost: Cost) {
+        let costs = [cost].into_iter().chain(self.neighbour_costs(request));
+        let peaks = costs.filter_map(|cost| cost.peak_memory).take(MAX_PEAKS);
+        let lines = String::from_iter(peaks.map(|peak| format!("{peak}\n")));
+        self.store
+            .write_text(&request.scope.arguments_key, "peaks", &lines);
     }
 
     /// Takes the sole right to compile this, so that two builds do not both do it.

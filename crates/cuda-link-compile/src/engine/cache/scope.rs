@@ -15,6 +15,7 @@ use crate::engine::compiler::{Compiler, Dialect};
 use crate::engine::compiler_info::CompilerInfo;
 use crate::engine::flags::{Flag, Kind};
 use crate::engine::path_map::PathMap;
+use crate::engine::policy::{PathsInResults, Policy};
 
 /// One version of the compilers, as it was when it was hashed.
 pub struct CompilerVersion {
@@ -52,6 +53,9 @@ impl CompilerVersion {
 pub struct Scope {
     pub arguments: Arc<Arguments>,
     pub paths: PathMap,
+    pub paths_in_results: PathsInResults,
+    /// See [`Compiler::view`].
+    pub(super) view: Option<PathBuf>,
     pub(super) compiler: Arc<CompilerVersion>,
     pub(super) arguments_key: String,
     /// Every folder on the include path, as the compiler gets it. Their order does not matter here.
@@ -73,12 +77,18 @@ impl Scope {
         version: Arc<CompilerVersion>,
         arguments: Arc<Arguments>,
         source_dir: Option<&Path>,
-        other_installed_dirs: &[PathBuf],
+        policy: &Policy,
     ) -> Scope {
         let (effects, info) = (&arguments.effects, &version.info);
         let mut roots = Vec::new();
-        if info.maps_prefixes && !arguments.records_paths() {
+        let has_roots = match policy.paths_in_results {
+            PathsInResults::Shortened => info.maps_prefixes && !arguments.records_paths(),
+            PathsInResults::Exact => !arguments.records_paths(),
+            PathsInResults::OfFirstCompile => true,
+        };
+        if has_roots {
             roots.push(compiler.root.as_path());
+            roots.extend(compiler.view.as_deref());
             let named = effects
                 .include_dirs
                 .iter()
@@ -86,7 +96,12 @@ impl Scope {
             roots.extend(named.map(PathBuf::as_path).chain(source_dir));
         }
         let paths = PathMap::new(&compiler.working_dir, &roots);
-        let include_dirs = files::unique([&effects.include_dirs[..], &info.system_dirs].concat());
+        let mut include_dirs = [&effects.include_dirs[..], &info.system_dirs].concat();
+        // nvcc searches its own folders unasked.
+        if compiler.view.is_some() {
+            include_dirs.extend_from_slice(&compiler.include_dirs);
+        }
+        let include_dirs = files::unique(include_dirs);
 
         let forced = effects.forced_includes.iter().cloned();
         let mut mentions = Vec::from_iter(forced.map(|name| Mention {
@@ -106,8 +121,13 @@ impl Scope {
             uncacheable = Some(format!("the flags have {flag}"));
         }
         Scope {
-            arguments_key: arguments_key(compiler, &arguments, &paths, &include_dirs),
-            installed_dirs: installed_dirs(compiler, info, other_installed_dirs),
+            arguments_key: Key::default()
+                .field([policy.paths_in_results as u8])
+                .field(arguments_key(compiler, &arguments, &paths, &include_dirs))
+                .finish(),
+            installed_dirs: installed_dirs(compiler, info, &policy.installed_dirs),
+            paths_in_results: policy.paths_in_results,
+            view: compiler.view.clone(),
             omits_headers: compiler.dialect == Dialect::Hipcc,
             compiler: version,
             arguments,
@@ -116,6 +136,11 @@ impl Scope {
             mentions,
             uncacheable,
         }
+    }
+
+    pub(super) fn is_system_header(&self, path: &Path) -> bool {
+        let dirs = &self.compiler.info.system_dirs;
+        dirs.iter().any(|dir| path.starts_with(dir))
     }
 
     pub(super) fn is_installed(&self, path: &Path) -> bool {

@@ -142,7 +142,9 @@ impl<'a> FileSnapshot<'a> {
                 .collect(),
             Input::Beside(path) if self.exists(paths.to_local(path)) => "+".to_owned(),
             Input::Beside(_) => String::new(),
-            Input::WorkingDir => digest::of_bytes(paths.working_dir.as_os_str().as_encoded_bytes()),
+            Input::Place(dir) => {
+                digest::of_bytes(paths.to_local(dir).as_os_str().as_encoded_bytes())
+            }
         };
         if fingerprint.is_empty() {
             fingerprint = ABSENT.to_owned();

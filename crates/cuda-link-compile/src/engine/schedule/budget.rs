@@ -1,4 +1,5 @@
-//! The memory that compiles may take together, shared by all of the user's builds on this machine.
+//! The memory and the cores that compiles may take together, shared by all of the user's builds on
+//! this machine.
 
 use std::collections::HashMap;
 
@@ -50,6 +51,7 @@ impl Situation {
 
 pub(super) struct Budget {
     stated: Option<u64>,
+    max_running: usize,
     reservations: Reservations,
     held: HashMap<usize, Held>,
     /// Our place in the queue of builds that have nothing running.
@@ -57,9 +59,10 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub fn new(stated: Option<u64>) -> Budget {
+    pub fn new(stated: Option<u64>, max_running: usize) -> Budget {
         Budget {
             stated,
+            max_running,
             reservations: Reservations::open(),
             held: HashMap::new(),
             waiting: None,
@@ -98,7 +101,8 @@ impl Budget {
             .waiting
             .as_ref()
             .map_or(u64::MAX, |held| held.reservation.since);
-        if fitting == 0 || waiting.iter().any(|other| other.since < our_place) {
+        let is_full = fitting == 0 || situation.running.len() >= self.max_running;
+        if is_full || waiting.iter().any(|other| other.since < our_place) {
             if self.held.is_empty() && self.waiting.is_none() {
                 self.waiting = Some(self.reservations.add(Reservation {
                     bytes: 0,

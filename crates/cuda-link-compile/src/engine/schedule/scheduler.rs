@@ -8,6 +8,7 @@ use super::budget::Budget;
 use super::estimates::Estimates;
 use super::tokens::{Token, Tokens};
 use crate::engine::outcome::Cost;
+use crate::engine::policy::Policy;
 use crate::sync::lock;
 
 /// How often to look whether another process has given memory back.
@@ -56,15 +57,15 @@ impl Drop for Admission<'_> {
 }
 
 impl Scheduler {
-    pub fn new(memory: Option<u64>, uses_jobserver: bool) -> Scheduler {
+    pub fn new(policy: &Policy) -> Scheduler {
         let state = State {
-            budget: Budget::new(memory),
+            budget: Budget::new(policy.memory, policy.max_running),
             estimates: Estimates::default(),
             running: HashMap::new(),
             is_cancelled: false,
         };
         Scheduler {
-            queue: Mutex::new(Tokens::new(uses_jobserver)),
+            queue: Mutex::new(Tokens::new(policy.uses_jobserver)),
             state: Mutex::new(state),
             released: Condvar::new(),
         }

@@ -188,6 +188,7 @@ pub(super) fn around_nvcc(machine: &Machine, nvcc: &Path, found_via: &str) -> To
 /// Resolves a symlink to nvcc, since nvcc finds its parts from the path that it is started by. A
 /// symlink to another program, such as ccache, is left alone.
 fn real_nvcc(nvcc: &Path) -> PathBuf {
+    let nvcc = &view_origin::unwrapped(nvcc);
     let real = files::real(nvcc);
     if nvcc.is_symlink() && real.file_stem().is_some_and(|stem| stem == "nvcc") {
         real

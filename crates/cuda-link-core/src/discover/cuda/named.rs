@@ -24,17 +24,30 @@ pub const TOOLKIT_VARIABLE: &str = "CUDA_LINK_TOOLKIT";
 /// Tells `cargo cuda-link init` in another checkout which release to install.
 pub const RELEASE_VARIABLE: &str = "CUDA_LINK_INSTALL_CUDA";
 
-/// Returns `None` if no variable names a toolkit.
+/// Returns `None` if no variable names a toolkit. The user's own variables win over those that
+/// `cargo cuda-link` has set for other tools.
 pub(super) fn find(context: &Context, need: Need) -> Result<Option<Toolkit>> {
+    let env = &context.env;
+    match find_among(context, need, |name| env.user_setting(name))? {
+        None => find_among(context, need, |name| env.setting(name)),
+        found => Ok(found),
+    }
+}
+
+fn find_among(
+    context: &Context,
+    need: Need,
+    read: impl Fn(&str) -> Result<Option<Setting>>,
+) -> Result<Option<Toolkit>> {
     for name in COMPILER_VARIABLES {
-        if let Some(setting) = context.env.setting(name)?
+        if let Some(setting) = read(name)?
             && let Some(toolkit) = from_compiler(context, &setting, need)?
         {
             return Ok(Some(toolkit));
         }
     }
     for name in ROOT_VARIABLES.iter().chain([&TOOLKIT_VARIABLE]) {
-        if let Some(setting) = context.env.setting(name)?
+        if let Some(setting) = read(name)?
             && !is_installer_default(context, &setting)
         {
             return from_root(context, &setting, need).map(Some);

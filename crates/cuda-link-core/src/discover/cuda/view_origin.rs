@@ -9,6 +9,8 @@ use crate::base::files;
 pub const VIEWS: &str = "toolkit-views";
 /// The file in a view that holds the path of the real toolkit's root.
 pub const ORIGIN: &str = "toolkit-root";
+/// In a view whose `bin/nvcc` is a wrapper, the symlink to the nvcc that the wrapper runs.
+pub const REAL_NVCC: &str = "real-nvcc";
 
 /// Returns the view that `path` is or lies in, judging by the path alone.
 pub fn view_of(path: &Path) -> Option<&Path> {
@@ -28,4 +30,10 @@ pub fn origin(path: &Path) -> Option<PathBuf> {
 /// Whether `path` lies in a view that has been deleted, or whose toolkit has.
 pub fn is_gone(path: &Path) -> bool {
     view_of(path).is_some() && !origin(path).is_some_and(|root| root.is_dir())
+}
+
+/// Returns the nvcc behind a view's wrapper, or `nvcc` itself if it is no wrapper.
+pub fn unwrapped(nvcc: &Path) -> PathBuf {
+    let behind = view_of(nvcc).and_then(|view| view.join(REAL_NVCC).read_link().ok());
+    behind.unwrap_or_else(|| nvcc.to_owned())
 }

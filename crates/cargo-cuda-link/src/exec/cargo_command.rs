@@ -1,0 +1,53 @@
+//! Works out which workspace and target folder the command given to `exec` will build in.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::project::{DefaultPackages, Project, Selector};
+
+/// Cargo's flags that forbid a change to Cargo.lock, or the use of the network.
+const RESTRICTIONS: [&str; 3] = ["--locked", "--offline", "--frozen"];
+
+/// Returns a package of that workspace. Returns `None` if there is none, or if cargo cannot read
+/// it, which is for the command to report.
+pub(super) fn project(selector: &Selector, command: &[OsString]) -> Option<Project> {
+    let is_cargo = command.first().is_some_and(|program| {
+        Path::new(program)
+            .file_stem()
+            .is_some_and(|stem| stem == "cargo")
+    });
+    let mut words = Vec::new();
+    if is_cargo {
+        let all = command.iter().filter_map(|word| word.to_str());
+        words.extend(all.take_while(|word| *word != "--"));
+    }
+    let mut manifest_path = value_of(&words, "--manifest-path");
+    if words.contains(&"install") {
+        // Without a path, it builds a crate that has nothing to do with this folder.
+        manifest_path = Some(value_of(&words, "--path")?.join("Cargo.toml"));
+    }
+    let selector = Selector {
+        manifest_path: manifest_path.or(selector.manifest_path.clone()),
+        target_dir: value_of(&words, "--target-dir").or(selector.target_dir.clone()),
+        ..Selector::default()
+    };
+    let mut project = Project::select(&selector, DefaultPackages::Nearest)
+        .ok()?
+        .pop()?;
+    if is_cargo {
+        words.retain(|word| RESTRICTIONS.contains(word));
+        project.complete_lock(&words);
+    }
+    Some(project)
+}
+
+fn value_of(words: &[&str], flag: &str) -> Option<PathBuf> {
+    let separate = words
+        .windows(2)
+        .find(|pair| pair[0] == flag)
+        .map(|pair| pair[1]);
+    let joined = words
+        .iter()
+        .find_map(|word| word.strip_prefix(flag)?.strip_prefix('='));
+    separate.or(joined).map(PathBuf::from)
+}

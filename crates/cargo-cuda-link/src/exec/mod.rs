@@ -1,0 +1,125 @@
+//! Runs a command with the toolkit laid out as other tools expect, or prints the variables that do so.
+
+mod cargo_command;
+mod driver_stub;
+mod print;
+
+use std::ffi::OsString;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use cuda_link_compile::toolkit_dir::{self, Variable};
+use cuda_link_core::base::Finding;
+use cuda_link_core::context::{Context, Variables};
+use cuda_link_core::discover::cuda::named::{ROOT_VARIABLES, TOOLKIT_VARIABLE};
+use cuda_link_core::discover::cuda::{parts, view_origin};
+use cuda_link_core::discover::{Need, cuda};
+use print::Form;
+
+use super::cuda_crates::{self, Prepared, stale};
+use super::project::{Project, Selector};
+use super::{handover, script_context, show};
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// Print the variables, and run nothing
+    #[arg(long, value_enum, value_name = "FORM", num_args = 0..=1, default_missing_value = "shell")]
+    print: Option<Form>,
+    /// Accept a toolkit that has only libraries
+    #[arg(long)]
+    no_nvcc: bool,
+    /// The command and its arguments
+    #[arg(
+        trailing_var_arg = true,
+        required_unless_present = "print",
+        conflicts_with = "print"
+    )]
+    command: Vec<OsString>,
+}
+
+/// Returns only if it prints, or the command cannot be started.
+pub(crate) fn run(selector: &Selector, options: &Options) -> Result<ExitCode> {
+    let has_cargo_flag = !selector.package.is_empty() || !selector.features.is_empty();
+    ensure!(
+        !has_cargo_flag,
+        "-p and --features mean nothing to exec: give them to the command, after `--`"
+    );
+    let context = context(selector)?;
+    let project = cargo_command::project(selector, &options.command);
+    let prepared = prepare(&context, project.as_ref(), options);
+    context.tools.require_answers()?;
+    show::trail(&context);
+    show::findings(&context.journal.warnings());
+    let mut prepared = prepared?;
+    // In a build script, cargo holds the lock that `cargo clean` would wait for.
+    let is_in_build = Variables::current().raw("NUM_JOBS").is_some();
+    if let Some(project) = &project
+        && !is_in_build
+    {
+        stale::clean(project, &prepared)?;
+    }
+    if let Some(form) = options.print {
+        show::result(&print::format(&context, prepared.variables, form)?);
+        return Ok(ExitCode::SUCCESS);
+    }
+    driver_stub::add_if_needed(&context, &mut prepared);
+    Ok(start(&options.command, prepared.variables))
+}
+
+/// Cargo's `[env]` counts as the user's own.
+fn context(selector: &Selector) -> Result<Context> {
+    let all = script_context::variables(None, selector, None)?;
+    let earlier = ROOT_VARIABLES
+        .iter()
+        .find_map(|name| view_origin::origin(&all.folder(name)?));
+    let context = script_context::checked(script_context::users_own(selector)?)?;
+    let finds_none =
+        || cuda::search::search(&context, Need::Anything, None).is_ok_and(|found| found.is_none());
+    // The environment that led an earlier run to its toolkit may not be active any more.
+    let Some(root) = earlier.filter(|root| root.is_dir() && finds_none()) else {
+        return Ok(context);
+    };
+    let mut variables = script_context::users_own(selector)?;
+    variables
+        .all
+        .insert(TOOLKIT_VARIABLE.to_owned(), root.into());
+    script_context::checked(variables)
+}
+
+fn prepare(context: &Context, project: Option<&Project>, options: &Options) -> Result<Prepared> {
+    let toolkit = cuda_crates::find_toolkit(context)?;
+    if !options.no_nvcc {
+        parts::require_compiler(&context.machine.host, &toolkit).map_err(|fault| {
+            let fix = format!(
+                "{}\nor pass --no-nvcc, if the command compiles no CUDA code",
+                fault.fix
+            );
+            Finding::fix(fault, fix)
+        })?;
+    }
+    cuda_crates::prepare(context, toolkit, project)
+}
+
+/// Returns the status that a shell gives to a command which it cannot start.
+fn start(words: &[OsString], variables: Vec<Variable>) -> ExitCode {
+    let program = words.first().cloned().unwrap_or_default();
+    let path = variables
+        .iter()
+        .find(|variable| variable.name == "PATH")
+        .map(|variable| variable.value.as_os_str());
+    let mut command = Command::new(handover::program(&program, path.unwrap_or_default()));
+    let mut cleaned = Variables::of_process();
+    toolkit_dir::forget_earlier(&mut cleaned);
+    for earlier in Variables::of_process()
+        .keys()
+        .filter(|name| !cleaned.contains_key(*name))
+    {
+        command.env_remove(earlier);
+    }
+    command.args(words.iter().skip(1));
+    for Variable { name, value, .. } in variables {
+        command.env(name, value);
+    }
+    handover::run_in_place(&mut command)
+}

@@ -1,0 +1,144 @@
+//! Writes the variables of `exec` into `.cuda-link/config.toml`, so that plain cargo and editors
+//! build other people's CUDA crates.
+//!
+//! Git ignores that file, since its values are this machine's. The committed `.cargo/config.toml`
+//! includes it where it exists.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+use cuda_link_compile::toolkit_dir::{ARCHITECTURE_VARIABLES, Kind, LISTS, LOADER_PATH, Variable};
+use cuda_link_core::base::{Finding, Os, files, text};
+use cuda_link_core::context::{Derived, Variables};
+use semver::Version;
+use toml_edit::{InlineTable, Value};
+
+use super::document::Document;
+use super::link;
+use super::state::State;
+use crate::cargo_config::{self, CargoConfig, EnvEntry, LOCAL_CONFIG};
+use crate::cuda_crates::{self, stale};
+use crate::project::{self, Project, Selector};
+use crate::{script_context, show};
+
+/// The first cargo whose configuration can include another file.
+const FIRST_CARGO: Version = Version::new(1, 94, 0);
+
+/// Adds the `include` to the committed configuration. Returns false where that is of no use.
+pub(super) fn include(state: &mut State<'_>) -> Result<bool> {
+    if state.context.machine.host.os != Os::Linux {
+        return Ok(false);
+    }
+    if cargo_version(state).is_some_and(|version| version < FIRST_CARGO) {
+        state.advise(format!(
+            "From cargo {} on, `init` can set a project up so that it needs no `exec`.",
+            text::release(&FIRST_CARGO)
+        ));
+        return Ok(false);
+    }
+    let path = format!("../{LOCAL_CONFIG}");
+    if !cargo_config::includes(state.config.get("", "include")).contains(&path) {
+        let fields = [("path", Value::from(path)), ("optional", true.into())];
+        let change = state
+            .config
+            .prepend("", "include", InlineTable::from_iter(fields))?;
+        state.report_change(change);
+    }
+    Ok(true)
+}
+
+fn cargo_version(state: &State<'_>) -> Option<Version> {
+    let tools = &state.context.tools;
+    let mut command = tools.command(project::cargo());
+    let output = tools.probe(command.arg("--version")).ok()?;
+    text::version(output.stdout.strip_prefix("cargo")?)
+}
+
+/// Brings the file up to date. The project's other files must have been saved.
+pub(super) fn write(state: &mut State<'_>, selector: &Selector) -> Result<()> {
+    let mut project = Project::require(selector)?;
+    project.complete_lock(&[]);
+    // The shell's entries in a list would be out of date in the next shell.
+    let context = script_context::checked(script_context::users_own(selector)?)?;
+    let context =
+        script_context::filtered(&context, |name| name == "PATH" || !LISTS.contains(&name));
+    let toolkit = match cuda_crates::find_toolkit(&context) {
+        Ok(toolkit) => toolkit,
+        Err(fault) => {
+            state.outcome.faults.push(fault);
+            return Ok(());
+        }
+    };
+    let prepared = cuda_crates::prepare(&context, toolkit, Some(&project))?;
+    show::findings(&context.journal.warnings());
+
+    let path = state.root.join(LOCAL_CONFIG);
+    let mut document = Document::open(&path)?;
+    update(&mut document, &entries(&state.root, &prepared.variables)?)?;
+    if document.is_changed() {
+        link::ignore_in_git(files::parent(&path))
+            .map_err(|error| Finding::unwritable(&path, &error))?;
+        document.save()?;
+        state.report_change(format!("write this machine's values to {}", path.display()));
+    }
+    stale::clean(&project, &prepared)
+}
+
+/// The values to write, by name.
+fn entries<'a>(root: &Path, variables: &'a [Variable]) -> Result<BTreeMap<&'a str, &'a str>> {
+    let config = CargoConfig::read(root, &Variables::current())?;
+    let mut entries = BTreeMap::new();
+    for Variable { name, value, kind } in variables {
+        let is_in_other_file = config
+            .env
+            .get(*name)
+            .is_some_and(|entry| !entry.as_ref().is_some_and(|entry| entry.is_local));
+        // Of the user's own values, the architectures are remembered for the editor's builds.
+        let is_wanted = *kind != Kind::User || ARCHITECTURE_VARIABLES.contains(name);
+        // Cargo cannot add to these two.
+        if is_wanted && !is_in_other_file && !["PATH", LOADER_PATH].contains(name) {
+            let value = value
+                .to_str()
+                .with_context(|| format!("{name} is not UTF-8"))?;
+            entries.insert(*name, value);
+        }
+    }
+    Ok(entries)
+}
+
+/// Replaces what an earlier run wrote, and leaves what the user has added.
+fn update(document: &mut Document, entries: &BTreeMap<&str, &str>) -> Result<()> {
+    let mut old = BTreeMap::new();
+    let table = document.get("", "env").and_then(|env| env.as_table_like());
+    for (name, item) in table.iter().flat_map(|table| table.iter()) {
+        old.insert(
+            name.to_owned(),
+            EnvEntry::read(&document.path, item)
+                .map(|entry| entry.value)
+                .unwrap_or_default(),
+        );
+    }
+    let derived = Derived::read(old.get(Derived::VARIABLE).map(|list| list.as_os_str()));
+    let is_ours = |name: &str, value: &OsStr| {
+        derived.has(name, value)
+            || name == Derived::VARIABLE
+            || ARCHITECTURE_VARIABLES.contains(&name)
+    };
+    for (name, value) in &old {
+        if is_ours(name, value) && !entries.contains_key(name.as_str()) {
+            document.remove("env", name)?;
+        }
+    }
+    for (&name, &value) in entries {
+        match old.get(name) {
+            None => document.insert("env", name, value.into())?,
+            Some(earlier) if earlier != value && is_ours(name, earlier) => {
+                document.replace("env", name, value.into())?
+            }
+            Some(_) => continue,
+        };
+    }
+    Ok(())
+}
