@@ -112,7 +112,7 @@ pub fn exec() {
     let run = |caches: &std::path::Path| {
         cli(&["exec", "--", "true"], &dir)
             .envs(fixtures::activated(&WHEEL.venv))
-            .env("XDG_CACHE_HOME", caches)
+            .env("XDG_DATA_HOME", caches)
     };
     let fresh = std::cell::Cell::new(0);
     let first = timed(21, || {

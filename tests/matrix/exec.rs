@@ -10,11 +10,19 @@ use crate::support::*;
 /// One toolkit at a time, since they share a target folder.
 static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
 
+const WITH_KERNELS: [&str; 5] = [
+    "like-llama",
+    "with-bindgen-cuda",
+    "with-cc",
+    "with-cmake",
+    "with-cudaforge",
+];
+
 struct Stock<'a> {
     /// Starts a program in the active environment.
     within: &'a dyn Fn(&str) -> Run,
-    /// Holds the view.
-    caches: Dir,
+    /// Holds the views and the cache.
+    home: Dir,
 }
 
 fn target() -> PathBuf {
@@ -31,7 +39,8 @@ impl Stock<'_> {
         // test-crates/run.sh records a libtorch in the folder above, whose toolkit would be chosen.
         run.env("LIBTORCH", "")
             .envs(project::cargo_variables(&target()))
-            .env("XDG_CACHE_HOME", &*self.caches)
+            .env("XDG_DATA_HOME", &*self.home)
+            .env("CUDA_LINK_CACHE", self.home.join("cache"))
     }
 
     fn exec(&self, words: &[&str]) -> Run {
@@ -42,31 +51,22 @@ impl Stock<'_> {
         self.exec(&[env!("CARGO")]).args(words).arg("--locked")
     }
 
-    /// cudaforge and CMake keep their objects when the toolkit changes.
-    fn clean(&self) {
-        self.cargo(&[
-            "clean",
-            "-p",
-            "with-cudaforge",
-            "-p",
-            "with-cmake",
-            "-p",
-            "with-cc",
-            "-p",
-            "with-cudarc",
-        ])
-        .ok();
+    fn clean(&self, packages: &[&str]) {
+        let flags = packages.iter().map(|name| format!("--package={name}"));
+        self.cargo(&["clean"]).args(flags).ok();
     }
 }
 
 fn check(within: &dyn Fn(&str) -> Run, release: &str, header_version: &str) {
     let _turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     debian("cmake", "cmake");
+    debian("ninja", "ninja-build");
     let stock = Stock {
         within,
-        caches: dir(),
+        home: dir(),
     };
-    stock.clean();
+    // A run with the other toolkit may have left its objects, which must not stay.
+    stock.clean(&["with-cudarc"]);
     stock.cargo(&["build", "--features", "linked"]).ok();
     stock
         .cargo(&["build", "--features", "linked"])
@@ -83,6 +83,11 @@ fn check(within: &dyn Fn(&str) -> Run, release: &str, header_version: &str) {
         assert_healthy(&program(name));
     }
 
+    start(&program("with-bindgen-cuda"))
+        .has(format!("release {release}"))
+        .has(".target sm_80");
+    check_like_llama(&stock, release);
+
     let report = start(&program("with-cmake")).has(format!("cuda.h has {header_version}"));
     let built_by_cmake = Path::new(report.stdout.split_once("CMake built ").unwrap().1.trim());
     dynamic_section(built_by_cmake)
@@ -94,7 +99,12 @@ fn check(within: &dyn Fn(&str) -> Run, release: &str, header_version: &str) {
         .arg(built_by_cmake)
         .ok()
         .has("/libcublas.so.")
-        .lacks("stubs");
+        .lacks("lib64/stubs");
+
+    stock.run(CLI).arg("cache").ok().has("misses  5");
+    stock.clean(&WITH_KERNELS);
+    stock.cargo(&["build", "--features", "linked"]).ok();
+    stock.run(CLI).arg("cache").ok().has("hits    5\nmisses  5");
 
     stock
         .cargo(&["rustc", "-p", "with-cc"])
@@ -105,10 +115,10 @@ fn check(within: &dyn Fn(&str) -> Run, release: &str, header_version: &str) {
     // cudarc's own default is to load its libraries at run time. The program does not need the view for that.
     stock.cargo(&["build", "-p", "with-cudarc"]).ok();
     compiles_at_run_time();
-    std::fs::remove_dir_all(stock.caches.join("cuda-link")).unwrap();
+    std::fs::remove_dir_all(stock.home.join("cuda-link")).unwrap();
     compiles_at_run_time();
 
-    stock.clean();
+    stock.clean(&["with-cmake"]);
     let own_view = || {
         stock.run(env!("CARGO")).args([
             "build",
@@ -119,10 +129,24 @@ fn check(within: &dyn Fn(&str) -> Run, release: &str, header_version: &str) {
             "own-view",
         ])
     };
-    std::fs::remove_dir_all(stock.caches.join("cuda-link")).unwrap();
+    std::fs::remove_dir_all(stock.home.join("cuda-link")).unwrap();
     own_view().ok();
     own_view().ok().lacks("   Compiling ");
     start(&program("with-cmake")).has(format!("cuda.h has {header_version}"));
+    stock.clean(&["with-cmake"]);
+}
+
+fn check_like_llama(stock: &Stock<'_>, release: &str) {
+    let major = &release[..2];
+    let run = stock.exec(&[&text(program("like-llama"))]).ok();
+    assert_eq!(run.values("built for "), ["800"]);
+    run.has(format!("cuBLAS {major}, CUDA_ERROR_"));
+
+    let driver = fixtures::function("cuInit", 0) + &fixtures::function("cuGetErrorName", 0);
+    fixtures::shared(stock.home.join("driver/libcuda.so.1"), &driver, &[], &[]);
+    let outside =
+        Run::bare(program("like-llama")).env("LD_LIBRARY_PATH", stock.home.join("driver"));
+    outside.ok().has(format!("cuBLAS {major}"));
 }
 
 #[test]
@@ -156,7 +180,7 @@ fn what_is_printed_for_cargo_s_configuration_serves_a_plain_cargo() {
     let (venv, dir, _turn) = (toolkit_alone("13.2"), dir(), TURN.lock());
     let printed = cli(&["exec", "--print=cargo"], &dir)
         .envs(activated(&venv))
-        .env("XDG_CACHE_HOME", &*dir)
+        .env("XDG_DATA_HOME", &*dir)
         .ok();
     write(dir.join(".cargo/config.toml"), printed.stdout);
     let manifest = format!("--manifest-path={REPOSITORY}/test-crates/stock/Cargo.toml");
@@ -166,7 +190,7 @@ fn what_is_printed_for_cargo_s_configuration_serves_a_plain_cargo() {
             .args(["run", "--locked", "-p", package, &manifest])
     };
     run("with-cudarc")
-        .env("XDG_CACHE_HOME", &*dir)
+        .env("XDG_DATA_HOME", &*dir)
         .ok()
         .has("release 13.2");
     run("with-cc").ok().has("the launch returned");
@@ -178,7 +202,7 @@ fn kernels_shares_its_cache_between_builds_with_and_without_exec() {
     let app = crate::kernel_example(real_project(&dir, "app", ""));
     let variables = [
         ("CUDA_LINK_CACHE", text(dir.join("cache"))),
-        ("XDG_CACHE_HOME", text(&*dir)),
+        ("XDG_DATA_HOME", text(&*dir)),
     ];
     let prepared = |run: Run| {
         run.envs(activated(&venv))
@@ -228,7 +252,7 @@ fn our_stub_of_the_driver_has_every_function_of_nvidia_s() {
     );
     let ours = functions(
         ours.env("CUDA_LINK_TOOLKIT", bare)
-            .env("XDG_CACHE_HOME", &*dir),
+            .env("XDG_DATA_HOME", &*dir),
     );
     let theirs = functions(
         Run::new("readelf")

@@ -10,6 +10,7 @@ mod cross;
 mod exec;
 mod kernel_crates;
 mod linkers;
+mod nvcc_wrapper;
 mod packaging;
 mod teams;
 mod wheels;

@@ -8,13 +8,20 @@ use crate::support::fixtures::*;
 use crate::support::*;
 use crate::view::Pip;
 
+/// On a machine with a driver, `exec` sets just what it prints.
+fn with_driver() -> Pip {
+    let pip = Pip::new();
+    write(pip.script.root.join("dev/nvidiactl"), "");
+    pip
+}
+
 fn value<'a>(outcome: &'a Outcome, name: &str) -> Option<&'a str> {
     outcome.values(&format!("{name}=")).first().copied()
 }
 
 #[test]
 fn every_tool_is_led_to_the_view_and_no_loader_to_a_stub() {
-    let pip = Pip::new();
+    let pip = with_driver();
     let (view, seen) = (
         text(pip.view()),
         pip.exec(&["env"]).env("LD_LIBRARY_PATH", "").ok(),
@@ -54,7 +61,7 @@ fn every_tool_is_led_to_the_view_and_no_loader_to_a_stub() {
 
 #[test]
 fn what_an_earlier_run_set_gives_way_and_the_user_s_entries_stay() {
-    let pip = Pip::new();
+    let pip = with_driver();
     let user_values = [
         ("LD_LIBRARY_PATH", "/mine"),
         ("LIBRARY_PATH", "/mine"),
@@ -114,7 +121,7 @@ fn what_an_earlier_run_set_gives_way_and_the_user_s_entries_stay() {
 
 #[test]
 fn the_values_are_the_same_again_and_inside_another_exec() {
-    let pip = Pip::new();
+    let pip = with_driver();
     let sorted =
         |run: Run| std::collections::BTreeSet::from_iter(run.ok().stdout.lines().map(String::from));
     let first = sorted(pip.exec(&["env"]));
@@ -124,7 +131,7 @@ fn the_values_are_the_same_again_and_inside_another_exec() {
 
 #[test]
 fn the_user_s_values_win_also_from_cargo_s_configuration() {
-    let pip = Pip::new();
+    let pip = with_driver();
     let view = text(pip.view());
     let user_script = text(shell_script(
         pip.script.dir.join("own-g++"),
@@ -175,14 +182,14 @@ fn the_user_s_values_win_also_from_cargo_s_configuration() {
 
 #[test]
 fn architectures_come_from_a_list_the_gpu_or_a_stated_guess() {
-    let pip = Pip::new();
+    let pip = with_driver();
     let check = |run: Run, list, single| {
-        let _ = fs::remove_dir_all(pip.script.dir.join("home/.cache/cuda-link/exec-runs"));
         let seen = run.ok();
         assert_eq!(
             [value(&seen, "CUDAARCHS"), value(&seen, "CUDA_COMPUTE_CAP")],
             [Some(list), Some(single)]
         );
+        assert_eq!(value(&seen, "CMAKE_CUDA_ARCHITECTURES"), Some(list));
         seen
     };
     let with = |name, list| pip.exec(&["env"]).env(name, list);
@@ -216,30 +223,27 @@ fn architectures_come_from_a_list_the_gpu_or_a_stated_guess() {
 }
 
 #[test]
-fn a_change_that_other_tools_would_miss_is_told_once() {
-    let pip = Pip::new();
+fn a_build_script_is_told_once_of_a_change_that_other_tools_would_miss() {
+    let pip = with_driver();
     let script = |capability| {
         pip.script
             .run(&["view_env"])
             .env("VIRTUAL_ENV", &pip.venv)
             .env("CUDA_COMPUTE_CAP", capability)
     };
-    let exec = |capability| pip.exec(&["env"]).env("CUDA_COMPUTE_CAP", capability);
-    for run in [&script as &dyn Fn(_) -> Run, &exec] {
-        run("80").ok().lacks("warning");
-        run("86")
-            .ok()
-            .has("CUDA_COMPUTE_CAP=80")
-            .has("run `cargo clean`");
-        run("86").ok().lacks("warning");
-    }
+    script("80").ok().lacks("warning");
+    script("86")
+        .ok()
+        .has("CUDA_COMPUTE_CAP=80")
+        .has("run `cargo clean`");
+    script("86").ok().lacks("warning");
     nvcc(&pip.root, "13.3");
-    exec("86").ok().has("the last run had CUDA 13.2");
+    script("86").ok().has("the last run had CUDA 13.2");
 }
 
 #[test]
 fn the_manifest_s_folder_gives_cargo_s_configuration() {
-    let pip = Pip::new();
+    let pip = with_driver();
     write(
         pip.script.dir.join("other/.cargo/config.toml"),
         "[env]\nCUDA_COMPUTE_CAP = '89'",
@@ -252,7 +256,7 @@ fn the_manifest_s_folder_gives_cargo_s_configuration() {
 
 #[test]
 fn kernels_does_not_take_the_guess_for_the_user_s_wish() {
-    let pip = Pip::new();
+    let pip = with_driver();
     let printed = pip.exec(&["--print=ci"]).ok().stdout;
     let script = |words: &[&str]| {
         pip.script
@@ -275,7 +279,7 @@ fn kernels_does_not_take_the_guess_for_the_user_s_wish() {
 
 #[test]
 fn cc_is_given_another_compiler_only_when_its_own_is_too_new() {
-    let pip = Pip::new();
+    let pip = with_driver();
     write(
         pip.root.join("include/crt/host_config.h"),
         "#if __GNUC__ > 12\n#error -- unsupported GNU version!\n#endif",
@@ -312,7 +316,7 @@ fn cc_is_given_another_compiler_only_when_its_own_is_too_new() {
 
 #[test]
 fn arguments_input_signals_and_the_status_pass_through() {
-    let pip = Pip::new();
+    let pip = with_driver();
     let words = [
         "",
         "a b",
@@ -361,9 +365,9 @@ fn arguments_input_signals_and_the_status_pass_through() {
 
 #[test]
 fn each_printed_form_gives_the_values_that_exec_sets() {
-    let pip = Pip::new();
+    let pip = with_driver();
     let caches = pip.script.dir.join("it's $a \"cache\"");
-    let exec = |words: &[&str]| pip.exec(words).env("XDG_CACHE_HOME", &caches).ok();
+    let exec = |words: &[&str]| pip.exec(words).env("XDG_DATA_HOME", &caches).ok();
     let (set, lines) = (exec(&["env"]), exec(&["--print", "ci"]).stdout);
     let from_shell = Run::bare("/bin/sh")
         .args(["-c", &(exec(&["--print"]).stdout + "env")])
@@ -389,7 +393,14 @@ fn each_printed_form_gives_the_values_that_exec_sets() {
         .contains(&name);
         assert_eq!(
             is_forced,
-            of_cmake || ["PATH", "LIBRARY_PATH", "BINDGEN_EXTRA_CLANG_ARGS"].contains(&name)
+            of_cmake
+                || [
+                    "PATH",
+                    "LIBRARY_PATH",
+                    "COMPILER_PATH",
+                    "BINDGEN_EXTRA_CLANG_ARGS"
+                ]
+                .contains(&name)
         );
         assert_eq!(entry, (name != "LD_LIBRARY_PATH").then_some(printed));
     }
@@ -398,14 +409,14 @@ fn each_printed_form_gives_the_values_that_exec_sets() {
         .fails()
         .has("LIBRARY_PATH cannot be printed");
     pip.exec(&["env"])
-        .env("XDG_CACHE_HOME", pip.script.dir.join("a:b"))
+        .env("XDG_DATA_HOME", pip.script.dir.join("a:b"))
         .fails()
         .has("separates the folders");
 }
 
 #[test]
 fn what_is_not_installed_is_named_for_pip_and_for_conda() {
-    let pip = Pip::new();
+    let pip = with_driver();
     let refused = || {
         let outcome = pip.exec(&["env"]).fails().lacks("CUDA_ROOT=");
         outcome

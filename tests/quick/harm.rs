@@ -110,7 +110,7 @@ fn what_is_edited_during_an_install_stays() {
 fn init_adds_no_second_table_and_moves_no_comment() {
     let dir = dir();
     let root = CUDA.zip(dir.join("libtorch"));
-    let ours = "cuda-link = { git = \"file:///u\" }\n";
+    let ours = "cuda-link = { git = \"file:///u\", default-features = false }\n";
     for (before, added) in [
         ("[build_dependencies]\ncc = \"1\"\n", ours.to_owned()),
         (

@@ -218,7 +218,7 @@ fn a_toolkit_is_installed_alone_and_found_without_activation() {
         .fails()
         .has("was interrupted");
     std::fs::remove_file(dir.join("interrupt")).unwrap();
-    install("13.2").ok().has("exec -- cargo build");
+    install("13.2").ok().has("`cargo build` now builds");
     assert!(
         read(dir.join("log"))
             .ends_with("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm,nvrtc,cublas,curand]==13.2.*\n")
@@ -226,9 +226,9 @@ fn a_toolkit_is_installed_alone_and_found_without_activation() {
     let [manifest, _, config] = files(&app).map(Option::unwrap);
     assert!(!manifest.contains("tch") && !read(dir.join("log")).contains("torch"));
     let recorded = "CUDA_LINK_TOOLKIT = { value = \".venv\", relative = true }\nCUDA_LINK_INSTALL_CUDA = \"13.2\"";
-    assert_eq!(config, format!("[env]\n{recorded}\n"));
-    app.cli(&["exec", "sh", "-c", "realpath $NVCC"])
-        .env("XDG_CACHE_HOME", &*dir)
+    let include = "include = [{ path = \"../.cuda-link/config.toml\", optional = true }]";
+    assert_eq!(config, format!("{include}\n\n[env]\n{recorded}\n"));
+    app.cli(&["exec", "sh", "-c", "realpath $CUDA_HOME/real-nvcc"])
         .ok()
         .has(app.dir.join(".venv/lib"));
 

@@ -89,8 +89,8 @@ fn pip_s_wheels_get_the_installer_s_layout_and_stay_untouched() {
     let before = listing(&pip.venv);
 
     let view = pip.view();
-    assert!(view.starts_with(pip.script.dir.join("home/.cache/cuda-link")));
-    assert!(leads_to(view.join("bin/nvcc"), pip.root.join("bin/nvcc")));
+    assert!(view.starts_with(pip.script.dir.join("home/.local/share/cuda-link")));
+    assert!(leads_to(view.join("real-nvcc"), pip.root.join("bin/nvcc")));
     for lib in [
         "lib",
         "lib64",
@@ -175,10 +175,16 @@ fn an_installer_s_toolkit_is_used_as_it_is_unless_a_part_is_elsewhere() {
     let pip = Pip::new();
     let root = toolkit(pip.script.dir.join("cuda"), "13.2");
     write(root.join("include/cuda.h"), DRIVER_HEADER);
-    let view = || view_of(pip.exec(&["env"]).env("CUDA_HOME", &root));
+    let script = || pip.script.run(&["view"]).env("CUDA_HOME", &root);
+    let view = || PathBuf::from(script().ok().values("view: ")[0]);
     assert!(view().join("lib64/stubs/libcuda.so").is_file() && view() != root);
     let stub = write(root.join("lib64/stubs/libcuda.so"), "");
     assert_eq!(view(), root);
+    let wrapped = view_of(pip.exec(&["env"]).env("CUDA_HOME", &root));
+    assert_eq!(
+        fs::read_link(wrapped.join("real-nvcc")).unwrap(),
+        root.join("bin/nvcc")
+    );
     shared(pip.script.root.join("usr/lib/libnccl.so.2"), "", &[], &[]);
     assert_eq!(view(), root);
     let elsewhere = pip.script.root.join("usr/local/cudnn");
@@ -266,7 +272,7 @@ fn commands_that_make_it_at_once_all_see_it_whole() {
 #[test]
 fn without_a_home_it_is_among_the_temporary_files() {
     let pip = Pip::new();
-    write(pip.script.dir.join("home/.cache"), "a file");
+    write(pip.script.dir.join("home/.local"), "a file");
     let view = pip.view();
     assert!(
         text(&view).starts_with(&text(pip.script.dir.join("cuda-link-views-")))
@@ -279,14 +285,24 @@ fn a_build_script_gets_the_same_view_and_variables() {
     let pip = Pip::new();
     let script = |action| pip.script.run(&[action]).env("VIRTUAL_ENV", &pip.venv);
     let view = PathBuf::from(script("view").ok().lacks("warning").values("view: ")[0]);
-    assert_eq!(view, pip.view());
+    assert_eq!(format!("{}-wrapped", view.display()), text(pip.view()));
     script("view")
         .ok()
         .has(format!("rerun-if-changed={}/toolkit-root", view.display()));
-    let variables = script("view_env").ok().has("no GPU was found");
-    for line in pip.exec(&["--print=ci"]).ok().stdout.lines() {
+    script("view_env")
+        .ok()
+        .has("no GPU was found")
+        .has(format!("\nNVCC={}/bin/nvcc\n", view.display()));
+
+    // Under exec, the tools that the script starts keep the wrappers.
+    let printed = pip.exec(&["--print=ci"]).ok().stdout;
+    let of_exec = printed.lines().map(|line| line.split_once('=').unwrap());
+    let variables = script("view_env").envs(of_exec).ok();
+    let is_for_tools =
+        |line: &&str| !line.starts_with("CUDAFORGE") && !line.starts_with("CUDA_LINK_DERIVED");
+    for line in printed.lines().filter(is_for_tools) {
         assert!(
-            variables.stdout.lines().any(|printed| printed == line),
+            variables.stdout.lines().any(|given| given == line),
             "{line}"
         );
     }
@@ -346,7 +362,8 @@ fn a_linker_names_the_package_of_a_library_that_is_not_installed() {
     );
     let link = |library| pip.exec(&["cc", "main.c", "-lcudart", "-lcuda", library]);
     link("-lm").ok();
-    pip.exec(&["./a.out"])
+    Run::bare(pip.script.package.join("a.out"))
+        .env("LD_LIBRARY_PATH", pip.view().join("lib64"))
         .fails()
         .has("libcuda.so.1: cannot open");
     link("-lcublasLt")

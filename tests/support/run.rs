@@ -18,6 +18,8 @@ const UNWANTED: &[&str] = &[
     "ROCM",
     "HIP",
     "CXX",
+    "COMPILER_PATH",
+    "CMAKE_CUDA",
     "DOCS_RS",
     "RUSTFLAGS",
     "RUSTC_WRAPPER",
@@ -51,8 +53,11 @@ impl Run {
         {
             run.command.env_remove(name);
         }
-        // No test may read or fill the cache of whoever runs it.
-        run.env("CUDA_LINK_CACHE", "off")
+        // No test may read or fill the cache or the views of whoever runs it.
+        run.env("CUDA_LINK_CACHE", "off").env(
+            "XDG_DATA_HOME",
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join("data"),
+        )
     }
 
     /// As with `env -i`.

@@ -8,7 +8,5 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for library in ["launch", "cudart", "stdc++"] {
         println!("cargo::rustc-link-lib={library}");
     }
-    // Only so that the program starts outside cargo.
-    cuda_link::Config::new().cuda_lib("cudart").configure();
     Ok(())
 }

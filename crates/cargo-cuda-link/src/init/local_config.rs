@@ -9,14 +9,13 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
-use cuda_link_compile::toolkit_dir::{ARCHITECTURE_VARIABLES, Kind, LISTS, LOADER_PATH, Variable};
-use cuda_link_core::base::{Finding, Os, files, text};
+use cuda_link_compile::toolkit_dir::{ARCHITECTURE_VARIABLES, Kind, LISTS, SHELL_LISTS, Variable};
+use cuda_link_core::base::{Os, text};
 use cuda_link_core::context::{Derived, Variables};
 use semver::Version;
 use toml_edit::{InlineTable, Value};
 
 use super::document::Document;
-use super::link;
 use super::state::State;
 use crate::cargo_config::{self, CargoConfig, EnvEntry, LOCAL_CONFIG};
 use crate::cuda_crates::{self, stale};
@@ -26,27 +25,33 @@ use crate::{script_context, show};
 /// The first cargo whose configuration can include another file.
 const FIRST_CARGO: Version = Version::new(1, 94, 0);
 
-/// Adds the `include` to the committed configuration. Returns false where that is of no use.
-pub(super) fn include(state: &mut State<'_>) -> Result<bool> {
-    if state.context.machine.host.os != Os::Linux {
-        return Ok(false);
-    }
-    if cargo_version(state).is_some_and(|version| version < FIRST_CARGO) {
-        state.advise(format!(
-            "From cargo {} on, `init` can set a project up so that it needs no `exec`.",
-            text::release(&FIRST_CARGO)
-        ));
-        return Ok(false);
-    }
-    let path = format!("../{LOCAL_CONFIG}");
-    if !cargo_config::includes(state.config.get("", "include")).contains(&path) {
-        let fields = [("path", Value::from(path)), ("optional", true.into())];
+/// The wrappers are for Linux alone.
+pub(super) fn is_supported(state: &State<'_>) -> bool {
+    state.context.machine.host.os == Os::Linux
+        && cargo_version(state).is_none_or(|version| version >= FIRST_CARGO)
+}
+
+fn include_path() -> String {
+    format!("../{LOCAL_CONFIG}")
+}
+
+pub(super) fn is_included(state: &State<'_>) -> bool {
+    cargo_config::includes(state.config.get("", "include")).contains(&include_path())
+}
+
+/// Adds the `include` to the committed configuration.
+pub(super) fn include(state: &mut State<'_>) -> Result<()> {
+    if !is_included(state) {
+        let fields = [
+            ("path", Value::from(include_path())),
+            ("optional", true.into()),
+        ];
         let change = state
             .config
             .prepend("", "include", InlineTable::from_iter(fields))?;
         state.report_change(change);
     }
-    Ok(true)
+    Ok(())
 }
 
 fn cargo_version(state: &State<'_>) -> Option<Version> {
@@ -74,14 +79,15 @@ pub(super) fn write(state: &mut State<'_>, selector: &Selector) -> Result<()> {
     let prepared = cuda_crates::prepare(&context, toolkit, Some(&project))?;
     show::findings(&context.journal.warnings());
 
-    let path = state.root.join(LOCAL_CONFIG);
-    let mut document = Document::open(&path)?;
-    update(&mut document, &entries(&state.root, &prepared.variables)?)?;
-    if document.is_changed() {
-        link::ignore_in_git(files::parent(&path))
-            .map_err(|error| Finding::unwritable(&path, &error))?;
-        document.save()?;
-        state.report_change(format!("write this machine's values to {}", path.display()));
+    state.local_config = Document::open(&state.local_config.path)?;
+    update(
+        &mut state.local_config,
+        &entries(&state.root, &prepared.variables)?,
+    )?;
+    if state.local_config.is_changed() {
+        state.save_local_config()?;
+        let path = state.local_config.path.display();
+        state.report_change(format!("write this machine's values to {path}"));
     }
     stale::clean(&project, &prepared)
 }
@@ -97,8 +103,7 @@ fn entries<'a>(root: &Path, variables: &'a [Variable]) -> Result<BTreeMap<&'a st
             .is_some_and(|entry| !entry.as_ref().is_some_and(|entry| entry.is_local));
         // Of the user's own values, the architectures are remembered for the editor's builds.
         let is_wanted = *kind != Kind::User || ARCHITECTURE_VARIABLES.contains(name);
-        // Cargo cannot add to these two.
-        if is_wanted && !is_in_other_file && !["PATH", LOADER_PATH].contains(name) {
+        if is_wanted && !is_in_other_file && !SHELL_LISTS.contains(name) {
             let value = value
                 .to_str()
                 .with_context(|| format!("{name} is not UTF-8"))?;

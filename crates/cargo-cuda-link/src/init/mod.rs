@@ -47,7 +47,10 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
     if !has_toolkit {
         libtorch::set_up(&mut state)?;
     }
-    let has_local_config = has_toolkit && local_config::include(&mut state)?;
+    let has_local_config = has_toolkit && local_config::is_supported(&state);
+    if has_local_config {
+        local_config::include(&mut state)?;
+    }
     if !has_local_config || build_script::is_needed_beside_wrappers(&state) {
         let dependency = dependency::set_up(&mut state, source)?;
         build_script::set_up(&mut state, &dependency);

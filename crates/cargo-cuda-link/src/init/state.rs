@@ -11,10 +11,11 @@ use cuda_link_core::package::{Package, TorchSys, pyproject};
 use semver::Version;
 
 use super::document::Document;
-use super::link::Link;
+use super::link::{self, Link};
 use super::options::Options;
+use crate::cargo_config::{self, LOCAL_CONFIG};
 use crate::project::{Project, Selector};
-use crate::{cargo_config, script_context};
+use crate::script_context;
 
 #[derive(Default)]
 pub(crate) struct Outcome {
@@ -55,6 +56,8 @@ pub(super) struct State<'a> {
     pub manifest: Document,
     /// `.cargo/config.toml` in `root`.
     pub config: Document,
+    /// The untracked file that `config` may include.
+    pub local_config: Document,
     pub pyproject: Option<Document>,
     /// The workspace's Cargo.toml, if that is a separate file and has edits.
     pub workspace_manifest: Option<Document>,
@@ -82,6 +85,7 @@ impl<'a> State<'a> {
             package,
             manifest,
             config: open_config(&root)?,
+            local_config: Document::open(&root.join(LOCAL_CONFIG))?,
             root,
             pyproject: None,
             workspace_manifest: None,
@@ -138,6 +142,7 @@ impl<'a> State<'a> {
         }
         self.manifest.save()?;
         self.config.save()?;
+        self.save_local_config()?;
         for document in self.pyproject.iter().chain(&self.workspace_manifest) {
             document.save()?;
         }
@@ -148,6 +153,14 @@ impl<'a> State<'a> {
                 .map_err(|error| Finding::unwritable(&path, &error))?;
         }
         Ok(())
+    }
+
+    pub fn save_local_config(&self) -> Result<()> {
+        if self.local_config.is_changed() {
+            let dir = files::parent(&self.local_config.path);
+            link::ignore_in_git(dir).map_err(|error| Finding::unwritable(dir, &error))?;
+        }
+        self.local_config.save()
     }
 }
 

@@ -11,7 +11,8 @@ use cuda_link_core::discover::cuda::named::{
 use super::environment::{Environment, torch_in};
 use super::state::State;
 use super::toolkit_install::ToolkitInstall;
-use super::{cargo_env, options};
+use super::{cargo_env, local_config, options};
+use crate::cargo_config::EnvEntry;
 use crate::show;
 
 /// Where conda and pip put nvcc in an environment, on Unix and on Windows.
@@ -27,9 +28,7 @@ Run `cargo cuda-link init` again after you add one, and after a change of GPU or
 For another GPU, run it with a variable such as CUDA_COMPUTE_CAP=86.";
 const EXEC_USAGE: &str = "Build crates such as cudarc and candle with:
     cargo cuda-link exec -- cargo build
-For the program to start outside cargo, name the libraries that it uses in Cargo.toml:
-    [package.metadata.cuda-link]
-    cuda-libs = [\"cudart\", \"nvrtc\", \"cublas\", \"curand\"]";
+To make plain `cargo build` do so, `init` needs Linux and cargo 1.94 or later.";
 
 /// Returns the CUDA release from `--cuda` or an earlier run, unless the project needs libtorch.
 pub(super) fn wanted_release(state: &State<'_>) -> Result<Option<String>> {
@@ -119,14 +118,33 @@ pub(super) fn record_existing(state: &mut State<'_>) -> Result<bool> {
 /// Returns the recorded toolkit. A missing folder outside the project is taken for another
 /// machine's, and gives `None`.
 fn recorded_dir(state: &State<'_>) -> Option<PathBuf> {
-    let dir = cargo_env::get(state, TOOLKIT_VARIABLE);
+    let dir = cargo_env::get(state, TOOLKIT_VARIABLE).or_else(|| local_dir(state));
     dir.filter(|dir| dir.exists() || dir.starts_with(&state.root))
 }
 
-/// Replaces an existing value only if it names another machine's folder.
+fn local_dir(state: &State<'_>) -> Option<PathBuf> {
+    let document = &state.local_config;
+    let entry = EnvEntry::read(&document.path, document.get("env", TOOLKIT_VARIABLE)?)?;
+    Some(files::tidy(entry.value.as_ref()))
+}
+
+/// A folder in the project is committed, and any other goes into the local configuration. A
+/// committed value is replaced only if it names another machine's folder.
 fn record_dir(state: &mut State<'_>, dir: &Path, description: &str) -> Result<()> {
     let value = cargo_env::folder_value(&state.root, dir)?;
-    if cargo_env::has(state, TOOLKIT_VARIABLE) && recorded_dir(state).is_none() {
+    // Once a project is shared without a committed value, one would override everyone's own.
+    let is_local = !dir.starts_with(&state.root) || local_config::is_included(state);
+    if is_local && !cargo_env::has(state, TOOLKIT_VARIABLE) && local_config::is_supported(state) {
+        let change = match local_dir(state) {
+            None => state.local_config.insert("env", TOOLKIT_VARIABLE, value)?,
+            Some(old) if old != dir => {
+                state.local_config.replace("env", TOOLKIT_VARIABLE, value)?
+            }
+            Some(_) => return Ok(()),
+        };
+        state.report_change(change);
+        Ok(())
+    } else if cargo_env::has(state, TOOLKIT_VARIABLE) && recorded_dir(state).is_none() {
         cargo_env::replace(state, TOOLKIT_VARIABLE, value)
     } else {
         cargo_env::insert_or_advise(state, TOOLKIT_VARIABLE, value, dir, description)

@@ -11,8 +11,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use cuda_link_compile::toolkit_dir::without_views;
 use cuda_link_compile::toolkit_dir::wrappers::{LINKER_TAG, NVCC_TAG};
 use cuda_link_core::base::files;
+use cuda_link_core::context::Variables;
 use cuda_link_core::discover::cuda::view_origin;
 
 use super::{handover, show};
@@ -27,7 +29,11 @@ pub(super) fn run(args: &[OsString]) -> Option<ExitCode> {
     if tag == NVCC_TAG {
         match nvcc::run(&view_of(script), real.as_ref(), words) {
             Ok(Some(status)) => return Some(handover::exit_like(status)),
-            Ok(None) => {}
+            // The real one may be only a front for the next nvcc on `PATH`.
+            Ok(None) => {
+                let env = Variables::current();
+                command.envs(env.raw("PATH").map(|path| ("PATH", without_views(path))));
+            }
             Err(fault) => {
                 show::findings(&[fault]);
                 return Some(ExitCode::FAILURE);

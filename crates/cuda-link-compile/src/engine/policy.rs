@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::cache::Location;
+use super::cache::location::Location;
 
 /// Template-heavy kernels can take an hour for one file.
 pub const COMPILE_TIMEOUT: Duration = Duration::from_secs(4 * 3600);

@@ -16,4 +16,6 @@ pub use changes::warn_of_changes;
 pub use compilers::{ARCHITECTURE_VARIABLES, CMAKE_ARCHITECTURES, SINGLE_ARCHITECTURE};
 pub use provide::{ToolkitDir, provide, provide_wrapped};
 pub use variable::{Kind, Variable};
-pub use variables::{LISTS, LOADER_PATH, for_compiler, forget_earlier, variables};
+pub use variables::{
+    LISTS, LOADER_PATH, SHELL_LISTS, for_compiler, forget_earlier, variables, without_views,
+};

@@ -35,6 +35,8 @@ const HELPER_ROOT: &str = "CUDA_LIBRARY_PATH";
 const BINDGEN_FLAGS: &str = "BINDGEN_EXTRA_CLANG_ARGS";
 const HEADER_FLAG: &str = "-isystem";
 
+/// These differ from shell to shell, and cargo's configuration cannot add to them.
+pub const SHELL_LISTS: [&str; 2] = ["PATH", LOADER_PATH];
 /// The variables that hold the user's entries and ours.
 pub const LISTS: [&str; 10] = [
     LOADER_PATH,
@@ -90,9 +92,9 @@ pub fn variables(
         kind: Kind::List,
     });
 
-    let ours = variables
-        .iter()
-        .filter(|variable| variable.kind != Kind::User);
+    let is_ours =
+        |variable: &&Variable| variable.kind != Kind::User && !SHELL_LISTS.contains(&variable.name);
+    let ours = variables.iter().filter(is_ours);
     let derived = Derived::write(ours.map(|variable| (variable.name, variable.value.as_os_str())));
     variables.push(Variable::ours(Derived::VARIABLE, derived));
     Ok(variables)
@@ -169,25 +171,32 @@ pub fn forget_earlier(variables: &mut HashMap<String, OsString>) {
     variables.retain(|name, value| LISTS.contains(&name.as_str()) || !derived.has(name, value));
     // The other lists are cleaned when they are written again. This one would lead the search to
     // the view's nvcc.
-    if let Some(path) = variables.get_mut("PATH")
-        && let Ok(cleaned) = join_paths(split_paths(path).filter(|dir| view_of(dir).is_none()))
-    {
-        *path = cleaned;
+    if let Some(path) = variables.get_mut("PATH") {
+        *path = without_views(path);
     }
 }
 
-/// The variables to compile with. A view's linkers are left out, since they would only make the
-/// cache key differ.
+/// The variables to compile with, which lead to no view. Its linkers would make the cache key
+/// differ, and an nvcc that is only a front for the next one on `PATH` would start our wrapper.
 pub fn for_compiler(env: &Variables) -> BTreeMap<OsString, OsString> {
     let all = env.all.iter();
     let mut variables = BTreeMap::from_iter(all.map(|(name, value)| (name.into(), value.clone())));
-    if let Some(list) = variables.remove(OsStr::new(COMPILER_PATH))
-        && let Ok(rest) = join_paths(split_paths(&list).filter(|dir| view_of(dir).is_none()))
-        && !rest.is_empty()
-    {
-        variables.insert(COMPILER_PATH.into(), rest);
+    for name in [COMPILER_PATH, "PATH"] {
+        if let Some(list) = variables
+            .remove(OsStr::new(name))
+            .map(|list| without_views(&list))
+            && !list.is_empty()
+        {
+            variables.insert(name.into(), list);
+        }
     }
     variables
+}
+
+/// A list of folders, less those that lie in a view.
+pub fn without_views(list: &OsStr) -> OsString {
+    let rest = split_paths(list).filter(|dir| view_of(dir).is_none());
+    join_paths(rest).unwrap_or_else(|_| list.to_owned())
 }
 
 fn is_machine_wide(context: &Context, name: &str) -> bool {

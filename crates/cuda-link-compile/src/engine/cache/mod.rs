@@ -8,7 +8,7 @@ mod digests;
 mod includes;
 mod inputs;
 mod key;
-mod location;
+pub(super) mod location;
 mod manifest;
 mod report;
 mod results;

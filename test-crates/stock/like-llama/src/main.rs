@@ -1,0 +1,7 @@
+unsafe extern "C" {
+    safe fn report();
+}
+
+fn main() {
+    report();
+}
