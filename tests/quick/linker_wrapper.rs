@@ -45,7 +45,11 @@ fn no_folder_is_recorded_in_what_is_to_be_shipped_or_is_not_cargo_s() {
     let pip = Pip::new();
     let program = pip.script.package.join("a.out");
     let linked = |flags| link_program(&pip, "int main(void) { return 0; }", flags);
-    let for_bundle = pip.script.run(&["configure", "rpath=origin"]).ok();
+    let for_bundle = pip
+        .script
+        .run(&["configure"])
+        .env("CUDA_LINK_RPATH", "origin")
+        .ok();
     let (name, value) = for_bundle.values("cargo:rustc-env=__CUDA_LINK_RE")[0]
         .split_once('=')
         .unwrap();
@@ -69,7 +73,7 @@ fn gnu_ld_links_against_a_shared_library_that_calls_the_driver() {
     let stub = pip.view().join("lib64/stubs/libcuda.so");
     let library = shared(pip.script.package.join("libg.so"), code, &[&stub], &[]);
     write(pip.script.root.join("dev/nvidiactl"), "");
-    let flags = ["-fuse-ld=bfd", &text(library)];
+    let flags = [&*text(library)];
     assert_eq!(
         link_program(&pip, CALLS_VERSION, &flags)
             .ok()

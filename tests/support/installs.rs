@@ -222,7 +222,8 @@ pub fn check_linker(linker: &str) {
     super::cli(&["doctor"], &scratch)
         .arg(control.program())
         .fails()
-        .has("libtorch_cpu.so, libc10.so were not found");
+        .has("error[missing-library]: libtorch_cpu.so, ")
+        .has("libc10.so were not found");
 
     let app = real_project(&scratch, "library", TCH)
         .script(project::CONFIGURE)

@@ -53,6 +53,7 @@ pub(super) fn users_own(selector: &Selector) -> Result<Variables> {
     let names_architectures = shell.keys().any(|name| is_architecture(name));
     config.env.retain(|name, entry| match entry {
         Some(entry) if entry.is_local && names_architectures && is_architecture(name) => false,
+        Some(entry) if name == "PATH" => toolkit_dir::without_views(&entry.value) == entry.value,
         Some(entry) => !derived.has(name, &entry.value),
         None => true,
     });

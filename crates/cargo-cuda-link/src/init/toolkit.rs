@@ -72,7 +72,9 @@ pub(super) fn set_up(state: &mut State<'_>, release: &str) -> Result<()> {
     }
 
     let mut overrides = COMPILER_VARIABLES.iter().chain(ROOT_VARIABLES);
-    if let Some(name) = overrides.find(|name| state.context.env.folder(name).is_some()) {
+    if let Some(name) =
+        overrides.find(|name| matches!(state.context.env.user_setting(name), Ok(Some(_))))
+    {
         state.advise(format!(
             "{name} is set, and wins over the recorded toolkit. To use that, unset it and run this again."
         ));
