@@ -23,9 +23,12 @@ fn main() {
     assert!(time.env("IS_TIMED", "1").status().unwrap().success());
 }"#;
 
+const WRAPPED_TARGET: &str = "target-wrapped";
+
 struct Cost {
     seconds: f64,
     cpu: f64,
+    /// The misses of our cache.
     compiles: usize,
 }
 
@@ -56,27 +59,36 @@ fn theirs(parent: &Path, name: &str) -> Project {
     project.in_target(cache().join("target-cudaforge"))
 }
 
+/// The same, to be built through `exec`.
+fn wrapped(parent: &Path, name: &str) -> Project {
+    theirs(parent, name).in_target(cache().join(WRAPPED_TARGET))
+}
+
 fn cost(project: &Project, words: &[&str], variables: &[(&str, String)]) -> Cost {
     let (toolkit, costs) = (
         WHEEL.site.join("nvidia/cu13"),
         project.dir.with_extension("costs"),
     );
     let _ = fs::remove_file(&costs);
-    let cores = std::thread::available_parallelism().unwrap().to_string();
-    let run = project
-        .cargo(words)
-        .env("COSTS", &costs)
-        .env("CUDA_LINK_DEBUG", "1")
-        .env("CUDAFORGE_THREADS", cores);
-    let run = run.env(
-        "PATH",
-        format!("{}/bin:{}", toolkit.display(), variable("PATH").unwrap()),
-    );
-    let outcome = run
-        .env("CUDA_PATH", toolkit)
-        .env("CUDA_COMPUTE_CAP", "80")
-        .envs(variables.to_vec())
-        .ok();
+    let misses = || {
+        let shown = project.cli(&["cache"]).envs(variables.to_vec()).ok();
+        shown.values("misses  ").concat().parse().unwrap_or(0)
+    };
+    let earlier_misses: usize = misses();
+    let run = if project.target_dir.ends_with(WRAPPED_TARGET) {
+        let exec = project.cli(&["exec", "--", env!("CARGO")]).args(words);
+        exec.env("CUDA_LINK_TOOLKIT", toolkit)
+    } else {
+        let path = format!("{}/bin:{}", toolkit.display(), variable("PATH").unwrap());
+        let cores = std::thread::available_parallelism().unwrap().to_string();
+        let cargo = project
+            .cargo(words)
+            .env("PATH", path)
+            .env("CUDA_PATH", toolkit);
+        cargo.env("CUDAFORGE_THREADS", cores)
+    };
+    let run = run.env("COSTS", &costs).env("CUDA_COMPUTE_CAP", "80");
+    run.envs(variables.to_vec()).limit(3600).ok();
     let figures: Vec<f64> = read(costs)
         .split_whitespace()
         .map(|figure| figure.parse().unwrap())
@@ -84,34 +96,53 @@ fn cost(project: &Project, words: &[&str], variables: &[(&str, String)]) -> Cost
     Cost {
         seconds: figures[0],
         cpu: figures[1] + figures[2],
-        compiles: outcome.stderr.matches("\"-o\"").count(),
+        compiles: misses() - earlier_misses,
     }
 }
 
-/// The machine's speed drifts by more than the two differ, so they are made to share the same minutes.
-fn race(ours: &Project, theirs: &Project, variables: &[(&str, String)]) {
-    // Their dependencies are built first, so that the two scripts start together.
-    for project in [ours, theirs] {
+/// The machine's speed drifts by more than these differ, so they are made to share the same minutes.
+/// Each gets temporary files of its own, and so a budget of its own.
+fn race(builds: &[(&str, &Project, &[(&str, String)])]) {
+    // Their dependencies are built first, so that the scripts start together.
+    for (_, project, _) in builds {
         let script = read(project.dir.join("build.rs"));
         project.file("build.rs", "fn main() {}").build().outcome();
         project.file("build.rs", &script);
     }
-    let (ported, peer) = std::thread::scope(|scope| {
-        let ported = scope.spawn(|| cost(ours, &["build"], variables));
-        let peer = scope.spawn(|| cost(theirs, &["build"], &[]));
-        // A core is quicker while its neighbour rests, which would favour the build that ends last.
-        while !ported.is_finished() && !peer.is_finished() {
+    let costs = std::thread::scope(|scope| {
+        let threads = Vec::from_iter(builds.iter().map(|&(_, project, variables)| {
+            scope.spawn(move || {
+                let temp_dir = dir();
+                cost(
+                    project,
+                    &["build"],
+                    &[variables, &[("TMPDIR", text(&*temp_dir))]].concat(),
+                )
+            })
+        }));
+        let running = || {
+            threads
+                .iter()
+                .filter(|thread| !thread.is_finished())
+                .count()
+        };
+        while running() > 1 {
             std::thread::sleep(Duration::from_millis(100));
         }
-        while !ported.is_finished() || !peer.is_finished() {
+        // A core is quicker while its neighbour rests, which would favour the build that ends last.
+        while running() > 0 {
             std::hint::spin_loop();
         }
-        (ported.join().unwrap().cpu, peer.join().unwrap().cpu)
+        Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap()))
     });
-    println!(
-        "Cold, both at once: {ported:.0} s of CPU against cudaforge's {peer:.0} s, or {:.1}%\n",
-        100.0 * ported / peer
-    );
+    println!("| Cold, all at once | CPU | Against the first |\n|---|---|---|");
+    for ((label, ..), Cost { cpu, .. }) in builds.iter().zip(&costs) {
+        println!(
+            "| {label} | {cpu:.0} s | {:.1}% |",
+            100.0 * cpu / costs[0].cpu
+        );
+    }
+    println!();
 }
 
 /// The names of the PTX entries, and of the symbols that the library exports.
@@ -148,18 +179,27 @@ pub fn local() {
     let dir = dir();
     let shared = [("CUDA_LINK_CACHE", text(dir.join("cache")))];
     let (first, rival) = (ours(&dir, "first"), theirs(&dir, "rival"));
-    race(&first, &rival, &shared);
+    let (unchanged, for_exec) = (
+        wrapped(&dir, "unchanged"),
+        [("CUDA_LINK_CACHE", text(dir.join("for-exec")))],
+    );
+    race(&[
+        ("cudaforge", &rival, &[]),
+        ("Kernels", &first, &shared),
+        ("cudaforge through exec", &unchanged, &for_exec),
+    ]);
     let [ported, published] = [&first, &rival].map(interface);
     assert_eq!(
         Vec::from_iter(ported.symmetric_difference(&published)),
         [""; 0]
     );
+    assert_eq!(interface(&unchanged), published);
     let entries = ported
         .iter()
         .filter(|name| name.contains(".entry "))
         .count();
     println!(
-        "Both have the same {entries} PTX entries and {} symbols.\n",
+        "All have the same {entries} PTX entries and {} symbols.\n",
         ported.len() - entries
     );
 
@@ -176,28 +216,41 @@ pub fn local() {
     } = cost(
         &ours(&dir, "quick"),
         &["build"],
-        &[("CUDA_LINK_QUICK", "1".into())],
+        &[shared[0].clone(), ("CUDA_LINK_QUICK", "1".into())],
     );
     println!(
         "| Cold and quick | {seconds:.0} s | {cpu:.0} s | {compiles} | {:.1} times faster |",
         peer.seconds / seconds
     );
-    let row = |label: &str, project: &Project, words: &[&str]| {
+    let row_with = |variables, label: &str, project: &Project, words: &[&str]| {
         let Cost {
             seconds,
             cpu,
             compiles,
-        } = cost(project, words, &shared);
+        } = cost(project, words, variables);
         println!(
             "| {label} | {seconds:.2} s | {cpu:.2} s | {compiles} | {:.0} times faster |",
             peer.seconds / seconds
         );
     };
-    row("Release after debug", &first, &["build", "--release"]);
-    row("Clippy", &first, &["clippy"]);
-    first.cargo(&["clean", "-p", &first.name]).ok();
-    row("After `cargo clean`", &first, &["build"]);
-    row("A second checkout", &ours(&dir, "second"), &["build"]);
+    for (how, variables, project, second) in [
+        (
+            "Through exec",
+            &for_exec,
+            &unchanged,
+            wrapped(&dir, "other"),
+        ),
+        ("Kernels", &shared, &first, ours(&dir, "second")),
+    ] {
+        let row =
+            |label, project, words| row_with(variables, &format!("{how}: {label}"), project, words);
+        row("release after debug", project, &["build", "--release"]);
+        row("clippy", project, &["clippy"]);
+        project.cargo(&["clean", "-p", &project.name]).ok();
+        row("after `cargo clean`", project, &["build"]);
+        row("a second checkout", &second, &["build"]);
+    }
+    let row = |label, project, words| row_with(&shared, label, project, words);
     let original = read(first.dir.join("src/fill.cu"));
     row(
         "One file edited",
@@ -224,7 +277,7 @@ fn own_time_for_an_edit(project: &Project, variables: &[(&str, String)]) -> f64 
         read(project.dir.join("src/fill.cu")),
         project.target_dir.display(),
     );
-    let receipt = format!(
+    let stamp = format!(
         "{target}/debug/build/{}-*/out/cuda-link/kernels/ptx.embedded/fill-*.inputs",
         project.name
     );
@@ -234,7 +287,7 @@ fn own_time_for_an_edit(project: &Project, variables: &[(&str, String)]) -> f64 
             &["build"],
             variables,
         );
-        let newest = glob::glob(&receipt)
+        let newest = glob::glob(&stamp)
             .unwrap()
             .flatten()
             .max_by_key(|path| path.metadata().unwrap().modified().unwrap());
@@ -257,7 +310,7 @@ fn own_time_for_an_edit(project: &Project, variables: &[(&str, String)]) -> f64 
 pub fn through_sccache() {
     let dir = dir();
     let redis = Redis::start(&dir);
-    println!("| | Time | Compiles |\n|---|---|---|");
+    println!("| | Time | Local misses |\n|---|---|---|");
     for (label, name) in [
         ("Cold, with `RUSTC_WRAPPER=sccache`", "first"),
         ("Another checkout and home, with Redis warm", "second"),

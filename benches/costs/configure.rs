@@ -126,6 +126,37 @@ pub fn exec() {
     );
 }
 
+/// The nvcc that `exec` hands out, on a file that includes `cuda_fp16.h`.
+pub fn wrapper() {
+    let dir = dir();
+    let print = cli(&["exec", "--print=ci"], &dir).envs(fixtures::activated(&WHEEL.venv));
+    let printed = print.env("XDG_DATA_HOME", &*dir).ok();
+    let wrapper = printed.values("NVCC=")[0];
+    let real =
+        std::fs::read_link(format!("{}/real-nvcc", printed.values("CUDA_HOME=")[0])).unwrap();
+    let source = format!("{REPOSITORY}/test-crates/stock/launch.cu");
+    println!("| | Time | Peak memory |\n|---|---|---|");
+    for (label, nvcc, words) in [
+        ("A hit", wrapper, &["-c", &source][..]),
+        ("`--version`, passed through", wrapper, &["--version"]),
+        ("`--version` of the real nvcc", &text(&real), &["--version"]),
+    ] {
+        let run = || {
+            let time = Run::new(tool("time", "apt-get install time")).args(["-f", "%M", nvcc]);
+            time.args(words)
+                .cwd(&dir)
+                .env("CUDA_LINK_CACHE", dir.join("cache"))
+        };
+        run().ok();
+        let milliseconds = timed(21, run) * 1e3;
+        let peak: f64 = run().ok().stderr.trim().parse().unwrap();
+        println!(
+            "| {label} | {milliseconds:.1} ms | {:.0} MiB |",
+            peak / 1024.0
+        );
+    }
+}
+
 pub fn doctor() {
     test_crate("build", "tch-program").ok();
     let program = real_target().join("debug/tch-program");

@@ -43,10 +43,11 @@ fn main() {
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect();
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("configure", configure::script),
         ("doctor", configure::doctor),
         ("exec", configure::exec),
+        ("wrapper", configure::wrapper),
         ("kernels", kernels::run),
         ("scheduler", kernels::scheduler),
         ("candle", candle::local),

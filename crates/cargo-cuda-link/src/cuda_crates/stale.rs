@@ -23,7 +23,7 @@ const PREFIX: &str = ".cuda-link-nvcc-";
 fn mark_name<'a>(view: &Path, variable: impl Fn(&str) -> Option<&'a OsStr>) -> String {
     let nvcc = files::stamp(&view.join(REAL_NVCC));
     let value = |name| variable(name).unwrap_or_default();
-    let settings = (files::name(view), nvcc, ARCHITECTURE_VARIABLES.map(value));
+    let settings = (view, nvcc, ARCHITECTURE_VARIABLES.map(value));
     format!("{PREFIX}{}", digest::short(&settings))
 }
 
