@@ -25,6 +25,8 @@ fn main() {
 
 const WRAPPED_TARGET: &str = "target-wrapped";
 
+type Variables = [(&'static str, String)];
+
 struct Cost {
     seconds: f64,
     cpu: f64,
@@ -102,7 +104,7 @@ fn cost(project: &Project, words: &[&str], variables: &[(&str, String)]) -> Cost
 
 /// The machine's speed drifts by more than these differ, so they are made to share the same minutes.
 /// Each gets temporary files of its own, and so a budget of its own.
-fn race(builds: &[(&str, &Project, &[(&str, String)])]) {
+fn race(builds: &[(&str, &Project, &Variables)]) {
     // Their dependencies are built first, so that the scripts start together.
     for (_, project, _) in builds {
         let script = read(project.dir.join("build.rs"));

@@ -39,7 +39,7 @@ pub fn run() {
             }
         }
         // It counts the files again.
-        fs::remove_file(cache.join("cuda-link-v1/ledger")).unwrap();
+        fs::remove_file(cache.join("cuda-link-v1/stats")).unwrap();
         hit().ok();
         Run::new("sync").ok();
         println!(

@@ -20,7 +20,7 @@ pub(super) fn attempt<T>(
     let (context, outcome) = run(name, work);
     outcome.inspect_err(|error| {
         record_error(&context, name, error);
-        if error.may_pass_by_itself() {
+        if error.is_transient() {
             context.journal.rerun_next_build("last-run-failed");
         }
         writer::print(&context, &[]);

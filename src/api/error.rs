@@ -4,7 +4,7 @@ use std::fmt;
 
 use cuda_link_core::base::{Code, Faults, Finding, files};
 
-/// How many lines of the trail an error shows.
+/// How many of the searched places an error shows.
 const TRAIL_LINES: usize = 12;
 
 /// Why a build cannot go on: every fault that was found, each with its cause and its fix.
@@ -12,6 +12,7 @@ const TRAIL_LINES: usize = 12;
 /// `Debug` prints the same advice as `Display`, so `unwrap()` and `?` in `main` stay readable.
 pub struct Error {
     faults: Vec<Finding>,
+    /// A line for each place that was searched for libtorch or a toolkit.
     trail: Vec<String>,
 }
 
@@ -19,18 +20,22 @@ impl Error {
     pub(super) fn new(Faults(found): Faults, trail: Vec<String>) -> Error {
         let mut faults = files::unique(found);
         faults.sort_by_key(|fault| fault.code);
-        // These need no story of how the tools were found.
-        let is_plain = faults
+        // Where the tools were found has no bearing on these.
+        let is_unrelated_to_search = faults
             .iter()
             .all(|fault| [Code::CompileFailed, Code::BadValue].contains(&fault.code));
         Error {
             faults,
-            trail: if is_plain { Vec::new() } else { trail },
+            trail: if is_unrelated_to_search {
+                Vec::new()
+            } else {
+                trail
+            },
         }
     }
 
     /// Whether the cause is a busy or full machine, which cargo cannot watch.
-    pub(super) fn may_pass_by_itself(&self) -> bool {
+    pub(super) fn is_transient(&self) -> bool {
         self.faults
             .iter()
             .any(|fault| [Code::NoAnswer, Code::Io].contains(&fault.code))

@@ -18,23 +18,27 @@ use super::toolchain::nvcc::Nvcc;
 /// The libtorch that the kernels are compiled against, and the request that chose it.
 pub(super) type Torch = (Request, Libtorch);
 
+/// The shared libraries that the kernels need.
+#[derive(Default)]
+struct SharedLibraries {
+    /// Those whose files are known.
+    located: Vec<Wanted>,
+    /// The toolkit's, which are yet to be sought by these names.
+    cuda_libs: Vec<String>,
+}
+
+/// Returns the directives that link everything which the compiled kernels call.
 pub(super) fn plan(
     context: &Context,
     spec: &Spec,
     toolchain: &Toolchain,
     torch: Option<Torch>,
 ) -> Result<Plan, Faults> {
-    let Context {
-        env,
-        machine,
-        journal,
-        ..
-    } = context;
-    let (request, libtorch) = torch.unzip();
+    let Context { env, machine, .. } = context;
+    let libtorch = torch.as_ref().map(|(_, libtorch)| libtorch);
     let system = System::new(machine, &machine.target);
     let mut plan = Plan::default();
-    // The shared libraries that we have found already, and those that are yet to be found by name.
-    let (mut found, mut cuda_libs) = (Vec::new(), Vec::new());
+    let mut needed = SharedLibraries::default();
     match toolchain {
         Toolchain::Nvcc(nvcc) => {
             if spec.separate {
@@ -42,65 +46,80 @@ pub(super) fn plan(
             }
             let cudart = link_cudart(&mut plan, &system, nvcc, spec.cudart, libtorch.is_some())?;
             if cudart == Cudart::Shared {
-                cuda_libs.push("cudart".to_owned());
+                needed.cuda_libs.push("cudart".to_owned());
             }
             plan.record
                 .set("kernels.cudart", format!("{cudart:?}").to_lowercase());
             if machine.is_native() && !cargo_layout::is_static_program(env) {
-                found.extend(host_compiler_runtime(&system, nvcc));
+                needed.located.extend(host_compiler_runtime(&system, nvcc));
             }
         }
         Toolchain::Hipcc(hipcc) => {
-            found.push(hip_runtime(machine, &hipcc.rocm, libtorch.as_ref())?)
+            needed
+                .located
+                .push(hip_runtime(machine, &hipcc.rocm, libtorch)?)
         }
     }
     runtime::link_cxx(env, machine.target.os, &mut plan);
-    if let Some(libtorch) = &libtorch {
-        let name = if libtorch.backend == Backend::Hip {
-            "c10_hip"
-        } else {
-            "c10_cuda"
-        };
-        let files = LibraryFiles::of_libtorch(libtorch, &machine.target, name);
-        found.push(Wanted {
-            name: name.into(),
-            files,
-            role: Role::Core,
-        });
+    needed
+        .located
+        .extend(libtorch.map(|libtorch| torch_gpu_runtime(machine, libtorch)));
+    if !needed.located.is_empty() || !needed.cuda_libs.is_empty() {
+        plan.append(link_shared(
+            context, &system, spec, toolchain, torch, needed,
+        )?);
     }
-    if found.is_empty() && cuda_libs.is_empty() {
-        return Ok(plan);
-    }
-
-    let mut request = request.unwrap_or_else(|| Request::new(context, &spec.choices));
-    // What the package keeps besides is for `configure()` to link.
-    request.choices = Choices {
-        libtorch: Some(libtorch.is_some()),
-        keep: Vec::new(),
-        cuda_libs,
-        ..request.choices
-    };
-    let toolkit = match toolchain {
-        Toolchain::Nvcc(nvcc) => Some(&nvcc.toolkit),
-        Toolchain::Hipcc(_) => None,
-    };
-    let requested = Requested {
-        found,
-        toolkit,
-        ..Requested::of(&request.choices, libtorch.as_ref())
-    };
-    let selection = selection::select(
-        context,
-        &system,
-        requested,
-        request.deployment(libtorch.as_ref()),
-    );
-    journal.fail_on_errors([request.faults.as_slice(), &selection.findings].concat())?;
-    plan.append(shared::plan(context, &system, &request, &selection)?);
     Ok(plan)
 }
 
-/// Settles which runtime is used, and links it if that is the static one.
+/// Links shared libraries as `configure()` does, so that the program finds them when it starts.
+fn link_shared(
+    context: &Context,
+    system: &System,
+    spec: &Spec,
+    toolchain: &Toolchain,
+    torch: Option<Torch>,
+    needed: SharedLibraries,
+) -> Result<Plan, Faults> {
+    let (request, libtorch) = torch.unzip();
+    let mut request = request.unwrap_or_else(|| Request::new(context, &spec.choices));
+    // The manifest's own `keep` and `cuda-libs` are linked by `configure()`, and not here.
+    request.choices = Choices {
+        libtorch: Some(libtorch.is_some()),
+        keep: Vec::new(),
+        cuda_libs: needed.cuda_libs,
+        ..request.choices
+    };
+    let libraries = Requested {
+        found: needed.located,
+        toolkit: match toolchain {
+            Toolchain::Nvcc(nvcc) => Some(&nvcc.toolkit),
+            Toolchain::Hipcc(_) => None,
+        },
+        ..Requested::of(&request.choices, libtorch.as_ref())
+    };
+    let deployment = request.deployment(libtorch.as_ref());
+    let selection = selection::select(context, system, libraries, deployment);
+    context
+        .journal
+        .fail_on_errors([request.faults.as_slice(), &selection.findings].concat())?;
+    Ok(shared::plan(context, system, &request, &selection)?)
+}
+
+/// The part of libtorch that has its streams and device guards.
+fn torch_gpu_runtime(machine: &Machine, libtorch: &Libtorch) -> Wanted {
+    let name = match libtorch.backend {
+        Backend::Hip => "c10_hip",
+        _ => "c10_cuda",
+    };
+    Wanted {
+        name: name.into(),
+        files: LibraryFiles::of_libtorch(libtorch, &machine.target, name),
+        role: Role::Core,
+    }
+}
+
+/// Chooses the static or the shared CUDA runtime, and links it if it is the static one.
 fn link_cudart(
     plan: &mut Plan,
     system: &System,
@@ -108,8 +127,8 @@ fn link_cudart(
     asked: Option<Cudart>,
     has_torch: bool,
 ) -> Result<Cudart> {
-    // The static runtime needs no rpath, so it also serves dependents. With libtorch, its shared
-    // one is used.
+    // The static runtime needs no rpath, which cargo cannot pass to the packages that depend on this
+    // one. But libtorch loads the shared one, and kernels must use the same.
     let wanted = match asked {
         Some(cudart) => cudart,
         None if has_torch => Cudart::Shared,

@@ -151,7 +151,7 @@ fn a_damaged_cache_costs_a_compile() {
                 .unwrap()
         },
     ];
-    for pattern in ["*.result", "*.inputs", "../ledger"] {
+    for pattern in ["*.result", "*.inputs", "../stats"] {
         for damage in damages {
             let _ = fs::remove_dir_all(bench.cache());
             bench.clean();

@@ -85,6 +85,22 @@ fn gnu_ld_links_against_a_shared_library_that_calls_the_driver() {
 }
 
 #[test]
+fn a_real_driver_s_newer_functions_stay_visible_to_the_linker() {
+    let pip = Pip::new();
+    let driver = shared(
+        pip.script.dir.join("driver/libcuda.so.1"),
+        &function("cuNewer", 1),
+        &[],
+        &[],
+    );
+    let code = "int cuNewer(void); int version(void) { return cuNewer(); }";
+    let library = shared(pip.script.package.join("libg.so"), code, &[&driver], &[]);
+    link_program(&pip, CALLS_VERSION, &[&text(library)])
+        .env("LD_LIBRARY_PATH", driver.parent().unwrap())
+        .ok();
+}
+
+#[test]
 fn without_a_driver_its_calls_fail_cleanly_and_a_real_one_is_never_hidden() {
     let pip = Pip::new();
     let code = "int cuInit(int); int main(void) { return cuInit(0); }";

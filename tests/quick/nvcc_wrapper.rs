@@ -259,5 +259,9 @@ fn cmake_does_not_ignore_an_architecture_that_is_set_after_init() {
         .env("CUDA_COMPUTE_CAP", "90")
         .fails()
         .has("CMake was set up for 80-real");
+    from_cmake()
+        .env("CUDAARCHS", "90")
+        .fails()
+        .has("cargo cuda-link init");
     wrapped.nvcc("-c a.cu").env("CUDA_COMPUTE_CAP", "90").ok();
 }

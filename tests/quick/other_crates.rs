@@ -110,23 +110,46 @@ fn other_architectures_or_another_toolkit_rebuild_the_crates_that_would_keep_the
         app.cli(&["exec", "--", env!("CARGO"), command])
             .env("CUDA_COMPUTE_CAP", "90")
     };
-    exec("tree").ok().has("Cleaning lazy");
-    exec("run").ok().has("cap 90").lacks("Cleaning");
-    let elsewhere = format!("--target-dir={}", dir.join("elsewhere").display());
-    exec("run").arg(&elsewhere).ok().has("cap 90");
-    exec("run")
-        .arg(&elsewhere)
-        .env("CUDA_COMPUTE_CAP", "89")
+    exec("run").ok().has("cap 90");
+    app.cargo(&["run"]).ok().has("cap 86").lacks("Compiling");
+    app.cli(&["init"])
         .ok()
-        .has("cap 89");
+        .has("CUDA_COMPUTE_CAP=86. To compile for the GPUs present");
 
+    // An editor's target folder, within the usual one.
+    let nested = format!("--target-dir={}", dir.join("target/editor").display());
+    app.cargo(&["check", &nested]).ok();
     let other = toolkit_with_cublas(dir.join("other"), 2);
     init(&app, &other)
         .env("CUDA_COMPUTE_CAP", "90")
         .ok()
-        .has("Cleaning lazy");
+        .has("Resetting lazy");
+    start(&app.program()).has("cap 86");
     app.cargo(&["run"]).ok().has("cap 90, cuBLAS 2");
-    assert_eq!(read(other.join("log")).lines().count(), 1);
+    app.cargo(&["run", &nested]).ok().has("cap 90");
+    assert_eq!(read(other.join("log")).lines().count(), 2);
+}
+
+#[test]
+fn without_init_exec_rebuilds_them_too_in_any_target_folder() {
+    let dir = dir();
+    let (app, cuda) = (app(&dir), toolkit_with_cublas(dir.join("cuda"), 1));
+    let elsewhere = format!("--target-dir={}", dir.join("elsewhere").display());
+    let exec = |words: &[&str], capability| {
+        let run = app
+            .cli(&["exec", "--"])
+            .args(words)
+            .env("CUDA_LINK_TOOLKIT", &cuda);
+        run.env("CUDA_COMPUTE_CAP", capability).ok()
+    };
+    let run = [env!("CARGO"), "run", &elsewhere];
+    exec(&run, "86").has("cap 86");
+    exec(&run, "90").has("cap 90");
+    exec(&run, "90").lacks("Resetting").lacks("Compiling");
+
+    exec(&[env!("CARGO"), "build"], "86");
+    exec(&[&text(app.program())], "90").has("cap 86");
+    exec(&[env!("CARGO"), "run"], "90").has("cap 90");
 }
 
 #[test]
@@ -196,14 +219,7 @@ fn cudarc_is_told_the_newest_release_that_it_knows() {
         let app = Project::new(&dir, "app", &format!("[dependencies]\n{line}")).main("");
         fs::remove_file(app.dir.join("Cargo.lock")).unwrap();
         app.cargo(&["update", "--offline"]).ok();
-        let home = dir.join("cargo");
-        write(
-            home.join("registry/src/any/cudarc-0.18.99/Cargo.toml"),
-            tables,
-        );
-        app.cli(&["exec", "env"])
-            .env("CUDA_HOME", &cuda)
-            .env("CARGO_HOME", home)
+        app.cli(&["exec", "env"]).env("CUDA_HOME", &cuda)
     };
     let version = |run: Run| run.ok().values("CUDARC_CUDA_VERSION=").concat();
     assert_eq!(

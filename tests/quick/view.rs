@@ -298,8 +298,7 @@ fn a_build_script_gets_the_same_view_and_variables() {
     let printed = pip.exec(&["--print=ci"]).ok().stdout;
     let of_exec = printed.lines().map(|line| line.split_once('=').unwrap());
     let variables = script("view_env").envs(of_exec).ok();
-    let is_for_tools =
-        |line: &&str| !line.starts_with("CUDAFORGE") && !line.starts_with("CUDA_LINK_DERIVED");
+    let is_for_tools = |line: &&str| !line.starts_with("CUDAFORGE") && !line.contains("CUDA_LINK_");
     for line in printed.lines().filter(is_for_tools) {
         assert!(
             variables.stdout.lines().any(|given| given == line),

@@ -88,6 +88,8 @@ pub(crate) struct Project {
     /// Where cargo keeps the build scripts' output.
     pub build_dir: PathBuf,
     pub target_dir: PathBuf,
+    /// Flags such as `--locked` and `--offline`, for the cargo commands that resolve the graph.
+    pub restrictions: Vec<&'static str>,
 }
 
 /// Which packages are selected when there is no `-p`.
@@ -156,6 +158,7 @@ impl Project {
             lockfile: lockfile.clone(),
             build_dir: build_dir.into(),
             target_dir: target_dir.into(),
+            restrictions: Vec::new(),
         };
         Ok(selected.into_iter().map(project).collect())
     }
@@ -169,9 +172,8 @@ impl Project {
         self.target_dir.join("cuda-link").join("bundle")
     }
 
-    /// Runs `cargo clean` on one package, for the profile and target of `profile_dir`. That lies in
-    /// `build_dir`.
-    pub fn clean(&self, package: &str, build_dir: &Path, profile_dir: &Path) -> Result<Finished> {
+    /// Runs `cargo clean` on one package, for the profile and target of `profile_dir`.
+    pub fn clean(&self, package: &str, profile_dir: &Path) -> Result<Finished> {
         let name = files::name(profile_dir);
         let profile = if name == "debug" { "dev" } else { &name };
         let mut command = Command::new(cargo());
@@ -179,22 +181,27 @@ impl Project {
         command
             .arg("--manifest-path")
             .arg(&self.package.manifest_path);
-        command.env("CARGO_BUILD_BUILD_DIR", build_dir);
-        let is_usual = build_dir == self.build_dir;
-        command.env(
-            "CARGO_TARGET_DIR",
-            if is_usual {
-                &self.target_dir
-            } else {
-                build_dir
-            },
-        );
         let parent = files::parent(profile_dir);
-        if parent != build_dir {
+        if parent != self.build_dir {
             command.arg(format!("--target={}", files::name(parent)));
         }
         process::run(&mut command, CLEAN_TIMEOUT)
             .with_context(|| format!("cannot run `cargo clean -p {package}`"))
+    }
+
+    /// Returns the workspace's whole graph for one target, with all of its features on. Cargo may
+    /// have to download crates for that.
+    pub fn resolve(&self, triple: &str) -> Result<Metadata> {
+        let mut command = MetadataCommand::new()
+            .cargo_path(cargo())
+            .manifest_path(&self.package.manifest_path)
+            .cargo_command();
+        command
+            .args(["--all-features", "--filter-platform", triple])
+            .args(&self.restrictions);
+        Ok(MetadataCommand::parse(
+            process::run_ok(&mut command, UPDATE_TIMEOUT)?.stdout,
+        )?)
     }
 
     /// Adds the workspace's new dependencies to Cargo.lock, as a build would. Versions that are
@@ -208,10 +215,10 @@ impl Project {
 
     /// Makes sure that `lockfile` has every package that the workspace names. A failure is for the
     /// build to report.
-    pub fn complete_lock(&mut self, more_flags: &[&str]) {
+    pub fn complete_lock(&mut self) {
         let mut dependencies = self.members.iter().flat_map(|member| &member.dependencies);
         if dependencies.any(|dependency| !self.lockfile.has(&dependency.name)) {
-            let _ = self.update_lock(more_flags);
+            let _ = self.update_lock(&self.restrictions);
             self.lockfile = Lockfile::read(&self.workspace_root).into();
         }
     }

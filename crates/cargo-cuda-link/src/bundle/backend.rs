@@ -24,7 +24,7 @@ pub(super) fn check(
     built: &Built,
     closure: &Closure,
 ) -> Option<Finding> {
-    // The variable may be left over in the shell, so it does not count as opting out.
+    // CUDA_LINK_GPU=0 may be left over in the shell, so it does not count as opting out.
     if context.env.flag("CUDA_LINK_GPU") == Ok(Some(false)) {
         let what = "CUDA_LINK_GPU leaves the GPU backend out";
         let fix = "unset it, or pass --no-gpu to say that this is meant";
@@ -43,6 +43,7 @@ fn check_loaded(
     cpu_build_severity: Severity,
 ) -> Option<Finding> {
     let dir = closure.by_short_name("torch_cpu")?.folder();
+    // Each backend's first library is its main one, such as `torch_cuda`.
     let backends = || BACKENDS.iter().map(|(_, names)| names[0]);
     if backends().any(|backend| closure.by_short_name(backend).is_some()) {
         return None;

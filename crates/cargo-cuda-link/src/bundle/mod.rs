@@ -28,6 +28,7 @@ use itertools::Itertools;
 pub(crate) use options::Options;
 use staging::Staging;
 
+use super::cuda_crates::stale;
 use super::doctor::{self, Requirements};
 use super::owner::Owners;
 use super::project::{DefaultPackages, NO_MANIFEST, Project, Selector};
@@ -75,6 +76,10 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Bundle> {
     let mut contents = includes::collect(&options.include, &out, &mut findings)?;
 
     let builder = Builder::lock(first.bundle_dir(), selector, options)?;
+    let settings = context.env.cargo(stale::SETTINGS_VARIABLE);
+    if !settings.is_empty() {
+        stale::reset(first, &first.bundle_dir(), settings)?;
+    }
     let projects = programs.iter().map(|program| program.project);
     for project in projects.unique_by(|project| project.name()) {
         let libtorch = torch::search::hint(&script_context::require(project, selector)?);

@@ -2,6 +2,7 @@
 //! command, and `init` writes them into cargo's configuration.
 
 mod cudarc;
+pub(crate) mod driver;
 mod missing_parts;
 pub(crate) mod stale;
 
@@ -18,6 +19,8 @@ pub(crate) struct Prepared {
     pub toolkit: Toolkit,
     pub view: ToolkitDir,
     pub variables: Vec<Variable>,
+    /// See [`stale`].
+    pub settings: String,
 }
 
 pub(crate) fn find_toolkit(context: &Context) -> Result<Toolkit, Finding> {
@@ -41,11 +44,16 @@ pub(crate) fn prepare(
     if view.is_wrapped && toolkit.nvcc.is_some() {
         variables.extend(for_the_engine(context));
     }
-    let variables = toolkit_dir::variables(context, &toolkit, &view, variables)?;
+    let mut variables = toolkit_dir::variables(context, &toolkit, &view, variables)?;
+    let settings = stale::settings(&view.root, &variables);
+    if view.is_wrapped {
+        variables.push(Variable::ours(stale::SETTINGS_VARIABLE, &settings));
+    }
     Ok(Prepared {
         toolkit,
         view,
         variables,
+        settings,
     })
 }
 

@@ -72,6 +72,7 @@ impl Builds {
         let file = files::real(file);
         let dirs = self.program_dirs.iter().chain(&self.build_dirs);
         let mut flags = String::new();
+        // Of several folders around the file, the greatest path is the innermost.
         if let Some(dir) = dirs.filter(|dir| file.starts_with(files::real(dir))).max() {
             flags += &cargo_layout::flags_for(dir, &self.target.triple, None);
         }

@@ -22,7 +22,11 @@ pub(super) fn project(selector: &Selector, command: &[OsString]) -> Option<Proje
         words.extend(all.take_while(|word| *word != "--"));
     }
     let mut manifest_path = value_of(&words, "--manifest-path");
-    if words.contains(&"install") {
+    let subcommand = words
+        .iter()
+        .skip(1)
+        .find(|word| !word.starts_with(['-', '+']));
+    if subcommand == Some(&"install") {
         // Without a path, it builds a crate that has nothing to do with this folder.
         manifest_path = Some(value_of(&words, "--path")?.join("Cargo.toml"));
     }
@@ -35,8 +39,13 @@ pub(super) fn project(selector: &Selector, command: &[OsString]) -> Option<Proje
         .ok()?
         .pop()?;
     if is_cargo {
-        words.retain(|word| RESTRICTIONS.contains(word));
-        project.complete_lock(&words);
+        project.restrictions = RESTRICTIONS
+            .into_iter()
+            .filter(|flag| words.contains(flag))
+            .collect();
+        project.complete_lock();
+    } else {
+        project.restrictions = vec!["--locked"];
     }
     Some(project)
 }

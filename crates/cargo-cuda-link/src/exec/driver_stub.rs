@@ -8,18 +8,10 @@ use cuda_link_compile::toolkit_dir::LOADER_PATH;
 use cuda_link_core::base::{digest, files, process};
 use cuda_link_core::context::Context;
 use cuda_link_core::link::driver_stub;
-use cuda_link_core::loader::System;
 
 use crate::cuda_crates::Prepared;
+use crate::cuda_crates::driver::{self, LIBRARY};
 
-const DRIVER: &str = "libcuda.so.1";
-/// One of these exists where there is a driver, even if the loader needs help to find it.
-const DEVICES: [&str; 4] = [
-    "/dev/nvidiactl",
-    "/proc/driver/nvidia",
-    "/dev/dxg",
-    "/dev/nvmap",
-];
 /// Where other machines have their driver, besides the loader's default folders.
 const DRIVER_DIRS: [&str; 5] = [
     "/usr/lib64",
@@ -42,6 +34,7 @@ pub(super) fn add_if_needed(context: &Context, prepared: &mut Prepared) {
         toolkit,
         view,
         variables,
+        ..
     } = prepared;
     let Some(list) = variables
         .iter_mut()
@@ -49,17 +42,7 @@ pub(super) fn add_if_needed(context: &Context, prepared: &mut Prepared) {
     else {
         return;
     };
-    let machine = &context.machine;
-    let mut signs = System::new(machine, &machine.target).candidates(DRIVER);
-    signs.extend(
-        context
-            .env
-            .split(&list.value)
-            .iter()
-            .map(|dir| dir.join(DRIVER)),
-    );
-    signs.extend(DEVICES.map(|device| machine.system_path(device)));
-    if signs.iter().any(|path| path.exists()) {
+    if driver::is_loadable(context) || driver::has_device(context) {
         return;
     }
     let functions = driver_stub::functions(toolkit);
@@ -91,17 +74,17 @@ fn build(context: &Context, view: &Path, source: &str) -> io::Result<PathBuf> {
     let dir = view.join(format!("no-driver-{}", digest::short(&(source, &flags))));
     // No rpath ever gets a folder of this name.
     let dir = dir.join("stubs");
-    if dir.join(DRIVER).is_file() {
+    if dir.join(LIBRARY).is_file() {
         return Ok(dir);
     }
     let scratch = tempfile::tempdir_in(files::parent(view))?;
-    let (code, library) = (scratch.path().join("stub.c"), scratch.path().join(DRIVER));
+    let (code, library) = (scratch.path().join("stub.c"), scratch.path().join(LIBRARY));
     std::fs::write(&code, source)?;
     let mut cc = context.tools.command("cc");
     cc.args(flags).arg(code).arg("-o").arg(&library);
     process::run_ok(&mut cc, context.tools.probe_timeout())?;
     std::fs::create_dir_all(&dir)?;
-    files::rename(&library, &dir.join(DRIVER))?;
+    files::rename(&library, &dir.join(LIBRARY))?;
     Ok(dir)
 }
 
@@ -110,13 +93,13 @@ fn build(context: &Context, view: &Path, source: &str) -> io::Result<PathBuf> {
 fn link_flags(context: &Context) -> Vec<String> {
     let machine = &context.machine;
     let mut flags = ["-shared", "-fPIC", "-nostdlib"].map(String::from).to_vec();
-    flags.push(format!("-Wl,-soname,{DRIVER}"));
+    flags.push(format!("-Wl,-soname,{LIBRARY}"));
     let multiarch = format!("/usr/lib/{}", machine.target.multiarch());
     for dir in [multiarch.as_str(), "/usr/lib"]
         .into_iter()
         .chain(DRIVER_DIRS)
     {
-        let real = machine.system_path(dir).join(DRIVER);
+        let real = machine.system_path(dir).join(LIBRARY);
         flags.extend([
             "-Xlinker".to_owned(),
             format!("--auxiliary={}", real.display()),

@@ -17,6 +17,7 @@ use cuda_link_core::discover::cuda::{parts, view_origin};
 use cuda_link_core::discover::{Need, cuda};
 use print::Form;
 
+use super::cargo_config::CargoConfig;
 use super::cuda_crates::{self, Prepared, stale};
 use super::project::{Project, Selector};
 use super::{handover, script_context, show};
@@ -52,12 +53,8 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<ExitCode> {
     show::trail(&context);
     show::findings(&context.journal.warnings());
     let mut prepared = prepared?;
-    // In a build script, cargo holds the lock that `cargo clean` would wait for.
-    let is_in_build = Variables::current().raw("NUM_JOBS").is_some();
-    if let Some(project) = &project
-        && !is_in_build
-    {
-        stale::clean(project, &prepared)?;
+    if let Some(project) = &project {
+        keep_builds_fresh(project, &mut prepared, options)?;
     }
     if let Some(form) = options.print {
         show::result(&print::format(&context, prepared.variables, form)?);
@@ -65,6 +62,30 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<ExitCode> {
     }
     driver_stub::add_if_needed(&context, &mut prepared);
     Ok(start(&options.command, prepared.variables))
+}
+
+/// Makes sure that no build, now or later, keeps kernels that were compiled with other settings.
+fn keep_builds_fresh(project: &Project, prepared: &mut Prepared, options: &Options) -> Result<()> {
+    let shell = Variables::current();
+    let config = CargoConfig::read(&project.dir, &shell)?;
+    let of_init = config
+        .env
+        .get(stale::SETTINGS_VARIABLE)
+        .and_then(Option::as_ref);
+    let differs_from_init = of_init.is_some_and(|entry| entry.value != *prepared.settings);
+    if differs_from_init && options.print.is_none() {
+        // A later plain cargo would keep what this command compiles. The programs still go to the
+        // target folder.
+        let name = format!("settings-{}", prepared.settings);
+        let dir = project.target_dir.join("cuda-link").join(name);
+        prepared
+            .variables
+            .push(Variable::ours("CARGO_BUILD_BUILD_DIR", dir));
+    } else if shell.raw("NUM_JOBS").is_none() {
+        // That variable shows a build script, whose cargo holds the lock that this waits for.
+        stale::reset(project, &project.build_dir, &prepared.settings)?;
+    }
+    Ok(())
 }
 
 /// Cargo's `[env]` counts as the user's own.

@@ -86,7 +86,7 @@ fn clean_torch_sys(project: &Project) -> Result<()> {
         if !files::matching(&dir, "build/torch-sys*").is_empty() {
             // Ignore the exit status: another tool's folder may be named after no profile or
             // target. A build in that folder reports the stale torch-sys itself.
-            project.clean("torch-sys", &project.build_dir, &dir)?;
+            project.clean("torch-sys", &dir)?;
         }
     }
     Ok(())

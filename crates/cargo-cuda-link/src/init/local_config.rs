@@ -64,7 +64,7 @@ fn cargo_version(state: &State<'_>) -> Option<Version> {
 /// Brings the file up to date. The project's other files must have been saved.
 pub(super) fn write(state: &mut State<'_>, selector: &Selector) -> Result<()> {
     let mut project = Project::require(selector)?;
-    project.complete_lock(&[]);
+    project.complete_lock();
     // The shell's entries in a list would be out of date in the next shell.
     let context = script_context::checked(script_context::users_own(selector)?)?;
     let context =
@@ -89,7 +89,27 @@ pub(super) fn write(state: &mut State<'_>, selector: &Selector) -> Result<()> {
         let path = state.local_config.path.display();
         state.report_change(format!("write this machine's values to {path}"));
     }
-    stale::clean(&project, &prepared)
+    mention_remembered_architectures(state, &prepared.variables);
+    Ok(stale::reset(
+        &project,
+        &project.build_dir,
+        &prepared.settings,
+    )?)
+}
+
+/// A remembered list hides the GPUs present, which would surprise someone who has changed theirs.
+fn mention_remembered_architectures(state: &mut State<'_>, variables: &[Variable]) {
+    for Variable { name, value, kind } in variables {
+        let is_remembered = *kind == Kind::User && state.local_config.get("env", name).is_some();
+        if is_remembered && ARCHITECTURE_VARIABLES.contains(name) {
+            state.advise(format!(
+                "Kernels are for {name}={}. To compile for the GPUs present, \
+                 delete that line from {} and run this again.",
+                value.display(),
+                state.local_config.path.display()
+            ));
+        }
+    }
 }
 
 /// The values to write, by name.
@@ -128,7 +148,7 @@ fn update(document: &mut Document, entries: &BTreeMap<&str, &str>) -> Result<()>
     let derived = Derived::read(old.get(Derived::VARIABLE).map(|list| list.as_os_str()));
     let is_ours = |name: &str, value: &OsStr| {
         derived.has(name, value)
-            || name == Derived::VARIABLE
+            || [Derived::VARIABLE, stale::SETTINGS_VARIABLE].contains(&name)
             || ARCHITECTURE_VARIABLES.contains(&name)
     };
     for (name, value) in &old {

@@ -8,27 +8,31 @@ use cuda_link_compile::toolkit_dir::wrappers::{self, ABSENT, LINKER_DIR, SHARED_
 use cuda_link_core::base::{Cpu, Target, files, text};
 use cuda_link_core::context::{Context, Variables};
 use cuda_link_core::discover::cuda::view_origin::VIEWS;
-use cuda_link_core::link::RELOCATABLE;
+use cuda_link_core::link::shared::RELOCATABLE;
 use cuda_link_core::package::{Choices, Rpath};
+
+use crate::cuda_crates::driver;
 
 /// The arguments to put after the linker's own.
 pub(super) fn more_arguments(view: &Path, words: &[OsString]) -> Vec<OsString> {
     let words = with_response_files(words);
-    let stub_dir = view.join(LINKER_DIR);
-    // collect2 may start another of our wrappers.
-    let is_done = words.iter().any(|word| Path::new(word) == stub_dir);
-    if is_done || !is_dynamic_link_for_host(&words) {
+    let wrappers_dir = view.join(LINKER_DIR);
+    // collect2 may start another of our wrappers. This flag does nothing but tell that one.
+    let mark = format!("-L{}", wrappers_dir.display());
+    if words.contains(&mark) || !is_dynamic_link_for_host(&words) {
         return Vec::new();
     }
+    let (context, _) = Context::new(Variables::current());
     let lib = view.join("lib64");
-    let mut more: Vec<OsString> = Vec::new();
+    let mut more: Vec<OsString> = vec![mark.into()];
     // Cargo's configuration cannot add these to a LIBRARY_PATH that the shell has.
     for dir in [lib.clone(), lib.join("stubs"), view.join(ABSENT)] {
         more.push(OsString::from_iter(["-L".into(), dir.into_os_string()]));
     }
-    // GNU ld looks for what a shared library needs, such as the driver.
-    for dir in [&stub_dir, &lib] {
-        more.extend(["-rpath-link".into(), dir.into()]);
+    // GNU ld looks for all that a shared library needs. A real driver may have more functions than
+    // the stub.
+    if !driver::is_loadable(&context) {
+        more.extend(["-rpath-link".into(), wrappers_dir.into()]);
     }
     // rustc copies a static library into its rlib, so the line does not show who asked for one.
     for name in SHARED_FOR_STATIC {
@@ -40,18 +44,33 @@ pub(super) fn more_arguments(view: &Path, words: &[OsString]) -> Vec<OsString> {
             ]);
         }
     }
-    let (context, _) = Context::new(Variables::current());
-    if wants_rpath(&context.env) {
-        for dir in run_dirs(&context, view) {
-            more.extend(["-rpath".into(), dir.into()]);
-        }
-        // DT_RPATH also serves the libraries' own dependencies. A link that has an rpath already
-        // has chosen its kind.
-        if !words.iter().any(|word| is_rpath(word)) {
-            more.push("--disable-new-dtags".into());
-        }
+    // Other build tools manage the rpaths of their own programs.
+    if context.env.raw("CARGO_CRATE_NAME").is_some() {
+        more.extend(["-rpath-link".into(), lib.into()]);
+        more.extend(rpath_arguments(&context, view, &words));
     }
     more
+}
+
+/// All that cargo links gets these, since a link does not show which libraries cudarc will open.
+fn rpath_arguments(context: &Context, view: &Path, words: &[String]) -> Vec<OsString> {
+    let choices = Choices::from_variables(&context.env).unwrap_or_default();
+    let is_in_place = choices.rpath.is_none_or(|rpath| rpath == Rpath::Absolute);
+    if !is_in_place || context.env.raw(RELOCATABLE).is_some() {
+        return Vec::new();
+    }
+    let mut arguments = Vec::new();
+    for dir in run_dirs(context, view) {
+        arguments.extend(["-rpath".into(), dir.into()]);
+    }
+    // DT_RPATH also serves the libraries' own dependencies. A link that has an rpath already has
+    // chosen its kind.
+    if choices.runpath == Some(true) {
+        arguments.push("--enable-new-dtags".into());
+    } else if !words.iter().any(|word| is_rpath(word)) {
+        arguments.push("--disable-new-dtags".into());
+    }
+    arguments
 }
 
 /// A long command line comes in a file, as `@FILE`.
@@ -89,15 +108,6 @@ fn is_dynamic_link_for_host(words: &[String]) -> bool {
 fn is_rpath(word: &str) -> bool {
     let name = word.split('=').next().unwrap_or(word);
     ["-rpath", "--rpath", "--enable-new-dtags"].contains(&name)
-}
-
-/// All that rustc links gets an rpath, since a link does not show which libraries cudarc will
-/// open. Other build tools manage the rpaths of their own programs.
-fn wants_rpath(env: &Variables) -> bool {
-    let is_from_cargo = env.raw("CARGO_CRATE_NAME").is_some();
-    let stated = Choices::from_variables(env).unwrap_or_default().rpath;
-    let is_in_place = stated.is_none_or(|rpath| rpath == Rpath::Absolute);
-    is_from_cargo && is_in_place && env.raw(RELOCATABLE).is_none()
 }
 
 /// The toolkit's own folders, and then the view, which has the names without a version.

@@ -36,7 +36,7 @@ pub(super) fn run(view: &Path, real: &Path, words: &[OsString]) -> Result<Option
         Parsed::Compile(compile) => Some(compile),
     };
     require_one_architecture_setting(&context.env, &words)?;
-    stale::mark_out_dir(&context, view);
+    stale::mark_out_dir(&context.env);
     let (Some(compile), Ok(work_dir)) = (compile, script_run::work_dir()) else {
         return Ok(None);
     };
@@ -127,18 +127,17 @@ fn require_one_architecture_setting(env: &Variables, words: &[String]) -> Result
     if !is_from_cmake || env.user_setting(CMAKE_ARCHITECTURES)?.is_some() {
         return Ok(());
     }
-    let (Some(ours), Some(users)) = (
-        env.setting(CMAKE_ARCHITECTURES)?,
-        env.user_setting(SINGLE_ARCHITECTURE)?,
-    ) else {
+    let stated = env
+        .user_setting("CUDAARCHS")?
+        .or(env.user_setting(SINGLE_ARCHITECTURE)?);
+    let (Some(ours), Some(users)) = (env.setting(CMAKE_ARCHITECTURES)?, stated) else {
         return Ok(());
     };
-    let digits = |value: &str| text::numbers(&value.replace('.', ""));
-    let follows_list = env.user_setting("CUDAARCHS")?.is_some();
-    if follows_list
-        || digits(&users.value)
-            .iter()
-            .all(|number| digits(&ours.value).contains(number))
+    let numbers = |value: &str| text::numbers(&value.replace('.', ""));
+    let compiled = numbers(&ours.value);
+    if numbers(&users.value)
+        .iter()
+        .all(|number| compiled.contains(number))
     {
         return Ok(());
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cuda_link_core::base::{files, text};
+use cuda_link_core::base::{Os, files, text};
 
 use super::arguments::Arguments;
 use super::compiler::{Action, Compiler};
@@ -64,7 +64,13 @@ pub enum Parsed {
 
 /// Reads the arguments that another program has given to `compiler`.
 pub fn parse(compiler: &Compiler, words: &[String]) -> Parsed {
-    let flags = flags::parse(words);
+    let mut flags = flags::parse(words);
+    // `/Data/a.cu` only looks like one of cl's flags.
+    for flag in &mut flags {
+        if compiler.host.os != Os::Windows && flag.words[0].starts_with('/') {
+            flag.kind = Kind::Input;
+        }
+    }
     let is_other_phase =
         |flag: &Flag| matches!(flag.kind, Kind::Archive | Kind::OtherPhase | Kind::Query);
     let mut actions = Vec::from_iter(flags.iter().filter_map(action_of));

@@ -74,6 +74,8 @@ impl<'a> Job<'a> {
             verdict: Verdict::Stored,
             ..
         } = &ending
+            // The key was made before the output could show that it holds this checkout's path.
+            && self.request.scope.roots_named_in(&self.request.output()).is_empty()
         {
             // A failure only costs another machine a compile.
             let _ = self.send_to_sccache(&forecast.key, report);

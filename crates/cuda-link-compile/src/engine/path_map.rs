@@ -50,6 +50,10 @@ impl PathMap {
         }
     }
 
+    pub fn roots(&self) -> impl Iterator<Item = &Path> {
+        self.roots.iter().map(PathBuf::as_path)
+    }
+
     /// A path as a key spells it: `./k/a.cu`, `{0}/cuda.h` or `/usr/include/math.h`.
     pub fn to_portable(&self, path: &Path) -> String {
         if !path.has_root() {

@@ -228,6 +228,17 @@ fn exact_paths_are_shared_only_where_a_result_holds_none() {
         let expected = format!("1 {:?}\n", dir.join("src/a.cu"));
         assert_eq!(machine.read(&format!("{name}/a.o")), expected);
     }
+    for name in ["first", "second"] {
+        let source = machine.0.write(
+            &format!("{name}/src/a.cu"),
+            b"#define J(a, b) a##b\nJ(__FI, LE__)",
+        );
+        machine.run_with(PathsInResults::Exact, name, line);
+        assert_eq!(
+            machine.read(&format!("{name}/a.o")),
+            format!("{source:?}\n")
+        );
+    }
     for (name, origin) in [("first", Origin::Compiler), ("second", Origin::Cache)] {
         let source = b"#include <v.h>\nstatic_assert(V);";
         machine.0.write(&format!("{name}/src/a.cu"), source);

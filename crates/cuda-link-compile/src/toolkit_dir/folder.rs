@@ -2,8 +2,8 @@
 //! replaced in one step, so a build that is using the view notices nothing.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io;
+use std::fs;
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -92,12 +92,12 @@ fn link(path: &Path, original: &Path) -> io::Result<()> {
     if fs::read_link(path).is_ok_and(|target| target == original) {
         return Ok(());
     }
-    let partial = files::temporary(path);
     #[cfg(unix)]
-    std::os::unix::fs::symlink(original, &partial)?;
+    let create = |partial: &Path| std::os::unix::fs::symlink(original, partial);
     #[cfg(windows)]
-    std::os::windows::fs::symlink_file(original, &partial)?;
-    fs::rename(partial, path)
+    let create = |partial: &Path| std::os::windows::fs::symlink_file(original, partial);
+    let partial = tempfile::Builder::new().make_in(files::parent(path), create)?;
+    Ok(partial.persist(path)?)
 }
 
 #[cfg_attr(not(unix), allow(unused_variables))]
@@ -105,13 +105,12 @@ fn write(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     if !path.is_symlink() && fs::read(path).is_ok_and(|old| old == bytes) {
         return Ok(());
     }
-    let partial = files::temporary(path);
-    fs::write(&partial, bytes)?;
+    let mut partial = tempfile::NamedTempFile::new_in(files::parent(path))?;
+    partial.write_all(bytes)?;
+    let file = partial.as_file();
     #[cfg(unix)]
-    fs::set_permissions(&partial, std::os::unix::fs::PermissionsExt::from_mode(mode))?;
-    File::options()
-        .write(true)
-        .open(&partial)?
-        .set_modified(files::long_ago())?;
-    fs::rename(partial, path)
+    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+    file.set_modified(files::long_ago())?;
+    // A script cannot be run while it is open for writing.
+    Ok(partial.into_temp_path().persist(path)?)
 }

@@ -16,7 +16,7 @@ pub struct Machine {
     pub package_dir: PathBuf,
     /// The root of the workspace that cargo is building, if the package lies in it.
     pub workspace_dir: Option<PathBuf>,
-    pub cargo_home: Option<PathBuf>,
+    cargo_home: Option<PathBuf>,
     out_dir: Option<PathBuf>,
 }
 

@@ -12,10 +12,6 @@ use crate::loader::System;
 use crate::package::Choices;
 use crate::plan::{Directive, Plan, Record, package_watch};
 
-/// A `rustc-env` variable that is set if the package's programs are to hold no folder of this
-/// machine. The linker that `cargo cuda-link` wraps reads it.
-pub const RELOCATABLE: &str = "__CUDA_LINK_RELOCATABLE";
-
 /// Returns the libtorch that is linked, if any, and the plan. `stated` holds the settings of the
 /// script's `Config`.
 pub fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch>, Plan), Faults> {
@@ -55,10 +51,6 @@ pub fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch
     context.journal.fail_on_errors(findings)?;
 
     let mut plan = cfg_and_env(libtorch, choices.keeps_gpu());
-    if !deployment.is_in_place() {
-        plan.directives
-            .push(Directive::Env(RELOCATABLE, "1".to_owned()));
-    }
     if let Some(libtorch) = libtorch
         && libtorch.is_static
     {
@@ -68,6 +60,9 @@ pub fn configure(context: &Context, stated: &Choices) -> Result<(Option<Libtorch
     }
     if let Some(selection) = selection {
         plan.append(shared::plan(context, &system, &request, &selection)?);
+    } else {
+        plan.directives
+            .extend(shared::mark_if_relocatable(deployment));
     }
     record_choices(&mut plan.record, stated, choices);
     Ok((found, plan))

@@ -22,7 +22,7 @@ pub mod skipped;
 pub mod torch_sys;
 mod wheel;
 
-pub use configure::{RELOCATABLE, configure};
+pub use configure::configure;
 pub use deployment::Deployment;
 pub use request::Request;
 pub use selection::Selection;

@@ -18,6 +18,14 @@ use crate::plan::{Directive, Plan, Record, path_text};
 /// `cargo cuda-link bundle` reads it from cargo's JSON messages.
 pub const LINKED_FROM: &str = "__CUDA_LINK_LINKED_FROM";
 
+/// A `rustc-env` variable that is set if the package's programs are to hold no folder of this
+/// machine. The linker that `cargo cuda-link` wraps reads it.
+pub const RELOCATABLE: &str = "__CUDA_LINK_RELOCATABLE";
+
+pub(super) fn mark_if_relocatable(deployment: Deployment) -> Option<Directive> {
+    (!deployment.is_in_place()).then(|| Directive::Env(RELOCATABLE, "1".to_owned()))
+}
+
 pub fn plan(
     context: &Context,
     system: &System,
@@ -37,6 +45,7 @@ pub fn plan(
         }
     }
     plan.append(platform::plan(&inputs)?);
+    plan.directives.extend(mark_if_relocatable(deployment));
 
     for folder in files::unique(closure.installed().map(Loaded::folder).collect()) {
         if context.machine.host.os == Os::Linux {

@@ -16,9 +16,16 @@ pub fn is_static_program(env: &Variables) -> bool {
 /// Whether `dir` is a profile's folder, such as `target/debug`. Cargo keeps a lock file there in
 /// every layout.
 pub fn is_profile_dir(dir: &Path) -> bool {
-    [".cargo-lock", ".cargo-build-lock", ".cargo-artifact-lock"]
-        .iter()
-        .any(|lock| dir.join(lock).exists())
+    lock_files(dir).next().is_some()
+}
+
+/// Returns the files that cargo locks while it builds in a profile's folder.
+pub fn lock_files(profile_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    let names = [".cargo-lock", ".cargo-build-lock", ".cargo-artifact-lock"];
+    names
+        .into_iter()
+        .map(|name| profile_dir.join(name))
+        .filter(|path| path.exists())
 }
 
 /// Returns the profile's folder that `path` lies in.

@@ -16,7 +16,7 @@ pub const TCH: &[&str] = &["tch", TORCH_SYS];
 
 #[derive(Default)]
 struct Entry {
-    versions: Vec<Version>,
+    version: String,
     dependencies: Vec<String>,
     /// Whether the package comes from a path, and not from a registry or git.
     is_local: bool,
@@ -53,7 +53,7 @@ impl Lockfile {
             };
             let version = toml_value::string(table, &["version"]);
             let entry = packages.entry(name.to_owned()).or_default();
-            entry.versions.extend(version.and_then(text::version));
+            entry.version = version.unwrap_or_default().to_owned();
             entry.is_local |= table.get("source").is_none();
             for listed in toml_value::items(table, &["dependencies"]) {
                 // A version and a source may follow the name.
@@ -110,10 +110,6 @@ impl Lockfile {
         self.0.contains_key(package)
     }
 
-    pub fn versions(&self, package: &str) -> &[Version] {
-        self.0.get(package).map_or(&[], |entry| &entry.versions)
-    }
-
     pub fn is_local(&self, package: &str) -> bool {
         self.0.get(package).is_some_and(|entry| entry.is_local)
     }
@@ -126,7 +122,7 @@ impl Lockfile {
 
     /// This is also tch's version, since the two are released together.
     pub fn torch_sys_version(&self) -> Option<Version> {
-        self.versions(TORCH_SYS).last().cloned()
+        text::version(&self.0.get(TORCH_SYS)?.version)
     }
 
     /// Whether torch-sys may have `download-libtorch` on. Only that feature needs an HTTP client.

@@ -199,7 +199,7 @@ impl<'a> Collector<'a> {
             && Path::new(&portable).has_root()
             && !self.scope.is_system_header(file)
         {
-            self.inputs.insert(Input::Place(paths.to_portable(view)));
+            self.inputs.insert(Input::Folder(paths.to_portable(view)));
         }
         self.inputs.insert(Input::File(portable));
         let Some(scan) = snapshot.scan(file) else {
@@ -226,7 +226,7 @@ impl<'a> Collector<'a> {
             for file in read.iter().map(PathBuf::as_path).chain([self.source]) {
                 if file.has_root() && !self.scope.is_installed(file) {
                     let dir = self.scope.paths.to_portable(files::parent(file));
-                    self.inputs.insert(Input::Place(dir));
+                    self.inputs.insert(Input::Folder(dir));
                 }
             }
         }

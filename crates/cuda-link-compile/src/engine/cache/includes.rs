@@ -9,7 +9,7 @@ use std::borrow::Cow;
 const UNCACHEABLE: [&str; 4] = ["__DATE__", "__TIME__", "__TIMESTAMP__", ".incbin"];
 
 /// With one of these, a file can put its own path, or that of a file which uses its macros, into
-/// the result.
+/// the result. Device code is often compressed, so a search of the result would miss that.
 const FILE_NAMERS: [&str; 6] = [
     "__FILE__",
     "__BASE_FILE__",

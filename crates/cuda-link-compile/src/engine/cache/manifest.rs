@@ -12,13 +12,13 @@ pub(super) enum Input {
     /// A path beside a source where a header was sought. Its fingerprint says whether one is there.
     Beside(String),
     /// A folder whose full path the result depends on. Its fingerprint is a digest of that path.
-    Place(String),
+    Folder(String),
 }
 
 impl Input {
     /// The folder that the compiler runs in.
     pub fn working_dir() -> Input {
-        Input::Place(".".to_owned())
+        Input::Folder(".".to_owned())
     }
 
     /// Says in words that its fingerprint is another.
@@ -28,7 +28,7 @@ impl Input {
             Input::Header(name) | Input::Beside(name) => {
                 format!("{name} came or went where headers are sought")
             }
-            Input::Place(_) => "the package changed".to_owned(),
+            Input::Folder(_) => "the package changed".to_owned(),
         }
     }
 }
@@ -59,7 +59,7 @@ fn parse_line(line: &str) -> Option<(Input, String)> {
         ("file", path) => Input::File(path.to_owned()),
         ("header", name) => Input::Header(name.to_owned()),
         ("beside", path) => Input::Beside(path.to_owned()),
-        ("folder", path) => Input::Place(path.to_owned()),
+        ("folder", path) => Input::Folder(path.to_owned()),
         _ => return None,
     };
     Some((input, fingerprint.to_owned()))
@@ -72,7 +72,7 @@ impl fmt::Display for Manifest {
                 Input::File(path) => ("file", path.as_str()),
                 Input::Header(name) => ("header", name.as_str()),
                 Input::Beside(path) => ("beside", path.as_str()),
-                Input::Place(path) => ("folder", path.as_str()),
+                Input::Folder(path) => ("folder", path.as_str()),
             };
             writeln!(f, "{fingerprint} {kind} {name}")?;
         }

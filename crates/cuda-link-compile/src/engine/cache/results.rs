@@ -17,7 +17,7 @@ use super::digests::Contents;
 use super::inputs::Inputs;
 use super::key::Key;
 use super::location::Location;
-use super::manifest::Manifest;
+use super::manifest::{Input, Manifest};
 use super::report::Report;
 use super::scope::{CompilerVersion, Scope};
 use super::snapshot::{FileSnapshot, Stability};
@@ -358,7 +358,7 @@ impl Cache {
         report: Report,
     ) -> io::Result<Verdict> {
         let request = attempt.request;
-        let (verdict, manifest) = self.judge(attempt, read);
+        let (verdict, manifest) = self.judge(attempt, made, read);
         let is_valid = matches!(verdict, Verdict::Stored);
         let has_manifest = manifest.is_some();
         let stamp = new_stamp(request, is_valid, report, manifest.unwrap_or_default());
@@ -388,7 +388,12 @@ impl Cache {
     }
 
     /// Whether the compile has seen the files as they are now, and its manifest if it can have one.
-    fn judge(&self, attempt: &Attempt<'_>, reported: &[PathBuf]) -> (Verdict, Option<Manifest>) {
+    fn judge(
+        &self,
+        attempt: &Attempt<'_>,
+        made: &Path,
+        reported: &[PathBuf],
+    ) -> (Verdict, Option<Manifest>) {
         let (scope, source) = (&attempt.request.scope, &attempt.request.compile.source);
         let mut read = reported.to_vec();
         if scope.omits_headers {
@@ -398,7 +403,13 @@ impl Cache {
         for file in &read {
             after.file_digest(file);
         }
-        let manifest = dependencies::manifest(&mut after, source, &read, &attempt.prescanned);
+        let mut manifest = dependencies::manifest(&mut after, source, &read, &attempt.prescanned);
+        if let Ok(Manifest(entries)) = &mut manifest {
+            for root in scope.roots_named_in(made) {
+                let input = Input::Folder(scope.paths.to_portable(root));
+                entries.push((input.clone(), after.fingerprint(&input)));
+            }
+        }
         lock(&self.inputs).add_snapshot(&after);
 
         let obstacle = scope.uncacheable.as_ref().or(manifest.as_ref().err());

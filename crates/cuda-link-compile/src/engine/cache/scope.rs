@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bstr::ByteSlice;
 use cuda_link_core::base::files::{self, Identity};
 
 use super::digests::Contents;
@@ -136,6 +137,19 @@ impl Scope {
             mentions,
             uncacheable,
         }
+    }
+
+    /// The user's roots whose paths must be exact and show in an output. A sanitizer or an installed
+    /// header's macro can put them there, which no scan of the sources would find.
+    pub fn roots_named_in(&self, output: &Path) -> Vec<&Path> {
+        let mut roots = Vec::from_iter(self.paths.roots().filter(|root| !self.is_installed(root)));
+        if self.paths_in_results != PathsInResults::Exact || roots.is_empty() {
+            return Vec::new();
+        }
+        if let Ok(bytes) = std::fs::read(output) {
+            roots.retain(|root| bytes.contains_str(root.as_os_str().as_encoded_bytes()));
+        }
+        roots
     }
 
     pub(super) fn is_system_header(&self, path: &Path) -> bool {

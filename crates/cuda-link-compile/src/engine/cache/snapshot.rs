@@ -142,7 +142,7 @@ impl<'a> FileSnapshot<'a> {
                 .collect(),
             Input::Beside(path) if self.exists(paths.to_local(path)) => "+".to_owned(),
             Input::Beside(_) => String::new(),
-            Input::Place(dir) => {
+            Input::Folder(dir) => {
                 digest::of_bytes(paths.to_local(dir).as_os_str().as_encoded_bytes())
             }
         };

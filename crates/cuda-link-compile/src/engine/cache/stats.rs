@@ -10,8 +10,7 @@ use cuda_link_core::base::{files, lock, text};
 
 use super::location::Location;
 
-/// The file that holds the totals.
-const LEDGER: &str = "ledger";
+const TOTALS_FILE: &str = "stats";
 /// Another build holds the totals for longer only while it trims.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -75,7 +74,7 @@ fn entries(dir: &Path) -> impl Iterator<Item = Entry> {
 
 /// The counts as recorded, and the size as it really is.
 pub fn measure(location: &Location) -> Totals {
-    let recorded = files::read_text(&location.files.join(LEDGER)).unwrap_or_default();
+    let recorded = files::read_text(&location.files.join(TOTALS_FILE)).unwrap_or_default();
     let bytes = entries(&location.files).map(|entry| entry.size).sum();
     Totals {
         bytes,
@@ -87,7 +86,7 @@ pub fn measure(location: &Location) -> Totals {
 pub fn clear(location: &Location) -> io::Result<()> {
     for path in entries(&location.files)
         .map(|entry| entry.path)
-        .chain([location.files.join(LEDGER)])
+        .chain([location.files.join(TOTALS_FILE)])
     {
         match fs::remove_file(path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
@@ -100,7 +99,7 @@ pub fn clear(location: &Location) -> io::Result<()> {
 /// Adds to the totals, and makes room. Bytes are added before they are written, so a writer that is
 /// killed leaves the total too high, never too low.
 pub(super) fn add(location: &Location, added: Totals) -> io::Result<()> {
-    let mut file = lock::acquire(&location.files.join(LEDGER), LOCK_TIMEOUT)?;
+    let mut file = lock::acquire(&location.files.join(TOTALS_FILE), LOCK_TIMEOUT)?;
     let recorded = io::read_to_string((&file).take(256)).unwrap_or_default();
     let mut totals = Totals::parse(&recorded).unwrap_or_else(|| measure(location));
     if totals.bytes.saturating_add(added.bytes) > location.limit {

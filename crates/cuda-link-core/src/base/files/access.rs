@@ -2,11 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::path::Path;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use super::paths::{name, parent};
+use super::paths::parent;
 use super::times::stamp;
 use crate::base::encoding::Encoding;
 
@@ -62,14 +61,6 @@ fn is_in_use(error: &io::Error) -> bool {
 /// Like `fs::rename`, but retries on Windows while the file is in use.
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     retry_while_locked(|| fs::rename(from, to))
-}
-
-/// Returns a path beside `path` that no other process or thread uses. Creates nothing.
-pub fn temporary(path: &Path) -> PathBuf {
-    static COUNT: AtomicUsize = AtomicUsize::new(0);
-    let count = COUNT.fetch_add(1, Ordering::Relaxed);
-    let process = std::process::id();
-    path.with_file_name(format!(".{}.{process}-{count}.tmp", name(path)))
 }
 
 /// Replaces `path` atomically, and creates its folder. Leaves the file and its modification time

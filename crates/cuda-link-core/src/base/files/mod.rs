@@ -8,9 +8,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 pub(crate) use access::copy_if_changed;
-pub use access::{
-    is_program, open, read_in, read_text, rename, retry_while_locked, temporary, write,
-};
+pub use access::{is_program, open, read_in, read_text, rename, retry_while_locked, write};
 pub(crate) use paths::{find_in, has_match, matching_any};
 pub use paths::{list, matching, name, parent, real, same, tidy};
 pub(crate) use times::newest_time;
