@@ -40,7 +40,7 @@ fn generated(seed: u64) -> String {
         &["-o out/x", "--output-file=$PWD/out/x -MD", "-odir out", ""],
         &["-arch=sm_90", "-arch sm_80", ""],
         &[
-            "-lineinfo",
+            "-maxrregcount 32",
             "-use_fast_math",
             "-DA='1 2'",
             "-I $PWD/src",
@@ -96,6 +96,8 @@ fn exec(home: &Path, line: &str) -> Run {
         .envs(activated(&toolkit_alone("13.2")))
         .env("CUDA_COMPUTE_CAP", "80")
         .env("XDG_DATA_HOME", home)
+        // So that it does not wait for the compiles of other tests.
+        .env("TMPDIR", home)
         .env("CUDA_LINK_CACHE", home.join("cache"))
 }
 
@@ -175,6 +177,7 @@ fn a_long_compile_shows_on_cargo_s_terminal() {
         ])
         .envs(project::cargo_variables(&app.target_dir))
         .env("CUDA_LINK_TOOLKIT", cuda)
+        .env("TMPDIR", &*dir)
         .cwd(&app.dir)
         .limit(300)
         .ok();

@@ -85,6 +85,14 @@ impl Wrapped {
     }
 }
 
+fn wait_until(condition: &dyn Fn() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(60));
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
 #[test]
 fn a_repeat_is_a_hit_with_the_same_messages_and_is_counted() {
     let wrapped = Wrapped::new();
@@ -173,13 +181,6 @@ fn ending_the_wrapper_ends_the_compiler() {
     let id_file = wrapped.script.package.join("id");
     write(wrapped.cuda.join("hang"), "echo $$ >id; exec sleep 600");
     let mut child = wrapped.nvcc("-c a.cu").started();
-    let wait_until = |condition: &dyn Fn() -> bool| {
-        let started = Instant::now();
-        while !condition() {
-            assert!(started.elapsed() < Duration::from_secs(60));
-            std::thread::sleep(Duration::from_millis(20));
-        }
-    };
     wait_until(&|| fs::read_to_string(&id_file).is_ok_and(|id| id.ends_with('\n')));
     child.kill().unwrap();
     child.wait().unwrap();
@@ -213,6 +214,39 @@ fn earlier_compiles_say_how_many_new_ones_fit() {
             scope.spawn(|| assert_eq!(run.outcome().code, Some(3)));
         }
     });
+}
+
+#[test]
+fn a_build_gets_ahead_while_another_has_every_core() {
+    let wrapped = Wrapped::new();
+    let cores = std::thread::available_parallelism().unwrap().get();
+    write(
+        wrapped.cuda.join("hang"),
+        "case $* in *long*) : >started.$$; exec sleep 600 ;; esac",
+    );
+    let plenty = ("CUDA_LINK_MEMORY", "1000GB");
+    let others = Vec::from_iter((0..cores).map(|index| {
+        let source = write(wrapped.script.package.join(format!("long{index}.cu")), "");
+        let run = wrapped
+            .nvcc("-c")
+            .arg(source)
+            .envs([plenty, ("NUM_JOBS", "")]);
+        run.started()
+    }));
+    let started = format!("{}/started.*", wrapped.script.package.display());
+    wait_until(&|| glob::glob(&started).unwrap().count() == cores);
+    let outcome = wrapped
+        .nvcc("-c a.cu")
+        .envs([plenty, ("NUM_JOBS", "1")])
+        .outcome();
+    for mut other in others {
+        other.kill().unwrap();
+        other.wait().unwrap();
+    }
+    assert!(
+        outcome.code == Some(0) && outcome.took > Duration::from_secs(5),
+        "{outcome}"
+    );
 }
 
 #[test]

@@ -92,6 +92,13 @@ fn after_init_plain_cargo_builds_a_program_that_starts_and_nothing_committed_is_
         committed.ends_with("# Ours.\n[env]\nMINE = \"1\"\n") && !committed.contains(&text(&*dir))
     );
     clone.cargo(&["metadata", "--no-deps"]).ok();
+    clone.cli(&["doctor"]).ok().has("has not been set up");
+    clone
+        .cli(&["init"])
+        .env("CUDA_LINK_SYSROOT", &*dir)
+        .fails()
+        .has("no CUDA toolkit was found");
+    clone.cli(&["init", "--install"]).fails().has("--cuda 13.2");
     init(
         &clone,
         &toolkit_with_cublas(clone.dir.join(".cuda-link/own"), 2),
@@ -150,6 +157,22 @@ fn without_init_exec_rebuilds_them_too_in_any_target_folder() {
     exec(&[env!("CARGO"), "build"], "86");
     exec(&[&text(app.program())], "90").has("cap 86");
     exec(&[env!("CARGO"), "run"], "90").has("cap 90");
+}
+
+#[test]
+fn doctor_sees_a_deleted_view_and_init_makes_it_again() {
+    let dir = dir();
+    let (app, cuda) = (app(&dir), toolkit_with_cublas(dir.join("cuda"), 1));
+    // A kernel in another package is not this one's.
+    app.file("nested/Cargo.toml", "").file("nested/k.cu", "");
+    let in_home = |run: Run| run.env("XDG_DATA_HOME", dir.join("data"));
+    in_home(init(&app, &cuda)).ok().lacks("build.rs");
+    fs::remove_dir_all(dir.join("data")).unwrap();
+    app.cli(&["doctor"])
+        .fails()
+        .has("run `cargo cuda-link init`");
+    in_home(app.cli(&["init"])).ok().has("replace the missing");
+    app.cli(&["doctor"]).ok();
 }
 
 #[test]

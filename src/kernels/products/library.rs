@@ -6,6 +6,7 @@ use std::process::Command;
 use std::{fs, io};
 
 use cuda_link_compile::arch::GpuCode;
+use cuda_link_compile::engine::COMPILE_TIMEOUT;
 use cuda_link_compile::engine::long_command;
 use cuda_link_compile::engine::scratch::Scratch;
 use cuda_link_core::base::watchdog::Watchdog;
@@ -15,7 +16,6 @@ use cuda_link_core::discover::cuda::temporary;
 
 use crate::kernels::toolchain::Options;
 use crate::kernels::toolchain::nvcc::Nvcc;
-use cuda_link_compile::engine::COMPILE_TIMEOUT;
 
 /// The most objects on one command line.
 const CHUNK: usize = 1000;

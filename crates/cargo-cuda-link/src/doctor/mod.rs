@@ -18,6 +18,7 @@ mod extension;
 pub(crate) mod first_use;
 mod gpus;
 mod graph;
+mod local_config;
 mod member;
 mod missing;
 mod package;
@@ -100,6 +101,11 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> anyhow::Result<Repo
 
     let mut exam = Examination::new(&contexts[0], options.require_gpu);
     exam.report_all(bad_settings);
+    if let Some(member) = members.first()
+        && binary.is_none_or(|path| member.has_built(path))
+    {
+        exam.report_all(local_config::check(member.context, member.project));
+    }
     let result = match binary {
         Some(path) if wheel::is_wheel(path) => wheel::examine(&mut exam, path),
         Some(path) => examine_binary(&mut exam, path, members.first()),

@@ -1,12 +1,10 @@
 //! Writes a build.rs if there is none. For an existing script it only shows the line to add.
 
-use cuda_link_core::package::contents::is_foreign_folder;
 use itertools::Itertools;
-use walkdir::WalkDir;
 
 use super::dependency::Dependency;
-use super::source;
 use super::state::State;
+use super::{features, source};
 use crate::project::Project;
 
 pub(super) fn set_up(state: &mut State<'_>, dependency: &Dependency) {
@@ -39,21 +37,12 @@ pub(super) fn is_needed_beside_wrappers(state: &State<'_>) -> bool {
     let State {
         project, options, ..
     } = state;
-    let walk = WalkDir::new(&project.dir).min_depth(1).into_iter();
-    let mut files = walk
-        .filter_entry(|entry| !is_foreign_folder(entry.path()))
-        .flatten();
     state.is_new_package()
         || options.git.is_some()
         || options.path.is_some()
         || source::declared(&project.package).next().is_some()
         || !state.package.choices.cuda_libs.is_empty()
-        || files.any(|entry| {
-            entry
-                .path()
-                .extension()
-                .is_some_and(|extension| extension == "cu")
-        })
+        || features::has_kernel_source(&project.dir)
 }
 
 /// Returns the call of `configure()`, under a `cfg` if the dependency is optional.

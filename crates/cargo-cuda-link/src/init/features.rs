@@ -75,7 +75,7 @@ fn may_use_kernel_api(path: &Path) -> bool {
 
 /// Looks for a `.cu` or `.hip` file. Skips hidden folders, other packages, build output and
 /// Python environments.
-fn has_kernel_source(package_dir: &Path) -> bool {
+pub(super) fn has_kernel_source(package_dir: &Path) -> bool {
     let is_in_package = |entry: &DirEntry| {
         let path = entry.path();
         let is_other = || path.join("Cargo.toml").exists() || is_foreign_folder(path);

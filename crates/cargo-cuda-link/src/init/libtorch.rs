@@ -112,13 +112,16 @@ fn find_in_venv(state: &State<'_>, dir: &Path) -> Result<Libtorch> {
             result => return Ok(result?),
         }
     }
-    let (problem, flags) = if dir.is_dir() {
-        ("has no torch", "--install --existing")
-    } else {
-        ("is no folder", "--install")
+    let (problem, flags) = match (dir.is_dir(), state.needs_libtorch()) {
+        (true, true) => ("has no torch", "--install --existing"),
+        (true, false) => ("has no torch and no nvcc", "--install --existing"),
+        (false, _) => ("is no folder", "--install"),
     };
     let what = format!("--venv names {}, which {problem}", dir.display());
-    let fix = format!("name another environment, or add {flags} to install torch there");
+    let mut fix = format!("name another environment, or add {flags} to install torch there");
+    if !state.needs_libtorch() {
+        fix += "; with `--cuda 13.2` too, that installs a CUDA toolkit instead";
+    }
     Err(Finding::fault(Code::LibtorchNotFound, what).fix(fix).into())
 }
 

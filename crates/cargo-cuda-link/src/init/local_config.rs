@@ -9,7 +9,9 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
-use cuda_link_compile::toolkit_dir::{ARCHITECTURE_VARIABLES, Kind, LISTS, SHELL_LISTS, Variable};
+use cuda_link_compile::toolkit_dir::{
+    ARCHITECTURE_VARIABLES, Kind, LISTS, SHELL_LISTS, Variable, wrappers,
+};
 use cuda_link_core::base::{Os, text};
 use cuda_link_core::context::{Derived, Variables};
 use semver::Version;
@@ -76,8 +78,16 @@ pub(super) fn write(state: &mut State<'_>, selector: &Selector) -> Result<()> {
             return Ok(());
         }
     };
+    let earlier_view = wrappers::in_use(&state.context.env);
+    if let Some(view) = earlier_view.filter(|view| !view.exists()) {
+        state.report_change(format!("replace the missing {}", view.display()));
+    }
     let prepared = cuda_crates::prepare(&context, toolkit, Some(&project))?;
-    show::findings(&context.journal.warnings());
+    let mut warnings = context.journal.warnings();
+    for warning in &mut warnings {
+        warning.fix += "\nthen run `cargo cuda-link init` again";
+    }
+    show::findings(&warnings);
 
     state.local_config = Document::open(&state.local_config.path)?;
     update(

@@ -42,7 +42,7 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
             toolkit::set_up(&mut state, &release)?;
             true
         }
-        None => toolkit::record_existing(&mut state)? || toolkit::is_recorded(&state),
+        None => toolkit::record_existing(&mut state)? || toolkit::stays_toolkit_project(&state)?,
     };
     if !has_toolkit {
         libtorch::set_up(&mut state)?;

@@ -90,11 +90,29 @@ pub(super) fn explain_use(state: &mut State<'_>, has_local_config: bool) {
     });
 }
 
-/// Returns whether an earlier run has set the project up for a toolkit, and this one asks for no
-/// libtorch.
-pub(super) fn is_recorded(state: &State<'_>) -> bool {
-    let asks_for_other = state.options.install || state.options.venv.is_some();
-    !asks_for_other && !state.needs_libtorch() && recorded_dir(state).is_some()
+/// Returns whether the project has been set up for a toolkit, here or in another checkout.
+fn is_toolkit_project(state: &State<'_>) -> bool {
+    !state.needs_libtorch() && (recorded_dir(state).is_some() || local_config::is_included(state))
+}
+
+/// Returns whether such a project is to stay one. Fails if the flags would give it a torch instead.
+pub(super) fn stays_toolkit_project(state: &State<'_>) -> Result<bool> {
+    if !is_toolkit_project(state) || state.options.cpu {
+        return Ok(false);
+    }
+    if state.options.install {
+        bail!(
+            "this project uses a CUDA toolkit without torch: name its release, as in `--install --cuda 13.2`"
+        );
+    }
+    match &state.options.venv {
+        Some(dir) if torch_in(dir).is_some() => Ok(false),
+        Some(dir) => bail!(
+            "--venv names {}, which has no nvcc: name another environment, or add `--install --cuda 13.2`",
+            dir.display()
+        ),
+        None => Ok(true),
+    }
 }
 
 /// Records the environment of `--venv`, or else `.venv`, if it has nvcc and no torch, and the

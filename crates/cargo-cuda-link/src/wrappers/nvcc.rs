@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::Arc;
 
 use cuda_link_compile::engine::cache::Location;
 use cuda_link_compile::engine::{
@@ -101,14 +102,12 @@ fn compile_and_print(
     compile: Compile,
 ) -> Option<ExitStatus> {
     let (source, work_dir) = (compile.source.clone(), policy.work_dir.clone());
-    let engine = Engine::new(compiler, policy);
+    let engine = Arc::new(Engine::new(compiler, policy));
     // A hit needs neither of these, and they last until the compile is over.
     let mut guards = None;
     let outcome = engine.run(compile, || {
-        guards = Some((
-            Watchdog::start(),
-            ScriptRun::join(context, &work_dir, &source),
-        ));
+        let run = ScriptRun::join(context, &work_dir, &source, engine.clone());
+        guards = Some((Watchdog::start(), run));
     });
     engine.close();
     let finished = outcome.ok()?.finished;

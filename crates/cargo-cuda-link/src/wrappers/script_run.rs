@@ -3,10 +3,11 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use cuda_link_compile::engine::scratch;
+use cuda_link_compile::engine::{Engine, scratch};
 use cuda_link_compile::limits;
 use cuda_link_compile::progress::SharedProgress;
 use cuda_link_core::base::{digest, files, lock, private};
@@ -29,34 +30,45 @@ pub(super) fn work_dir() -> io::Result<PathBuf> {
 
 /// One compile's part in the run, until this is dropped.
 pub(super) struct ScriptRun {
-    _job: Option<File>,
+    _job: File,
     _progress: Option<SharedProgress>,
 }
 
 impl ScriptRun {
     /// Waits until fewer compiles of this run are under way than cargo has jobs. Returns `None`
     /// outside a build script.
-    pub fn join(context: &Context, work_dir: &Path, source: &Path) -> Option<ScriptRun> {
+    pub fn join(
+        context: &Context,
+        work_dir: &Path,
+        source: &Path,
+        engine: Arc<Engine>,
+    ) -> Option<ScriptRun> {
         remove_old_folders(work_dir);
         let jobs = limits::jobs_of_cargo(&context.env)?;
         let out_dir = context.machine.out_dir().ok()?;
         let id = digest::short(&(out_dir, cargo_layout::script_start(out_dir)));
         let dir = work_dir.join(format!("{PREFIX}{id}"));
         fs::create_dir_all(&dir).ok()?;
+        let (number, job) = take_job(&dir, jobs)?;
+        // Cargo gives every build script one job, and so do we.
+        if number == 0 && limits::jobs(&context.env) == Ok(None) {
+            engine.limit_wait_for_core();
+        }
+        let is_waiting = move || engine.is_waiting_for_others();
         Some(ScriptRun {
-            _job: take_job(&dir, jobs),
-            _progress: SharedProgress::start(&context.env, &dir, source),
+            _job: job,
+            _progress: SharedProgress::start(&context.env, &dir, source, is_waiting),
         })
     }
 }
 
-/// Locks one of `jobs` files. Returns `None` if they cannot be made.
-fn take_job(dir: &Path, jobs: usize) -> Option<File> {
+/// Locks one of `jobs` files, and also returns its number. Returns `None` if they cannot be made.
+fn take_job(dir: &Path, jobs: usize) -> Option<(usize, File)> {
     loop {
         for number in 0..jobs {
             match lock::acquire(&dir.join(format!("job-{number}")), Duration::ZERO) {
                 Err(error) if error.kind() == io::ErrorKind::TimedOut => {}
-                locked => return locked.ok(),
+                locked => return Some((number, locked.ok()?)),
             }
         }
         thread::sleep(POLL);

@@ -80,7 +80,7 @@ impl Engine {
     }
 
     /// Saves what will make the next engine faster, and returns all that the compiles looked at.
-    pub fn close(self) -> Inputs {
+    pub fn close(&self) -> Inputs {
         self.cache.close()
     }
 
@@ -248,6 +248,12 @@ impl Engine {
         Step::Done(outcome)
     }
 
+    /// Makes compiles wait only briefly for [`Policy::max_running`], so that their build gets ahead
+    /// whatever others are doing.
+    pub fn limit_wait_for_core(&self) {
+        self.scheduler.limit_wait_for_core();
+    }
+
     /// Lets the running compiles finish, and starts no other.
     pub fn cancel(&self) {
         self.scheduler.cancel();
@@ -258,7 +264,7 @@ impl Engine {
         self.scheduler.running()
     }
 
-    /// Whether nothing of ours runs, because other processes have the memory.
+    /// Whether nothing of ours runs, because other processes have the memory or the cores.
     pub fn is_waiting_for_others(&self) -> bool {
         self.scheduler.is_waiting_for_others()
     }

@@ -31,7 +31,12 @@ pub struct SharedProgress {
 
 impl SharedProgress {
     /// Shows lines until this process exits. Returns `None` if there is no terminal for them.
-    pub fn start(env: &Variables, dir: &Path, source: &Path) -> Option<SharedProgress> {
+    pub fn start(
+        env: &Variables,
+        dir: &Path,
+        source: &Path,
+        is_waiting: impl Fn() -> bool + Send + 'static,
+    ) -> Option<SharedProgress> {
         if is_off(env) {
             return None;
         }
@@ -45,7 +50,7 @@ impl SharedProgress {
         };
         let report = move || {
             loop {
-                reporter.show_if_due();
+                reporter.show_if_due(is_waiting());
                 thread::sleep(POLL);
             }
         };
@@ -77,7 +82,7 @@ impl Reporter {
         files::modified(&self.dir.join(name))?.elapsed().ok()
     }
 
-    fn show_if_due(&mut self) {
+    fn show_if_due(&mut self, is_waiting: bool) {
         let spent = self.age(STARTED).unwrap_or_default();
         if spent < FIRST || self.age(SHOWN).is_some_and(|age| age < INTERVAL) {
             return;
@@ -87,8 +92,13 @@ impl Reporter {
         };
         let _ = shown.set_modified(SystemTime::now());
         let done = self.dir.join(DONE).metadata().map_or(0, |file| file.len());
+        let state = if is_waiting {
+            "waiting for other compiles before"
+        } else {
+            "now"
+        };
         self.terminal.insert(&format!(
-            "{:>12} {}: {done} done in {}, now {}",
+            "{:>12} {}: {done} done in {}, {state} {}",
             "Kernels",
             self.package,
             duration_text(spent),

@@ -117,7 +117,7 @@ impl Cache {
         }
     }
 
-    pub fn close(self) -> Inputs {
+    pub fn close(&self) -> Inputs {
         self.contents.save(&self.store);
         if self.is_shared {
             // This also applies a size limit that has been lowered.

@@ -8,6 +8,8 @@ use super::reservations::{self, Held, Reservation, Reservations};
 
 /// For this many milliseconds, a compile is taken not to have used its memory yet.
 const WARM_UP: u64 = 5000;
+/// See [`Budget::limit_wait_for_core`]. In milliseconds.
+const MAX_WAIT_FOR_CORE: u64 = 10_000;
 
 /// The machine at one moment.
 struct Situation {
@@ -52,6 +54,7 @@ impl Situation {
 pub(super) struct Budget {
     stated: Option<u64>,
     max_running: usize,
+    limits_wait_for_core: bool,
     reservations: Reservations,
     held: HashMap<usize, Held>,
     /// Our place in the queue of builds that have nothing running.
@@ -63,6 +66,7 @@ impl Budget {
         Budget {
             stated,
             max_running,
+            limits_wait_for_core: false,
             reservations: Reservations::open(),
             held: HashMap::new(),
             waiting: None,
@@ -72,6 +76,12 @@ impl Budget {
     /// What there is for all compiles now, if that is known.
     pub fn available(&self) -> Option<u64> {
         self.stated.or_else(memory::of_machine)
+    }
+
+    /// Makes a compile that has the memory start after a while, even if every core is taken. Another
+    /// build's compiles may take an hour each.
+    pub fn limit_wait_for_core(&mut self) {
+        self.limits_wait_for_core = true;
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -101,8 +111,11 @@ impl Budget {
             .waiting
             .as_ref()
             .map_or(u64::MAX, |held| held.reservation.since);
-        let is_full = fitting == 0 || situation.running.len() >= self.max_running;
-        if is_full || waiting.iter().any(|other| other.since < our_place) {
+        let is_overdue =
+            self.limits_wait_for_core && now > our_place.saturating_add(MAX_WAIT_FOR_CORE);
+        let lacks_core = situation.running.len() >= self.max_running;
+        let is_behind = waiting.iter().any(|other| other.since < our_place);
+        if fitting == 0 || ((lacks_core || is_behind) && !is_overdue) {
             if self.held.is_empty() && self.waiting.is_none() {
                 self.waiting = Some(self.reservations.add(Reservation {
                     bytes: 0,

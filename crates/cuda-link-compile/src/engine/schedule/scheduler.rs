@@ -100,6 +100,10 @@ impl Scheduler {
         }
     }
 
+    pub fn limit_wait_for_core(&self) {
+        lock(&self.state).budget.limit_wait_for_core();
+    }
+
     pub fn cancel(&self) {
         lock(&self.state).is_cancelled = true;
     }
