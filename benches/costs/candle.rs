@@ -104,7 +104,8 @@ fn cost(project: &Project, words: &[&str], variables: &[(&str, String)]) -> Cost
 
 /// The machine's speed drifts by more than these differ, so they are made to share the same minutes.
 /// Each gets temporary files of its own, and so a budget of its own.
-fn race(builds: &[(&str, &Project, &Variables)]) {
+/// Returns the CPU seconds of the first.
+fn race(builds: &[(&str, &Project, &Variables)]) -> f64 {
     // Their dependencies are built first, so that the scripts start together.
     for (_, project, _) in builds {
         let script = read(project.dir.join("build.rs"));
@@ -145,6 +146,7 @@ fn race(builds: &[(&str, &Project, &Variables)]) {
         );
     }
     println!();
+    costs[0].cpu
 }
 
 /// The names of the PTX entries, and of the symbols that the library exports.
@@ -185,7 +187,7 @@ pub fn local() {
         wrapped(&dir, "unchanged"),
         [("CUDA_LINK_CACHE", text(dir.join("for-exec")))],
     );
-    race(&[
+    let cpu = race(&[
         ("cudaforge", &rival, &[]),
         ("Kernels", &first, &shared),
         ("cudaforge through exec", &unchanged, &for_exec),
@@ -205,12 +207,10 @@ pub fn local() {
         ported.len() - entries
     );
 
-    let peer = cost(&theirs(&dir, "peer"), &["build"], &[]);
+    // No cold build can be faster than this.
+    let cold = cpu / std::thread::available_parallelism().unwrap().get() as f64;
     println!("| | Time | CPU | Compiles | Against cudaforge |\n|---|---|---|---|---|");
-    println!(
-        "| cudaforge, cold | {:.0} s | {:.0} s | | |",
-        peer.seconds, peer.cpu
-    );
+    println!("| cudaforge, cold, at best | {cold:.0} s | {cpu:.0} s | | |");
     let Cost {
         seconds,
         cpu,
@@ -222,7 +222,7 @@ pub fn local() {
     );
     println!(
         "| Cold and quick | {seconds:.0} s | {cpu:.0} s | {compiles} | {:.1} times faster |",
-        peer.seconds / seconds
+        cold / seconds
     );
     let row_with = |variables, label: &str, project: &Project, words: &[&str]| {
         let Cost {
@@ -232,7 +232,7 @@ pub fn local() {
         } = cost(project, words, variables);
         println!(
             "| {label} | {seconds:.2} s | {cpu:.2} s | {compiles} | {:.0} times faster |",
-            peer.seconds / seconds
+            cold / seconds
         );
     };
     for (how, variables, project, second) in [

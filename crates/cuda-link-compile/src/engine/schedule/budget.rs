@@ -55,9 +55,10 @@ pub(super) struct Budget {
     stated: Option<u64>,
     max_running: usize,
     limits_wait_for_core: bool,
+    lacks_core_since: Option<u64>,
     reservations: Reservations,
     held: HashMap<usize, Held>,
-    /// Our place in the queue of builds that have nothing running.
+    /// Our place in the queue of builds that wait for memory, and have nothing running.
     waiting: Option<Held>,
 }
 
@@ -67,6 +68,7 @@ impl Budget {
             stated,
             max_running,
             limits_wait_for_core: false,
+            lacks_core_since: None,
             reservations: Reservations::open(),
             held: HashMap::new(),
             waiting: None,
@@ -85,7 +87,7 @@ impl Budget {
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.waiting.is_some()
+        self.waiting.is_some() || self.lacks_core_since.is_some()
     }
 
     /// Reserves `bytes` for each of as many `threads` as fit, and returns that number. One always
@@ -97,6 +99,11 @@ impl Budget {
         let others = self.reservations.others(&ours).into_iter();
         let (waiting, mut running): (Vec<_>, Vec<_>) = others.partition(|other| other.bytes == 0);
         running.extend(self.held.values().map(|held| held.reservation));
+        if running.len() >= self.max_running && !self.may_exceed_cores(now) {
+            // A place in the queue would hold up builds that have another limit.
+            self.waiting = None;
+            return None;
+        }
         let situation = Situation {
             stated: self.stated,
             available: memory::of_machine(),
@@ -111,11 +118,7 @@ impl Budget {
             .waiting
             .as_ref()
             .map_or(u64::MAX, |held| held.reservation.since);
-        let is_overdue =
-            self.limits_wait_for_core && now > our_place.saturating_add(MAX_WAIT_FOR_CORE);
-        let lacks_core = situation.running.len() >= self.max_running;
-        let is_behind = waiting.iter().any(|other| other.since < our_place);
-        if fitting == 0 || ((lacks_core || is_behind) && !is_overdue) {
+        if fitting == 0 || waiting.iter().any(|other| other.since < our_place) {
             if self.held.is_empty() && self.waiting.is_none() {
                 self.waiting = Some(self.reservations.add(Reservation {
                     bytes: 0,
@@ -132,7 +135,14 @@ impl Budget {
         };
         self.held.insert(id, self.reservations.add(reservation));
         self.waiting = None;
+        self.lacks_core_since = None;
         Some(fitting as usize)
+    }
+
+    /// To be called while every core is taken.
+    fn may_exceed_cores(&mut self, now: u64) -> bool {
+        let since = *self.lacks_core_since.get_or_insert(now);
+        self.limits_wait_for_core && now > since + MAX_WAIT_FOR_CORE
     }
 
     pub fn release(&mut self, id: usize) {
