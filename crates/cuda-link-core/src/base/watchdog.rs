@@ -21,7 +21,7 @@ for signal in TERM KILL KILL; do
 done
 "#;
 
-/// The shell that runs [`SCRIPT`]. Dropping it stops the shell, and kills nothing else.
+/// The shell that runs `SCRIPT`. Dropping it stops the shell, and kills nothing else.
 pub struct Watchdog(Option<Child>);
 
 impl Watchdog {

@@ -21,7 +21,7 @@ static WARNINGS: Mutex<Vec<Finding>> = Mutex::new(Vec::new());
 /// The records of the earlier calls.
 static RECORDS: Mutex<Vec<Record>> = Mutex::new(Vec::new());
 
-/// Writes the plan's files, and returns its `cargo:` lines for [`print`]. Writes nothing if a
+/// Writes the plan's files, and returns its `cargo:` lines for [`print()`]. Writes nothing if a
 /// directive does not fit in a line.
 pub fn carry_out(context: &Context, plan: Plan) -> Result<Vec<String>> {
     let lines = plan.directives.iter().map(Directive::line);

@@ -27,7 +27,7 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     read_in(Encoding::Utf8, path)
 }
 
-/// Reads a text file in `encoding`. Fails if the file is larger than [`MAX_TEXT`].
+/// Reads a text file in `encoding`. Fails if the file is larger than 16 MiB.
 pub fn read_in(encoding: Encoding, path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     open(path)?.take(MAX_TEXT + 1).read_to_end(&mut bytes)?;
