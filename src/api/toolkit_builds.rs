@@ -59,7 +59,8 @@ impl Toolkit {
     pub fn view_env(&self) -> Result<Vec<(String, OsString)>, Error> {
         call::find("view-env", when_skipped(Some(Vec::new())), |context| {
             let view = toolkit_dir::provide(context, &self.0)?;
-            let variables = toolkit_dir::variables(context, &self.0, &view, Vec::new())?;
+            let variables =
+                toolkit_dir::with_derived(toolkit_dir::variables(context, &self.0, &view)?);
             // With the wrappers, `cargo cuda-link` has what is out of date rebuilt.
             if !view.is_wrapped
                 && let Ok(dir) = context.machine.work_dir()

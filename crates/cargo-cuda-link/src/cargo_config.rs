@@ -21,6 +21,20 @@ pub(super) fn config_file(cargo_dir: &Path) -> PathBuf {
 /// The untracked file that `init` writes, and that the committed configuration includes.
 pub(super) const LOCAL_CONFIG: &str = ".cuda-link/config.toml";
 
+/// `init` commits this variable for a package that uses libtorch without tch. Nothing else would
+/// tell `init` in a fresh clone to look for one.
+pub(super) const USES_LIBTORCH: &str = "CUDA_LINK_USES_LIBTORCH";
+
+/// [`LOCAL_CONFIG`] as the committed configuration spells it.
+pub(super) fn local_include_path() -> String {
+    format!("../{LOCAL_CONFIG}")
+}
+
+/// Whether a configuration's `include` has [`LOCAL_CONFIG`].
+pub(super) fn includes_local(include: Option<&Item>) -> bool {
+    includes(include).contains(&local_include_path())
+}
+
 /// One entry of cargo's `[env]`.
 pub(super) struct EnvEntry {
     pub value: OsString,
@@ -102,7 +116,7 @@ fn build_target(config: &DocumentMut) -> Option<&str> {
 }
 
 /// Returns the paths in `include`. Each item is a string, or a table with `path`.
-pub(super) fn includes(include: Option<&Item>) -> Vec<String> {
+fn includes(include: Option<&Item>) -> Vec<String> {
     let Some(Ok(Value::Array(list))) = include.cloned().map(Item::into_value) else {
         return Vec::new();
     };

@@ -16,6 +16,7 @@ mod owner;
 mod project;
 mod script_context;
 mod show;
+mod torch_crates;
 mod wheel_metadata;
 #[cfg(unix)]
 mod wrappers;

@@ -23,8 +23,6 @@ use itertools::Itertools;
 pub(crate) const NO_MANIFEST: &str =
     "there is no Cargo.toml here or above: run `cargo init` first, or pass --manifest-path";
 
-/// `cargo clean` waits for any build that is under way.
-const CLEAN_TIMEOUT: Duration = Duration::from_secs(600);
 /// Cargo may have to fetch an index or a repository.
 const UPDATE_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -170,23 +168,6 @@ impl Project {
     /// Returns the target folder that `bundle` builds in.
     pub fn bundle_dir(&self) -> PathBuf {
         self.target_dir.join("cuda-link").join("bundle")
-    }
-
-    /// Runs `cargo clean` on one package, for the profile and target of `profile_dir`.
-    pub fn clean(&self, package: &str, profile_dir: &Path) -> Result<Finished> {
-        let name = files::name(profile_dir);
-        let profile = if name == "debug" { "dev" } else { &name };
-        let mut command = Command::new(cargo());
-        command.args(["clean", "-p", package, "--profile", profile]);
-        command
-            .arg("--manifest-path")
-            .arg(&self.package.manifest_path);
-        let parent = files::parent(profile_dir);
-        if parent != self.build_dir {
-            command.arg(format!("--target={}", files::name(parent)));
-        }
-        process::run(&mut command, CLEAN_TIMEOUT)
-            .with_context(|| format!("cannot run `cargo clean -p {package}`"))
     }
 
     /// Returns the workspace's whole graph for one target, with all of its features on. Cargo may

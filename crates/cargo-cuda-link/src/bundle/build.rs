@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result, bail};
 use cargo_metadata::{BuildScript, Message};
+use cuda_link_compile::toolkit_dir::Variable;
 use cuda_link_core::base::{Os, digest, files, lock};
 use cuda_link_core::link::shared::LINKED_FROM;
 use cuda_link_core::package::lockfile::{CUDA_LINK, Lockfile};
@@ -53,12 +54,18 @@ pub(super) struct Builder<'a> {
     dir: PathBuf,
     selector: &'a Selector,
     options: &'a Options,
+    variables: Vec<Variable>,
     _lock: File,
 }
 
 impl<'a> Builder<'a> {
-    /// Waits while another `bundle` is using the folder.
-    pub fn lock(dir: PathBuf, selector: &'a Selector, options: &'a Options) -> Result<Self> {
+    /// Waits while another `bundle` is using the folder. Cargo will get `variables`.
+    pub fn lock(
+        dir: PathBuf,
+        selector: &'a Selector,
+        options: &'a Options,
+        variables: Vec<Variable>,
+    ) -> Result<Self> {
         let lock = fs::create_dir_all(files::parent(&dir))
             .and_then(|()| lock::open(&dir.with_extension("lock")))
             .with_context(|| format!("cannot create {}", dir.display()))?;
@@ -70,6 +77,7 @@ impl<'a> Builder<'a> {
             dir,
             selector,
             options,
+            variables,
             _lock: lock,
         })
     }
@@ -184,14 +192,9 @@ impl<'a> Builder<'a> {
         let mut command = Command::new(project::cargo());
         command.args([subcommand, &format!("--color={}", options.color)]);
         command.stdin(Stdio::null());
-        for (flag, is_on) in [
-            ("--locked", options.locked),
-            ("--offline", options.offline),
-            ("--frozen", options.frozen),
-        ] {
-            if is_on {
-                command.arg(flag);
-            }
+        command.args(options.restrictions());
+        for Variable { name, value, .. } in &self.variables {
+            command.env(name, value);
         }
         command
     }

@@ -8,7 +8,8 @@ use cuda_link_core::base::{Code, Finding, Os, Severity, files, text};
 use cuda_link_core::binary::{self, Binary, names};
 use cuda_link_core::check;
 use cuda_link_core::context::{Context, Machine};
-use cuda_link_core::link::cuda_libraries;
+use cuda_link_core::discover::torch::search;
+use cuda_link_core::link::{cuda_libraries, locate};
 use cuda_link_core::loader::{Closure, Loader, Missing, Provider, System, first_use};
 
 use super::build::Built;
@@ -37,7 +38,16 @@ pub(super) fn resolve(
     program.rpath.clear();
     program.runpath = None;
     let mut loader = Loader::new(system);
-    loader.search.preferred = system.usable(built.linked_from.clone());
+    let mut preferred = built.linked_from.clone();
+    // Without `configure()`, only torch-sys's own search folder shows which libtorch was linked.
+    if let Some(libtorch) = built
+        .search_dirs
+        .iter()
+        .find_map(|dir| search::in_lib_dir(context, dir))
+    {
+        preferred.extend(locate::installed_with(&context.machine, &libtorch));
+    }
+    loader.search.preferred = system.usable(preferred);
     let mut other_dirs = built.search_dirs.clone();
     if let Some(view) = wrappers::in_use(&context.env) {
         other_dirs = [

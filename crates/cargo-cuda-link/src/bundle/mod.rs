@@ -18,12 +18,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 use build::Builder;
+use cuda_link_compile::toolkit_dir::{self, Variable};
 use cuda_link_core::base::{Code, Finding, Os, Severity, files};
-use cuda_link_core::context::Context;
-use cuda_link_core::discover::torch;
+use cuda_link_core::context::{Context, Derived};
 use cuda_link_core::link::{Request, torch_sys};
 use cuda_link_core::loader::System;
 use cuda_link_core::package::Choices;
+use cuda_link_core::package::lockfile::TORCH_SYS;
 use itertools::Itertools;
 pub(crate) use options::Options;
 use staging::Staging;
@@ -32,7 +33,7 @@ use super::cuda_crates::stale;
 use super::doctor::{self, Requirements};
 use super::owner::Owners;
 use super::project::{DefaultPackages, NO_MANIFEST, Project, Selector};
-use super::{script_context, show};
+use super::{script_context, show, torch_crates};
 
 pub(crate) struct Bundle {
     programs: Vec<PathBuf>,
@@ -60,7 +61,11 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Bundle> {
     } else {
         DefaultPackages::Nearest
     };
-    let projects = Project::select(selector, default)?;
+    let mut projects = Project::select(selector, default)?;
+    if let Some(first) = projects.first_mut() {
+        first.restrictions = options.restrictions();
+        first.complete_lock();
+    }
     let first = projects.first().context(NO_MANIFEST)?;
     let context = script_context::require(first, selector)?;
     let target = &context.machine.target;
@@ -75,14 +80,16 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Bundle> {
     let mut findings = Vec::new();
     let mut contents = includes::collect(&options.include, &out, &mut findings)?;
 
-    let builder = Builder::lock(first.bundle_dir(), selector, options)?;
+    let variables = for_torch_sys(&context, first)?;
+    let builder = Builder::lock(first.bundle_dir(), selector, options, variables)?;
     let settings = context.env.cargo(stale::SETTINGS_VARIABLE);
     if !settings.is_empty() {
         stale::reset(first, &first.bundle_dir(), settings)?;
     }
     let projects = programs.iter().map(|program| program.project);
     for project in projects.unique_by(|project| project.name()) {
-        let libtorch = torch::search::hint(&script_context::require(project, selector)?);
+        let context = script_context::require(project, selector)?;
+        let libtorch = torch_crates::find(&context, Some(project)).unwrap_or_default();
         let identity = libtorch.as_ref().map(torch_sys::identity);
         builder.clean(project, &identity.unwrap_or_default())?;
     }
@@ -137,6 +144,17 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Bundle> {
         prerequisites: prerequisites::describe(target.os, &contents, &requirements),
         findings: files::unique(findings),
     })
+}
+
+/// What `exec` would give to a build that has torch-sys, unless `init` or `exec` has done so.
+fn for_torch_sys(context: &Context, project: &Project) -> Result<Vec<Variable>> {
+    let mut variables = Vec::new();
+    if !project.lockfile.has(TORCH_SYS) || context.env.raw(Derived::VARIABLE).is_some() {
+        return Ok(variables);
+    }
+    let libtorch = torch_crates::find(context, Some(project))?;
+    torch_crates::add_for_command(context, libtorch.as_ref(), &mut variables)?;
+    Ok(toolkit_dir::with_derived(variables))
 }
 
 fn fail_on_fault(findings: &[Finding]) -> Result<(), Finding> {

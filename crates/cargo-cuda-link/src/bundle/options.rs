@@ -42,3 +42,18 @@ pub(crate) struct Options {
     #[arg(from_global)]
     pub(super) color: ColorChoice,
 }
+
+impl Options {
+    /// Cargo's flags that forbid a change to Cargo.lock, or the use of the network.
+    pub(super) fn restrictions(&self) -> Vec<&'static str> {
+        let flags = [
+            ("--locked", self.locked),
+            ("--offline", self.offline),
+            ("--frozen", self.frozen),
+        ];
+        flags
+            .into_iter()
+            .filter_map(|(flag, is_on)| is_on.then_some(flag))
+            .collect()
+    }
+}

@@ -9,9 +9,8 @@ pub(crate) mod stale;
 use anyhow::{Context as _, Result};
 use cuda_link_compile::limits;
 use cuda_link_compile::toolkit_dir::{self, ToolkitDir, Variable};
-use cuda_link_core::base::Finding;
 use cuda_link_core::context::Context;
-use cuda_link_core::discover::{Need, Toolkit, cuda, torch};
+use cuda_link_core::discover::Toolkit;
 
 use super::project::Project;
 
@@ -21,11 +20,6 @@ pub(crate) struct Prepared {
     pub variables: Vec<Variable>,
     /// See [`stale`].
     pub settings: String,
-}
-
-pub(crate) fn find_toolkit(context: &Context) -> Result<Toolkit, Finding> {
-    let libtorch = torch::search::hint(context);
-    cuda::search::find(context, Need::Anything, libtorch.as_ref())
 }
 
 /// `project` is any package of the workspace, if there is one.
@@ -44,7 +38,7 @@ pub(crate) fn prepare(
     if view.is_wrapped && toolkit.nvcc.is_some() {
         variables.extend(for_the_engine(context));
     }
-    let mut variables = toolkit_dir::variables(context, &toolkit, &view, variables)?;
+    variables.extend(toolkit_dir::variables(context, &toolkit, &view)?);
     let settings = stale::settings(&view.root, &variables);
     if view.is_wrapped {
         variables.push(Variable::ours(stale::SETTINGS_VARIABLE, &settings));

@@ -10,6 +10,7 @@ use cuda_link_core::binary::short_name;
 use cuda_link_core::discover::torch::{BACKENDS, Libtorch};
 use cuda_link_core::loader::Closure;
 
+use super::build_script;
 use super::examination::Examination;
 use super::member::BuildInfo;
 
@@ -56,7 +57,10 @@ pub(super) fn check(
     let (name, path) = (files::name(&backend), backend.display());
     let what = format!("{program} does not load {name}, so it sees no GPU");
     let why = format!("nothing calls into {path}, so the linker dropped it");
-    let fix = build_info.fix.as_deref().unwrap_or(CONFIGURE);
+    let fix = build_info
+        .fix
+        .clone()
+        .unwrap_or_else(|| build_script::or_exec(CONFIGURE, target));
     exam.report(Finding::fault(Code::BackendDropped, what).why(why).fix(fix));
 }
 

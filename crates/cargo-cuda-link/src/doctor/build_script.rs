@@ -1,7 +1,7 @@
 //! Checks for a build.rs that is missing, misplaced or never calls `configure()`, or that has the
 //! linker flags which tch users commonly copy.
 
-use cuda_link_core::base::{Code, Finding, Severity, files};
+use cuda_link_core::base::{Code, Finding, Os, Severity, Target, files};
 use cuda_link_core::package::TorchSys;
 
 use super::member::{LinkSetUp, Member};
@@ -12,6 +12,17 @@ const WHY_NOT_RECIPE: &str = "it sets no rpath in a package that depends on tch 
                               and lld rejects --copy-dt-needed-entries";
 const WHY_CONFIGURE: &str =
     "without it the linker drops the GPU backend, and the program has no rpath";
+
+/// Adds to a `fix` that edits a program's source the way for someone who cannot.
+pub(super) fn or_exec(fix: &str, target: &Target) -> String {
+    if target.os != Os::Linux {
+        return fix.to_owned();
+    }
+    format!(
+        "{fix}\nif the source is not yours, run its `cargo build` or `cargo install` \
+         after `cargo cuda-link exec --`"
+    )
+}
 
 /// `may_be_broken` is false if the package's programs have been examined and have no fault.
 pub(super) fn check(member: &Member<'_>, may_be_broken: bool) -> Option<Finding> {
@@ -24,6 +35,7 @@ pub(super) fn check(member: &Member<'_>, may_be_broken: bool) -> Option<Finding>
         Severity::Warning
     };
     let finding = |what: String| Finding::new(severity, Code::BuildScript, what);
+    let target = &member.context.machine.target;
     let script = member.project.build_script();
 
     if let (Some(script), Some(run)) = (&script, member.run)
@@ -31,7 +43,7 @@ pub(super) fn check(member: &Member<'_>, may_be_broken: bool) -> Option<Finding>
     {
         let what = format!("{} holds the copied linker recipe", script.display());
         let fix = "replace those lines with `cuda_link::configure();`";
-        return Some(finding(what).why(WHY_NOT_RECIPE).fix(fix));
+        return Some(finding(what).why(WHY_NOT_RECIPE).fix(or_exec(fix, target)));
     }
     if !is_unconfigured {
         return None;
@@ -63,5 +75,5 @@ pub(super) fn check(member: &Member<'_>, may_be_broken: bool) -> Option<Finding>
             format!("run {init}"),
         ),
     };
-    Some(finding(what).why(WHY_CONFIGURE).fix(fix))
+    Some(finding(what).why(WHY_CONFIGURE).fix(or_exec(&fix, target)))
 }

@@ -74,7 +74,7 @@ impl Builds {
         let mut flags = String::new();
         // Of several folders around the file, the greatest path is the innermost.
         if let Some(dir) = dirs.filter(|dir| file.starts_with(files::real(dir))).max() {
-            flags += &cargo_layout::flags_for(dir, &self.target.triple, None);
+            flags += &cargo_layout::flags_for(dir, &self.target.triple);
         }
         if let Some(dir) = &self.target_dir {
             flags += " --target-dir ";

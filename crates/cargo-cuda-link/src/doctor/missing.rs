@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::examination::Examination;
 use super::member::BuildInfo;
-use super::repair;
+use super::{build_script, repair};
 use crate::owner::BUNDLE_LIST;
 
 const CONFIGURE: &str =
@@ -64,6 +64,8 @@ impl Adviser<'_> {
             check::closure::at_fixed_path(self.closure, missing)
         } else if name.starts_with('/') {
             "it has moved since the program was built: build again, or put it back".to_owned()
+        } else if name.contains("torch") && self.build_info.fix.is_none() {
+            build_script::or_exec(&self.rebuild_advice(name), &self.loader.system.target)
         } else {
             cuda_libs_advice(self.closure, missing, &self.build_info.cuda_libs)
                 .unwrap_or_else(|| self.rebuild_advice(name))

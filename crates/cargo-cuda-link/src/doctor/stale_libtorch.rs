@@ -13,7 +13,10 @@ pub(super) fn check(run: &ScriptRun, member: &Member<'_>) -> Option<Finding> {
     let stale = stale_torch_sys(run, member);
     let mut calls = run.calls.iter();
     let fault = calls.find_map(|call| replaced(call, member)).or(stale)?;
-    Some(fault.fix(member.clean_command(&run.out_dir)))
+    let clean = member.clean_command(&run.out_dir);
+    Some(fault.fix(format!(
+        "build again. If cargo compiles nothing, run `{clean}` first"
+    )))
 }
 
 /// Returns the fault that the script would report at its next run.

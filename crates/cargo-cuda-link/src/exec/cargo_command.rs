@@ -11,22 +11,9 @@ const RESTRICTIONS: [&str; 3] = ["--locked", "--offline", "--frozen"];
 /// Returns a package of that workspace. Returns `None` if there is none, or if cargo cannot read
 /// it, which is for the command to report.
 pub(super) fn project(selector: &Selector, command: &[OsString]) -> Option<Project> {
-    let is_cargo = command.first().is_some_and(|program| {
-        Path::new(program)
-            .file_stem()
-            .is_some_and(|stem| stem == "cargo")
-    });
-    let mut words = Vec::new();
-    if is_cargo {
-        let all = command.iter().filter_map(|word| word.to_str());
-        words.extend(all.take_while(|word| *word != "--"));
-    }
+    let words = cargo_words(command);
     let mut manifest_path = value_of(&words, "--manifest-path");
-    let subcommand = words
-        .iter()
-        .skip(1)
-        .find(|word| !word.starts_with(['-', '+']));
-    if subcommand == Some(&"install") {
+    if is_install(command) {
         // Without a path, it builds a crate that has nothing to do with this folder.
         manifest_path = Some(value_of(&words, "--path")?.join("Cargo.toml"));
     }
@@ -38,7 +25,7 @@ pub(super) fn project(selector: &Selector, command: &[OsString]) -> Option<Proje
     let mut project = Project::select(&selector, DefaultPackages::Nearest)
         .ok()?
         .pop()?;
-    if is_cargo {
+    if !words.is_empty() {
         project.restrictions = RESTRICTIONS
             .into_iter()
             .filter(|flag| words.contains(flag))
@@ -48,6 +35,23 @@ pub(super) fn project(selector: &Selector, command: &[OsString]) -> Option<Proje
         project.restrictions = vec!["--locked"];
     }
     Some(project)
+}
+
+pub(super) fn is_install(command: &[OsString]) -> bool {
+    let mut words = cargo_words(command).into_iter().skip(1);
+    words.find(|word| !word.starts_with(['-', '+'])) == Some("install")
+}
+
+/// The command up to any `--`. It is empty for another program than cargo.
+fn cargo_words(command: &[OsString]) -> Vec<&str> {
+    let name = command
+        .first()
+        .and_then(|program| Path::new(program).file_stem());
+    if name.is_none_or(|name| name != "cargo") {
+        return Vec::new();
+    }
+    let words = command.iter().filter_map(|word| word.to_str());
+    words.take_while(|word| *word != "--").collect()
 }
 
 fn value_of(words: &[&str], flag: &str) -> Option<PathBuf> {

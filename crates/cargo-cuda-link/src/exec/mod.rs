@@ -1,8 +1,10 @@
-//! Runs a command with the toolkit laid out as other tools expect, or prints the variables that do so.
+//! Runs a command with the toolkit and libtorch as other people's crates expect them, or prints the
+//! variables that do so.
 
 mod cargo_command;
 mod driver_stub;
 mod print;
+mod toolkit;
 
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
@@ -13,14 +15,16 @@ use cuda_link_compile::toolkit_dir::{self, Variable};
 use cuda_link_core::base::Finding;
 use cuda_link_core::context::{Context, Variables};
 use cuda_link_core::discover::cuda::named::{ROOT_VARIABLES, TOOLKIT_VARIABLE};
-use cuda_link_core::discover::cuda::{parts, view_origin};
+use cuda_link_core::discover::cuda::view_origin;
+use cuda_link_core::discover::torch::search;
 use cuda_link_core::discover::{Need, cuda};
+use cuda_link_core::package::lockfile::TORCH_SYS;
 use print::Form;
 
 use super::cargo_config::CargoConfig;
 use super::cuda_crates::{self, Prepared, stale};
 use super::project::{Project, Selector};
-use super::{handover, script_context, show};
+use super::{handover, script_context, show, torch_crates};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -47,21 +51,65 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<ExitCode> {
         "-p and --features mean nothing to exec: give them to the command, after `--`"
     );
     let context = context(selector)?;
-    let project = cargo_command::project(selector, &options.command);
-    let prepared = prepare(&context, project.as_ref(), options);
+    let variables = variables(&context, selector, options);
     context.tools.require_answers()?;
     show::trail(&context);
     show::findings(&context.journal.warnings());
-    let mut prepared = prepared?;
-    if let Some(project) = &project {
-        keep_builds_fresh(project, &mut prepared, options)?;
-    }
+    let variables = toolkit_dir::with_derived(variables?);
     if let Some(form) = options.print {
-        show::result(&print::format(&context, prepared.variables, form)?);
+        show::result(&print::format(&context, variables, form)?);
         return Ok(ExitCode::SUCCESS);
     }
-    driver_stub::add_if_needed(&context, &mut prepared);
-    Ok(start(&options.command, prepared.variables))
+    Ok(start(&options.command, variables))
+}
+
+fn variables(context: &Context, selector: &Selector, options: &Options) -> Result<Vec<Variable>> {
+    let project = cargo_command::project(selector, &options.command);
+    let project = project.as_ref();
+    let (libtorch, uses_tch) = if project.is_some_and(|project| project.lockfile.has(TORCH_SYS)) {
+        (torch_crates::find(context, project)?, true)
+    } else if project.is_none() && cargo_command::is_install(&options.command) {
+        // The crate is not known yet, so any libtorch at hand may be for it.
+        let libtorch = torch_crates::find(context, None)?;
+        let is_found = libtorch.is_some();
+        (libtorch, is_found)
+    } else {
+        (search::hint(context), false)
+    };
+    let search = toolkit::Search {
+        libtorch: libtorch.as_ref(),
+        needs_nvcc: !options.no_nvcc,
+    };
+    let toolkit = if uses_tch {
+        search.find_beside_tch(context, project)?
+    } else if project.is_none() && cargo_command::is_install(&options.command) {
+        Some(search.require(context).map_err(or_activate_torch)?)
+    } else {
+        Some(search.require(context)?)
+    };
+    let mut variables = Vec::new();
+    if let Some(toolkit) = toolkit {
+        let mut prepared = cuda_crates::prepare(context, toolkit, project)?;
+        if let Some(project) = project {
+            keep_builds_fresh(project, &mut prepared, options)?;
+        }
+        if options.print.is_none() {
+            driver_stub::add_if_needed(context, &mut prepared);
+        }
+        variables = prepared.variables;
+    }
+    if uses_tch {
+        torch_crates::add_for_command(context, libtorch.as_ref(), &mut variables)?;
+    }
+    Ok(variables)
+}
+
+fn or_activate_torch(fault: Finding) -> Finding {
+    let fix = format!(
+        "{}\nfor a crate that uses tch, activate an environment that has torch instead",
+        fault.fix
+    );
+    fault.fix(fix)
 }
 
 /// Makes sure that no build, now or later, keeps kernels that were compiled with other settings.
@@ -106,20 +154,6 @@ fn context(selector: &Selector) -> Result<Context> {
         .all
         .insert(TOOLKIT_VARIABLE.to_owned(), root.into());
     script_context::checked(variables)
-}
-
-fn prepare(context: &Context, project: Option<&Project>, options: &Options) -> Result<Prepared> {
-    let toolkit = cuda_crates::find_toolkit(context)?;
-    if !options.no_nvcc {
-        parts::require_compiler(&context.machine.host, &toolkit).map_err(|fault| {
-            let fix = format!(
-                "{}\nor pass --no-nvcc, if the command compiles no CUDA code",
-                fault.fix
-            );
-            Finding::fix(fault, fix)
-        })?;
-    }
-    cuda_crates::prepare(context, toolkit, project)
 }
 
 /// Returns the status that a shell gives to a command which it cannot start.

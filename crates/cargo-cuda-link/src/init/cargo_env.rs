@@ -1,4 +1,5 @@
-//! Reads and writes variables under `[env]` in the project's `.cargo/config.toml`.
+//! Reads and writes variables under `[env]` in the project's `.cargo/config.toml`, and in the
+//! untracked file that it includes.
 //!
 //! Cargo applies them to every build, so an editor and a shell build the same thing.
 
@@ -31,6 +32,28 @@ pub(super) fn has(state: &State<'_>, name: &str) -> bool {
 pub(super) fn get(state: &State<'_>, name: &str) -> Option<PathBuf> {
     let entry = EnvEntry::read(&state.config.path, state.config.get("env", name)?)?;
     Some(files::tidy(entry.value.as_ref()))
+}
+
+pub(super) fn get_local(state: &State<'_>, name: &str) -> Option<PathBuf> {
+    let document = &state.local_config;
+    let entry = EnvEntry::read(&document.path, document.get("env", name)?)?;
+    Some(files::tidy(entry.value.as_ref()))
+}
+
+/// Sets a variable in the untracked file. `expanded` is `value` as cargo would set it.
+pub(super) fn set_local(
+    state: &mut State<'_>,
+    name: &str,
+    value: Value,
+    expanded: &Path,
+) -> Result<()> {
+    let change = match get_local(state, name) {
+        None => state.local_config.insert("env", name, value)?,
+        Some(old) if old != expanded => state.local_config.replace("env", name, value)?,
+        Some(_) => return Ok(()),
+    };
+    state.report_change(change);
+    Ok(())
 }
 
 /// Adds a variable. Fails if the file has it already.

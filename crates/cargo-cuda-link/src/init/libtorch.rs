@@ -5,21 +5,25 @@ use std::path::Path;
 use anyhow::Result;
 use cuda_link_core::base::{self, Code, Finding, files, text};
 use cuda_link_core::check::tch;
+use cuda_link_core::context::Variables;
 use cuda_link_core::discover::torch::layout::{self, Location};
-use cuda_link_core::discover::torch::search;
+use cuda_link_core::discover::torch::search::{self, PROJECT_LINK};
 use cuda_link_core::discover::{Libtorch, Source, python};
 use cuda_link_core::package::{Package, TorchSys};
 use semver::Version;
 
 use super::environment::Environment;
-use super::libtorch_record::{self, LIBTORCH};
 use super::state::State;
 use super::torch_install::TorchInstall;
-use super::{cargo_env, wheel};
+use super::{cargo_env, libtorch_record, local_config, wheel};
+use crate::cargo_config::USES_LIBTORCH;
+use crate::torch_crates::{self, LIBTORCH};
 use crate::{script_context, show};
 
 pub(super) fn set_up(state: &mut State<'_>) -> Result<()> {
     let libtorch = if state.options.install {
+        // A download would be in vain.
+        local_config::require_include(state)?;
         install(state)?
     } else if let Some(dir) = &state.options.venv {
         Some(find_in_venv(state, dir)?)
@@ -70,7 +74,7 @@ fn install(state: &mut State<'_>) -> Result<Option<Libtorch>> {
             );
         }
         if state.options.dry_run {
-            let config = state.config.path.display();
+            let config = state.local_config.path.display();
             state.report_change(format!("record it as {LIBTORCH} in {config}"));
             return Ok(None);
         }
@@ -131,14 +135,15 @@ fn find_in_venv(state: &State<'_>, dir: &Path) -> Result<Libtorch> {
 /// Returns `None` if none is selected or recorded, and the package needs none.
 fn find(state: &State<'_>) -> Result<Option<Libtorch>> {
     let env = &state.context.env;
-    let recorded = cargo_env::get(state, LIBTORCH);
-    let is_recorded = recorded.is_some() && env.folder(LIBTORCH) == recorded;
+    let is_in_shell = Variables::current().raw(LIBTORCH).is_some();
+    let is_recorded = libtorch_record::recorded(state).is_some() && !is_in_shell;
     let shell = script_context::filtered(&state.context, |name| name != LIBTORCH || !is_recorded);
-    // torch-sys will see only the link to this libtorch, so its rules for variables do not apply.
+    // torch-sys will see only the recorded path, so its rules for variables do not apply.
     if let Some(selected) = search::selected(&shell, TorchSys::Absent)? {
         return Ok(Some(selected));
     }
-    if !is_recorded && !state.is_new_package() && !state.needs_libtorch() {
+    let is_wanted = is_recorded || cargo_env::has(state, USES_LIBTORCH);
+    if !is_wanted && !state.is_new_package() && !state.needs_libtorch() {
         return Ok(None);
     }
 
@@ -150,11 +155,11 @@ fn find(state: &State<'_>) -> Result<Option<Libtorch>> {
     let (mut candidates, inactive): (Vec<_>, Vec<_>) =
         search::installed(&shell).into_iter().partition(is_active);
     candidates.extend(search::hint(&state.context));
+    // An earlier release recorded this checkout's choice as a link.
+    candidates.extend(read(state, &state.root.join(PROJECT_LINK), PROJECT_LINK));
     candidates.extend(inactive);
-    let wanted = state.tch().and_then(tch::torch_for);
-    let fits = |libtorch: &&Libtorch| wanted.is_none() || libtorch.version.as_ref() == wanted;
-    match candidates.iter().find(fits).or(candidates.first()) {
-        Some(libtorch) => Ok(Some(libtorch.clone())),
+    match torch_crates::best_for(state.tch(), candidates) {
+        Some(libtorch) => Ok(Some(libtorch)),
         None => Ok(Some(search::guess(&shell, TorchSys::Absent)?)),
     }
 }

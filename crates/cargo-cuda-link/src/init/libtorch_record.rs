@@ -1,86 +1,115 @@
-//! Records the chosen libtorch in `.cargo/config.toml`, in a form that can be committed.
-//!
-//! `LIBTORCH` names `.cuda-link/libtorch`, an untracked link that each checkout makes for itself.
+//! Records the chosen libtorch in the untracked configuration, and takes out of the committed one
+//! what earlier releases wrote there.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cuda_link_core::base::{Code, Finding, files};
 use cuda_link_core::context::Variables;
 use cuda_link_core::discover::Libtorch;
-use cuda_link_core::discover::torch::search::{self, PROJECT_LINK};
+use cuda_link_core::discover::torch::search::PROJECT_LINK;
+use cuda_link_core::link::torch_sys;
 use toml_edit::Item;
 
-use super::cargo_env;
 use super::link::Link;
 use super::state::State;
+use super::{cargo_env, local_config};
+use crate::cargo_config::USES_LIBTORCH;
+use crate::torch_crates::{ABI, LIBTORCH};
 
-pub(super) const LIBTORCH: &str = "LIBTORCH";
-const ABI: &str = "LIBTORCH_CXX11_ABI";
 const USE_PYTORCH: &str = "LIBTORCH_USE_PYTORCH";
 
+/// Returns the libtorch that the project's configuration names.
+pub(super) fn recorded(state: &State<'_>) -> Option<PathBuf> {
+    cargo_env::get(state, LIBTORCH).or_else(|| cargo_env::get_local(state, LIBTORCH))
+}
+
 pub(super) fn record(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
+    local_config::require_include(state)?;
     let link_path = state.root.join(PROJECT_LINK);
-    let mut recorded = link_path.clone();
-    if cargo_env::has(state, LIBTORCH) {
-        recorded = cargo_env::get(state, LIBTORCH).unwrap_or_default();
+    let root = if libtorch.root == link_path && link_path.is_symlink() {
+        files::real(&link_path)
     } else {
-        let value = cargo_env::folder_value(&state.root, &link_path)?;
-        cargo_env::insert(state, LIBTORCH, value)?;
-    }
-    if recorded == link_path {
-        let link = Link::new(link_path, libtorch)?;
-        if let Some(change) = link.change() {
-            state.report_change(change);
-        }
-        state.link = Some(link);
-    } else {
-        report_fixed_path(state, libtorch, &recorded);
-        if !recorded.exists() {
-            return Ok(());
-        }
-    }
+        libtorch.root.clone()
+    };
+    retire_committed_path(state, libtorch)?;
+    let value = cargo_env::folder_value(&state.root, &root)?;
+    cargo_env::set_local(state, LIBTORCH, value, &root)?;
+    let build = torch_sys::build(libtorch);
+    cargo_env::set_local(
+        state,
+        torch_sys::BUILD_VARIABLE,
+        (&build).into(),
+        build.as_ref(),
+    )?;
     record_abi(state, libtorch)?;
-    warn_of_override(state, &recorded);
+    if !state.needs_libtorch() && !state.is_new_package() && !cargo_env::has(state, USES_LIBTORCH) {
+        cargo_env::insert(state, USES_LIBTORCH, "1".into())?;
+    }
+
+    let has_use_for_link = state.package.has_cdylib || link_path.is_symlink();
+    if cfg!(unix) && has_use_for_link && !files::same(&link_path, &root) {
+        let link = Link::new(link_path, root.clone())?;
+        state.report_change(link.describe());
+        state.link = Some(link);
+    }
+    warn_of_override(state, &root);
     Ok(())
 }
 
-/// Handles a `LIBTORCH` that names a folder and not the link. That line is left for the user to
-/// delete, and is a fault only if the folder is missing.
-fn report_fixed_path(state: &mut State<'_>, libtorch: &Libtorch, recorded: &Path) {
+/// A committed `LIBTORCH` would win over the recorded one. Earlier releases wrote the link or
+/// torch's own folder there. A line that may be the user's own choice is left for them to delete.
+fn retire_committed_path(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
+    let Some(committed) = cargo_env::get(state, LIBTORCH) else {
+        return Ok(());
+    };
+    let is_chosen = files::same(&committed, &libtorch.root);
+    let is_like_ours = is_chosen
+        || committed.ends_with(PROJECT_LINK)
+        || committed.ends_with("site-packages/torch");
+    let is_forced = state
+        .config
+        .get("env", LIBTORCH)
+        .is_some_and(|entry| entry.get("force").is_some());
+    if is_like_ours && !is_forced {
+        let change = state.config.remove("env", LIBTORCH)?;
+        state.report_change(change);
+        state.advise("Each checkout now records its own libtorch. After they pull this, your colleagues run `cargo cuda-link init` once.");
+        return Ok(());
+    }
     let file = state.config.path.display();
-    let setting = format!("{file} sets {LIBTORCH} to {}", recorded.display());
+    let setting = format!("{file} sets {LIBTORCH} to {}", committed.display());
     let summary = libtorch.summary();
-    let mut again = "run `cargo cuda-link init` again".to_owned();
-    // Once the line is gone, only the shell can lead to a libtorch outside the usual places.
-    let is_chosen = |other: &Libtorch| files::same(&other.root, &libtorch.root);
-    if !search::installed(&state.context).iter().any(is_chosen) {
-        again += &format!(" with {LIBTORCH} set to {}", libtorch.root.display());
-    }
-    let fix = format!("that line and {again}, which writes one that serves every checkout");
-
-    if !recorded.exists() {
-        let what = format!("{setting}, which does not exist");
-        let fault = Finding::fault(Code::LibtorchNotFound, what)
-            .why(format!("this checkout has {summary}"))
-            .fix(format!("delete {fix}"));
+    if !committed.exists() {
+        let fault = Finding::fault(
+            Code::LibtorchNotFound,
+            format!("{setting}, which does not exist"),
+        )
+        .why(format!("this checkout has {summary}"))
+        .fix("delete that line");
         state.outcome.faults.push(fault);
-    } else if files::same(recorded, &libtorch.root) {
-        state.advise(format!(
-            "{setting}, which another Python or machine will not have.\nDelete {fix}."
-        ));
-    } else {
-        state.advise(format!("{setting}, not to {summary}.\nDelete {fix}."));
+    } else if !is_chosen {
+        state.advise(format!("{setting}, not to {summary}.\nDelete that line."));
     }
+    Ok(())
 }
 
 /// torch-sys assumes the new C++ ABI unless a variable says otherwise.
 fn record_abi(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
-    let has_old_abi_line = state.config.get("env", ABI).and_then(Item::as_str) == Some("0");
-    if libtorch.cxx11_abi == Some(false) {
-        cargo_env::insert_or_advise(state, ABI, "0".into(), "0".as_ref(), &libtorch.summary())?;
-    } else if libtorch.cxx11_abi == Some(true) && has_old_abi_line {
+    // A committed libtorch keeps its own ABI.
+    if cargo_env::has(state, LIBTORCH)
+        && !recorded(state).is_some_and(|root| files::same(&root, &libtorch.root))
+    {
+        return Ok(());
+    }
+    if state.config.get("env", ABI).and_then(Item::as_str) == Some("0") {
         let change = state.config.remove("env", ABI)?;
+        state.report_change(change);
+    }
+    if libtorch.cxx11_abi == Some(false) {
+        cargo_env::set_local(state, ABI, "0".into(), "0".as_ref())?;
+    } else if cargo_env::get_local(state, ABI).is_some() {
+        let change = state.local_config.remove("env", ABI)?;
         state.report_change(change);
     }
     Ok(())

@@ -1,5 +1,5 @@
 //! Writes the variables of `exec` into `.cuda-link/config.toml`, so that plain cargo and editors
-//! build other people's CUDA crates.
+//! build torch-sys and other people's CUDA crates through the wrappers.
 //!
 //! Git ignores that file, since its values are this machine's. The committed `.cargo/config.toml`
 //! includes it where it exists.
@@ -8,44 +8,55 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::Path;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use cuda_link_compile::toolkit_dir::{
-    ARCHITECTURE_VARIABLES, Kind, LISTS, SHELL_LISTS, Variable, wrappers,
+    self, ARCHITECTURE_VARIABLES, Kind, LISTS, SHELL_LISTS, Variable, wrappers,
 };
 use cuda_link_core::base::{Os, text};
-use cuda_link_core::context::{Derived, Variables};
+use cuda_link_core::context::{Context, Derived, Variables};
+use cuda_link_core::discover::{Need, cuda, torch};
+use cuda_link_core::package::lockfile::TORCH_SYS;
 use semver::Version;
 use toml_edit::{InlineTable, Value};
 
+use super::cargo_env;
 use super::document::Document;
 use super::state::State;
-use crate::cargo_config::{self, CargoConfig, EnvEntry, LOCAL_CONFIG};
+use crate::cargo_config::{self, CargoConfig, EnvEntry};
 use crate::cuda_crates::{self, stale};
 use crate::project::{self, Project, Selector};
+use crate::torch_crates::{self, CXX};
 use crate::{script_context, show};
 
 /// The first cargo whose configuration can include another file.
 const FIRST_CARGO: Version = Version::new(1, 94, 0);
 
-/// The wrappers are for Linux alone.
+/// Whether plain cargo can get the wrappers, which are for Linux alone.
 pub(super) fn is_supported(state: &State<'_>) -> bool {
-    state.context.machine.host.os == Os::Linux
-        && cargo_version(state).is_none_or(|version| version >= FIRST_CARGO)
+    state.context.machine.host.os == Os::Linux && require_include(state).is_ok()
 }
 
-fn include_path() -> String {
-    format!("../{LOCAL_CONFIG}")
+/// Fails if this cargo would ignore the file.
+pub(super) fn require_include(state: &State<'_>) -> Result<()> {
+    match cargo_version(state) {
+        Some(version) if version < FIRST_CARGO => bail!(
+            "`init` needs cargo {} or later to record a libtorch, and this is {version}: \
+             run `rustup update`, or set LIBTORCH yourself and build through `cargo cuda-link exec`",
+            text::release(&FIRST_CARGO)
+        ),
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn is_included(state: &State<'_>) -> bool {
-    cargo_config::includes(state.config.get("", "include")).contains(&include_path())
+    cargo_config::includes_local(state.config.get("", "include"))
 }
 
 /// Adds the `include` to the committed configuration.
 pub(super) fn include(state: &mut State<'_>) -> Result<()> {
     if !is_included(state) {
         let fields = [
-            ("path", Value::from(include_path())),
+            ("path", Value::from(cargo_config::local_include_path())),
             ("optional", true.into()),
         ];
         let change = state
@@ -58,31 +69,41 @@ pub(super) fn include(state: &mut State<'_>) -> Result<()> {
 
 fn cargo_version(state: &State<'_>) -> Option<Version> {
     let tools = &state.context.tools;
-    let mut command = tools.command(project::cargo());
-    let output = tools.probe(command.arg("--version")).ok()?;
-    text::version(output.stdout.strip_prefix("cargo")?)
+    let cargo = tools.program(project::cargo().to_str()?)?;
+    let answer = tools.ask(&cargo, &["--version"]).ok()?;
+    text::version(answer.strip_prefix("cargo")?)
 }
 
 /// Brings the file up to date. The project's other files must have been saved.
-pub(super) fn write(state: &mut State<'_>, selector: &Selector) -> Result<()> {
+pub(super) fn write(state: &mut State<'_>, selector: &Selector, has_toolkit: bool) -> Result<()> {
     let mut project = Project::require(selector)?;
     project.complete_lock();
     // The shell's entries in a list would be out of date in the next shell.
     let context = script_context::checked(script_context::users_own(selector)?)?;
     let context =
         script_context::filtered(&context, |name| name == "PATH" || !LISTS.contains(&name));
-    let toolkit = match cuda_crates::find_toolkit(&context) {
-        Ok(toolkit) => toolkit,
-        Err(fault) => {
-            state.outcome.faults.push(fault);
-            return Ok(());
+    let (mut variables, mut settings) = (Vec::new(), None);
+    // A project that has gained tch keeps its toolkit.
+    if has_toolkit || cargo_env::get_local(state, stale::SETTINGS_VARIABLE).is_some() {
+        let libtorch = torch::search::hint(&context);
+        let toolkit = match cuda::search::find(&context, Need::Anything, libtorch.as_ref()) {
+            Ok(toolkit) => toolkit,
+            Err(fault) => {
+                state.outcome.faults.push(fault);
+                return Ok(());
+            }
+        };
+        let earlier_view = wrappers::in_use(&state.context.env);
+        if let Some(view) = earlier_view.filter(|view| !view.exists()) {
+            state.report_change(format!("replace the missing {}", view.display()));
         }
-    };
-    let earlier_view = wrappers::in_use(&state.context.env);
-    if let Some(view) = earlier_view.filter(|view| !view.exists()) {
-        state.report_change(format!("replace the missing {}", view.display()));
+        let prepared = cuda_crates::prepare(&context, toolkit, Some(&project))?;
+        (variables, settings) = (prepared.variables, Some(prepared.settings));
     }
-    let prepared = cuda_crates::prepare(&context, toolkit, Some(&project))?;
+    if project.lockfile.has(TORCH_SYS) {
+        add_torch_wrappers(state, &context, &mut variables)?;
+    }
+    let variables = toolkit_dir::with_derived(variables);
     let mut warnings = context.journal.warnings();
     for warning in &mut warnings {
         warning.fix += "\nthen run `cargo cuda-link init` again";
@@ -90,21 +111,37 @@ pub(super) fn write(state: &mut State<'_>, selector: &Selector) -> Result<()> {
     show::findings(&warnings);
 
     state.local_config = Document::open(&state.local_config.path)?;
-    update(
-        &mut state.local_config,
-        &entries(&state.root, &prepared.variables)?,
-    )?;
+    update(&mut state.local_config, &entries(&state.root, &variables)?)?;
     if state.local_config.is_changed() {
         state.save_local_config()?;
         let path = state.local_config.path.display();
         state.report_change(format!("write this machine's values to {path}"));
     }
-    mention_remembered_architectures(state, &prepared.variables);
-    Ok(stale::reset(
-        &project,
-        &project.build_dir,
-        &prepared.settings,
-    )?)
+    mention_remembered_architectures(state, &variables);
+    if let Some(settings) = settings {
+        stale::reset(&project, &project.build_dir, &settings)?;
+    }
+    Ok(())
+}
+
+/// A compiler in cargo's configuration is left alone. One in the shell wins only while it is set.
+fn add_torch_wrappers(
+    state: &mut State<'_>,
+    context: &Context,
+    variables: &mut Vec<Variable>,
+) -> Result<()> {
+    let Some(users_cxx) = context.env.user_setting(CXX)? else {
+        return torch_crates::add_wrappers(context, None, variables);
+    };
+    let is_in_shell = Variables::current().user_setting(CXX)?.is_some();
+    torch_crates::add_wrappers(context, (!is_in_shell).then_some(&users_cxx), variables)?;
+    // This form would win over any `CXX` that the user sets later.
+    variables.retain(|variable| variable.name != "HOST_CXX");
+    state.advise(format!(
+        "{users_cxx}, so plain cargo compiles torch-sys without the cache. \
+         `cargo cuda-link exec -- cargo build` has the cache for any plain CXX."
+    ));
+    Ok(())
 }
 
 /// A remembered list hides the GPUs present, which would surprise someone who has changed theirs.

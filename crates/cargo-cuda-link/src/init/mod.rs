@@ -31,6 +31,7 @@ pub(crate) use options::Options;
 use state::{Outcome, State};
 
 use super::project::{Project, Selector};
+use super::torch_crates::LIBTORCH;
 use super::{doctor, script_context};
 
 pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
@@ -47,11 +48,12 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
     if !has_toolkit {
         libtorch::set_up(&mut state)?;
     }
-    let has_local_config = has_toolkit && local_config::is_supported(&state);
-    if has_local_config {
+    let has_wrappers = (has_toolkit || state.needs_libtorch() || state.is_new_package())
+        && local_config::is_supported(&state);
+    if has_wrappers || cargo_env::get_local(&state, LIBTORCH).is_some() {
         local_config::include(&mut state)?;
     }
-    if !has_local_config || build_script::is_needed_beside_wrappers(&state) {
+    if !(has_toolkit && has_wrappers) || build_script::is_needed_beside_wrappers(&state) {
         let dependency = dependency::set_up(&mut state, source)?;
         build_script::set_up(&mut state, &dependency);
     }
@@ -61,11 +63,11 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
 
     state.save()?;
     commit::update_lock(&mut state);
-    if has_local_config {
-        local_config::write(&mut state, selector)?;
+    if has_wrappers {
+        local_config::write(&mut state, selector, has_toolkit)?;
     }
     if has_toolkit && state.has_changes() {
-        toolkit::explain_use(&mut state, has_local_config);
+        toolkit::explain_use(&mut state, has_wrappers);
     }
     commit::warn_if_ignored(&mut state);
     if state.outcome.faults.is_empty() {

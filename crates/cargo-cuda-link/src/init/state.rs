@@ -138,7 +138,7 @@ impl<'a> State<'a> {
 
     pub fn save(&self) -> Result<()> {
         if let Some(link) = &self.link {
-            link.make(&self.project)?;
+            link.make()?;
         }
         self.manifest.save()?;
         self.config.save()?;
@@ -172,7 +172,9 @@ fn open_config(root: &Path) -> Result<Document> {
 /// A Python build runs cargo in that folder, and cargo reads its configuration from where it runs.
 fn choose_root(project: &Project, package: &Package) -> Result<PathBuf> {
     let workspace = &project.workspace_root;
-    let is_set_up = open_config(workspace)?.get("env", "LIBTORCH").is_some();
+    let config = open_config(workspace)?;
+    let is_set_up = config.get("env", "LIBTORCH").is_some()
+        || cargo_config::includes_local(config.get("", "include"));
     if !is_set_up
         && package.has_cdylib
         && let Some(pyproject) = pyproject::find(&project.dir)

@@ -12,7 +12,7 @@ use super::environment::{Environment, torch_in};
 use super::state::State;
 use super::toolkit_install::ToolkitInstall;
 use super::{cargo_env, local_config, options};
-use crate::cargo_config::EnvEntry;
+use crate::cargo_config::USES_LIBTORCH;
 use crate::show;
 
 /// Where conda and pip put nvcc in an environment, on Unix and on Windows.
@@ -92,7 +92,8 @@ pub(super) fn explain_use(state: &mut State<'_>, has_local_config: bool) {
 
 /// Returns whether the project has been set up for a toolkit, here or in another checkout.
 fn is_toolkit_project(state: &State<'_>) -> bool {
-    !state.needs_libtorch() && (recorded_dir(state).is_some() || local_config::is_included(state))
+    let uses_libtorch = state.needs_libtorch() || cargo_env::has(state, USES_LIBTORCH);
+    !uses_libtorch && (recorded_dir(state).is_some() || local_config::is_included(state))
 }
 
 /// Returns whether such a project is to stay one. Fails if the flags would give it a torch instead.
@@ -138,14 +139,9 @@ pub(super) fn record_existing(state: &mut State<'_>) -> Result<bool> {
 /// Returns the recorded toolkit. A missing folder outside the project is taken for another
 /// machine's, and gives `None`.
 fn recorded_dir(state: &State<'_>) -> Option<PathBuf> {
-    let dir = cargo_env::get(state, TOOLKIT_VARIABLE).or_else(|| local_dir(state));
+    let dir = cargo_env::get(state, TOOLKIT_VARIABLE)
+        .or_else(|| cargo_env::get_local(state, TOOLKIT_VARIABLE));
     dir.filter(|dir| dir.exists() || dir.starts_with(&state.root))
-}
-
-fn local_dir(state: &State<'_>) -> Option<PathBuf> {
-    let document = &state.local_config;
-    let entry = EnvEntry::read(&document.path, document.get("env", TOOLKIT_VARIABLE)?)?;
-    Some(files::tidy(entry.value.as_ref()))
 }
 
 /// A folder in the project is committed, and any other goes into the local configuration. A
@@ -155,15 +151,7 @@ fn record_dir(state: &mut State<'_>, dir: &Path, description: &str) -> Result<()
     // Once a project is shared without a committed value, one would override everyone's own.
     let is_local = !dir.starts_with(&state.root) || local_config::is_included(state);
     if is_local && !cargo_env::has(state, TOOLKIT_VARIABLE) && local_config::is_supported(state) {
-        let change = match local_dir(state) {
-            None => state.local_config.insert("env", TOOLKIT_VARIABLE, value)?,
-            Some(old) if old != dir => {
-                state.local_config.replace("env", TOOLKIT_VARIABLE, value)?
-            }
-            Some(_) => return Ok(()),
-        };
-        state.report_change(change);
-        Ok(())
+        cargo_env::set_local(state, TOOLKIT_VARIABLE, value, dir)
     } else if cargo_env::has(state, TOOLKIT_VARIABLE) && recorded_dir(state).is_none() {
         cargo_env::replace(state, TOOLKIT_VARIABLE, value)
     } else {

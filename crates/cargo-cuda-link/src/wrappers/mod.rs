@@ -1,19 +1,22 @@
-//! This command as nvcc and as the linker, which is how the scripts in a wrapped view start it.
+//! This command as nvcc, as torch-sys's C++ compiler and as the linker, which is how the wrappers'
+//! scripts start it.
 //!
-//! Other tools read what nvcc and the linker print, and often hand it on to cargo. So a wrapper
-//! prints nothing of its own unless it fails.
+//! Other tools read what those programs print, and often hand it on to cargo. So a wrapper prints
+//! no message of its own unless it fails.
 
+mod cached;
+mod cxx;
 mod linker;
 mod nvcc;
 mod script_run;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 
 use cuda_link_compile::toolkit_dir::without_views;
-use cuda_link_compile::toolkit_dir::wrappers::{LINKER_TAG, NVCC_TAG};
-use cuda_link_core::base::files;
+use cuda_link_compile::toolkit_dir::wrappers::{CXX_TAG, LINKER_TAG, NVCC_TAG};
+use cuda_link_core::base::{Faults, Finding, files};
 use cuda_link_core::context::Variables;
 use cuda_link_core::discover::cuda::view_origin;
 
@@ -24,27 +27,37 @@ pub(super) fn run(args: &[OsString]) -> Option<ExitCode> {
     let [_, tag, script, real, words @ ..] = args else {
         return None;
     };
-    let mut command = Command::new(real);
-    command.args(words);
-    if tag == NVCC_TAG {
-        match nvcc::run(&view_of(script), real.as_ref(), words) {
-            Ok(Some(status)) => return Some(handover::exit_like(status)),
-            // The real one may be only a front for the next nvcc on `PATH`.
-            Ok(None) => {
-                let env = Variables::current();
-                command.envs(env.raw("PATH").map(|path| ("PATH", without_views(path))));
-            }
-            Err(fault) => {
-                show::findings(&[fault]);
-                return Some(ExitCode::FAILURE);
-            }
-        }
-    } else if tag == LINKER_TAG {
-        command.args(linker::more_arguments(&view_of(script), words));
-    } else {
-        return None;
+    let result = match tag.to_str()? {
+        NVCC_TAG => as_compiler(
+            nvcc::run(&view_of(script), real.as_ref(), words),
+            real,
+            words,
+        ),
+        CXX_TAG => as_compiler(cxx::run(real, words), real, words),
+        LINKER_TAG => linker::arguments(&view_of(script), words)
+            .map(|arguments| handover::run_in_place(Command::new(real).args(arguments))),
+        _ => return None,
+    };
+    Some(result.unwrap_or_else(|Faults(faults)| {
+        show::findings(&faults);
+        ExitCode::FAILURE
+    }))
+}
+
+/// Ends as the engine's compile did, or becomes the `real` compiler if there was none.
+fn as_compiler(
+    compiled: Result<Option<ExitStatus>, Finding>,
+    real: &OsString,
+    words: &[OsString],
+) -> Result<ExitCode, Faults> {
+    if let Some(status) = compiled? {
+        return Ok(handover::exit_like(status));
     }
-    Some(handover::run_in_place(&mut command))
+    let mut command = Command::new(real);
+    // A real nvcc may be only a front for the next one on `PATH`.
+    let env = Variables::current();
+    command.envs(env.raw("PATH").map(|path| ("PATH", without_views(path))));
+    Ok(handover::run_in_place(command.args(words)))
 }
 
 /// The script may have been started through a symlink.

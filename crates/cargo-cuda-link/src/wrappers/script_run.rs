@@ -1,4 +1,4 @@
-//! What the nvcc processes of one run of a build script share: cargo's limit on jobs, and the
+//! What the compilers of one run of a build script share: cargo's limit on jobs, and the
 //! progress on its terminal.
 
 use std::fs::{self, File};
@@ -39,6 +39,7 @@ impl ScriptRun {
     /// outside a build script.
     pub fn join(
         context: &Context,
+        label: &'static str,
         work_dir: &Path,
         source: &Path,
         engine: Arc<Engine>,
@@ -57,7 +58,7 @@ impl ScriptRun {
         let is_waiting = move || engine.is_waiting_for_others();
         Some(ScriptRun {
             _job: job,
-            _progress: SharedProgress::start(&context.env, &dir, source, is_waiting),
+            _progress: SharedProgress::start(&context.env, label, &dir, source, is_waiting),
         })
     }
 }

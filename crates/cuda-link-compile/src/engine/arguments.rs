@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use cuda_link_core::base::{Encoding, files, text};
 
-use super::compiler::{Action, Compiler};
+use super::compiler::{Action, Compiler, Dialect};
 use super::flags::{self, Flag, Kind};
 
 /// The compilers add the words in this variable before their arguments.
@@ -74,12 +74,15 @@ impl Arguments {
             let value = compiler.variable(name).unwrap_or_default();
             flags::parse(&text::words(&value.to_string_lossy()))
         };
-        let mut all = in_variable(PREPENDED);
-        all.extend_from_slice(&flags);
-        all.extend(APPENDED.into_iter().flat_map(in_variable));
-
         let mut effects = Effects::default();
-        effects.add_all(compiler, &all, false);
+        if compiler.dialect == Dialect::Gcc {
+            effects.add_all(compiler, &flags, true);
+        } else {
+            let mut all = in_variable(PREPENDED);
+            all.extend_from_slice(&flags);
+            all.extend(APPENDED.into_iter().flat_map(in_variable));
+            effects.add_all(compiler, &all, false);
+        }
         effects
             .include_dirs
             .extend(include_dirs_in_variables(compiler));

@@ -12,6 +12,8 @@ use cuda_link_core::base::{Encoding, Target, process};
 pub enum Dialect {
     Nvcc,
     Hipcc,
+    /// gcc and clang, for plain C++.
+    Gcc,
 }
 
 /// What a compile makes.
@@ -26,7 +28,7 @@ pub enum Action {
 impl Action {
     pub fn flag(self, dialect: Dialect) -> &'static str {
         match (self, dialect) {
-            (Action::Object, _) => "-c",
+            (Action::Object, _) | (_, Dialect::Gcc) => "-c",
             (Action::Ptx, Dialect::Nvcc) => "-ptx",
             (Action::Cubin, Dialect::Nvcc) => "-cubin",
             (Action::Fatbin, Dialect::Nvcc) => "-fatbin",
@@ -39,7 +41,7 @@ impl Action {
 pub struct Compiler {
     pub dialect: Dialect,
     pub program: PathBuf,
-    /// The root of its toolkit.
+    /// The root of its toolkit, or of the library that it compiles against.
     pub root: PathBuf,
     /// The folder of links that `program` lies in, if it is started from one.
     pub view: Option<PathBuf>,
@@ -61,7 +63,7 @@ impl Compiler {
     /// The encoding of its messages.
     pub fn encoding(&self) -> Encoding {
         match self.dialect {
-            Dialect::Nvcc => Encoding::Local,
+            Dialect::Nvcc | Dialect::Gcc => Encoding::Local,
             Dialect::Hipcc => Encoding::Utf8,
         }
     }

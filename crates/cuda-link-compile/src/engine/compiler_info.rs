@@ -57,6 +57,11 @@ impl Probe {
                 arguments.effects.probe_flags.clone(),
                 "c++",
             ),
+            Dialect::Gcc => (
+                compiler.program.clone(),
+                arguments.effects.probe_flags.clone(),
+                "c++",
+            ),
             Dialect::Hipcc => {
                 let architectures = arguments
                     .flags
@@ -198,7 +203,7 @@ impl CompilerInfo {
                 .filter(|path| path.has_root()),
         );
         // hipcc's commands name temporary files, so they cannot go into a key.
-        if dialect == Dialect::Nvcc {
+        if dialect != Dialect::Hipcc {
             self.settings.extend(
                 words
                     .into_iter()

@@ -209,7 +209,7 @@ const HOST: &[Row] = &[
         -fopt-info -fsave-optimization-record -fauto-profile -fplugin -fmodule \
         -fsanitize-blacklist -fsanitize-ignorelist"),
 
-    (Kind::Plain, Value::Prefix, "-W -O -f -m -std= -pedantic -g0"),
+    (Kind::Plain, Value::Prefix, "-W -O -f -m -std= -stdlib= --target= -pedantic -g0"),
     (Kind::Plain, Value::None, "-w -pthread -pipe"),
     // These only start like `-g`.
     (Kind::Unknown, Value::Prefix, "-gcc -gen -gpu"),

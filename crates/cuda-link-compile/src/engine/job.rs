@@ -206,14 +206,16 @@ impl<'a> Job<'a> {
                 let Some(flag) = scope.paths.working_dir_flag() else {
                     return Ok(None);
                 };
-                command.arg(quoting::for_host(self.compiler.host.os, &flag));
+                command.args(self.for_preprocessor(vec![flag])?);
             }
         }
         // The launcher's own key leaves things out, such as a header that hides another. It does
-        // hash a linker's flags, which nvcc ignores here.
-        command
-            .arg(self.action_flag())
-            .arg(format!("-Xlinker={key}"));
+        // hash a linker's flags, which the compiler ignores here.
+        let key_flag = match self.compiler.dialect {
+            Dialect::Gcc => format!("-Wl,{key}"),
+            Dialect::Nvcc | Dialect::Hipcc => format!("-Xlinker={key}"),
+        };
+        command.arg(self.action_flag()).arg(key_flag);
         command.args(self.request.compile.threading.flag(1));
         command.arg(source).arg("-o").arg(self.scratch.file("o"));
 
@@ -241,17 +243,24 @@ impl<'a> Job<'a> {
             PathsInResults::Shortened => scope.paths.prefix_map_flags(),
             PathsInResults::Exact | PathsInResults::OfFirstCompile => Vec::new(),
         };
-        let mut words = match compiler.dialect {
-            Dialect::Nvcc => maps
-                .iter()
-                .map(|flag| quoting::for_host(compiler.host.os, flag))
-                .collect(),
-            Dialect::Hipcc => quoting::for_hipcc(compiler.host.os, maps)?,
-        };
+        let mut words = self.for_preprocessor(maps)?;
         words.extend_from_slice(&scope.arguments.words);
         command.args(long_command::shorten(&self.scratch, words)?);
         self.scratch.set_temp_dir(&mut command, launcher.is_some());
         Ok(command)
+    }
+
+    /// Spells the host compiler's flags so that they reach it.
+    fn for_preprocessor(&self, flags: Vec<String>) -> Result<Vec<String>, Finding> {
+        let os = self.compiler.host.os;
+        match self.compiler.dialect {
+            Dialect::Nvcc => Ok(flags
+                .iter()
+                .map(|flag| quoting::for_host(os, flag))
+                .collect()),
+            Dialect::Hipcc => quoting::for_hipcc(os, flags),
+            Dialect::Gcc => Ok(flags),
+        }
     }
 
     fn action_flag(&self) -> &'static str {

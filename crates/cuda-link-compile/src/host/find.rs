@@ -38,7 +38,7 @@ pub struct HostCompiler {
 /// The compiler that the user has chosen, or else the default. `nvcc_flags` may have `-ccbin`.
 pub(super) fn find(context: &Context, nvcc_flags: &[String]) -> Result<HostCompiler> {
     let env = &context.env;
-    let cxx = env.setting("CXX")?;
+    let cxx = env.user_setting("CXX")?;
     // cc reads these itself. Reading them here makes cargo watch them.
     for name in ["CXXFLAGS", "CPPFLAGS", "AR"] {
         env.setting(name)?;

@@ -33,6 +33,7 @@ impl SharedProgress {
     /// Shows lines until this process exits. Returns `None` if there is no terminal for them.
     pub fn start(
         env: &Variables,
+        label: &'static str,
         dir: &Path,
         source: &Path,
         is_waiting: impl Fn() -> bool + Send + 'static,
@@ -44,6 +45,7 @@ impl SharedProgress {
         let _ = File::create_new(dir.join(STARTED));
         let mut reporter = Reporter {
             terminal,
+            label,
             dir: dir.to_owned(),
             package: env.cargo("CARGO_PKG_NAME").to_owned(),
             source: files::name(source),
@@ -72,6 +74,7 @@ impl Drop for SharedProgress {
 
 struct Reporter {
     terminal: Terminal,
+    label: &'static str,
     dir: PathBuf,
     package: String,
     source: String,
@@ -99,7 +102,7 @@ impl Reporter {
         };
         self.terminal.insert(&format!(
             "{:>12} {}: {done} done in {}, {state} {}",
-            "Kernels",
+            self.label,
             self.package,
             duration_text(spent),
             self.source.escape_debug()

@@ -14,8 +14,9 @@ pub mod wrappers;
 
 pub use changes::warn_of_changes;
 pub use compilers::{ARCHITECTURE_VARIABLES, CMAKE_ARCHITECTURES, SINGLE_ARCHITECTURE};
-pub use provide::{ToolkitDir, provide, provide_wrapped};
+pub use provide::{ToolkitDir, provide, provide_for_libtorch, provide_wrapped};
 pub use variable::{Kind, Variable};
 pub use variables::{
-    LISTS, LOADER_PATH, SHELL_LISTS, for_compiler, forget_earlier, variables, without_views,
+    LISTS, LOADER_PATH, SHELL_LISTS, compiler_path, for_compiler, forget_earlier, variables,
+    with_derived, without_views,
 };

@@ -125,6 +125,14 @@ pub fn provide_wrapped(context: &Context, toolkit: &Toolkit, command: &Path) -> 
     Ok(ToolkitDir::view(root, toolkit, true))
 }
 
+/// Makes the folder whose C++ wrapper and linkers go through `command`. It serves every libtorch.
+pub fn provide_for_libtorch(context: &Context, command: &Path) -> Result<PathBuf> {
+    let mut contents = Contents::default();
+    wrappers::add_scripts(&mut contents, command, None)?;
+    wrappers::add_cxx_script(&mut contents, command)?;
+    make(context, wrappers::FOR_LIBTORCH, &contents)
+}
+
 /// The toolkit itself if it has the layout, and otherwise a view without wrappers.
 fn plain(context: &Context, toolkit: &Toolkit, companions: &[Companion]) -> Result<ToolkitDir> {
     let Context {

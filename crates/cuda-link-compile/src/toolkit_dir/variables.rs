@@ -51,14 +51,10 @@ pub const LISTS: [&str; 10] = [
     "PATH",
 ];
 
-/// Adds to `variables` every one that another tool needs in order to use `view`.
-pub fn variables(
-    context: &Context,
-    toolkit: &Toolkit,
-    view: &ToolkitDir,
-    mut variables: Vec<Variable>,
-) -> Result<Vec<Variable>> {
+/// Every variable that another tool needs in order to use `view`.
+pub fn variables(context: &Context, toolkit: &Toolkit, view: &ToolkitDir) -> Result<Vec<Variable>> {
     let env = &context.env;
+    let mut variables = Vec::new();
     path_text(&view.root)?;
     for &name in ROOT_VARIABLES.iter().chain([&HELPER_ROOT]) {
         variables.push(if is_machine_wide(context, name) {
@@ -91,13 +87,22 @@ pub fn variables(
         value: bindgen_flags(env, view).into(),
         kind: Kind::List,
     });
+    Ok(variables)
+}
 
+/// Adds the variable that tells our values from the user's.
+pub fn with_derived(mut variables: Vec<Variable>) -> Vec<Variable> {
     let is_ours =
         |variable: &&Variable| variable.kind != Kind::User && !SHELL_LISTS.contains(&variable.name);
     let ours = variables.iter().filter(is_ours);
     let derived = Derived::write(ours.map(|variable| (variable.name, variable.value.as_os_str())));
     variables.push(Variable::ours(Derived::VARIABLE, derived));
-    Ok(variables)
+    variables
+}
+
+/// Leads gcc and clang to the linkers in a folder of wrappers.
+pub fn compiler_path(env: &Variables, wrappers: &Path) -> Result<Variable> {
+    list(env, COMPILER_PATH, &[wrappers.join(LINKER_DIR)], &[])
 }
 
 /// The lists of folders in which tools look for programs, libraries and headers.
@@ -142,8 +147,7 @@ fn search_paths(
         variables.push(list(env, LINKER_PATH, &[], &view.link_dirs)?);
         variables.push(list(env, LOADER_PATH, &[], &view.run_dirs)?);
         if view.is_wrapped {
-            let linkers = view.root.join(LINKER_DIR);
-            variables.push(list(env, COMPILER_PATH, &[linkers], &[])?);
+            variables.push(compiler_path(env, &view.root)?);
         }
     }
     let (headers, libraries) = match machine.target.os {

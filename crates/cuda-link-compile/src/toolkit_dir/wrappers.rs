@@ -1,5 +1,5 @@
 //! What a wrapped view has beyond a plain one: scripts that stand in for nvcc and the linker, and
-//! the files that they use.
+//! the files that they use. A build with tch gets the same linkers, and a script for its C++.
 //!
 //! Each script runs `cargo-cuda-link TAG SCRIPT REAL_PROGRAM ARGUMENTS`. If that command has been
 //! uninstalled, it runs the real program, so that a build is no worse off than without us.
@@ -20,9 +20,15 @@ use super::sources::{self, Companion};
 
 pub const NVCC_TAG: &str = "--as-nvcc";
 pub const LINKER_TAG: &str = "--as-linker";
+pub const CXX_TAG: &str = "--as-c++";
+
+/// The folder beside the views that has the scripts for tch, and no toolkit.
+pub(super) const FOR_LIBTORCH: &str = "libtorch";
+/// The script in it that comes before the C++ compiler on a command line, as ccache would.
+pub const CXX_SCRIPT: &str = "cuda-link-cxx";
 
 /// gcc and clang look here for the linker.
-pub(super) const COMPILER_PATH: &str = "COMPILER_PATH";
+pub const COMPILER_PATH: &str = "COMPILER_PATH";
 /// The folder with the linkers' scripts, and with the driver's stub under its run-time name.
 pub const LINKER_DIR: &str = "linker";
 /// The file that lists the folders where the toolkit's libraries really are, one on each line.
@@ -51,7 +57,12 @@ pub fn run_dirs(view: &Path) -> Vec<PathBuf> {
 /// The wrapped view whose linkers a build with these variables uses.
 pub fn in_use(env: &Variables) -> Option<PathBuf> {
     let dirs = env.folders(COMPILER_PATH);
-    dirs.iter().find_map(|dir| view_of(dir)).map(PathBuf::from)
+    let mut views = dirs.iter().filter_map(|dir| view_of(dir));
+    views.find(|view| has_toolkit(view)).map(PathBuf::from)
+}
+
+pub fn has_toolkit(wrappers: &Path) -> bool {
+    !wrappers.ends_with(FOR_LIBTORCH)
 }
 
 /// `real_nvcc` finds its headers from the path that it is started by, so that must lie in a plain
@@ -83,6 +94,24 @@ pub(super) fn add_scripts(
             script(LINKER_TAG, &find_linker(name)),
         );
     }
+    Ok(())
+}
+
+/// The cc crate starts this script in place of the cache in `RUSTC_WRAPPER`, so the script starts
+/// that. A cc that does not know the script takes it for the compiler, and may name no other.
+pub(super) fn add_cxx_script(contents: &mut Contents, command: &Path) -> Result<()> {
+    let command = shell_quote(path_text(command)?);
+    let script = format!(
+        r#"#!/bin/sh
+case $1 in -*) set -- c++ "$@" ;; esac
+[ "$CARGO_PKG_NAME" = torch-sys ] && [ -x {command} ] && exec {command} {CXX_TAG} "$0" "$@"
+case ${{RUSTC_WRAPPER##*/}} in
+    sccache | cachepot | buildcache | kache) exec "$RUSTC_WRAPPER" "$@" ;;
+esac
+exec "$@"
+"#
+    );
+    contents.add(CXX_SCRIPT, Entry::Script(script));
     Ok(())
 }
 

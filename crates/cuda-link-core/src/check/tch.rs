@@ -149,12 +149,14 @@ pub fn zig_compiler(env: &Variables, package: &Package) -> Option<Finding> {
 }
 
 /// Returns the fault for a torch-sys that was built against the libtorch `before`, while `now` is
-/// selected. `clean` is the command that fixes it.
-pub fn stale(before: &str, now: &str, clean: String) -> Finding {
+/// selected.
+pub fn stale(before: &str, now: &str) -> Finding {
     let what = "torch-sys was built against another libtorch than the one that is now selected";
     let why = format!("it was built against {before}, and does not notice the change to {now}");
     let fault = Finding::fault(Code::TorchSysStale, what);
-    fault.why(why).fix(clean)
+    fault
+        .why(why)
+        .fix("build again: torch-sys is now marked to be rebuilt")
 }
 
 /// Each row has a torch release, and the newest CUDA build that torch-sys can download from that

@@ -107,6 +107,22 @@ impl Variables {
 
     /// Reads the first of a variable's [forms](Self::forms) that is set and not empty.
     pub fn setting(&self, name: &str) -> Result<Option<Setting>> {
+        self.first_setting(name, |_| true)
+    }
+
+    /// Like [`Variables::setting`], but passes over the values that `cargo cuda-link` set.
+    pub fn user_setting(&self, name: &str) -> Result<Option<Setting>> {
+        self.first_setting(name, |setting| {
+            let derived = Derived::read(self.raw(Derived::VARIABLE));
+            !derived.has(&setting.name, setting.value.as_ref())
+        })
+    }
+
+    fn first_setting(
+        &self,
+        name: &str,
+        accepts: impl Fn(&Setting) -> bool,
+    ) -> Result<Option<Setting>> {
         for name in self.forms(name) {
             let Some(raw) = self.raw(&name) else { continue };
             let Some(raw) = raw.to_str() else {
@@ -116,23 +132,11 @@ impl Variables {
                     .fix("rename the folder, or name a link to it that has a UTF-8 path"));
             };
             let setting = Setting::new(name, raw);
-            if !setting.value.is_empty() {
+            if !setting.value.is_empty() && accepts(&setting) {
                 return Ok(Some(setting));
             }
         }
         Ok(None)
-    }
-
-    /// Like [`Variables::setting`], but ignores a value that `cargo cuda-link exec` set.
-    pub fn user_setting(&self, name: &str) -> Result<Option<Setting>> {
-        let Some(setting) = self.setting(name)? else {
-            return Ok(None);
-        };
-        let derived = Derived::read(self.raw(Derived::VARIABLE));
-        if derived.has(&setting.name, setting.value.as_ref()) {
-            return Ok(None);
-        }
-        Ok(Some(setting))
     }
 
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {

@@ -20,6 +20,7 @@ pub mod selection;
 pub mod shared;
 pub mod skipped;
 pub mod torch_sys;
+pub mod unconfigured;
 mod wheel;
 
 pub use configure::configure;

@@ -27,8 +27,7 @@ pub(super) fn promoted(closure: &Closure) -> impl Iterator<Item = &Loaded> {
     })
 }
 
-/// Returns the symlinks on the way to `dir` that belong to a Cargo project, like the one that
-/// `cargo cuda-link init` makes.
+/// Returns the symlinks on the way to `dir` that belong to a Cargo project.
 pub(super) fn project_links(dir: &Path) -> impl Iterator<Item = &Path> {
     dir.ancestors().filter(|step| {
         let has_manifest = |dir: &Path| dir.join("Cargo.toml").is_file();
@@ -63,10 +62,9 @@ pub(super) fn with_unversioned_names(context: &Context, libraries: &[Library]) -
     if machine.target.os != Os::Linux || named().all(|lib| is_in(files::parent(&lib.link), lib)) {
         return None;
     }
-    // Only a view in the user's own folder is safe. Anyone could put libraries where a view among the
-    // temporary files once was.
-    let views = machine.data_dir(env)?.join(view_origin::VIEWS);
     let mut roots = ROOT_VARIABLES.iter().filter_map(|name| env.folder(name));
-    let dir = roots.find(|root| root.starts_with(&views))?.join("lib64");
+    let dir = roots
+        .find(|root| view_origin::is_lasting(context, root))?
+        .join("lib64");
     named().all(|library| is_in(&dir, library)).then_some(dir)
 }

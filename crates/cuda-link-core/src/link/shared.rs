@@ -34,7 +34,8 @@ pub fn plan(
 ) -> Result<Plan> {
     let (deployment, closure) = (selection.deployment, &selection.closure);
     let os = system.target.os;
-    let inputs = platform_inputs(context, system, request, selection)?;
+    let (linker, work_dir) = (Linker::detect(&context.env), context.machine.work_dir()?);
+    let inputs = platform_inputs(context, system, request, selection, linker, work_dir)?;
     let mut plan = archives::plan(context, system, &selection.archives)?;
     if os == Os::Apple {
         plan.append(apple_stubs::plan(&context.machine, deployment, closure)?);
@@ -69,15 +70,16 @@ pub fn plan(
 }
 
 /// Reads from the disk all that the platform's plan needs.
-fn platform_inputs(
+pub(super) fn platform_inputs(
     context: &Context,
     system: &System,
     request: &Request,
     selection: &Selection,
+    linker: Linker,
+    work_dir: PathBuf,
 ) -> Result<Inputs> {
     let (deployment, closure) = (selection.deployment, &selection.closure);
     let target = system.target.clone();
-    let linker = Linker::detect(&context.env);
     let mut libraries = libraries::to_link(selection, system, linker);
     keep_symbols::choose(&context.journal, &mut libraries, target.os, deployment)?;
     let mut run_dirs = run_dirs::of_closure(closure);
@@ -95,7 +97,7 @@ fn platform_inputs(
         has_cdylib: request.package.has_cdylib,
         linker,
         elf_flags: closure.loaded.first().map_or(0, |lib| lib.binary.elf_flags),
-        work_dir: context.machine.work_dir()?,
+        work_dir,
     };
     if deployment.is_wheel() {
         inputs.wheel_dirs = wheel::folders(&context.machine, &inputs.libraries);

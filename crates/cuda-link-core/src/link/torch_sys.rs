@@ -1,7 +1,7 @@
 //! Detects a torch-sys that was compiled against another libtorch than the one now selected.
 //!
-//! torch-sys does not notice another active environment or an upgrade in place, and keeps what it
-//! compiled before. So each run leaves a stamp in `OUT_DIR`. Its first line names the libtorch, and
+//! Without the command's C++ wrapper, torch-sys does not notice another active environment or an
+//! upgrade in place. So each run leaves a stamp in `OUT_DIR`. Its first line names the libtorch, and
 //! each other line has a digest of one thing that may make cargo rebuild torch-sys.
 
 use std::path::{Path, PathBuf};
@@ -10,14 +10,16 @@ use crate::base::{Finding, digest, files};
 use crate::check;
 use crate::context::{Context, Machine, Variables};
 use crate::discover::torch::layout;
-use crate::discover::torch::search::PROJECT_LINK;
 use crate::discover::{Libtorch, Source};
 use crate::package::{Package, cargo_layout};
 
 const STAMP: &str = "cuda-link/torch-sys-libtorch";
+/// `cargo cuda-link` keeps the libtorch's [`build`] in this variable, and its C++ wrapper has cargo
+/// watch it. An archive that was unpacked over another may leave no newer file.
+pub const BUILD_VARIABLE: &str = "__CUDA_LINK_TORCH_BUILD";
 /// torch-sys watches some of these variables. Which ones depends on its version and on the
 /// libtorch.
-const VARIABLES: [&str; 7] = [
+const VARIABLES: [&str; 9] = [
     "LIBTORCH_USE_PYTORCH",
     "LIBTORCH_STATIC",
     check::tch::BYPASS,
@@ -25,18 +27,25 @@ const VARIABLES: [&str; 7] = [
     "LIBTORCH_LIB",
     "LIBTORCH_INCLUDE",
     "LIBTORCH_CXX11_ABI",
+    "CXX",
+    BUILD_VARIABLE,
 ];
 const TCH_VERSION: &str = "tch";
 
-/// Returns a fault if torch-sys is stale. Otherwise updates the stamp, even if the build fails
-/// later.
+/// If torch-sys is stale, has the next build redo it, and returns a fault that ends this one.
+/// Otherwise updates the stamp, even if the build fails later.
 pub fn track(context: &Context, package: &Package, libtorch: &Libtorch) -> Option<Finding> {
     if !package.links_torch_sys() {
         return None;
     }
     let out_dir = context.machine.out_dir().ok()?;
     let fault = check(context, package, libtorch, out_dir);
-    if fault.is_none() {
+    if fault.is_some() {
+        for run in runs(out_dir) {
+            // Cargo reruns a script whose output is missing.
+            let _ = std::fs::remove_file(run.file);
+        }
+    } else {
         let triggers = triggers(&context.env, package).join("\n");
         let stamp = format!("{}\n{triggers}", identity(libtorch));
         // Without the stamp, the next run only loses this check.
@@ -52,21 +61,14 @@ pub fn check(
     libtorch: &Libtorch,
     out_dir: &Path,
 ) -> Option<Finding> {
-    let Context { env, machine, .. } = context;
-    let before = if let Some(reported) = stale_by_report(env, libtorch) {
+    let before = if let Some(reported) = stale_by_report(&context.env, libtorch) {
         reported
     } else if let Ok(stamp) = files::read_text(&out_dir.join(STAMP)) {
         stale_by_stamp(context, package, libtorch, &stamp, out_dir)?
     } else {
         stale_by_python(libtorch, &runs(out_dir))?
     };
-    let name = env.cargo("CARGO_PKG_NAME");
-    let mut clean = format!("cargo clean -p torch-sys -p {name}");
-    if let Some(dir) = cargo_layout::profile_dir(out_dir) {
-        let usual_root = package.whole_target_dir.as_deref();
-        clean += &cargo_layout::flags_for(dir, &machine.target.triple, usual_root);
-    }
-    Some(check::tch::stale(&before, &identity(libtorch), clean))
+    Some(check::tch::stale(&before, &identity(libtorch)))
 }
 
 /// Returns a line for each thing that may make cargo rebuild torch-sys: its name, and a digest of
@@ -96,6 +98,12 @@ impl Run {
     fn watches(&self, variable: &str) -> bool {
         let mut names = self.values("rerun-if-env-changed=");
         names.any(|name| name == variable)
+    }
+
+    /// Whether a path that this run has cargo watch has changed since.
+    fn is_due(&self) -> bool {
+        let mut paths = self.values("rerun-if-changed=").map(Path::new);
+        paths.any(|path| path.has_root() && files::modified(path) > files::modified(&self.file))
     }
 
     fn search_dirs(&self) -> impl Iterator<Item = &Path> {
@@ -157,7 +165,7 @@ fn stale_by_stamp(
             return None;
         }
     }
-    let is_current = |run| is_built_for(&context.machine, run, libtorch);
+    let is_current = |run: &Run| run.is_due() || is_built_for(&context.machine, run, libtorch);
     if finished.iter().all(is_current) {
         return None;
     }
@@ -190,13 +198,18 @@ fn is_built_for(machine: &Machine, run: &Run, libtorch: &Libtorch) -> bool {
     run.links(libtorch) && changed(&run.file) > installed
 }
 
+/// Returns the version and the backend.
+pub fn build(libtorch: &Libtorch) -> String {
+    match &libtorch.version {
+        Some(version) => format!("{version} {}", libtorch.backend),
+        None => libtorch.backend.to_string(),
+    }
+}
+
 /// Returns a description of `libtorch` that changes whenever torch-sys would have to be rebuilt.
 pub fn identity(libtorch: &Libtorch) -> String {
     let mut libtorch = libtorch.clone();
-    // Behind the symlink that `cargo cuda-link init` makes, any copy of the same build will do.
-    if !libtorch.root.ends_with(PROJECT_LINK) {
-        libtorch.root = files::real(&libtorch.root);
-    }
+    libtorch.root = files::real(&libtorch.root);
     match libtorch.cxx11_abi {
         Some(false) => format!("{} with the old C++ ABI", libtorch.summary()),
         _ => libtorch.summary(),

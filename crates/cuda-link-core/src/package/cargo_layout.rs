@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::base::{files, text};
+use crate::base::files;
 use crate::context::Variables;
 
 /// Whether the target links the C runtime statically.
@@ -76,22 +76,15 @@ pub fn script_output(out_dir: &Path) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// Returns the cargo flags that select the build in `profile_dir`, each after a space. `usual_root`
-/// is the target folder that cargo uses without `--target-dir`.
-pub fn flags_for(profile_dir: &Path, triple: &str, usual_root: Option<&Path>) -> String {
+/// Returns the cargo flags that select the build in `profile_dir`, each after a space.
+pub fn flags_for(profile_dir: &Path, triple: &str) -> String {
     let mut flags = match files::name(profile_dir).as_str() {
         "debug" => String::new(),
         "release" => " --release".to_owned(),
         profile => format!(" --profile {profile}"),
     };
-    let mut root = files::parent(profile_dir);
-    if root.ends_with(triple) {
+    if files::parent(profile_dir).ends_with(triple) {
         flags += &format!(" --target {triple}");
-        root = files::parent(root);
-    }
-    if usual_root.is_some_and(|usual| !files::same(usual, root)) {
-        flags += " --target-dir ";
-        flags += &text::shell_quote(&root.to_string_lossy());
     }
     flags
 }
@@ -102,16 +95,15 @@ mod tests {
     use crate::testing::LINUX;
 
     #[test]
-    fn the_flags_select_the_build_s_profile_target_and_folder() {
+    fn the_flags_select_the_build_s_profile_and_target() {
         let cross_dir = format!("/target/{LINUX}/debug");
         for (profile_dir, expected) in [
             ("/target/debug", ""),
             ("/target/release", " --release"),
             ("/target/ship", " --profile ship"),
             (&cross_dir, &format!(" --target {LINUX}")),
-            ("/other/debug", " --target-dir /other"),
         ] {
-            let flags = flags_for(profile_dir.as_ref(), LINUX, Some("/target".as_ref()));
+            let flags = flags_for(profile_dir.as_ref(), LINUX);
             assert_eq!(flags, expected);
         }
     }

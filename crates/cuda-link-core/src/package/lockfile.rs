@@ -10,7 +10,7 @@ use super::toml_value;
 use crate::base::{files, text};
 
 pub const CUDA_LINK: &str = "cuda-link";
-const TORCH_SYS: &str = "torch-sys";
+pub const TORCH_SYS: &str = "torch-sys";
 /// The packages that link libtorch.
 pub const TCH: &[&str] = &["tch", TORCH_SYS];
 

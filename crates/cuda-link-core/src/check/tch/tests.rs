@@ -159,12 +159,7 @@ fn the_abi_variable_must_say_what_libtorch_has() {
 }
 
 #[test]
-fn a_stale_torch_sys_names_both_libtorchs_and_the_command_that_cleans_it() {
-    let found = tch::stale("/old", "/new", "cargo clean".into());
+fn a_stale_torch_sys_names_both_libtorchs() {
     let why = "it was built against /old, and does not notice the change to /new";
-    assert_eq!(found.why, why);
-    assert_eq!(
-        fix(Some(found), Code::TorchSysStale).unwrap(),
-        "cargo clean"
-    );
+    assert_eq!(tch::stale("/old", "/new").why, why);
 }

@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::files;
+use crate::context::Context;
 
 /// The folder that holds the views. The name of its parent starts with `cuda-link`.
 pub const VIEWS: &str = "toolkit-views";
@@ -19,6 +20,13 @@ pub fn view_of(path: &Path) -> Option<&Path> {
     };
     path.ancestors()
         .find(|dir| dir.parent().is_some_and(holds_views))
+}
+
+/// Whether `path` lies in a view in the user's own folder. Only such a one is safe in an rpath:
+/// anyone could put libraries where a view among the temporary files once was.
+pub fn is_lasting(context: &Context, path: &Path) -> bool {
+    let data_dir = context.machine.data_dir(&context.env);
+    data_dir.is_some_and(|dir| path.starts_with(dir.join(VIEWS)))
 }
 
 /// Returns the root of the real toolkit, if `path` is or lies in a view.

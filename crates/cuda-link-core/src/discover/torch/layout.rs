@@ -9,11 +9,9 @@ use crate::binary;
 use crate::context::Journal;
 use crate::discover::python;
 
-/// The symlink to this checkout's libtorch that `cargo cuda-link init` makes in a workspace's root.
+/// A symlink in a workspace's root to this checkout's libtorch. `cargo cuda-link init` makes one for
+/// a Python extension, and earlier releases named it in `LIBTORCH`.
 pub const PROJECT_LINK: &str = ".cuda-link/libtorch";
-/// The file beside that symlink which holds its target. Cargo watches this file, since watching the
-/// symlink would scan all of torch.
-pub const PROJECT_LINK_STAMP: &str = "leads-to";
 
 /// Where a libtorch is. The three roots differ only through `LIBTORCH_LIB` and `LIBTORCH_INCLUDE`.
 pub struct Location {

@@ -5,8 +5,8 @@
 use std::path::Path;
 
 pub use super::installed::{installed, roots_in};
+pub use super::layout::PROJECT_LINK;
 use super::layout::{self, Location};
-pub use super::layout::{PROJECT_LINK, PROJECT_LINK_STAMP};
 use super::libtorch::{Libtorch, Source};
 use super::{pytorch, variables};
 use crate::base::{Code, Finding, Os, Result, files};
@@ -74,6 +74,20 @@ pub fn hint(context: &Context) -> Option<Libtorch> {
     selected(context, TorchSys::Absent).ok().flatten()
 }
 
+/// Returns the shared libtorch whose libraries are in `lib_dir`, which torch-sys has named on a
+/// command line.
+pub fn in_lib_dir(context: &Context, lib_dir: &Path) -> Option<Libtorch> {
+    let read = |root| {
+        let location = Location::new(root, Source::TorchSys);
+        layout::read(&context.machine.target, &context.journal, location).ok()
+    };
+    // Debian has one more level: `/usr/lib/x86_64-linux-gnu`.
+    let mut roots = lib_dir.ancestors().skip(1).take(2);
+    let libtorch = roots.find_map(|root| read(root).filter(|found| found.lib_dir == lib_dir))?;
+    note_and_watch(context, &libtorch);
+    Some(libtorch)
+}
+
 /// Returns the [`selected`] libtorch, or else a [`guess`].
 pub fn require(context: &Context, torch_sys: TorchSys) -> Result<Libtorch> {
     match selected(context, torch_sys)? {
@@ -96,7 +110,10 @@ pub fn guess(context: &Context, torch_sys: TorchSys) -> Result<Libtorch> {
     };
     if torch_sys.may_be_linked() {
         let (summary, root) = (libtorch.summary(), libtorch.root.display());
-        let why = format!("there is {summary}, but torch-sys does not look there by itself");
+        let why = format!(
+            "there is {summary}, but torch-sys does not look there by itself. \
+             `cargo cuda-link init` records it for every build"
+        );
         let fix = context.machine.host.set_command("LIBTORCH", root);
         return Err(fault.why(why).fix(fix));
     }
@@ -124,9 +141,7 @@ fn note_and_watch(context: &Context, libtorch: &Libtorch) {
     let marker = layout::marker(&context.machine.target, libtorch.is_static);
     journal.watch_existing([folder, libtorch.lib_dir.join(marker)]);
     journal.watch_existing([root.join("build-version"), root.join("version.py")]);
-    if root.ends_with(PROJECT_LINK) {
-        journal.watch(root.with_file_name(PROJECT_LINK_STAMP));
-    } else if root.is_symlink() && libtorch.sites.is_empty() {
+    if root.is_symlink() && libtorch.sites.is_empty() {
         // Cargo notices that a symlink has a new target only if it watches the symlink itself.
         journal.watch(root);
     }
