@@ -12,17 +12,6 @@ use crate::support::*;
 
 static SOURCE: LazyLock<PathBuf> = LazyLock::new(|| published::source("candle-kernels", "0.11.1"));
 
-/// Runs the script again as a child, and notes the seconds and the CPU seconds that it took.
-const STOPWATCH: &str = r#"
-fn main() {
-    if std::env::var_os("IS_TIMED").is_some() {
-        return script().unwrap();
-    }
-    let mut time = std::process::Command::new("time");
-    time.args(["-o", &std::env::var("COSTS").unwrap(), "-f", "%e %U %S"]).arg(std::env::current_exe().unwrap());
-    assert!(time.env("IS_TIMED", "1").status().unwrap().success());
-}"#;
-
 const WRAPPED_TARGET: &str = "target-wrapped";
 
 type Variables = [(&'static str, String)];
@@ -36,7 +25,7 @@ struct Cost {
 
 fn checkout(parent: &Path, name: &str, build_dependency: &str, script: &str) -> Project {
     let tables = format!("[features]\ncutile = []\n[build-dependencies]\n{build_dependency}");
-    let script = script.replace("fn main()", "fn script()") + STOPWATCH;
+    let script = script.replace("fn main()", "fn script()") + crate::STOPWATCH;
     published::copy(&SOURCE, parent, name, &tables, &script).in_target(cache().join("target-peers"))
 }
 
@@ -307,6 +296,55 @@ fn own_time_for_an_edit(project: &Project, variables: &[(&str, String)]) -> f64 
                 / 1e3
     };
     crate::median((0..5).map(once).collect())
+}
+
+/// The crate's own script, one build after another: as it comes, through `exec`, and with other caches before nvcc.
+pub fn rivals() {
+    let dir = dir();
+    let redis = Redis::start(&dir);
+    let sccache = Sccache::new(&dir.join("home"), redis.port);
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let behind = |name: &str, launcher: &Path| {
+        let nvcc = WHEEL.site.join("nvidia/cu13/bin/nvcc");
+        let script = shell_script(
+            dir.join(name).join("nvcc"),
+            &format!("exec {launcher:?} {nvcc:?} \"$@\""),
+        );
+        let mut variables = sccache.variables.clone();
+        variables.retain(|(name, _)| name.starts_with("SCCACHE"));
+        variables.extend([
+            ("NVCC", text(script)),
+            ("CCACHE_DIR", text(dir.join("ccache-files"))),
+        ]);
+        variables
+    };
+    println!("| | Cold | A second checkout |\n|---|---|---|");
+    let by_default = [("CUDAFORGE_THREADS", (cores / 2).max(1).to_string())];
+    let alone = cost(&theirs(&dir, "alone"), &["build"], &by_default).seconds;
+    println!("| cudaforge, with its default of half the cores | {alone:.0} s | the same |");
+    for (name, checkout, variables) in [
+        (
+            "exec",
+            wrapped as fn(&Path, &str) -> Project,
+            vec![("CUDA_LINK_CACHE", text(dir.join("cache")))],
+        ),
+        ("sccache", theirs, behind("sccache", &sccache.program)),
+        (
+            "ccache",
+            theirs,
+            behind("ccache", &tool("ccache", "apt-get install ccache")),
+        ),
+    ] {
+        let [cold, again] = ["first", "second"].map(|which| {
+            cost(
+                &checkout(&dir, &format!("{name}_{which}")),
+                &["build"],
+                &variables,
+            )
+            .seconds
+        });
+        println!("| {name} | {cold:.0} s | {again:.1} s |");
+    }
 }
 
 pub fn through_sccache() {

@@ -10,6 +10,18 @@ mod configure;
 mod entries;
 mod growth;
 mod kernels;
+mod torch_sys;
+
+/// Runs the script again as a child, and notes the seconds and the CPU seconds that it took.
+const STOPWATCH: &str = r#"
+fn main() {
+    if std::env::var_os("IS_TIMED").is_some() {
+        return script().unwrap();
+    }
+    let mut time = std::process::Command::new("time");
+    time.args(["-o", &std::env::var("COSTS").unwrap(), "-f", "%e %U %S"]).arg(std::env::current_exe().unwrap());
+    assert!(time.env("IS_TIMED", "1").status().unwrap().success());
+}"#;
 
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
@@ -43,7 +55,7 @@ fn main() {
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect();
-    let parts: [(&str, fn()); 11] = [
+    let parts: [(&str, fn()); 13] = [
         ("configure", configure::script),
         ("doctor", configure::doctor),
         ("exec", configure::exec),
@@ -51,6 +63,8 @@ fn main() {
         ("kernels", kernels::run),
         ("scheduler", kernels::scheduler),
         ("candle", candle::local),
+        ("rivals", candle::rivals),
+        ("torch-sys", torch_sys::run),
         ("sccache", candle::through_sccache),
         ("entries", entries::run),
         ("growth", growth::run),

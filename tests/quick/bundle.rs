@@ -131,7 +131,10 @@ fn a_bundle_without_its_gpu_is_never_made_in_silence() {
         app.cli(&["bundle", "--out", "../out"])
             .env("LIBTORCH", root)
     };
-    bundle(&cuda).fails().has("[backend-dropped]");
+    // The linker's wrapper would keep the backend.
+    let linker = shell_script(dir.join("cc"), "COMPILER_PATH= exec cc \"$@\"");
+    let unwrapped = bundle(&cuda).env("RUSTFLAGS", format!("-Clinker={}", linker.display()));
+    unwrapped.fails().has("[backend-dropped]");
     assert!(!dir.join("out").exists());
     bundle(&cuda).arg("--no-gpu").ok().lacks("warning[");
     bundle(&cpu).ok().has("will run only on the CPU");

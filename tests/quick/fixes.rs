@@ -266,7 +266,7 @@ fn debug_runtime() {
 #[test]
 fn torch_sys_stale() {
     let dir = dir();
-    // `cargo clean` must not reach the torch-sys of other tests.
+    // The torch-sys of other tests must not be marked.
     let app = tch_app(&dir)
         .script(CONFIGURE)
         .in_target(dir.join("target"));
@@ -282,20 +282,13 @@ fn torch_sys_stale() {
     let run = || app.cargo(&["run"]).env("LIBTORCH", &torch);
     let bypassing = || run().env("LIBTORCH_BYPASS_VERSION_CHECK", "1");
     run().ok();
-    // This torch-sys does not watch that variable, so it is not rebuilt, and going back needs no clean.
     root("2.15.1", 2);
-    bypassing().fails().has("[torch-sys-stale]");
-    root("2.15.0", 1);
-    run().ok();
-
-    root("2.15.1", 2);
-    let from_build = Fix::printed("torch-sys-stale", bypassing());
-    let fix = Fix::printed(
+    Fix::printed(
         "torch-sys-stale",
         app.cli(&["doctor"]).env("LIBTORCH", &torch),
-    );
-    assert_eq!(from_build.text, fix.text);
-    fix.cargo(&app).ok();
+    )
+    .says("build again");
+    let fix = Fix::printed("torch-sys-stale", bypassing()).says("build again");
     fix.has_cured(bypassing()).has("threads 2");
 }
 

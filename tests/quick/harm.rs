@@ -102,7 +102,11 @@ fn what_is_edited_during_an_install_stays() {
         read(app.dir.join("Cargo.toml"))
             .contains("glob = \"0.3\"\n\n[build-dependencies]\ncuda-link")
     );
-    assert!(read(app.dir.join(".cargo/config.toml")).starts_with("# mine\n\n[env]\nLIBTORCH"));
+    let config = read(app.dir.join(".cargo/config.toml"));
+    assert!(
+        config.contains("# mine\n") && config.contains("include = "),
+        "{config}"
+    );
     assert_eq!(read(app.dir.join("build.rs")), "fn main() {}\n");
 }
 
@@ -172,7 +176,7 @@ fn init_keeps_a_file_s_identity_or_refuses() {
     };
     let before = identity();
     init().ok();
-    assert!(config.is_symlink() && identity() == before && read(&real).contains("LIBTORCH"));
+    assert!(config.is_symlink() && identity() == before && read(&real).contains("include"));
 }
 
 #[test]

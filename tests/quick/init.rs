@@ -42,7 +42,7 @@ fn a_tch_project_works_after_one_command_and_a_second_changes_nothing() {
             .unwrap()
             .starts_with(before[0].as_ref().unwrap())
     );
-    assert!(after[2].as_ref().unwrap().contains("relative = true"));
+    assert!(read(app.dir.join(".cuda-link/config.toml")).contains("relative = true"));
     init(&["init"]).has("Nothing to change");
     assert_eq!(files(&app), after);
     app.build().ok().lacks("warning");
@@ -65,7 +65,7 @@ fn the_user_s_script_values_and_line_ends_stay() {
         .env("LIBTORCH", &root)
         .fails()
         .has("    cuda_link::configure();")
-        .has("delete that line and run `cargo cuda-link init` again");
+        .has("delete that line");
     let [edited, script, config] = files(&app).map(Option::unwrap);
     assert_eq!(
         edited,
@@ -73,10 +73,8 @@ fn the_user_s_script_values_and_line_ends_stay() {
             "{manifest}\r\n[build-dependencies]\r\ncuda-link = {{ git = 'https://example.com/a\"b', default-features = false }}\r\n"
         )
     );
-    assert_eq!(
-        (&*script, &*config),
-        ("fn main() {}", "env.LIBTORCH = '/mine' # keep")
-    );
+    assert_eq!(script, "fn main() {}");
+    assert!(config.contains("env.LIBTORCH = '/mine' # keep"), "{config}");
 }
 
 #[test]
@@ -182,10 +180,13 @@ fn a_package_that_asks_for_libtorch_without_tch_gets_it_recorded() {
         .env("VIRTUAL_ENV", dir.join("venv"))
         .ok()
         .has("Add this line");
-    assert_eq!(
-        app.dir.join(".cuda-link/libtorch").canonicalize().unwrap(),
-        torch
-    );
+    assert_eq!(recorded_libtorch(&app.dir), torch);
+    let clone = app.committed_and_cloned("clone");
+    clone
+        .cli(&["init"])
+        .env("VIRTUAL_ENV", dir.join("venv"))
+        .ok();
+    assert_eq!(recorded_libtorch(&clone.dir), torch);
 }
 
 #[test]

@@ -40,6 +40,7 @@ mod scheduler;
 mod staleness;
 mod teams;
 mod toolchains;
+mod torch_sys;
 mod unusual_includes;
 mod view;
 mod wheels;

@@ -109,7 +109,7 @@ fn a_script_that_does_not_configure_is_asked_to() {
 fn the_line_for_the_old_abi_goes_with_the_old_torch() {
     let dir = dir();
     let app = tch_project(&dir, "app").main("fn main() {}");
-    let config = app.dir.join(".cargo/config.toml");
+    let config = app.dir.join(".cuda-link/config.toml");
     app.cli(&["init"])
         .env(
             "LIBTORCH",

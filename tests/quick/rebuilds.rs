@@ -60,7 +60,7 @@ fn a_link_that_is_pointed_at_another_libtorch_is_followed() {
 }
 
 #[test]
-fn a_stale_torch_sys_is_named_with_a_command_that_fixes_it() {
+fn a_stale_torch_sys_ends_one_build_and_the_next_one_redoes_it() {
     let dir = dir();
     CUDA.wheel(dir.join("first"));
     Torch {
@@ -68,7 +68,7 @@ fn a_stale_torch_sys_is_named_with_a_command_that_fixes_it() {
         ..CUDA
     }
     .wheel(dir.join("second"));
-    // `cargo clean` would reach other tests' torch-sys too, so this one gets a target triple's folder to itself.
+    // That would reach other tests' torch-sys too, so this one gets a target triple's folder to itself.
     let app = Project::new(
         &dir,
         "app",
@@ -82,23 +82,10 @@ fn a_stale_torch_sys_is_named_with_a_command_that_fixes_it() {
             .envs(activated(&dir.join(venv)))
     };
     build("first").ok().has("threads 7");
-    let failed = build("second")
+    build("second")
         .fails()
         .has("torch-sys-stale")
         .has(dir.join("first"));
-    let command = failed
-        .stderr
-        .split("fix: cargo ")
-        .nth(1)
-        .unwrap()
-        .lines()
-        .next()
-        .unwrap();
-    assert_eq!(
-        command,
-        format!("clean -p torch-sys -p {} --target {}", app.name, host())
-    );
-    app.cargo(&command.split(' ').collect::<Vec<_>>()).ok();
     build("second").ok().has("threads 99");
 }
 

@@ -7,7 +7,7 @@ use crate::support::fixtures::*;
 use crate::support::project::{CONFIGURE, stand_in_tch};
 use crate::support::*;
 
-const SETTING: &str = "LIBTORCH = { value = \".cuda-link/libtorch\", relative = true }";
+const INCLUDE: &str = "include = [{ path = \"../.cuda-link/config.toml\", optional = true }]\n";
 
 fn with_tch(dir: &Path, manifest: &str) -> Project {
     Project::new(
@@ -32,16 +32,16 @@ fn a_clone_with_another_python_builds_and_stays_clean() {
     let app = with_tch(&dir, "");
     app.cli(&["init"])
         .env("LIBTORCH", CUDA.wheel(dir.join("venv")))
-        .ok()
-        .has("LIBTORCH is set, and wins");
+        .ok();
     app.build().ok();
-    assert_eq!(
-        read(app.dir.join(".cargo/config.toml")),
-        format!("[env]\n{SETTING}\n")
-    );
+    assert_eq!(read(app.dir.join(".cargo/config.toml")), INCLUDE);
 
     let clone = app.committed_and_cloned("clone");
-    clone.build().fails().has("run `cargo cuda-link init`");
+    clone
+        .build()
+        .arg("--keep-going")
+        .fails()
+        .has("`cargo cuda-link init");
     clone
         .cli(&["init"])
         .env("CUDA_LINK_SYSROOT", &*dir)
@@ -55,58 +55,49 @@ fn a_clone_with_another_python_builds_and_stays_clean() {
 
     let moved = dir.join("moved");
     fs::rename(&clone.dir, &moved).unwrap();
-    assert!(moved.join(".cuda-link/libtorch/lib").is_dir());
+    assert!(recorded_libtorch(&moved).starts_with(&moved));
 }
 
 #[test]
-fn the_released_form_works_and_the_advice_replaces_it() {
-    let dir = dir();
-    let app = with_tch(&dir, "").script(CONFIGURE);
-    let config = |lines: &str| format!("[env]\n# ours\nOTHER = \"1\" # keep\n{lines}");
-    let released = config(&format!(
-        "LIBTORCH = {{ value = \".venv/{SITE}/torch\", relative = true }}\n"
-    ));
-    CUDA.wheel(app.dir.join(".venv"));
-    app.file(".cargo/config.toml", &released)
-        .cli(&["init"])
-        .ok()
-        .has("Delete that line and run `cargo cuda-link init` again, which");
-    app.build().ok();
+fn both_released_forms_work_and_init_brings_them_up_to_date() {
+    let first_form = format!(".venv/{SITE}/torch");
+    for released in [&*first_form, ".cuda-link/libtorch"] {
+        let dir = dir();
+        let app = with_tch(&dir, "").script(CONFIGURE);
+        let others = "[env]\n# ours\nOTHER = \"1\" # keep\n";
+        let line = format!("LIBTORCH = {{ value = {released:?}, relative = true }}\n");
+        let torch = if released == first_form {
+            CUDA.wheel(app.dir.join(".venv"))
+        } else {
+            let torch = CUDA.wheel(dir.join("elsewhere"));
+            link(&torch, app.dir.join(released));
+            torch
+        };
+        app.file(".cargo/config.toml", &format!("{others}{line}"));
+        app.build().ok().lacks("warning");
+        start(&app.program()).has("libtorch_cuda.so");
 
-    fs::remove_dir_all(app.dir.join(".venv")).unwrap();
-    newer_python(&app.dir.join(".venv"));
-    app.cli(&["init"])
-        .fails()
-        .has("which does not exist")
-        .has("delete that line and run `cargo cuda-link init` again, which");
-    assert_eq!(read(app.dir.join(".cargo/config.toml")), released);
-    app.file(".cargo/config.toml", &config(""))
-        .cli(&["init"])
-        .ok();
-    assert_eq!(
-        read(app.dir.join(".cargo/config.toml")),
-        config(&format!("{SETTING}\n"))
-    );
-    app.build().ok();
-    start(&app.program()).has("threads 99");
+        app.cli(&["init"]).ok().has("your colleagues run");
+        let config = read(app.dir.join(".cargo/config.toml"));
+        assert_eq!(config.replace(INCLUDE, "").trim_start(), others);
+        assert_eq!(recorded_libtorch(&app.dir), torch);
+        app.build().ok().lacks("warning");
+        start(&app.program()).has("libtorch_cuda.so");
+        app.cli(&["init"]).ok().has("Nothing to change");
+    }
 }
 
 #[test]
-fn the_advice_keeps_a_libtorch_that_only_the_deleted_line_led_to() {
+fn a_committed_libtorch_that_may_be_the_user_s_choice_stays() {
     let dir = dir();
     let app = with_tch(&dir, "");
-    let root = CUDA.zip(dir.join("libtorch"));
-    app.file(".cargo/config.toml", &format!("[env]\nLIBTORCH = {root:?}"))
-        .cli(&["init"])
+    let line = format!("LIBTORCH = {:?}\n", CUDA.zip(dir.join("theirs")));
+    app.file(".cargo/config.toml", &format!("[env]\n{line}"));
+    CPU.wheel(dir.join("venv"));
+    app.cli(&["init", "--venv", "../venv"])
         .ok()
-        .has(format!("again with LIBTORCH set to {}", root.display()));
-    app.file(".cargo/config.toml", "[env]\n")
-        .cli(&["init"])
-        .env("LIBTORCH", &root)
-        .ok()
-        .has(SETTING);
-    app.build().ok();
-    start(&app.program()).has("libtorch_cuda.so");
+        .has("Delete that line");
+    assert!(read(app.dir.join(".cargo/config.toml")).contains(&line));
 }
 
 #[test]
@@ -117,10 +108,7 @@ fn a_workspace_s_environment_is_found_without_activation() {
         write(dir.join("Cargo.toml"), "[workspace]\nmembers = [\"app\"]");
         let torch = CUDA.wheel(dir.join(environment));
         cli(&["init", "-p", &app.name], &dir).ok();
-        assert_eq!(
-            dir.join(".cuda-link/libtorch").canonicalize().unwrap(),
-            torch
-        );
+        assert_eq!(recorded_libtorch(&dir), torch);
         cli(&["init", "--install", "-p", &app.name], &dir)
             .ok()
             .has("Nothing to change");
@@ -128,20 +116,21 @@ fn a_workspace_s_environment_is_found_without_activation() {
 }
 
 #[test]
-fn the_link_follows_the_active_environment_or_the_shell() {
+fn the_record_follows_the_active_environment_or_the_shell() {
     let dir = dir();
     let app = with_tch(&dir, "");
-    let leads_to = || app.dir.join(".cuda-link/libtorch").canonicalize().unwrap();
+    let leads_to = || recorded_libtorch(&app.dir);
     let unpacked = CUDA.zip(app.dir.join("libtorch"));
-    app.cli(&["init"])
-        .env("LIBTORCH", &unpacked)
-        .ok()
-        .has(SETTING);
+    app.cli(&["init"]).env("LIBTORCH", &unpacked).ok();
     app.cli(&["init"]).ok().has("Nothing to change");
     assert_eq!(leads_to(), unpacked);
     let torch = CPU.wheel(dir.join("venv"));
     app.cli(&["init"]).env("VIRTUAL_ENV", dir.join("venv")).ok();
     assert_eq!(leads_to(), torch);
+    let overridden = app
+        .cli(&["init", "--venv", "../venv"])
+        .env("LIBTORCH", &unpacked);
+    overridden.ok().has("LIBTORCH is set, and wins");
 }
 
 #[test]
@@ -346,7 +335,7 @@ fn init_fails_on_a_project_that_still_cannot_build() {
     init()
         .fails()
         .has("error[toolkit-not-found]")
-        .has("done: link");
+        .has("done: add `LIBTORCH");
     app.file("build.rs", &format!("fn main() {{ {CONFIGURE} }}"));
     init().ok();
     fs::remove_dir_all(torch.with_file_name("nvidia/nccl")).unwrap();
@@ -376,7 +365,6 @@ fn one_rebuild_of_torch_sys_serves_every_member() {
     cargo(&["build", "-p", &members[0].name])
         .fails()
         .has("torch-sys-stale");
-    cargo(&["clean", "-p", "torch-sys", "-p", &members[0].name]).ok();
     cargo(&["build"]).ok();
 }
 

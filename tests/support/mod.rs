@@ -135,3 +135,11 @@ pub fn assert_healthy(program: &Path) {
         .ok()
         .lacks("warning[");
 }
+
+/// The libtorch that `init` has recorded for the workspace in `root`.
+pub fn recorded_libtorch(root: &Path) -> PathBuf {
+    let config: toml_edit::DocumentMut = read(root.join(".cuda-link/config.toml")).parse().unwrap();
+    let entry = &config["env"]["LIBTORCH"];
+    let value = entry.get("value").unwrap_or(entry);
+    root.join(value.as_str().unwrap()).canonicalize().unwrap()
+}

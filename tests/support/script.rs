@@ -77,10 +77,14 @@ impl Script {
         write(self.package.join("Cargo.lock"), lock);
         let run = self.profile.join("build/torch-sys-0123456789abcdef");
         write(run.join("out/libtch.a"), "");
-        write(
-            run.join("output"),
-            "cargo:rerun-if-env-changed=LIBTORCH_USE_PYTORCH\ncargo:rerun-if-env-changed=LIBTORCH\n",
-        );
+        let mut output = "cargo:rerun-if-env-changed=LIBTORCH_USE_PYTORCH\ncargo:rerun-if-env-changed=LIBTORCH\n".to_owned();
+        for root in ["libtorch", "venv/lib/python3.12/site-packages/torch"] {
+            output += &format!(
+                "cargo:rustc-link-search=native={}/{root}/lib\n",
+                self.dir.display()
+            );
+        }
+        write(run.join("output"), output);
         self
     }
 

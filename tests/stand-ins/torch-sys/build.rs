@@ -36,6 +36,13 @@ fn main() {
         "cargo:rustc-link-search=native={0}\ncargo:libtorch_lib={0}",
         lib.display()
     );
+    #[cfg(feature = "cxx")]
+    cc::Build::new()
+        .cpp(true)
+        .includes(["include", "include/torch/csrc/api/include"].map(|dir| root.join(dir)))
+        .flag(format!("-Wl,-rpath={}", lib.display()))
+        .file("binding.cpp")
+        .compile("tch");
     let kind = if watched("LIBTORCH_STATIC").is_some() {
         "static:+whole-archive,-bundle="
     } else {

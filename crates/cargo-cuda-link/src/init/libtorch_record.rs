@@ -36,6 +36,8 @@ pub(super) fn record(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
     let value = cargo_env::folder_value(&state.root, &root)?;
     cargo_env::set_local(state, LIBTORCH, value, &root)?;
     let build = torch_sys::build(libtorch);
+    let earlier_build = cargo_env::get_local(state, torch_sys::BUILD_VARIABLE);
+    state.has_new_torch_build = earlier_build.is_some_and(|earlier| earlier != Path::new(&build));
     cargo_env::set_local(
         state,
         torch_sys::BUILD_VARIABLE,

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use cuda_link_core::base::{Finding, files};
 use cuda_link_core::context::Context;
-use cuda_link_core::package::{Package, TorchSys, pyproject};
+use cuda_link_core::link::torch_sys;
+use cuda_link_core::package::{Package, TorchSys, cargo_layout, pyproject};
 use semver::Version;
 
 use super::document::Document;
@@ -62,6 +63,8 @@ pub(super) struct State<'a> {
     /// The workspace's Cargo.toml, if that is a separate file and has edits.
     pub workspace_manifest: Option<Document>,
     pub link: Option<Link>,
+    /// Another version or backend of libtorch has been recorded, perhaps at the same path.
+    pub has_new_torch_build: bool,
     /// The code of a build.rs to create.
     pub new_script: Option<String>,
     pub outcome: Outcome,
@@ -90,6 +93,7 @@ impl<'a> State<'a> {
             pyproject: None,
             workspace_manifest: None,
             link: None,
+            has_new_torch_build: false,
             new_script: None,
             outcome: Outcome::default(),
         })
@@ -139,6 +143,11 @@ impl<'a> State<'a> {
     pub fn save(&self) -> Result<()> {
         if let Some(link) = &self.link {
             link.make()?;
+        }
+        if self.has_new_torch_build {
+            for dir in cargo_layout::profile_dirs(&self.project.build_dir) {
+                torch_sys::mark_for_rebuild(&dir);
+            }
         }
         self.manifest.save()?;
         self.config.save()?;

@@ -18,6 +18,13 @@ use crate::torch_crates;
 
 /// torch-sys names libtorch's library folder after this. A compile ignores the flag.
 const RPATH_FLAG: &str = "-Wl,-rpath=";
+/// The linker's wrapper reads the last three, and only a rebuild of torch-sys makes cargo link again.
+const WATCHED: [&str; 4] = [
+    BUILD_VARIABLE,
+    "CUDA_LINK_GPU",
+    "CUDA_LINK_RPATH",
+    "CUDA_LINK_RUNPATH",
+];
 
 /// Returns `None` if the real compiler is to run in place of this process, with the same arguments.
 pub(super) fn run(real: &OsStr, words: &[OsString]) -> Result<Option<ExitStatus>> {
@@ -46,7 +53,10 @@ pub(super) fn run(real: &OsStr, words: &[OsString]) -> Result<Option<ExitStatus>
 
 /// torch-sys would not notice an upgrade in place. Our output reaches cargo as its script's does.
 fn have_cargo_watch_libtorch(context: &Context) {
-    let mut lines = format!("cargo:rerun-if-env-changed={BUILD_VARIABLE}\n");
+    let mut lines = String::new();
+    for name in WATCHED {
+        lines += &format!("cargo:rerun-if-env-changed={name}\n");
+    }
     for path in context.journal.watched() {
         if let Ok(text) = path_text(&path)
             && !context.machine.is_generated(&path)

@@ -41,9 +41,8 @@ pub fn track(context: &Context, package: &Package, libtorch: &Libtorch) -> Optio
     let out_dir = context.machine.out_dir().ok()?;
     let fault = check(context, package, libtorch, out_dir);
     if fault.is_some() {
-        for run in runs(out_dir) {
-            // Cargo reruns a script whose output is missing.
-            let _ = std::fs::remove_file(run.file);
+        if let Some(dir) = cargo_layout::profile_dir(out_dir) {
+            mark_for_rebuild(dir);
         }
     } else {
         let triggers = triggers(&context.env, package).join("\n");
@@ -52,6 +51,14 @@ pub fn track(context: &Context, package: &Package, libtorch: &Libtorch) -> Optio
         let _ = files::write(&out_dir.join(STAMP), stamp.as_bytes());
     }
     fault
+}
+
+/// Has the next build in this profile's folder compile torch-sys again.
+pub fn mark_for_rebuild(profile_dir: &Path) {
+    for run in runs_in(profile_dir) {
+        // Cargo reruns a script whose output is missing.
+        let _ = std::fs::remove_file(run.file);
+    }
 }
 
 /// Returns a fault if torch-sys is stale for the build script that has this `OUT_DIR`.
@@ -111,6 +118,14 @@ impl Run {
         dirs.map(|dir| Path::new(dir.trim_start_matches("native=")))
     }
 
+    /// Whether it links the libtorch whose root is named in `description`.
+    fn links_within(&self, description: &str) -> bool {
+        let mut roots = self
+            .search_dirs()
+            .map(|dir| files::real(files::parent(dir)));
+        roots.any(|root| description.contains(&*root.to_string_lossy()))
+    }
+
     fn links(&self, libtorch: &Libtorch) -> bool {
         self.search_dirs()
             .any(|dir| files::same(dir, &libtorch.lib_dir))
@@ -119,9 +134,12 @@ impl Run {
 
 /// Returns torch-sys's runs in the same profile as `out_dir`.
 fn runs(out_dir: &Path) -> Vec<Run> {
-    let Some(profile_dir) = cargo_layout::profile_dir(out_dir) else {
-        return Vec::new();
-    };
+    cargo_layout::profile_dir(out_dir)
+        .map(runs_in)
+        .unwrap_or_default()
+}
+
+fn runs_in(profile_dir: &Path) -> Vec<Run> {
     let mut runs = Vec::new();
     for (package, dir) in cargo_layout::out_dirs(profile_dir) {
         if package == "torch-sys" {
@@ -156,7 +174,8 @@ fn stale_by_stamp(
         return None;
     }
     let mut finished = runs(out_dir);
-    finished.retain(|run| !run.output.is_empty());
+    // A target folder may also hold the runs of other projects, and of an earlier tch.
+    finished.retain(|run| run.links(libtorch) || run.links_within(before));
     for trigger in triggers(&context.env, package) {
         let name = trigger.split(' ').next()?;
         let has_changed = stamp.lines().all(|line| line != trigger);

@@ -1,1 +1,1 @@
-pub use torch_sys::get_num_threads;
+pub use torch_sys::*;
