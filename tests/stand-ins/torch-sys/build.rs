@@ -29,7 +29,8 @@ fn main() {
         );
         unpacked.join("libtorch")
     } else {
-        panic!("there is no libtorch");
+        eprintln!("there is no libtorch");
+        std::process::exit(1);
     };
     let lib = root.join("lib");
     println!(
