@@ -1,46 +1,82 @@
 #!/usr/bin/env bash
 # The GPU check: launches every example's kernels and the custom operator, and compares them with the CPU.
 #
-#   gpu-check.sh              builds and runs here
-#   gpu-check.sh --pack DIR   builds here, and makes DIR/run.sh for a machine that has only a driver
+#   gpu-check.sh                         builds and runs here
+#   gpu-check.sh --pack DIR TORCH CUDA   builds here, and makes DIR/run.sh for a machine that has that torch: DIR 2.11 13.0
 set -euo pipefail
-here=$(cd "$(dirname "$0")" && pwd)
-pack=${2:+$(realpath -m "$2")}
+root=$(cd "$(dirname "$0")/.." && pwd)
+fail() {
+    echo "the GPU check failed: $1" >&2
+    exit 1
+}
 case "$#:${1:-}" in
-0:) nvidia-smi -L 2>/dev/null | grep '^GPU' || { echo "the GPU check failed: nvidia-smi lists no GPU" >&2; exit 1; } ;;
-2:--pack) mkdir "$pack" ;;
-*) echo "usage: $0 [--pack DIR]" >&2; exit 2 ;;
+0:)
+    PATH=$PATH:/usr/local/nvidia/bin nvidia-smi -L 2>/dev/null | grep '^GPU' || fail "nvidia-smi lists no GPU"
+    pack= torch=2.15 build=()
+    ;;
+4:--pack) pack=$(realpath -m "$2") torch=$(cut -d. -f1,2 <<<"$3") build=(--cuda "$4") ;;
+*) echo "usage: $0 [--pack DIR TORCH CUDA]" >&2; exit 2 ;;
 esac
+tch=$(sed -n "s/.*new(0, \([0-9]*\), .*new(${torch/./, }, .*/0.\1/p" "$root/crates/cuda-link-core/src/check/tch.rs" | tail -n 1)
+[ -n "$tch" ] || fail "no tch is known for torch $torch"
+[ -z "$pack" ] || mkdir "$pack"
 
-"$here/run.sh"
-cd "$here"
-unset LIBTORCH LIBTORCH_USE_PYTORCH
-export CARGO_TARGET_DIR=${CUDA_LINK_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cuda-link}/target
-export CARGO_PROFILE_DEV_DEBUG=0 CARGO_INCREMENTAL=0
+cache=${CUDA_LINK_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cuda-link}
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 programs=${pack:-$scratch}
-if [ -n "$pack" ]; then
-    # The examples need the same libraries, so one bundle serves them all.
-    cargo run --locked --manifest-path ../Cargo.toml -p cargo-cuda-link -- bundle -p custom-op --out "$pack"
-    export CUDA_LINK_RPATH=origin
-fi
+unset LIBTORCH LIBTORCH_USE_PYTORCH
+export CARGO_PROFILE_DEV_DEBUG=0 CARGO_INCREMENTAL=0
+cargo install --locked --debug --path "$root/crates/cargo-cuda-link" --target-dir "$root/target" --root "$scratch" --no-track --quiet
+PATH=$scratch/bin:$PATH
 
-# build PACKAGE [NAME]
-build() {
-    cargo build --locked -p "$1"
-    cp "$CARGO_TARGET_DIR/debug/$1" "$programs/${2:-$1}"
+# A copy of the examples gets the tch for that torch.
+mkdir "$scratch/examples"
+cd "$scratch/examples"
+tar -C "$root/test-crates" --exclude=target --exclude=.cargo --exclude=.cuda-link -c . | tar -x
+sed -i "s/^tch = .*/tch = \"$tch\"/; s#\"\.\./\.\.\"#\"$root\"#" ./*/Cargo.toml
+export CARGO_TARGET_DIR=$cache/target-gpu-check
+cargo cuda-link init -p tch-program --install --nvcc "${build[@]}" --venv "$cache/torch${pack:+-$torch-$4}"
+[ -z "$pack" ] || export CUDA_LINK_RPATH=none
+
+# keep PACKAGE [NAME]
+keep() {
+    strip -o "$programs/${2:-$1}" "$CARGO_TARGET_DIR/debug/$1"
 }
-for example in tch-program kernel cc-kernel custom-op; do build "$example"; done
+for example in tch-program kernel cc-kernel custom-op; do
+    cargo build -p "$example"
+    keep "$example"
+done
 
-# The program that runs has all its objects from a cache.
+# from_cache PACKAGE COMMAND... builds it twice, so that the program has all its kernels from a cache.
 export CUDA_LINK_CACHE=$scratch/cache
-cargo clean --locked -p kernel-forms
-cargo build --locked -p kernel-forms
-cargo clean --locked -p kernel-forms
-CUDA_LINK_DEBUG=1 build kernel-forms kernel-forms-cached 2>&1 | tee "$scratch/trail"
-[ "$(grep -c 'kernels: 0 of 1 to compile' "$scratch/trail")" = 3 ] || { echo "the GPU check failed: the cache missed" >&2; exit 1; }
-CUDA_LINK_QUICK=1 build kernel-forms kernel-forms-quick
+from_cache() {
+    local package=$1 misses
+    shift
+    cargo clean -p "$package"
+    "$@" -p "$package"
+    misses=$(cargo cuda-link cache | grep '^misses')
+    cargo clean -p "$package"
+    "$@" -p "$package"
+    [ "$(cargo cuda-link cache | grep '^misses')" = "$misses" ] || fail "the cache missed for $package"
+}
+from_cache kernel-forms cargo build
+keep kernel-forms kernel-forms-cached
+CUDA_LINK_QUICK=1 cargo build -p kernel-forms
+keep kernel-forms kernel-forms-quick
 
-cp gpu-run.sh "$programs/run.sh"
-[ -n "$pack" ] || env -i "$programs/run.sh"
+# cudaforge compiles for one GPU, so a pack has a program for each kind.
+cd stock
+for gpu in ${pack:+75 80 90 100 120} $([ -n "$pack" ] || echo here); do
+    from_cache with-cudaforge env CUDA_COMPUTE_CAP="${gpu%here}" cargo cuda-link exec -- cargo build
+    keep with-cudaforge "with-cudaforge-$gpu"
+done
+
+strip -o "$programs/cargo-cuda-link" "$scratch/bin/cargo-cuda-link"
+cp "$root/test-crates/gpu-run.sh" "$programs/run.sh"
+if [ -n "$pack" ]; then
+    echo "$torch $4" >"$pack/needs"
+    du -sh "$pack"
+else
+    "$programs/run.sh"
+fi

@@ -4,8 +4,10 @@ __global__ void fill(__half *value) { *value = __float2half(1.0f); }
 
 // Launches a kernel, and names the result.
 extern "C" const char *launch() {
-    __half *value = nullptr;
+    __half *value = nullptr, copy;
     cudaMalloc(&value, sizeof *value);
     fill<<<1, 1>>>(value);
-    return cudaGetErrorName(cudaDeviceSynchronize());
+    cudaMemcpy(&copy, value, sizeof copy, cudaMemcpyDeviceToHost);
+    cudaError_t error = cudaGetLastError();
+    return error == cudaSuccess && __half2float(copy) != 1.0f ? "a wrong value" : cudaGetErrorName(error);
 }

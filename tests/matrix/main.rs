@@ -8,6 +8,7 @@ mod compilers;
 mod conda;
 mod cross;
 mod exec;
+mod glibc;
 mod kernel_crates;
 mod linkers;
 mod nvcc_wrapper;

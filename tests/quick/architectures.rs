@@ -135,7 +135,7 @@ fn a_probe_that_finds_no_gpu_gives_the_default_set_and_one_that_hangs_or_crashes
 fn a_detected_gpu_is_fitted_to_what_nvcc_can_do() {
     let bench = Bench::new("13.2");
     for (present, expected) in [
-        ("8.8", "sm_87 compute_87"),
+        ("8.8", "sm_86 compute_86"),
         ("14.0", "compute_120"),
         ("6.1\n9.0", "sm_90 compute_90"),
     ] {

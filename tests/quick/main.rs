@@ -28,6 +28,7 @@ mod layers;
 mod link_plan;
 mod linker_wrapper;
 mod lint_builds;
+mod machines;
 mod manual;
 mod nvcc_wrapper;
 mod other_crates;

@@ -228,3 +228,54 @@ fn a_torch_that_does_not_match_is_refused_before_any_compile() {
     }
     assert_eq!(desk.compiles(), "");
 }
+
+#[test]
+fn a_script_that_takes_cxx_for_one_path_still_finds_a_compiler() {
+    let desk = Desk::new();
+    let app = desk.set_up("app");
+    let script = r#"fn main() {
+        cuda_link::configure();
+        let cxx = std::env::var("CXX").unwrap();
+        assert!(std::process::Command::new(&cxx).arg("--version").status().unwrap().success());
+        assert!(std::process::Command::new("sh").args(["-c", "$CXX --version"]).status().unwrap().success());
+    }"#;
+    desk.on(app.file("build.rs", script).build()).ok();
+}
+
+#[test]
+fn init_gives_way_to_a_variable_that_another_file_has_gained() {
+    let desk = Desk::new();
+    let app = desk.set_up("app");
+    let (theirs, torch) = (desk.noting("theirs", "g++"), recorded_libtorch(&app.dir));
+    let lines =
+        format!("[env]\nCXX = {{ value = {theirs:?} }}\nLIBTORCH = {{ value = {torch:?} }}\n");
+    write(desk.dir.join(".cargo/config.toml"), lines);
+    app.build().fails().has("failed to merge");
+    desk.on(app.cli(&["init"])).ok();
+    desk.on(app.build()).ok();
+    assert_eq!(desk.compiles(), "theirs");
+}
+
+#[test]
+fn a_crate_to_install_gets_the_active_torch_and_not_this_folder_s() {
+    let desk = Desk::new();
+    let app = desk.set_up("app");
+    let cargo = shell_script(desk.dir.join("other/cargo"), "echo $LIBTORCH");
+    let install = || {
+        app.cli(&["exec", "--", &text(&cargo), "install", "tool"])
+            .env("CUDA_LINK_SYSROOT", &*desk.dir)
+    };
+    install()
+        .ok()
+        .has(recorded_libtorch(&app.dir))
+        .lacks("warning");
+    let active = CUDA.wheel(desk.dir.join("active"));
+    install()
+        .env("VIRTUAL_ENV", desk.dir.join("active"))
+        .ok()
+        .has(active);
+    install()
+        .args(["--features", "cuda"])
+        .ok()
+        .has("warning[toolkit-not-found]");
+}

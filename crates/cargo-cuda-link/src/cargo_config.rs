@@ -70,6 +70,10 @@ pub(super) struct CargoConfig {
     pub target: Option<String>,
     /// A malformed entry is `None`, and still hides the entries of farther files.
     pub env: BTreeMap<String, Option<EnvEntry>>,
+    /// The [`LOCAL_CONFIG`] among the files.
+    pub local_file: Option<PathBuf>,
+    /// For each variable that another file than that one has, whether its value is a table.
+    pub is_table_elsewhere: BTreeMap<String, bool>,
     visited: HashSet<PathBuf>,
 }
 
@@ -95,8 +99,16 @@ impl CargoConfig {
         if self.target.is_none() {
             self.target = build_target(&config).map(String::from);
         }
+        let is_local = path.ends_with(LOCAL_CONFIG);
+        if is_local {
+            self.local_file.get_or_insert(files::tidy(path));
+        }
         if let Some(env) = config.get("env").and_then(Item::as_table_like) {
             for (name, entry) in env.iter() {
+                if !is_local {
+                    self.is_table_elsewhere
+                        .insert(name.to_owned(), entry.is_table_like());
+                }
                 let entry = EnvEntry::read(path, entry);
                 self.env.entry(name.to_owned()).or_insert(entry);
             }

@@ -26,6 +26,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use arguments::{Action, Arguments};
 use clap::{ColorChoice, Parser};
+use cuda_link_core::base::Finding;
 use project::Selector;
 
 fn main() -> ExitCode {
@@ -63,7 +64,7 @@ fn run(action: Action, selector: &Selector) -> Result<ExitCode> {
             let outcome = init::run(selector, &options)?;
             show::result(&outcome.summary(options.dry_run));
             show::findings(&outcome.faults);
-            if !outcome.faults.is_empty() {
+            if outcome.faults.iter().any(Finding::is_fault) {
                 return Ok(ExitCode::FAILURE);
             }
         }

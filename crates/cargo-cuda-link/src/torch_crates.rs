@@ -4,8 +4,9 @@
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
-use cuda_link_compile::toolkit_dir::wrappers::{COMPILER_PATH, CXX_SCRIPT};
-use cuda_link_compile::toolkit_dir::{self, Kind, Variable};
+use cuda_link_compile::host;
+use cuda_link_compile::toolkit_dir::wrappers::{COMPILER_PATH, CXX_SCRIPT, WRAPPED_DEFAULT_CXX};
+use cuda_link_compile::toolkit_dir::{self, Variable};
 use cuda_link_core::base::{Finding, Os};
 use cuda_link_core::check::tch;
 use cuda_link_core::context::{Context, Setting, Variables};
@@ -14,6 +15,7 @@ use cuda_link_core::discover::{Libtorch, Source};
 use cuda_link_core::link::torch_sys;
 use cuda_link_core::package::lockfile::TCH;
 use cuda_link_core::package::{Package, TorchSys};
+use cuda_link_core::plan::path_text;
 use semver::Version;
 
 use super::project::Project;
@@ -21,6 +23,7 @@ use super::project::Project;
 pub(crate) const LIBTORCH: &str = "LIBTORCH";
 pub(crate) const ABI: &str = "LIBTORCH_CXX11_ABI";
 pub(crate) const CXX: &str = "CXX";
+const KNOWN_WRAPPER: &str = "CC_KNOWN_WRAPPER_CUSTOM";
 
 /// Returns the libtorch that the variables name, or else an installed one, if possible of the
 /// version that the workspace's tch needs.
@@ -36,10 +39,18 @@ pub(crate) fn find(
     if libtorch.is_none() && context.machine.is_native() {
         libtorch = best_for(tch.as_ref(), search::installed(context));
     }
-    if let (Some(libtorch), Some(tch)) = (&libtorch, tch)
-        && project.is_some_and(always_uses_tch)
-    {
-        require_match(context, tch, libtorch)?;
+    let (Some(found), Some(tch), Some(project)) = (&libtorch, tch, project) else {
+        return Ok(libtorch);
+    };
+    if let Err(mismatch) = require_match(context, tch, found) {
+        let package = project.describe(context);
+        if package.doc_only || package.downloads {
+            // Such a torch-sys does without a libtorch, unless the user has named one.
+            return Ok(libtorch.filter(|found| !matches!(found.source, Source::Guess(_))));
+        }
+        if always_uses_tch(project) {
+            return Err(mismatch);
+        }
     }
     Ok(libtorch)
 }
@@ -100,28 +111,53 @@ pub(crate) fn add_for_command(
     if let Some(libtorch) = libtorch {
         if let Source::Guess(_) = libtorch.source {
             variables.push(Variable::ours(LIBTORCH, &libtorch.root));
+        } else {
+            // `cargo install` would not read it from the project's configuration.
+            variables.extend(Variable::of_user(env, LIBTORCH));
         }
         variables.push(Variable::ours(
             torch_sys::BUILD_VARIABLE,
-            torch_sys::build(libtorch),
+            torch_sys::version_and_backend(libtorch),
         ));
         if libtorch.cxx11_abi == Some(false) {
             variables.push(Variable::of_user_or(env, ABI, "0"));
         }
     }
-    add_wrappers(context, env.user_setting(CXX)?.as_ref(), variables)
+    let chosen = chosen_compiler(env, variables)?;
+    if let Some(script) = add_wrappers(context, variables)?
+        && let Some(Setting { name, value }) = chosen
+        && name == CXX
+    {
+        // cc prefers this form, so `CXX` can stay. It knows only one wrapper, so a value such as
+        // `ccache g++` stays as it is. Setting it still makes cargo build torch-sys and link anew.
+        let has_launcher = value.split(' ').next().is_some_and(host::is_launcher);
+        let command = if has_launcher || Path::new(&value).is_file() && value.contains(' ') {
+            value
+        } else {
+            format!("{script} {value}")
+        };
+        variables.push(Variable::ours("HOST_CXX", command));
+    }
+    Ok(())
 }
 
-/// Adds the variables that lead to the wrappers, which are for Linux alone. `users_cxx` is the
-/// compiler that the user has chosen, if any.
+/// The C++ compiler that the user has chosen, or that `variables` have for nvcc's sake.
+pub(crate) fn chosen_compiler(env: &Variables, variables: &[Variable]) -> Result<Option<Setting>> {
+    let for_nvcc = variables.iter().find(|variable| variable.name == CXX);
+    let for_nvcc =
+        for_nvcc.map(|variable| Setting::new(CXX.to_owned(), &variable.value.to_string_lossy()));
+    Ok(env.user_setting(CXX)?.or(for_nvcc))
+}
+
+/// Adds the variables that lead to the wrappers, which are for Linux alone. Only the default C++
+/// compiler gets its wrapper here. Returns that wrapper's path, if cc can use it.
 pub(crate) fn add_wrappers(
     context: &Context,
-    users_cxx: Option<&Setting>,
     variables: &mut Vec<Variable>,
-) -> Result<()> {
+) -> Result<Option<String>> {
     let Context { env, machine, .. } = context;
     if machine.host.os != Os::Linux || !machine.is_native() {
-        return Ok(());
+        return Ok(None);
     }
     let command = std::env::current_exe().context("cannot find this program's own file")?;
     let dir = toolkit_dir::provide_for_libtorch(context, &command)?;
@@ -132,40 +168,17 @@ pub(crate) fn add_wrappers(
     {
         variables.push(toolkit_dir::compiler_path(env, &dir)?);
     }
-    variables.push(Variable::of_user_or(
-        env,
-        "CC_KNOWN_WRAPPER_CUSTOM",
-        CXX_SCRIPT,
-    ));
-    let script = dir.join(CXX_SCRIPT);
-    match users_cxx {
-        None => wrap_default_compiler(env, &script, variables),
-        // cc prefers this form, so the user's own value can stay.
-        Some(Setting { name, value, .. }) if name == CXX => {
-            let command = wrapped(&script, value);
-            variables.extend(command.map(|command| Variable::ours("HOST_CXX", command)));
-        }
-        Some(_) => {}
+    let script = path_text(&dir.join(CXX_SCRIPT))?.to_owned();
+    // cc splits a compiler's name at spaces, and can be told of only one wrapper.
+    if script.contains(char::is_whitespace) || env.user_setting(KNOWN_WRAPPER)?.is_some() {
+        return Ok(None);
     }
-    Ok(())
-}
-
-/// `CXX` is the last form that cc reads, so any that a user sets later wins over this one.
-fn wrap_default_compiler(env: &Variables, script: &Path, variables: &mut Vec<Variable>) {
-    let for_nvcc = variables
-        .iter()
-        .find(|variable| variable.name == CXX && variable.kind == Kind::Ours);
-    let compiler = for_nvcc.map_or("c++".into(), |variable| variable.value.to_string_lossy());
-    if let Some(command) = wrapped(script, &compiler) {
-        variables.retain(|variable| variable.name != CXX);
-        variables.push(Variable::ours(CXX, command));
+    variables.push(Variable::ours(KNOWN_WRAPPER, CXX_SCRIPT));
+    if chosen_compiler(env, variables)?.is_none() {
+        // `CXX` is the last form that cc reads, so any that a user sets later wins over this one.
+        variables.push(Variable::ours(CXX, dir.join(WRAPPED_DEFAULT_CXX)));
         // A cross build would take `CXX` too. An empty value makes cc choose by the target.
         variables.push(Variable::of_user_or(env, "TARGET_CXX", ""));
     }
-}
-
-/// Returns `None` if either has a space, since cc splits the value there.
-fn wrapped(script: &Path, compiler: &str) -> Option<String> {
-    let command = format!("{} {compiler}", script.to_str()?);
-    (command.split_whitespace().count() == 2).then_some(command)
+    Ok(Some(script))
 }

@@ -73,6 +73,7 @@ pub(super) fn choose(
     let Chosen {
         archs: asked,
         shortfall,
+        gpus,
     } = selector.choose(&stated.entries)?;
     if spec.requires_architectures
         && let Some(cause) = &shortfall
@@ -80,6 +81,12 @@ pub(super) fn choose(
         return Err(unstated(context, cause, "TORCH_CUDA_ARCH_LIST", "8.6"));
     }
     let made = held_by(spec.output, &asked)?;
+    gpus.require_run(
+        &made,
+        &toolkit.version,
+        &context.machine.host,
+        "TORCH_CUDA_ARCH_LIST",
+    )?;
     let chosen = Architectures::new(nvidia(made.clone()), stated.sources());
     let source = chosen.stated_in.as_deref().unwrap_or("the GPUs present");
     context.journal.note(format!(

@@ -6,8 +6,6 @@ const MIXED_PARTS: &str = "the toolkit's parts are from different releases. Inst
     `pip install \"cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*\"`";
 const MISSING_PART: &str = "part of the toolkit is not installed. With pip it takes \
     `cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*`; with conda, `cuda-nvcc` and `cuda-cudart-dev`";
-const GLIBC: &str = "this toolkit's math headers clash with a newer glibc (2.41 or later), and another gcc will not help. \
-    Use a newer CUDA, or conda's compilers, which bring an older glibc's headers";
 const LIBRARY_HEADERS: &str = "a CUDA library's headers are not installed in this toolkit. Add its development package, \
     such as conda's `cuda-libraries-dev`, or pass its folder to .include()";
 const NEEDS_PYTHON: &str = "include <torch/library.h> and <ATen/ATen.h> in place of <torch/extension.h>, which needs Python";
@@ -18,11 +16,6 @@ const TOO_NEW: &str = "set NVCC_CCBIN to an older compiler";
 
 /// A hint applies to a line that has one of the first phrases and one of the second.
 const HINTS: &[(&[&str], &[&str], &str)] = &[
-    (
-        &["cospi", "sinpi", "rsqrt"],
-        &["exception specification"],
-        GLIBC,
-    ),
     (
         &[
             "Unsupported .version",

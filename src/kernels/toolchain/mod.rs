@@ -7,7 +7,6 @@ mod choice_hints;
 mod command_line;
 mod diagnostics;
 mod foreign_headers;
-mod gencode;
 mod hints;
 mod hipcc;
 mod locations;

@@ -1,14 +1,14 @@
 //! nvcc's command lines.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cuda_link_compile::arch::GpuCode;
 use cuda_link_compile::engine::flags::{self, Kind};
 use cuda_link_compile::engine::{Compiler, Dialect, Threading, quoting};
-use cuda_link_compile::host::{self, Family, HostCompiler, msvc};
+use cuda_link_compile::host::{self, Family, HostCompiler, glibc, msvc};
 use cuda_link_compile::nvcc::{self, FlagVariable};
-use cuda_link_core::base::{Code, Finding, Result, text};
+use cuda_link_core::base::{Code, Finding, Result, files, text};
 use cuda_link_core::context::Context;
 use cuda_link_core::discover::Toolkit;
 use cuda_link_core::plan::path_text;
@@ -37,6 +37,8 @@ pub(crate) struct Nvcc {
     pub shortcuts: Shortcuts,
     /// The variables that nvcc gets in place of the script's own.
     pub env_overrides: Vec<(OsString, OsString)>,
+    /// The include folder with [`glibc::CURE`], where that is needed.
+    glibc_cure: Option<PathBuf>,
 }
 
 /// The ways to a quicker compile that the user wants and this nvcc has.
@@ -61,6 +63,23 @@ fn is_standard(flag: &str) -> bool {
     (flag.starts_with("-std") || flag.starts_with("/std:"))
         && flag.contains("++")
         && !flag.starts_with("-stdlib")
+}
+
+fn glibc_cure(
+    context: &Context,
+    toolkit: &Toolkit,
+    host: &HostCompiler,
+) -> Result<Option<PathBuf>> {
+    if !glibc::first_clash(context, toolkit)
+        .is_some_and(|minor| glibc::is_at_least(context, host, minor))
+    {
+        return Ok(None);
+    }
+    let dir = context.machine.work_dir()?.join("glibc");
+    let header = dir.join(glibc::CURE_PATH);
+    files::write(&header, glibc::CURE.as_bytes())
+        .map_err(|error| Finding::unwritable(&header, &error))?;
+    Ok(Some(dir))
 }
 
 impl Nvcc {
@@ -104,6 +123,7 @@ impl Nvcc {
             env: command_line::environment(env, &env_overrides),
         };
         Ok(Nvcc {
+            glibc_cure: glibc_cure(context, &toolkit, &host)?,
             compiler,
             diagnostics,
             toolkit,
@@ -171,7 +191,10 @@ impl Nvcc {
             None => {}
         }
         args.extend(self.device_arguments(options).into_iter().map(String::from));
-        let (includes, defines) = (options.include_flags()?, options.define_flags());
+        let (mut includes, defines) = (options.include_flags()?, options.define_flags());
+        if let Some(dir) = &self.glibc_cure {
+            includes.push(format!("-I{}", path_text(dir)?));
+        }
         for text in [&args, &host_flags, &includes, &defines, &options.flags]
             .into_iter()
             .flatten()

@@ -3,12 +3,12 @@
 
 use std::ffi::OsString;
 
+use cuda_link_compile::arch::gencode;
 use cuda_link_compile::engine::flags::{self, Flag, Kind};
 use cuda_link_compile::nvcc::FlagVariable;
 use cuda_link_core::base::{Code, Finding, Result, files, text};
 use cuda_link_core::context::{Context, Setting};
 
-use super::gencode;
 use crate::kernels::spec::{Cudart, FileSpec, Output, Spec};
 
 /// What messages call the builder's own flags.
@@ -113,8 +113,14 @@ fn apply(
                 file.standard = Some(standard.to_owned())
             }
             _ if gencode::is_architecture(flag) => {
-                architectures
-                    .extend(gencode::items(flag, flags, spec.output).ok_or_else(unknown_value)?);
+                architectures.extend(
+                    gencode::items(
+                        flag,
+                        flags,
+                        matches!(spec.output, Output::Library | Output::Fatbin),
+                    )
+                    .ok_or_else(unknown_value)?,
+                );
             }
             (Kind::Action(action), _) => require_output(Output::made_by(action))?,
             (Kind::Archive, _) => require_output(Output::Library)?,

@@ -1,11 +1,13 @@
 //! The list of files that go into a bundle, and where each is copied from.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 use cuda_link_core::base::files;
+use cuda_link_core::binary::short_name;
 use walkdir::{DirEntry, WalkDir};
 
 /// The keys of each map are paths relative to the bundle's folder.
@@ -60,10 +62,25 @@ impl Contents {
         next.is_some_and(|(name, _)| name.starts_with(dir))
     }
 
-    /// Returns the total size of the files, in bytes.
-    pub fn size(&self) -> u64 {
-        let files = self.files.values().flat_map(|source| source.metadata());
-        files.map(|file| file.len()).sum()
+    /// Returns the bytes that each part takes, the largest first. A part is a file, a folder, or the
+    /// libraries whose names start alike, such as cuDNN's.
+    pub fn sizes(&self) -> Vec<(String, u64)> {
+        let mut sizes: BTreeMap<String, u64> = BTreeMap::new();
+        for (name, source) in &self.files {
+            let name = name.strip_prefix("lib").unwrap_or(name);
+            let mut part = files::name(name.iter().next().unwrap_or_default().as_ref());
+            if part.contains(".so") || part.ends_with(".dll") {
+                part = short_name(&part)
+                    .split(['_', '-'])
+                    .next()
+                    .unwrap_or_default()
+                    .to_owned();
+            }
+            *sizes.entry(part).or_default() += source.metadata().map_or(0, |file| file.len());
+        }
+        let mut sizes = Vec::from_iter(sizes);
+        sizes.sort_by_key(|(_, size)| Reverse(*size));
+        sizes
     }
 }
 

@@ -18,8 +18,18 @@ use super::licences::{self, LICENCES_DIR};
 use crate::doctor::{self, run_time};
 use crate::owner::Owners;
 
-/// cuDNN opens these by name, from wherever the loader finds them.
-const OPENED_BY_CUDNN: [&str; 2] = ["cublasLt", "nvrtc"];
+/// A library, and one that it opens by name for some operations, from wherever the loader finds it.
+const OPENED_BY_NAME: [(&str, &str); 8] = [
+    ("cudnn", "cublasLt"),
+    ("cudnn", "nvrtc"),
+    ("cublasLt", "nvrtc"),
+    ("cufft", "nvrtc"),
+    ("cufft", "nvJitLink"),
+    ("cusolver", "nvJitLink"),
+    ("cusparse", "nvJitLink"),
+    ("cusparseLt", "nvrtc"),
+];
+const CUDARC: &str = "cudarc";
 
 /// Resolves the program's libraries from the folders that it was linked from. Fails if one that it
 /// needs to start is missing, and adds to `warnings` for one that is opened later.
@@ -72,22 +82,38 @@ pub(super) fn resolve(
         return Err(fault.into());
     }
 
-    let by_cudarc = opened_by_cudarc.into_iter().map(|name| (name, "cudarc"));
-    for (name, opener) in by_cudarc.chain(OPENED_BY_CUDNN.map(|name| (name, "cuDNN"))) {
-        let has = |name: &str| closure.by_short_name(&name.to_ascii_lowercase()).is_some();
-        if has(name) || (opener == "cuDNN" && !has(opener)) {
+    let by_cudarc = opened_by_cudarc.into_iter().map(|name| (CUDARC, name));
+    let mut lacking = Vec::new();
+    for (opener, name) in by_cudarc.chain(OPENED_BY_NAME) {
+        let loaded = |name: &str| closure.by_short_name(&name.to_ascii_lowercase());
+        if loaded(name).is_some()
+            || lacking.contains(&name)
+            || (opener != CUDARC && loaded(opener).is_none())
+        {
             continue;
         }
-        match find_cuda_library(context, &built.linked_from, name) {
+        let mut dirs = Vec::from_iter(loaded(opener).map(|library| library.folder().to_owned()));
+        dirs.extend_from_slice(&built.linked_from);
+        match find_cuda_library(context, &dirs, name) {
             Ok(library) => {
                 roots.push(library);
                 closure = loader.resolve_with_parts(&roots);
             }
             Err(fault) => {
+                lacking.push(name);
+                // The others do their usual work without it.
+                let severity = if [CUDARC, "cudnn"].contains(&opener) {
+                    Severity::Warning
+                } else {
+                    Severity::Note
+                };
                 let what =
                     format!("the bundle lacks {name}, which {opener} opens for some operations");
-                let warning = Finding::warning(Code::MissingLibrary, what);
-                warnings.push(warning.why(fault.what).fix(fault.fix));
+                warnings.push(
+                    Finding::new(severity, Code::MissingLibrary, what)
+                        .why(fault.what)
+                        .fix(fault.fix),
+                );
             }
         }
     }

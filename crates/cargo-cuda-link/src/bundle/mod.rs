@@ -35,9 +35,12 @@ use super::owner::Owners;
 use super::project::{DefaultPackages, NO_MANIFEST, Project, Selector};
 use super::{script_context, show, torch_crates};
 
+const PARTS_SHOWN: usize = 8;
+
 pub(crate) struct Bundle {
     programs: Vec<PathBuf>,
-    size: u64,
+    /// The bytes of each part, the largest first.
+    sizes: Vec<(String, u64)>,
     /// What the other machine must have.
     prerequisites: Vec<String>,
     findings: Vec<Finding>,
@@ -51,7 +54,12 @@ impl Bundle {
             text += &format!("The other machine needs:\n  {list}\n");
         }
         let programs = self.programs.iter().map(|path| path.display()).join("\n");
-        format!("{text}{programs} ({} in all)", show::megabytes(self.size))
+        text += "The largest parts are:\n";
+        for (part, size) in self.sizes.iter().take(PARTS_SHOWN) {
+            text += &format!("  {:>10}  {part}\n", show::megabytes(*size));
+        }
+        let size = self.sizes.iter().map(|(_, size)| size).sum();
+        format!("{text}{programs} ({} in all)", show::megabytes(size))
     }
 }
 
@@ -140,7 +148,7 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Bundle> {
     }
     Ok(Bundle {
         programs: names.iter().map(|name| out.join(name)).collect(),
-        size: contents.size(),
+        sizes: contents.sizes(),
         prerequisites: prerequisites::describe(target.os, &contents, &requirements),
         findings: files::unique(findings),
     })
@@ -149,11 +157,15 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Bundle> {
 /// What `exec` would give to a build that has torch-sys, unless `init` or `exec` has done so.
 fn for_torch_sys(context: &Context, project: &Project) -> Result<Vec<Variable>> {
     let mut variables = Vec::new();
-    if !project.lockfile.has(TORCH_SYS) || context.env.raw(Derived::VARIABLE).is_some() {
+    if !project.lockfile.has(TORCH_SYS) || context.env.raw(torch_sys::BUILD_VARIABLE).is_some() {
         return Ok(variables);
     }
     let libtorch = torch_crates::find(context, Some(project))?;
     torch_crates::add_for_command(context, libtorch.as_ref(), &mut variables)?;
+    // The list of an earlier `exec` for a toolkit has to stay.
+    if context.env.raw(Derived::VARIABLE).is_some() {
+        return Ok(variables);
+    }
     Ok(toolkit_dir::with_derived(variables))
 }
 

@@ -6,24 +6,23 @@
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
+use cuda_link_compile::arch::{releases, rules};
 use cuda_link_core::base::{Code, Finding, Os, Severity, files, text};
 use cuda_link_core::binary::{self, Binary, fatbin};
 use cuda_link_core::check::tch;
-use cuda_link_core::discover::gpu;
+use cuda_link_core::discover::gpu::{
+    self, CUDA_LABELS, DRIVER_LABELS, labelled_version, version_in_name,
+};
 use cuda_link_core::loader::{System, provider};
 use semver::Version;
 
+use super::embedded;
 use super::examination::Examination;
 use super::requirements::Requirements;
-use super::{embedded, releases};
 use crate::owner::Owner;
 
 /// A library with more exports than this and no dependencies is taken for the stub.
 const MIN_STUB_EXPORTS: usize = 100;
-
-// The labels in nvidia-smi's summary. From driver 610 on, it uses the second of each pair.
-const DRIVER_LABELS: [&str; 2] = ["Driver Version:", "KMD Version:"];
-const CUDA_LABELS: [&str; 2] = ["CUDA Version:", "CUDA UMD Version:"];
 
 pub(super) struct WorkingDriver {
     /// The newest CUDA that the driver supports, if that is known.
@@ -88,7 +87,16 @@ fn no_driver(exam: &Examination<'_>, name: &str, requirements: &Requirements) ->
     } else {
         exam.note_or_fault()
     };
-    let fix = if exam.context.machine.system_path("/usr/lib/wsl").exists() {
+    let machine = &exam.context.machine;
+    let mounted = machine.system_path(gpu::MOUNTED_DRIVER).join("lib64");
+    if mounted.join(name).exists() {
+        let what = format!(
+            "NVIDIA's driver is in {}, where the loader does not look",
+            mounted.display()
+        );
+        return Finding::fault(Code::NoGpu, what).fix("add that folder to LD_LIBRARY_PATH");
+    }
+    let fix = if machine.system_path("/usr/lib/wsl").exists() {
         "install the driver in Windows, which passes it on to WSL"
     } else {
         "to use a GPU here, install NVIDIA's driver; in a container, pass `--gpus all`"
@@ -126,7 +134,7 @@ fn removal_advice(
 /// Returns a fault if the program's CUDA runtime is of a newer major version than the driver.
 fn check_runtime(requirements: &Requirements, max_cuda: &Version) -> Option<Finding> {
     let runtime = requirements.runtime.as_ref()?;
-    if runtime.version.major <= max_cuda.major {
+    if rules::runtime_fits(&runtime.version, max_cuda) {
         return None;
     }
     let what = format!(
@@ -247,23 +255,6 @@ fn kernel_module_fault(error: &str) -> Option<Finding> {
         return None;
     };
     Some(fault.why(error.replace('\n', " ")))
-}
-
-/// Returns the version that follows one of the `labels` in nvidia-smi's summary.
-fn labelled_version(nvidia_smi: &Result<String, String>, labels: [&str; 2]) -> Option<String> {
-    let summary = nvidia_smi.as_ref().ok()?;
-    labels
-        .iter()
-        .filter_map(|label| summary.split_once(label)?.1.split_whitespace().next())
-        .find(|value| text::version(value).is_some())
-        .map(String::from)
-}
-
-/// Returns `580.65.06` for a link to `libcuda.so.580.65.06`, and `None` for a plain `libcuda.so.1`.
-fn version_in_name(path: &Path) -> Option<String> {
-    let name = files::name(&files::real(path));
-    let (_, version) = name.split_once(".so.")?;
-    (text::version(version)?.major > 100).then(|| version.to_owned())
 }
 
 fn is_stub(file: &Binary) -> bool {

@@ -1,15 +1,15 @@
 //! Checks this machine's driver and GPUs against what the programs need.
 
 use cuda_link_compile::arch::dotted;
+use cuda_link_compile::arch::rules::Jit;
 use cuda_link_core::base::{Code, Finding, Os};
 use cuda_link_core::discover::Backend;
 use cuda_link_core::loader::System;
 use itertools::Itertools;
 
-use super::device_code::{self, Jit};
 use super::examination::Examination;
 use super::requirements::Requirements;
-use super::{amd, driver, visible_gpus};
+use super::{amd, device_code, driver, visible_gpus};
 
 pub(super) fn check(exam: &mut Examination<'_>, requirements: &Requirements) {
     let context = exam.context;

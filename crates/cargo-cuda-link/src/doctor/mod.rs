@@ -23,7 +23,6 @@ mod member;
 mod missing;
 mod package;
 mod program;
-mod releases;
 mod repair;
 mod report;
 mod requirements;
@@ -39,7 +38,7 @@ use std::path::{Path, PathBuf};
 
 use builds::Builds;
 use clap::Args;
-use cuda_link_core::base::{Finding, Result};
+use cuda_link_core::base::{Finding, Result, Severity};
 use cuda_link_core::context::Context;
 pub(crate) use device_code::describe_user_kernels;
 use examination::Examination;
@@ -181,12 +180,14 @@ pub(crate) fn examine_for_any_machine(
     (exam.finish().findings, requirements)
 }
 
-/// Returns the faults that would stop a build of the project.
-pub(crate) fn build_faults(
+/// Returns the faults that would stop a build of the project. If there are none, returns as warnings
+/// what would keep its programs from using this machine's GPU.
+pub(crate) fn check_set_up(
     context: &Context,
     project: &Project,
     selector: &Selector,
     needs_nvcc: bool,
+    has_gpu: bool,
 ) -> Vec<Finding> {
     let builds = Builds::new(project, selector, &context.machine, None);
     let workspace = Workspace::new(std::slice::from_ref(project), selector, builds);
@@ -198,8 +199,17 @@ pub(crate) fn build_faults(
     let mut exam = Examination::new(context, false);
     exam.report_all(dependencies::check(project));
     let result = set_up::check_package(&mut exam, &member.request, kernels);
-    exam.ok_or_report(result);
+    let requirements = exam.ok_or_report(result);
+    let is_buildable = exam.fault_count() == 0;
+    if let Some(requirements) = requirements.filter(|_| is_buildable && has_gpu) {
+        gpus::check(&mut exam, &requirements);
+    }
     let mut findings = exam.finish().findings;
     findings.retain(Finding::is_fault);
+    if is_buildable {
+        for finding in &mut findings {
+            finding.severity = Severity::Warning;
+        }
+    }
     findings
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use cuda_link_compile::arch::releases;
 use cuda_link_core::base::{Finding, Os, Target, files, text};
 use cuda_link_core::binary::fatbin::{self, Image, Module};
 use cuda_link_core::binary::names::cudart_version;
@@ -11,7 +12,7 @@ use cuda_link_core::discover::torch::{BACKENDS, Backend};
 use cuda_link_core::loader::{Closure, Loaded, Provider, provider};
 use semver::Version;
 
-use super::{embedded, releases};
+use super::embedded;
 use crate::built::Call;
 
 /// libtorch has a fatbin for each of hundreds of source files. This many show its architectures.

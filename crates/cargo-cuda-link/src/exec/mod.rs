@@ -17,7 +17,7 @@ use cuda_link_core::context::{Context, Variables};
 use cuda_link_core::discover::cuda::named::{ROOT_VARIABLES, TOOLKIT_VARIABLE};
 use cuda_link_core::discover::cuda::view_origin;
 use cuda_link_core::discover::torch::search;
-use cuda_link_core::discover::{Need, cuda};
+use cuda_link_core::discover::{Need, cuda, python};
 use cuda_link_core::package::lockfile::TORCH_SYS;
 use print::Form;
 
@@ -66,11 +66,12 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<ExitCode> {
 fn variables(context: &Context, selector: &Selector, options: &Options) -> Result<Vec<Variable>> {
     let project = cargo_command::project(selector, &options.command);
     let project = project.as_ref();
+    let installs_other_crate = project.is_none() && cargo_command::is_install(&options.command);
     let (libtorch, uses_tch) = if project.is_some_and(|project| project.lockfile.has(TORCH_SYS)) {
         (torch_crates::find(context, project)?, true)
-    } else if project.is_none() && cargo_command::is_install(&options.command) {
+    } else if installs_other_crate {
         // The crate is not known yet, so any libtorch at hand may be for it.
-        let libtorch = torch_crates::find(context, None)?;
+        let libtorch = torch_crates::find(&preferring_active_torch(context), None)?;
         let is_found = libtorch.is_some();
         (libtorch, is_found)
     } else {
@@ -81,8 +82,15 @@ fn variables(context: &Context, selector: &Selector, options: &Options) -> Resul
         needs_nvcc: !options.no_nvcc,
     };
     let toolkit = if uses_tch {
-        search.find_beside_tch(context, project)?
-    } else if project.is_none() && cargo_command::is_install(&options.command) {
+        let has = |name: &str| project.is_some_and(|project| project.lockfile.has(name));
+        let names_cuda = installs_other_crate
+            && options
+                .command
+                .iter()
+                .any(|word| word.to_string_lossy().contains("cuda"));
+        let runs_nvcc = names_cuda || toolkit::NVCC_CALLERS.into_iter().any(has);
+        search.find_beside_tch(context, runs_nvcc, names_cuda || has("cudarc"))?
+    } else if installs_other_crate {
         Some(search.require(context).map_err(or_activate_torch)?)
     } else {
         Some(search.require(context)?)
@@ -102,6 +110,18 @@ fn variables(context: &Context, selector: &Selector, options: &Options) -> Resul
         torch_crates::add_for_command(context, libtorch.as_ref(), &mut variables)?;
     }
     Ok(variables)
+}
+
+/// The active environment's torch is for the crate to install, and this folder's is not.
+fn preferring_active_torch(context: &Context) -> Context {
+    let shell = Variables::current();
+    let has_active_torch = search::installed(context).iter().any(|libtorch| {
+        let active = python::active_environments(&context.env);
+        active.iter().any(|(_, dir)| libtorch.root.starts_with(dir))
+    });
+    script_context::filtered(context, |name| {
+        !(has_active_torch && name.starts_with("LIBTORCH")) || shell.raw(name).is_some()
+    })
 }
 
 fn or_activate_torch(fault: Finding) -> Finding {

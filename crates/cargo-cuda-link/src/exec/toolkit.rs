@@ -5,10 +5,8 @@ use cuda_link_core::context::Context;
 use cuda_link_core::discover::cuda::{parts, search};
 use cuda_link_core::discover::{Libtorch, Need, Toolkit};
 
-use crate::project::Project;
-
 /// A build that has one of these runs nvcc.
-const NVCC_CALLERS: [&str; 3] = ["bindgen_cuda", "cudaforge", "find_cuda_helper"];
+pub(super) const NVCC_CALLERS: [&str; 3] = ["bindgen_cuda", "cudaforge", "find_cuda_helper"];
 
 pub(super) struct Search<'a> {
     pub libtorch: Option<&'a Libtorch>,
@@ -30,25 +28,25 @@ impl Search<'_> {
         Ok(toolkit)
     }
 
-    /// tch needs no toolkit, so this fails only for a variable that names a wrong one.
+    /// tch needs no toolkit, so this fails only for a variable that names a wrong one. Another crate
+    /// in the build may run nvcc, or be content with the libraries that came with torch.
     pub fn find_beside_tch(
         &self,
         context: &Context,
-        project: Option<&Project>,
+        runs_nvcc: bool,
+        uses_libraries: bool,
     ) -> Result<Option<Toolkit>> {
-        let found = search::search(context, Need::Anything, self.libtorch)?;
         let fault = match self.require(context) {
             Ok(toolkit) => return Ok(Some(toolkit)),
             Err(fault) => fault,
         };
-        let has = |name: &str| project.is_some_and(|project| project.lockfile.has(name));
-        if NVCC_CALLERS.into_iter().any(has) && self.needs_nvcc {
+        let without_nvcc = search::search(context, Need::Anything, self.libtorch)?;
+        if runs_nvcc && self.needs_nvcc {
             context.journal.warn(Finding {
                 severity: Severity::Warning,
                 ..fault
             });
         }
-        // The libraries that came with torch are enough for cudarc.
-        Ok(found.filter(|_| has("cudarc")))
+        Ok(without_nvcc.filter(|_| uses_libraries))
     }
 }

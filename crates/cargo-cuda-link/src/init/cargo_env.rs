@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cuda_link_core::base::files;
+use cuda_link_core::context::Variables;
 use cuda_link_core::plan::path_text;
 use toml_edit::{InlineTable, Value};
 
 use super::state::State;
-use crate::cargo_config::EnvEntry;
+use crate::cargo_config::{CargoConfig, EnvEntry};
 
 /// Returns the value that names `dir`. It is relative if `dir` is under `root`, which has `.cargo`.
 pub(super) fn folder_value(root: &Path, dir: &Path) -> Result<Value> {
@@ -47,6 +48,13 @@ pub(super) fn set_local(
     value: Value,
     expanded: &Path,
 ) -> Result<()> {
+    // Cargo refuses to run if one file has a string for a variable, and another a table.
+    let others = CargoConfig::read(&state.root, &Variables::current())?.is_table_elsewhere;
+    let value = match others.get(name) {
+        Some(true) if value.is_str() => InlineTable::from_iter([("value", value)]).into(),
+        Some(false) => path_text(expanded)?.into(),
+        _ => value,
+    };
     let change = match get_local(state, name) {
         None => state.local_config.insert("env", name, value)?,
         Some(old) if old != expanded => state.local_config.replace("env", name, value)?,

@@ -1,11 +1,13 @@
 //! Runs pip, uv or conda to install packages into an environment.
 
 use std::fs::{self, File};
+use std::io;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result, bail, ensure};
-use cuda_link_core::base::{files, process};
+use cuda_link_core::base::{files, process, text};
 use cuda_link_core::context::Tools;
 
 use super::environment::{Environment, Manager};
@@ -24,6 +26,8 @@ pub(super) struct Installer<'a> {
     uv: Option<PathBuf>,
     /// Set after an interrupted install, since a half-unpacked package can look installed.
     reinstall_flag: Option<&'static str>,
+    /// The minor versions of Python 3 that a new environment may have.
+    pythons: Option<RangeInclusive<u64>>,
 }
 
 impl<'a> Installer<'a> {
@@ -33,7 +37,31 @@ impl<'a> Installer<'a> {
             environment,
             uv: tools.program("uv"),
             reinstall_flag: environment.was_interrupted().then_some("--force-reinstall"),
+            pythons: None,
         }
+    }
+
+    /// Keeps to these minor versions of Python 3. Fails if the environment has another, or none of
+    /// them is at hand. uv fetches a Python itself, and in its projects also chooses one.
+    pub fn choose_python(&mut self, minors: RangeInclusive<u64>) -> Result<()> {
+        let wanted = format!("Python 3.{} to 3.{}", minors.start(), minors.end());
+        self.pythons = Some(minors.clone());
+        let dir = self.environment.dir.display();
+        if self.environment.uv().is_some() {
+            return Ok(());
+        }
+        if let Some(python) = self.environment.python() {
+            if let Ok(Some(minor)) = self.minor_of(&python)
+                && !minors.contains(&minor)
+            {
+                bail!(
+                    "it needs {wanted}, and {dir} has 3.{minor}: delete that folder, or name another with --venv"
+                );
+            }
+        } else if self.uv.is_none() && self.find_python().is_none() {
+            bail!("it needs {wanted}, or uv, which fetches one: put either on PATH");
+        }
+        Ok(())
     }
 
     /// Installs wheels, with uv if it is on `PATH` and otherwise with pip.
@@ -65,24 +93,48 @@ impl<'a> Installer<'a> {
     }
 
     fn make_venv(&self) -> Result<()> {
-        let mut command = if let Some(uv) = &self.uv {
-            self.command(uv, &["venv", "--allow-existing", "--no-project"])
+        let mut command;
+        if let Some(uv) = &self.uv {
+            command = self.command(uv, &["venv", "--allow-existing", "--no-project"]);
+            let request = |minors: &RangeInclusive<u64>| {
+                format!("--python=>=3.{},<3.{}", minors.start(), minors.end() + 1)
+            };
+            command.args(self.pythons.as_ref().map(request));
         } else if let Some(python) = self.find_python() {
-            self.command(&python, &["-m", "venv"])
+            command = self.command(&python, &["-m", "venv"]);
         } else {
             bail!("it needs Python 3 or uv on PATH");
-        };
+        }
         run(command.arg(&self.environment.dir))
     }
 
-    /// Returns the first Python on `PATH` that runs. Windows has stubs there that open its Store.
+    /// Returns the first Python on `PATH` that runs and has a fitting version. Windows has stubs
+    /// there that open its Store.
     fn find_python(&self) -> Option<PathBuf> {
-        let names = ["python3", "python", "py"];
+        let mut names = ["python3", "python", "py"].map(String::from).to_vec();
+        let minors = self.pythons.clone().into_iter().flatten();
+        names.extend(minors.rev().map(|minor| format!("python3.{minor}")));
+        let fits = |minor: u64| {
+            self.pythons
+                .as_ref()
+                .is_none_or(|minors| minors.contains(&minor))
+        };
         let mut candidates = names.iter().flat_map(|name| self.tools.on_path(name));
         candidates.find(|python| {
-            let mut command = self.command(python, &["--version"]);
-            process::run_ok(&mut command, self.tools.probe_timeout()).is_ok()
+            self.minor_of(python)
+                .is_ok_and(|minor| minor.is_none_or(fits))
         })
+    }
+
+    /// Returns 12 for Python 3.12, and fails if it does not run.
+    fn minor_of(&self, python: &Path) -> io::Result<Option<u64>> {
+        let mut command = self.command(python, &["--version"]);
+        let output = process::run_ok(&mut command, self.tools.probe_timeout())?;
+        let version = output
+            .stdout
+            .strip_prefix("Python ")
+            .and_then(text::version);
+        Ok(version.map(|version| version.minor))
     }
 
     /// Adds the requirements to pyproject.toml, and installs everything that the project lists.

@@ -15,7 +15,7 @@ use semver::Version;
 use super::environment::Environment;
 use super::state::State;
 use super::torch_install::TorchInstall;
-use super::{cargo_env, libtorch_record, local_config, wheel};
+use super::{cargo_env, libtorch_record, local_config, torch_builds, wheel};
 use crate::cargo_config::USES_LIBTORCH;
 use crate::torch_crates::{self, LIBTORCH};
 use crate::{script_context, show};
@@ -33,7 +33,7 @@ pub(super) fn set_up(state: &mut State<'_>) -> Result<()> {
         find(state)?
     };
     let tch_version = if state.is_new_package() {
-        Some(add_tch(state, libtorch.as_ref())?.clone())
+        Some(add_tch(state, libtorch.as_ref())?)
     } else {
         state.tch().cloned()
     };
@@ -64,7 +64,12 @@ pub(super) fn set_up(state: &mut State<'_>) -> Result<()> {
 /// Returns `None` in a dry run, unless torch is installed already.
 fn install(state: &mut State<'_>) -> Result<Option<Libtorch>> {
     let environment = Environment::choose(state, None)?;
-    let install = TorchInstall::new(state, environment, torch_for(state.tch())?)?;
+    let install = TorchInstall::new(
+        state,
+        environment,
+        torch_for(&tch_to_install(state))?,
+        &state.gpus,
+    )?;
     if !install.is_complete() {
         state.report_change(format!("install {}", install.summary()));
         if !state.is_new_package() && !state.needs_libtorch() {
@@ -164,9 +169,20 @@ fn find(state: &State<'_>) -> Result<Option<Libtorch>> {
     }
 }
 
-/// Returns the version of torch that goes with `tch`, or with the newest tch.
-fn torch_for(tch: Option<&Version>) -> base::Result<&'static Version> {
-    let tch = tch.unwrap_or(tch::NEWEST_TCH);
+/// The package's tch, or else the newest one whose torch runs here.
+fn tch_to_install(state: &State<'_>) -> Version {
+    let options = state.options;
+    let is_build_chosen = options.cpu || options.cuda.is_some() || options.index_url.is_some();
+    let fitting = torch_builds::newest_tch(&state.context.machine.host, &state.gpus);
+    let for_machine = fitting.filter(|_| options.install && !is_build_chosen);
+    state
+        .tch()
+        .or(for_machine)
+        .unwrap_or(tch::NEWEST_TCH)
+        .clone()
+}
+
+fn torch_for(tch: &Version) -> base::Result<&'static Version> {
     tch::torch_for(tch).ok_or_else(|| {
         let what = format!("this cuda-link does not know which torch goes with tch {tch}");
         Finding::fault(Code::TchVersion, what).fix(
@@ -177,9 +193,9 @@ fn torch_for(tch: Option<&Version>) -> base::Result<&'static Version> {
 }
 
 /// Adds the tch that goes with `libtorch`, or else the newest tch, and returns its version.
-fn add_tch(state: &mut State<'_>, libtorch: Option<&Libtorch>) -> Result<&'static Version> {
+fn add_tch(state: &mut State<'_>, libtorch: Option<&Libtorch>) -> Result<Version> {
     let fitting = libtorch.and_then(|libtorch| tch::tch_for(libtorch.version.as_ref()?));
-    let version = fitting.map_or(tch::NEWEST_TCH, |(tch, _)| tch);
+    let version = &fitting.map_or_else(|| tch_to_install(state), |(tch, _)| tch.clone());
     // Pin the version if a later patch release of tch needs another torch.
     let last_patch = Version::new(version.major, version.minor, u64::MAX);
     let requirement = if tch::torch_for(version) == tch::torch_for(&last_patch) {
@@ -190,5 +206,5 @@ fn add_tch(state: &mut State<'_>, libtorch: Option<&Libtorch>) -> Result<&'stati
     let manifest = &mut state.manifest;
     let change = manifest.insert("dependencies", "tch", requirement.into())?;
     state.report_change(change);
-    Ok(version)
+    Ok(version.clone())
 }

@@ -33,9 +33,11 @@ pub(super) fn record(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
         libtorch.root.clone()
     };
     retire_committed_path(state, libtorch)?;
-    let value = cargo_env::folder_value(&state.root, &root)?;
-    cargo_env::set_local(state, LIBTORCH, value, &root)?;
-    let build = torch_sys::build(libtorch);
+    if !cargo_env::has(state, LIBTORCH) {
+        let value = cargo_env::folder_value(&state.root, &root)?;
+        cargo_env::set_local(state, LIBTORCH, value, &root)?;
+    }
+    let build = torch_sys::version_and_backend(libtorch);
     let earlier_build = cargo_env::get_local(state, torch_sys::BUILD_VARIABLE);
     state.has_new_torch_build = earlier_build.is_some_and(|earlier| earlier != Path::new(&build));
     cargo_env::set_local(
@@ -66,9 +68,8 @@ fn retire_committed_path(state: &mut State<'_>, libtorch: &Libtorch) -> Result<(
         return Ok(());
     };
     let is_chosen = files::same(&committed, &libtorch.root);
-    let is_like_ours = is_chosen
-        || committed.ends_with(PROJECT_LINK)
-        || committed.ends_with("site-packages/torch");
+    let is_like_ours =
+        committed.ends_with(PROJECT_LINK) || committed.ends_with("site-packages/torch");
     let is_forced = state
         .config
         .get("env", LIBTORCH)
@@ -76,7 +77,11 @@ fn retire_committed_path(state: &mut State<'_>, libtorch: &Libtorch) -> Result<(
     if is_like_ours && !is_forced {
         let change = state.config.remove("env", LIBTORCH)?;
         state.report_change(change);
-        state.advise("Each checkout now records its own libtorch. After they pull this, your colleagues run `cargo cuda-link init` once.");
+        if state.config.get("env", ABI).and_then(Item::as_str) == Some("0") {
+            let change = state.config.remove("env", ABI)?;
+            state.report_change(change);
+        }
+        state.advise("Each checkout now records its own libtorch. After they pull this, your colleagues run `cargo cuda-link init` once, with cargo 1.94 or later.");
         return Ok(());
     }
     let file = state.config.path.display();
@@ -98,15 +103,9 @@ fn retire_committed_path(state: &mut State<'_>, libtorch: &Libtorch) -> Result<(
 
 /// torch-sys assumes the new C++ ABI unless a variable says otherwise.
 fn record_abi(state: &mut State<'_>, libtorch: &Libtorch) -> Result<()> {
-    // A committed libtorch keeps its own ABI.
-    if cargo_env::has(state, LIBTORCH)
-        && !recorded(state).is_some_and(|root| files::same(&root, &libtorch.root))
-    {
+    let is_other = |root: PathBuf| !files::same(&root, &libtorch.root);
+    if cargo_env::has(state, ABI) || cargo_env::get(state, LIBTORCH).is_some_and(is_other) {
         return Ok(());
-    }
-    if state.config.get("env", ABI).and_then(Item::as_str) == Some("0") {
-        let change = state.config.remove("env", ABI)?;
-        state.report_change(change);
     }
     if libtorch.cxx11_abi == Some(false) {
         cargo_env::set_local(state, ABI, "0".into(), "0".as_ref())?;

@@ -12,12 +12,13 @@ use anyhow::{Context as _, Result, bail};
 use cuda_link_compile::toolkit_dir::{
     self, ARCHITECTURE_VARIABLES, Kind, LISTS, SHELL_LISTS, Variable, wrappers,
 };
-use cuda_link_core::base::{Os, text};
+use cuda_link_core::base::{Os, files, text};
 use cuda_link_core::context::{Context, Derived, Variables};
+use cuda_link_core::discover::cuda::view_origin;
 use cuda_link_core::discover::{Need, cuda, torch};
 use cuda_link_core::package::lockfile::TORCH_SYS;
 use semver::Version;
-use toml_edit::{InlineTable, Value};
+use toml_edit::{InlineTable, Item, Value};
 
 use super::cargo_env;
 use super::document::Document;
@@ -25,8 +26,7 @@ use super::state::State;
 use crate::cargo_config::{self, CargoConfig, EnvEntry};
 use crate::cuda_crates::{self, stale};
 use crate::project::{self, Project, Selector};
-use crate::torch_crates::{self, CXX};
-use crate::{script_context, show};
+use crate::{script_context, show, torch_crates};
 
 /// The first cargo whose configuration can include another file.
 const FIRST_CARGO: Version = Version::new(1, 94, 0);
@@ -36,7 +36,7 @@ pub(super) fn is_supported(state: &State<'_>) -> bool {
     state.context.machine.host.os == Os::Linux && require_include(state).is_ok()
 }
 
-/// Fails if this cargo would ignore the file.
+/// Fails if this cargo would ignore the `include`, or refuse it.
 pub(super) fn require_include(state: &State<'_>) -> Result<()> {
     match cargo_version(state) {
         Some(version) if version < FIRST_CARGO => bail!(
@@ -63,6 +63,14 @@ pub(super) fn include(state: &mut State<'_>) -> Result<()> {
             .config
             .prepend("", "include", InlineTable::from_iter(fields))?;
         state.report_change(change);
+        let oldest = state.project.package.rust_version.as_ref();
+        if oldest.is_some_and(|oldest| *oldest < FIRST_CARGO) {
+            state.advise(format!(
+                "A cargo before {} refuses that `include`. For a job that tests your `rust-version`, \
+                 delete the line there first.",
+                text::release(&FIRST_CARGO)
+            ));
+        }
     }
     Ok(())
 }
@@ -124,24 +132,58 @@ pub(super) fn write(state: &mut State<'_>, selector: &Selector, has_toolkit: boo
     Ok(())
 }
 
-/// A compiler in cargo's configuration is left alone. One in the shell wins only while it is set.
 fn add_torch_wrappers(
     state: &mut State<'_>,
     context: &Context,
     variables: &mut Vec<Variable>,
 ) -> Result<()> {
-    let Some(users_cxx) = context.env.user_setting(CXX)? else {
-        return torch_crates::add_wrappers(context, None, variables);
-    };
-    let is_in_shell = Variables::current().user_setting(CXX)?.is_some();
-    torch_crates::add_wrappers(context, (!is_in_shell).then_some(&users_cxx), variables)?;
-    // This form would win over any `CXX` that the user sets later.
-    variables.retain(|variable| variable.name != "HOST_CXX");
-    state.advise(format!(
-        "{users_cxx}, so plain cargo compiles torch-sys without the cache. \
-         `cargo cuda-link exec -- cargo build` has the cache for any plain CXX."
-    ));
+    let mut with_wrappers = variables.clone();
+    let script = torch_crates::add_wrappers(context, &mut with_wrappers)?;
+    // No C++ would compile once the temporary files were cleared.
+    if script.is_some_and(|script| !view_origin::is_lasting(context, script.as_ref())) {
+        state.advise("torch-sys gets no cache, since there is no home folder for its wrapper. Set XDG_DATA_HOME, and run this again.");
+        return Ok(());
+    }
+    if let Some(cxx) = torch_crates::chosen_compiler(&context.env, variables)? {
+        state.advise(format!(
+            "{cxx}, so plain cargo compiles torch-sys without the cache. \
+             `cargo cuda-link exec -- cargo build` has it."
+        ));
+    }
+    *variables = with_wrappers;
     Ok(())
+}
+
+/// Takes out of the untracked file what the user has since set in another one. Ours might hide it,
+/// and cargo refuses to run if one file has a string and the other a table.
+pub(super) fn yield_to_other_files(selector: &Selector) -> Result<()> {
+    let manifest = selector
+        .manifest_path
+        .as_deref()
+        .unwrap_or("Cargo.toml".as_ref());
+    let start = files::tidy(files::parent(&std::path::absolute(manifest)?));
+    let config = CargoConfig::read(&start, &Variables::current())?;
+    let Some(path) = &config.local_file else {
+        return Ok(());
+    };
+    let mut document = Document::open(path)?;
+    let derived = Derived::read(
+        document
+            .get("env", Derived::VARIABLE)
+            .and_then(Item::as_str)
+            .map(OsStr::new),
+    );
+    for (name, is_table) in &config.is_table_elsewhere {
+        if let Some(item) = document.get("env", name) {
+            let is_derived = item
+                .as_str()
+                .is_some_and(|value| derived.has(name, value.as_ref()));
+            if is_derived || item.is_table_like() != *is_table {
+                document.remove("env", name)?;
+            }
+        }
+    }
+    document.save()
 }
 
 /// A remembered list hides the GPUs present, which would surprise someone who has changed theirs.
@@ -164,10 +206,7 @@ fn entries<'a>(root: &Path, variables: &'a [Variable]) -> Result<BTreeMap<&'a st
     let config = CargoConfig::read(root, &Variables::current())?;
     let mut entries = BTreeMap::new();
     for Variable { name, value, kind } in variables {
-        let is_in_other_file = config
-            .env
-            .get(*name)
-            .is_some_and(|entry| !entry.as_ref().is_some_and(|entry| entry.is_local));
+        let is_in_other_file = config.is_table_elsewhere.contains_key(*name);
         // Of the user's own values, the architectures are remembered for the editor's builds.
         let is_wanted = *kind != Kind::User || ARCHITECTURE_VARIABLES.contains(name);
         if is_wanted && !is_in_other_file && !SHELL_LISTS.contains(name) {

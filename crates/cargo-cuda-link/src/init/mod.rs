@@ -22,6 +22,7 @@ mod source;
 mod state;
 mod toolkit;
 mod toolkit_install;
+mod torch_builds;
 mod torch_install;
 mod uv;
 mod wheel;
@@ -31,10 +32,12 @@ pub(crate) use options::Options;
 use state::{Outcome, State};
 
 use super::project::{Project, Selector};
-use super::torch_crates::LIBTORCH;
 use super::{doctor, script_context};
 
 pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
+    if !options.dry_run {
+        local_config::yield_to_other_files(selector)?;
+    }
     // Read the files before installing anything, so that a broken one stops the run early.
     let mut state = State::read(selector, options)?;
     let source = source::choose(&state)?;
@@ -50,7 +53,7 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
     }
     let has_wrappers = (has_toolkit || state.needs_libtorch() || state.is_new_package())
         && local_config::is_supported(&state);
-    if has_wrappers || cargo_env::get_local(&state, LIBTORCH).is_some() {
+    if has_wrappers || state.local_config.get("", "env").is_some() {
         local_config::include(&mut state)?;
     }
     if !(has_toolkit && has_wrappers) || build_script::is_needed_beside_wrappers(&state) {
@@ -74,8 +77,10 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
         // Check the project as it is now, with the edits.
         let project = Project::require(selector)?;
         let context = script_context::require(&project, selector)?;
+        let has_gpu = !state.gpus.capabilities.is_empty();
         let needs_nvcc = build_script::always_needs_nvcc(&project);
-        state.outcome.faults = doctor::build_faults(&context, &project, selector, needs_nvcc);
+        state.outcome.faults =
+            doctor::check_set_up(&context, &project, selector, needs_nvcc, has_gpu);
     }
     Ok(state.outcome)
 }

@@ -6,8 +6,8 @@ use clap::Args;
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// Also install the torch that the project's tch needs, or in a project without tch the toolkit
-    /// of --cuda
+    /// Also install the torch that the project's tch needs, or for CUDA code without tch a toolkit,
+    /// to suit this machine's GPU and driver
     #[arg(long)]
     pub(super) install: bool,
     /// Also install the nvcc that goes with that torch

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use cuda_link_compile::arch::LocalGpus;
 use cuda_link_core::base::{Finding, files};
 use cuda_link_core::context::Context;
 use cuda_link_core::link::torch_sys;
@@ -24,7 +25,7 @@ pub(crate) struct Outcome {
     changes: Vec<String>,
     /// What is left for the user to do, since `init` does not rewrite their code or values.
     advice: Vec<String>,
-    /// What still keeps the project from building.
+    /// What still keeps the project from building, and as warnings, from using this machine's GPU.
     pub faults: Vec<Finding>,
 }
 
@@ -51,6 +52,8 @@ pub(super) struct State<'a> {
     pub project: Project,
     pub context: Context,
     pub package: Package,
+    /// Has none if nvidia-smi fails.
+    pub gpus: LocalGpus,
     /// The folder that gets `.cargo`, `.cuda-link` and a new `.venv`.
     pub root: PathBuf,
     /// The package's Cargo.toml.
@@ -74,6 +77,7 @@ impl<'a> State<'a> {
     pub fn read(selector: &'a Selector, options: &'a Options) -> Result<Self> {
         let project = Project::require(selector)?;
         let context = script_context::require(&project, selector)?;
+        let gpus = LocalGpus::ask(&context).unwrap_or_default();
         let package = project.describe(&context);
         if let Some(fault) = package.faults.first() {
             return Err(fault.clone().into());
@@ -93,6 +97,7 @@ impl<'a> State<'a> {
             pyproject: None,
             workspace_manifest: None,
             link: None,
+            gpus,
             has_new_torch_build: false,
             new_script: None,
             outcome: Outcome::default(),

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use cuda_link_core::base::files;
+use cuda_link_compile::arch::LocalGpus;
+use cuda_link_core::base::{Code, Finding, files, text};
 use cuda_link_core::discover::cuda::named::{
     COMPILER_VARIABLES, RELEASE_VARIABLE, ROOT_VARIABLES, TOOLKIT_VARIABLE,
 };
@@ -11,7 +12,7 @@ use cuda_link_core::discover::cuda::named::{
 use super::environment::{Environment, torch_in};
 use super::state::State;
 use super::toolkit_install::ToolkitInstall;
-use super::{cargo_env, local_config, options};
+use super::{cargo_env, features, local_config, options};
 use crate::cargo_config::USES_LIBTORCH;
 use crate::show;
 
@@ -22,6 +23,19 @@ const NVCC_PATTERNS: [&str; 4] = [
     "*/site-packages/nvidia/cu*/bin/nvcc*",
     "lib/*/site-packages/nvidia/cu*/bin/nvcc",
 ];
+
+/// A project that has one of these crates, and no tch, needs a toolkit.
+const CUDA_CRATES: [&str; 7] = [
+    "candle-core",
+    "cubecl-cuda",
+    "cudarc",
+    "bindgen_cuda",
+    "cudaforge",
+    "llama-cpp-sys-2",
+    "whisper-rs-sys",
+];
+/// Of the releases whose nvcc pip has, the one that asks the least of a driver.
+const WITHOUT_GPU: &str = "13.0";
 
 const PLAIN_USAGE: &str = "`cargo build` now builds crates such as cudarc, candle and llama.cpp.
 Run `cargo cuda-link init` again after you add one, and after a change of GPU or toolkit.
@@ -42,8 +56,70 @@ pub(super) fn wanted_release(state: &State<'_>) -> Result<Option<String>> {
                 Err(advice) => bail!("{setting}: {advice}"),
             }
         }
+        None if state.options.cuda.is_none() && wants_toolkit_alone(state) => {
+            Ok(Some(for_machine(&state.gpus)?))
+        }
         _ => Ok(state.options.cuda.clone()),
     }
+}
+
+/// Whether a plain `--install` is for CUDA code that has nothing to do with torch.
+fn wants_toolkit_alone(state: &State<'_>) -> bool {
+    let (options, project) = (state.options, &state.project);
+    let has_cuda_code = features::has_kernel_source(&project.dir)
+        || CUDA_CRATES.iter().any(|name| {
+            project.lockfile.has(name)
+                || project
+                    .package
+                    .dependencies
+                    .iter()
+                    .any(|dependency| dependency.name == *name)
+        });
+    let uses_torch = options.nvcc
+        || cargo_env::has(state, USES_LIBTORCH)
+        || project.build_script_mentions(&["torch", "Libtorch", "libtorch"]);
+    options.install && !uses_torch && (has_cuda_code || is_toolkit_project(state))
+}
+
+fn for_machine(gpus: &LocalGpus) -> Result<String> {
+    if gpus.capabilities.is_empty() {
+        return Ok(WITHOUT_GPU.to_owned());
+    }
+    match gpus.best_toolkit(None).or(gpus.newest().best_toolkit(None)) {
+        Some(cuda) => Ok(text::release(&cuda)),
+        None => bail!(
+            "pip and conda-forge have no toolkit for this machine, which has {}: use NVIDIA's installer for CUDA 11, \
+             or a newer driver if the GPU has one, or add --cuda VERSION for another machine",
+            gpus.summary()
+        ),
+    }
+}
+
+/// For a major version alone, returns the newest release of it that the driver supports. Warns of
+/// a release that does not suit the machine.
+fn fit_to_machine(gpus: &LocalGpus, release: &str) -> String {
+    let Some(wanted) = text::version(release).filter(|_| !gpus.capabilities.is_empty()) else {
+        return release.to_owned();
+    };
+    let newest = gpus.newest().best_toolkit(Some(wanted.major));
+    if newest.is_some() && gpus.max_cuda.as_ref().is_none_or(|max| wanted <= *max) {
+        let is_major = !release.contains('.');
+        return newest
+            .filter(|_| is_major)
+            .map_or(release.to_owned(), |newest| text::release(&newest));
+    }
+    let what = format!(
+        "CUDA {release} is too new for this machine, which has {}",
+        gpus.summary()
+    );
+    let mut warning = Finding::warning(Code::ToolkitVersion, what);
+    if let Ok(fitting) = for_machine(gpus) {
+        warning = warning.fix(format!(
+            "unless you build for another machine, write `--cuda {fitting}`"
+        ));
+    }
+    show::findings(&[warning]);
+    release.to_owned()
 }
 
 pub(super) fn set_up(state: &mut State<'_>, release: &str) -> Result<()> {
@@ -52,7 +128,8 @@ pub(super) fn set_up(state: &mut State<'_>, release: &str) -> Result<()> {
         return Ok(());
     }
     let environment = Environment::choose(state, recorded_dir(state))?;
-    let install = ToolkitInstall::new(state, &environment, release)?;
+    let fitted = fit_to_machine(&state.gpus, release);
+    let install = ToolkitInstall::new(state, &environment, &fitted)?;
     if !install.is_complete() {
         environment.check_may_install()?;
         state.report_change(format!("install {}", install.summary()));
@@ -64,6 +141,8 @@ pub(super) fn set_up(state: &mut State<'_>, release: &str) -> Result<()> {
     }
     record_dir(state, &environment.dir, &format!("CUDA {release}"))?;
     match cargo_env::get(state, RELEASE_VARIABLE) {
+        // Without the flag, each machine gets its own.
+        None if state.options.cuda.is_none() => {}
         None => cargo_env::insert(state, RELEASE_VARIABLE, release.into())?,
         Some(old) if old.as_os_str() != release && state.options.cuda.is_some() => {
             cargo_env::replace(state, RELEASE_VARIABLE, release.into())?;
@@ -96,15 +175,10 @@ fn is_toolkit_project(state: &State<'_>) -> bool {
     !uses_libtorch && (recorded_dir(state).is_some() || local_config::is_included(state))
 }
 
-/// Returns whether such a project is to stay one. Fails if the flags would give it a torch instead.
+/// Returns whether such a project is to stay one. Fails if `--venv` has neither nvcc nor torch.
 pub(super) fn stays_toolkit_project(state: &State<'_>) -> Result<bool> {
-    if !is_toolkit_project(state) || state.options.cpu {
+    if !is_toolkit_project(state) || state.options.install {
         return Ok(false);
-    }
-    if state.options.install {
-        bail!(
-            "this project uses a CUDA toolkit without torch: name its release, as in `--install --cuda 13.2`"
-        );
     }
     match &state.options.venv {
         Some(dir) if torch_in(dir).is_some() => Ok(false),

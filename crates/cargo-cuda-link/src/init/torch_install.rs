@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail, ensure};
+use cuda_link_compile::arch::LocalGpus;
 use cuda_link_core::base::{Os, files, text};
 use cuda_link_core::check::wheel::TorchRequirement;
 use cuda_link_core::context::Context;
@@ -12,31 +13,11 @@ use semver::Version;
 use super::environment::{Environment, Manager, Size, torch_in};
 use super::installer::{Installer, Purpose};
 use super::state::State;
+use super::torch_builds::{self, Build};
 use super::uv::UvProject;
 
 const PYTORCH_INDEX: &str = "https://download.pytorch.org/whl";
 const OR_ELSEWHERE: &str = "or name another folder with --venv";
-
-/// For each CUDA build on PyTorch's index, the first torch that has it for Windows.
-const WINDOWS_BUILDS: [((u64, u64), &str); 7] = [
-    ((2, 15), "cu132"),
-    ((2, 9), "cu130"),
-    ((2, 7), "cu128"),
-    ((2, 6), "cu126"),
-    ((2, 4), "cu124"),
-    ((2, 1), "cu121"),
-    ((0, 0), "cu117"),
-];
-
-/// Returns PyTorch's index on Windows, where PyPI has only a CPU build, and `None` elsewhere.
-fn default_index(os: Os, torch: &Version) -> Option<String> {
-    if os != Os::Windows {
-        return None;
-    }
-    let mut builds = WINDOWS_BUILDS.iter();
-    let (_, build) = builds.find(|(first, _)| (torch.major, torch.minor) >= *first)?;
-    Some(format!("{PYTORCH_INDEX}/{build}"))
-}
 
 /// An installed torch, as its `version.py` describes it.
 struct InstalledTorch {
@@ -68,10 +49,12 @@ impl InstalledTorch {
 
 pub(super) struct TorchInstall {
     environment: Environment,
-    host: Os,
     version: &'static Version,
-    /// The build that the user chose, such as `cpu` or `cu126`.
+    /// The build that the user chose or the GPU needs, such as `cpu` or `cu126`.
     build: Option<String>,
+    /// PyPI has this build, under the plain version.
+    is_on_pypi: bool,
+    is_for_cpu: bool,
     index: Option<String>,
     wants_nvcc: bool,
 }
@@ -82,39 +65,73 @@ impl TorchInstall {
         state: &State<'_>,
         environment: Environment,
         version: &'static Version,
+        gpus: &LocalGpus,
     ) -> Result<Self> {
         let options = state.options;
-        let host = state.context.machine.host.os;
-        if host == Os::Apple && (options.nvcc || options.cuda.is_some()) {
+        let host = &state.context.machine.host;
+        if host.os == Os::Apple && (options.nvcc || options.cuda.is_some()) {
             bail!("there is no CUDA for macOS");
         }
-        let build = match &options.cuda {
+        let mut build = match &options.cuda {
             Some(major) if !major.contains('.') => {
                 bail!("torch is built for one release of CUDA: write {major}.0, say")
             }
             Some(release) => Some(format!("cu{}", release.replace('.', ""))),
             // macOS has only one build, whose version has no suffix.
-            None if options.cpu && host != Os::Apple => Some("cpu".to_owned()),
+            None if options.cpu && host.os != Os::Apple => Some("cpu".to_owned()),
             None => None,
         };
-        let build_index = build.as_ref().map(|name| format!("{PYTORCH_INDEX}/{name}"));
-        let chosen_index = options.index_url.clone().or(build_index);
+        let installed = InstalledTorch::read(&environment);
+        let default = torch_builds::default_build(host, version).map(Build::name);
+        // A torch that is there, or that uv's project lists, was somebody's choice too.
+        let is_chosen = build.is_some()
+            || options.index_url.is_some()
+            || installed
+                .as_ref()
+                .is_some_and(|torch| torch.version == *version && !environment.was_interrupted())
+            || environment.uv().is_some_and(|uv| uv.depends_on("torch"));
+        if !is_chosen {
+            torch_builds::require_wheel(host, version)?;
+            let min_cuda = if options.nvcc {
+                parts::FIRST_WHEELS_WITH_NVCC
+            } else {
+                0
+            };
+            let fitting = torch_builds::choose(host, version, gpus, min_cuda)?.map(Build::name);
+            build = fitting.filter(|name| Some(name) != default.as_ref());
+        }
+        // pip would not replace another build by the plain version.
+        let is_on_pypi = host.os == Os::Linux
+            && build == default
+            && installed.is_none()
+            && options.index_url.is_none();
+        let index_of = |name: &String| format!("{PYTORCH_INDEX}/{name}");
+        let chosen_index = options
+            .index_url
+            .clone()
+            .or(build.as_ref().filter(|_| !is_on_pypi).map(index_of));
+        let default_index = default
+            .as_ref()
+            .filter(|_| host.os == Os::Windows)
+            .map(index_of);
         let install = TorchInstall {
             environment,
-            host,
             version,
+            is_for_cpu: options.cpu
+                || build.is_none() && torch_builds::is_cpu_by_default(host, version),
             build,
-            index: chosen_index.clone().or(default_index(host, version)),
+            is_on_pypi,
+            index: chosen_index.clone().or(default_index),
             wants_nvcc: options.nvcc,
         };
         if !install.is_complete() {
-            install.check_allowed(chosen_index.is_some())?;
+            install.check_allowed(chosen_index.as_deref())?;
         }
         Ok(install)
     }
 
     /// Fails if the install would replace the user's torch, or go against their uv project.
-    fn check_allowed(&self, is_index_chosen: bool) -> Result<()> {
+    fn check_allowed(&self, chosen_index: Option<&str>) -> Result<()> {
         let environment = &self.environment;
         let dir = environment.dir.display();
         if let Manager::CudaLink = environment.manager {
@@ -131,11 +148,11 @@ impl TorchInstall {
             );
         }
         if let Some(project) = environment.uv() {
-            ensure!(
-                !is_index_chosen,
-                "in a uv project, pyproject.toml chooses torch's index: \
-                 state it there, {OR_ELSEWHERE}"
-            );
+            if let Some(index) = chosen_index {
+                bail!(
+                    "in a uv project, pyproject.toml chooses torch's index: state it there as {index}, {OR_ELSEWHERE}"
+                );
+            }
             self.check_uv_version(project)?;
         }
         environment.check_may_install()
@@ -166,8 +183,8 @@ impl TorchInstall {
     /// The requirement names the build, since any installed build satisfies a plain version.
     fn requirement(&self) -> String {
         match &self.build {
-            Some(build) => format!("torch=={}+{build}", self.version),
-            None => format!("torch=={}", self.version),
+            Some(build) if !self.is_on_pypi => format!("torch=={}+{build}", self.version),
+            _ => format!("torch=={}", self.version),
         }
     }
 
@@ -200,8 +217,7 @@ impl TorchInstall {
     }
 
     fn size(&self) -> Size {
-        let is_cpu = self.build.as_deref() == Some("cpu") || self.host == Os::Apple;
-        let is_small = is_cpu || self.has_torch();
+        let is_small = self.is_for_cpu || self.has_torch();
         Size {
             download_gb: if is_small { 0.2 } else { 3.0 },
             disk_gb: if is_small { 1.5 } else { 9.0 },
@@ -210,6 +226,9 @@ impl TorchInstall {
 
     pub fn summary(&self) -> String {
         let mut text = self.requirement();
+        if self.is_for_cpu && self.build.is_none() && !cfg!(target_os = "macos") {
+            text += ", which on this processor has no GPU backend,";
+        }
         if self.wants_nvcc {
             text += " and nvcc";
         }
@@ -229,8 +248,13 @@ impl TorchInstall {
 
     pub fn run(&self, context: &Context) -> Result<()> {
         let environment = &self.environment;
-        let installer = Installer::new(&context.tools, environment);
+        let mut installer = Installer::new(&context.tools, environment);
         let had_torch = self.has_torch();
+        if !had_torch {
+            installer
+                .choose_python(torch_builds::pythons(self.version))
+                .with_context(|| format!("cannot install torch {}", self.version))?;
+        }
         // An nvcc that was installed for another torch must be updated to match this torch.
         let had_nvcc = self.has_nvcc() && matches!(environment.manager, Manager::CudaLink);
         let requirements = match environment.uv() {
@@ -270,17 +294,5 @@ impl TorchInstall {
             return Ok(Vec::new());
         }
         Ok(Release::in_site(&release, files::parent(&self.root()?)).for_pip(&[&parts::COMPILER]))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_windows_asks_pytorch_s_own_index() {
-        let index = |os| default_index(os, &Version::new(2, 15, 0));
-        assert!(index(Os::Windows).unwrap().ends_with("/whl/cu132"));
-        assert_eq!(index(Os::Linux), None);
     }
 }

@@ -18,7 +18,7 @@ use crate::torch_crates;
 
 /// torch-sys names libtorch's library folder after this. A compile ignores the flag.
 const RPATH_FLAG: &str = "-Wl,-rpath=";
-/// The linker's wrapper reads the last three, and only a rebuild of torch-sys makes cargo link again.
+/// The linker's wrapper reads the user's variables here, and only a rebuild of torch-sys makes cargo link again.
 const WATCHED: [&str; 4] = [
     BUILD_VARIABLE,
     "CUDA_LINK_GPU",

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::process::ExitStatus;
 
 use cuda_link_compile::engine::{self, Compiler, Dialect, Parsed};
-use cuda_link_compile::toolkit_dir::{self, CMAKE_ARCHITECTURES, SINGLE_ARCHITECTURE};
+use cuda_link_compile::toolkit_dir::{
+    self, CMAKE_ARCHITECTURES, SINGLE_ARCHITECTURE, machine_check,
+};
 use cuda_link_core::base::{Code, Finding, Result, files, text};
 use cuda_link_core::context::{Context, Variables};
 use cuda_link_core::discover::cuda::view_origin;
@@ -27,6 +29,11 @@ pub(super) fn run(view: &Path, real: &Path, words: &[OsString]) -> Result<Option
         Parsed::Compile(compile) => Some(compile),
     };
     require_one_architecture_setting(&context.env, &words)?;
+    machine_check::require_run(
+        &context,
+        &words,
+        &[SINGLE_ARCHITECTURE, CMAKE_ARCHITECTURES],
+    )?;
     stale::mark_out_dir(&context.env);
     let Some(compile) = compile else {
         return Ok(None);

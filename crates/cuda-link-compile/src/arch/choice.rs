@@ -2,8 +2,10 @@
 
 use cuda_link_core::base::{Code, Cpu, Finding, Result, files, text};
 use cuda_link_core::context::{Context, Setting, Variables};
-use cuda_link_core::discover::{Toolkit, cuda, gpu};
+use cuda_link_core::discover::{Toolkit, cuda};
 
+use super::local_gpus::LocalGpus;
+use super::rules;
 use super::spelling::{self, Arch, Item};
 use crate::nvcc;
 
@@ -13,9 +15,6 @@ const VARIABLES: [&str; 3] = ["TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CUDA_COMPUTE
 /// on.
 const COMMON: &[u32] = &[60, 70, 75, 80, 86, 90, 100, 120];
 const ARM_SERVER: &[u32] = &[70, 75, 80, 86, 90, 100, 110, 120];
-const TEGRA: &[u32] = &[53, 62, 72, 87, 101, 110];
-/// Below this, crates such as candle leave kernels out in silence.
-const FIRST_WITH_BF16: u32 = 80;
 
 /// One item of a list.
 pub struct Entry {
@@ -103,10 +102,13 @@ impl Stated {
     }
 }
 
+#[derive(Default)]
 pub struct Chosen {
     pub archs: Vec<Arch>,
     /// Why they are not those of this machine's GPUs, although nothing else was asked for.
     pub shortfall: Option<String>,
+    /// The GPUs that they were chosen for. It has none if the user stated the architectures.
+    pub gpus: LocalGpus,
 }
 
 /// Fits lists of architectures to one toolkit's nvcc.
@@ -144,10 +146,7 @@ impl<'a> Selector<'a> {
         let mut chosen = if wants_native {
             self.native()
         } else {
-            Chosen {
-                archs: Vec::new(),
-                shortfall: None,
-            }
+            Chosen::default()
         };
         for entry in entries.iter().filter(|entry| entry.item != Item::Native) {
             let archs = self.expand(&entry.item);
@@ -186,12 +185,12 @@ impl<'a> Selector<'a> {
     }
 
     /// The default set for this kind of machine.
-    fn common(&self) -> Vec<Arch> {
+    pub(super) fn common(&self) -> Vec<Arch> {
         let machine = &self.context.machine;
         let numbers = if self.supported.is_empty() {
-            &[60, 70, 75]
+            &[60, 70, 75][..]
         } else if cuda::layout::is_tegra(machine) {
-            TEGRA
+            &rules::TEGRA[..]
         } else if machine.target.cpu == Cpu::Aarch64 {
             ARM_SERVER
         } else {
@@ -206,51 +205,51 @@ impl<'a> Selector<'a> {
     }
 
     /// The best code that nvcc can make for a GPU. Returns `None` if the GPU is too old for it.
-    fn best_for(&self, capability: u32) -> Option<Arch> {
-        let arch = Arch::machine_code(
-            *self
-                .supported
-                .iter()
-                .rfind(|&&number| number <= capability)?,
-        );
-        let is_same_major = arch.number / 10 == capability / 10;
-        Some(if is_same_major { arch } else { arch.as_ptx() })
+    fn best_for(&self, gpu: u32, gpus: &LocalGpus) -> Option<Arch> {
+        let machine_code = self.supported_among(&self.supported);
+        let ptx = machine_code
+            .iter()
+            .filter(|arch| !rules::is_tegra(arch.number))
+            .map(Arch::as_ptx);
+        let suits = |arch: &Arch| {
+            rules::suits(&rules::image(arch, &self.toolkit.version), gpu, &gpus.jit())
+        };
+        ptx.chain(machine_code.iter().cloned()).rfind(suits)
     }
 
     /// The code for the GPUs present, or else the default set.
     fn native(&self) -> Chosen {
-        let is_native = self.context.machine.is_native();
-        let probed = if is_native {
-            gpu::nvidia_capabilities(self.context)
-        } else {
-            Ok(Vec::new())
+        let (mut gpus, mut shortfall) = match LocalGpus::ask(self.context) {
+            Ok(gpus) if gpus.capabilities.is_empty() => (gpus, Some("no GPU was found".to_owned())),
+            Ok(gpus) => (gpus, None),
+            Err(reason) => (
+                LocalGpus::default(),
+                Some(format!("no GPU was found ({reason})")),
+            ),
         };
-        let present = probed.as_deref().unwrap_or_default();
-        let too_old = present
-            .iter()
-            .find(|&&capability| self.best_for(capability).is_none());
-        let shortfall = match (&probed, too_old) {
-            (Err(reason), _) => Some(format!("no GPU was found ({reason})")),
-            (Ok(_), Some(&old)) => {
-                let (toolkit, old) = (self.toolkit.summary(), spelling::dotted(old));
-                Some(format!(
+        let (mut archs, mut served) = (Vec::new(), Vec::new());
+        for &gpu in &gpus.capabilities {
+            if let Some(arch) = self.best_for(gpu, &gpus) {
+                archs.push(arch);
+                served.push(gpu);
+            } else {
+                let (toolkit, old) = (self.toolkit.summary(), spelling::dotted(gpu));
+                shortfall = Some(format!(
                     "{toolkit} cannot compile for this machine's GPU ({old})"
-                ))
+                ));
             }
-            (Ok(_), None) if present.is_empty() => Some("no GPU was found".to_owned()),
-            (Ok(_), None) => None,
-        };
-        let fitted = Vec::from_iter(
-            present
-                .iter()
-                .filter_map(|&capability| self.best_for(capability)),
-        );
-        let archs = if fitted.is_empty() {
-            self.common()
+        }
+        if archs.is_empty() {
+            archs = self.common();
         } else {
-            with_ptx(fitted)
-        };
-        Chosen { archs, shortfall }
+            archs = with_ptx(archs);
+            gpus.capabilities = served;
+        }
+        Chosen {
+            archs,
+            shortfall,
+            gpus,
+        }
     }
 
     /// Returns an empty list if nvcc cannot compile for the item.
@@ -307,7 +306,7 @@ impl<'a> Selector<'a> {
 }
 
 /// Adds PTX for the highest, so that later GPUs can run the code too.
-fn with_ptx(mut archs: Vec<Arch>) -> Vec<Arch> {
+pub(super) fn with_ptx(mut archs: Vec<Arch>) -> Vec<Arch> {
     archs.extend(archs.iter().max().map(Arch::as_ptx));
     archs
 }
@@ -315,37 +314,4 @@ fn with_ptx(mut archs: Vec<Arch>) -> Vec<Arch> {
 /// The default set, for a build that has no nvcc to ask.
 pub fn default_set() -> Vec<Arch> {
     COMMON.iter().copied().map(Arch::machine_code).collect()
-}
-
-/// The list for other build tools. Many of those take only one architecture, so the default is one.
-pub fn for_other_tools(
-    context: &Context,
-    toolkit: &Toolkit,
-    list: Option<&Setting>,
-) -> Result<Vec<Arch>> {
-    let selector = Selector::new(context, toolkit)?;
-    let entries = list.map(Entry::parse_list).transpose()?.unwrap_or_default();
-    let Chosen {
-        mut archs,
-        shortfall,
-    } = selector.choose(&entries)?;
-    let Some(cause) = shortfall else {
-        return Ok(archs);
-    };
-    if archs == selector.common() {
-        archs.retain(|arch| !arch.is_ptx);
-        let single = archs
-            .iter()
-            .find(|arch| arch.number >= FIRST_WITH_BF16)
-            .or(archs.last());
-        archs = with_ptx(Vec::from_iter(single.cloned()));
-    }
-    let names = Vec::from_iter(archs.iter().map(Arch::name)).join(" ");
-    let what = format!("{cause}; other build tools will compile for {names}");
-    let example = context.machine.host.set_command("CUDA_COMPUTE_CAP", 86);
-    let fix = format!("name the GPU that the program will run on, as in: {example}");
-    context
-        .journal
-        .warn(Finding::warning(Code::Architecture, what).fix(fix));
-    Ok(archs)
 }

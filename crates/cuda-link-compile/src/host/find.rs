@@ -72,7 +72,8 @@ pub fn named_launcher(context: &Context) -> Result<Option<PathBuf>> {
     Ok(find_launcher(context, &name))
 }
 
-fn is_launcher(word: &str) -> bool {
+/// Whether `word` names a compiler cache.
+pub fn is_launcher(word: &str) -> bool {
     Path::new(word)
         .file_stem()
         .is_some_and(|stem| LAUNCHERS.iter().any(|name| stem == *name))

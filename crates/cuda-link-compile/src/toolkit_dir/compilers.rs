@@ -4,8 +4,9 @@ use cuda_link_core::base::{Code, Finding, Result, Severity, files};
 use cuda_link_core::context::{Context, Journal, Setting, Variables};
 use cuda_link_core::discover::Toolkit;
 
+use super::machine_check;
 use super::variable::Variable;
-use crate::arch::{self, Arch};
+use crate::arch::{self, Arch, ForOtherTools};
 use crate::host::{self, Family, HostCompiler};
 
 const FOR_CMAKE: &str = "CUDAARCHS";
@@ -23,6 +24,7 @@ pub const ARCHITECTURE_VARIABLES: [&str; 4] = [
 /// The user's own lists, and what follows from them for the variables that they left unset.
 pub(super) fn architectures(context: &Context, toolkit: &Toolkit) -> Result<Vec<Variable>> {
     let env = &context.env;
+    let mut for_wrapper = None;
     let (list, single) = match (
         Variable::of_user(env, FOR_CMAKE),
         Variable::of_user(env, SINGLE_ARCHITECTURE),
@@ -30,9 +32,10 @@ pub(super) fn architectures(context: &Context, toolkit: &Toolkit) -> Result<Vec<
         (Some(list), Some(single)) => (list, single),
         (list, single) => {
             let stated = stated_list(env)?;
-            let archs = files::unique(arch::for_other_tools(context, toolkit, stated.as_ref())?);
-            let items = Vec::from_iter(archs.iter().map(in_cmake));
-            let one = || lowest(&context.journal, &archs).to_string();
+            let chosen = arch::for_other_tools(context, toolkit, stated.as_ref())?;
+            for_wrapper = machine_check::variable(&chosen.gpus, &toolkit.version);
+            let items = Vec::from_iter(chosen.archs.iter().map(in_cmake));
+            let one = || single_number(&context.journal, &chosen).to_string();
             (
                 list.unwrap_or_else(|| Variable::ours(FOR_CMAKE, items.join(";"))),
                 single.unwrap_or_else(|| Variable::ours(SINGLE_ARCHITECTURE, one())),
@@ -42,6 +45,7 @@ pub(super) fn architectures(context: &Context, toolkit: &Toolkit) -> Result<Vec<
     let for_ggml = Variable::of_user_or(env, CMAKE_ARCHITECTURES, &list.value);
     let mut variables = vec![list, single, for_ggml];
     variables.extend(Variable::of_user(env, FOR_TORCH));
+    variables.extend(for_wrapper);
     Ok(variables)
 }
 
@@ -67,21 +71,16 @@ fn in_cmake(arch: &Arch) -> String {
     )
 }
 
-fn lowest(journal: &Journal, archs: &[Arch]) -> u32 {
-    let lowest = archs
-        .iter()
-        .map(|arch| arch.number)
-        .min()
-        .unwrap_or_default();
-    if archs.iter().any(|arch| arch.number != lowest) {
+fn single_number(journal: &Journal, chosen: &ForOtherTools) -> u32 {
+    let ForOtherTools { archs, single, .. } = chosen;
+    if archs.iter().any(|arch| arch.number != archs[0].number) {
         let what = format!(
-            "cudaforge and bindgen_cuda take one architecture, and get the lowest, {lowest}"
+            "cudaforge and bindgen_cuda take one architecture, and get the lowest, {single}"
         );
-        journal.warn(Finding::warning(Code::Architecture, what).fix(format!(
-            "set {SINGLE_ARCHITECTURE} to the one that you need"
-        )));
+        let fix = format!("set {SINGLE_ARCHITECTURE} to the one that you need");
+        journal.warn(Finding::warning(Code::Architecture, what).fix(fix));
     }
-    lowest
+    *single
 }
 
 /// A command may compile nothing, so a host compiler that is missing or too new is only a warning.

@@ -6,6 +6,7 @@ mod changes;
 mod compilers;
 mod contents;
 mod folder;
+pub mod machine_check;
 mod provide;
 mod sources;
 mod variable;

@@ -9,12 +9,15 @@ use cuda_link_core::discover::Toolkit;
 use cuda_link_core::discover::cuda::view_origin::{self, ORIGIN, VIEWS};
 use cuda_link_core::loader::System;
 
-use super::contents::{ABSENT, Contents};
+use super::contents::{ABSENT, Contents, Entry, target_dir};
 use super::sources::{self, Companion};
 use super::{folder, wrappers};
+use crate::host::{self, glibc};
 
 /// Another arrangement gets other folders, so that two releases never rebuild each other's.
 const FORMAT: u32 = 1;
+/// Ends the name of a view that has [`glibc::CURE`].
+const NEW_GLIBC: &str = "-new-glibc";
 
 /// A toolkit in the installer's layout: one of our folders, or the toolkit itself.
 pub struct ToolkitDir {
@@ -95,10 +98,10 @@ impl ToolkitDir {
 /// starts.
 pub fn provide(context: &Context, toolkit: &Toolkit) -> Result<ToolkitDir> {
     let companions = sources::companions(context, toolkit);
-    let plain = plain(context, toolkit, &companions)?;
+    let (plain, _) = plain(context, toolkit, &companions)?;
     let nvcc = context.env.folder("NVCC").unwrap_or_default();
     match view_origin::view_of(&nvcc) {
-        Some(view) if view.ends_with(wrapped_name(context, toolkit, &companions)) => {
+        Some(view) if view.ends_with(wrapped_name(context, toolkit, &companions, &plain)) => {
             Ok(ToolkitDir::view(view.to_owned(), toolkit, true))
         }
         _ => Ok(plain),
@@ -109,17 +112,20 @@ pub fn provide(context: &Context, toolkit: &Toolkit) -> Result<ToolkitDir> {
 pub fn provide_wrapped(context: &Context, toolkit: &Toolkit, command: &Path) -> Result<ToolkitDir> {
     let machine = &context.machine;
     let companions = sources::companions(context, toolkit);
-    let plain = plain(context, toolkit, &companions)?;
+    let (plain, contents) = plain(context, toolkit, &companions)?;
     if machine.target.os == Os::Windows {
         return Ok(plain);
     }
     let system = System::new(machine, &machine.target);
-    let mut contents = Contents::of(machine, &system, toolkit, &companions)?;
+    let mut contents = match contents {
+        Some(contents) => contents,
+        None => Contents::of(machine, &system, toolkit, &companions)?,
+    };
     wrappers::add_scripts(&mut contents, command, plain.nvcc.as_deref())?;
     wrappers::add_linker_files(&mut contents, machine, &system, toolkit, &companions)?;
     let root = make(
         context,
-        &wrapped_name(context, toolkit, &companions),
+        &wrapped_name(context, toolkit, &companions, &plain),
         &contents,
     )?;
     Ok(ToolkitDir::view(root, toolkit, true))
@@ -133,28 +139,51 @@ pub fn provide_for_libtorch(context: &Context, command: &Path) -> Result<PathBuf
     make(context, wrappers::FOR_LIBTORCH, &contents)
 }
 
-/// The toolkit itself if it has the layout, and otherwise a view without wrappers.
-fn plain(context: &Context, toolkit: &Toolkit, companions: &[Companion]) -> Result<ToolkitDir> {
+/// The toolkit itself if it serves as it is, and otherwise a view without wrappers, with its contents.
+fn plain(
+    context: &Context,
+    toolkit: &Toolkit,
+    companions: &[Companion],
+) -> Result<(ToolkitDir, Option<Contents>)> {
     let Context {
         machine, journal, ..
     } = context;
     if machine.target.os == Os::Windows {
-        return Ok(ToolkitDir::in_place(toolkit, companions));
+        return Ok((ToolkitDir::in_place(toolkit, companions), None));
     }
     let strays = stray_folders(toolkit, companions);
     let system = System::new(machine, &machine.target);
-    if has_layout(machine, toolkit) && strays.iter().all(|dir| system.is_default_folder(dir)) {
+    let needs_cure = clashes_with_glibc(context, toolkit);
+    if !needs_cure
+        && has_layout(machine, toolkit)
+        && strays.iter().all(|dir| system.is_default_folder(dir))
+    {
         journal.note("view: the toolkit has the installer's layout".to_owned());
-        return Ok(ToolkitDir {
+        let itself = ToolkitDir {
             nvcc: toolkit.nvcc.clone(),
             ..ToolkitDir::at(toolkit.root.clone(), toolkit)
-        });
+        };
+        return Ok((itself, None));
     }
-    let contents = Contents::of(machine, &system, toolkit, companions)?;
-    let root = make(context, &name(context, toolkit, companions), &contents)?;
+    let mut contents = Contents::of(machine, &system, toolkit, companions)?;
+    let mut name = name(context, toolkit, companions);
+    if needs_cure {
+        // nvcc puts this folder first on the include path. A build with another host compiler keeps its own view.
+        let header = target_dir(machine).join("include").join(glibc::CURE_PATH);
+        contents.add(header, Entry::File(glibc::CURE.into()));
+        name += NEW_GLIBC;
+    }
+    let root = make(context, &name, &contents)?;
     journal.note(format!("view: {}", root.display()));
     journal.watch(root.join(ORIGIN));
-    Ok(ToolkitDir::view(root, toolkit, false))
+    Ok((ToolkitDir::view(root, toolkit, false), Some(contents)))
+}
+
+fn clashes_with_glibc(context: &Context, toolkit: &Toolkit) -> bool {
+    glibc::first_clash(context, toolkit).is_some_and(|minor| {
+        host::accepted_host(context, toolkit, &[])
+            .is_ok_and(|host| glibc::is_at_least(context, &host, minor))
+    })
 }
 
 /// Another compiler gets another name, which makes cargo rebuild. A part that is added later does
@@ -172,8 +201,15 @@ fn name(context: &Context, toolkit: &Toolkit, companions: &[Companion]) -> Strin
     format!("cuda-{release}-{}", digest::short(&identity))
 }
 
-fn wrapped_name(context: &Context, toolkit: &Toolkit, companions: &[Companion]) -> String {
-    format!("{}-wrapped", name(context, toolkit, companions))
+fn wrapped_name(
+    context: &Context,
+    toolkit: &Toolkit,
+    companions: &[Companion],
+    plain: &ToolkitDir,
+) -> String {
+    let is_cured = files::name(&plain.root).ends_with(NEW_GLIBC);
+    let suffix = if is_cured { NEW_GLIBC } else { "" };
+    format!("{}{suffix}-wrapped", name(context, toolkit, companions))
 }
 
 /// In the user's data folder, or else among the temporary files. Not in `OUT_DIR`: cargo puts the link

@@ -15,6 +15,7 @@ pub enum Kind {
     List,
 }
 
+#[derive(Clone)]
 pub struct Variable {
     pub name: &'static str,
     pub value: OsString,

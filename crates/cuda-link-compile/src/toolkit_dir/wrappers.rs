@@ -26,6 +26,10 @@ pub const CXX_TAG: &str = "--as-c++";
 pub(super) const FOR_LIBTORCH: &str = "libtorch";
 /// The script in it that comes before the C++ compiler on a command line, as ccache would.
 pub const CXX_SCRIPT: &str = "cuda-link-cxx";
+/// How `CXX` ends. cc, make and CMake read it as that script and `c++`. Some build scripts take all
+/// of `CXX` for one path, so a file has this very name too. So would cc if it found that file, but
+/// it looks without the space at the end.
+pub const WRAPPED_DEFAULT_CXX: &str = "cuda-link-cxx c++ ";
 
 /// gcc and clang look here for the linker.
 pub const COMPILER_PATH: &str = "COMPILER_PATH";
@@ -61,6 +65,7 @@ pub fn in_use(env: &Variables) -> Option<PathBuf> {
     views.find(|view| has_toolkit(view)).map(PathBuf::from)
 }
 
+/// Whether this folder of wrappers is a toolkit's view, and not the one for libtorch.
 pub fn has_toolkit(wrappers: &Path) -> bool {
     !wrappers.ends_with(FOR_LIBTORCH)
 }
@@ -103,7 +108,7 @@ pub(super) fn add_cxx_script(contents: &mut Contents, command: &Path) -> Result<
     let command = shell_quote(path_text(command)?);
     let script = format!(
         r#"#!/bin/sh
-case $1 in -*) set -- c++ "$@" ;; esac
+case $1 in -*) real=${{CXX##*/{CXX_SCRIPT} }}; set -- ${{real:-c++}} "$@" ;; esac
 [ "$CARGO_PKG_NAME" = torch-sys ] && [ -x {command} ] && exec {command} {CXX_TAG} "$0" "$@"
 case ${{RUSTC_WRAPPER##*/}} in
     sccache | cachepot | buildcache | kache) exec "$RUSTC_WRAPPER" "$@" ;;
@@ -112,6 +117,8 @@ exec "$@"
 "#
     );
     contents.add(CXX_SCRIPT, Entry::Script(script));
+    let plain = "#!/bin/sh\nexec c++ \"$@\"\n";
+    contents.add(WRAPPED_DEFAULT_CXX, Entry::Script(plain.to_owned()));
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use semver::Version;
 use super::closure::REDISTRIBUTABLE;
 use crate::base::{Code, Finding, Os, Result, Severity, text};
 use crate::binary::{self, Binary, Symbols};
-use crate::loader::{Closure, Route, provider};
+use crate::loader::{Closure, Provider, Route, provider};
 
 /// Symbols or symbol versions that one binary of a closure needs, and that are not defined.
 pub struct Lack {
@@ -55,7 +55,9 @@ impl Lack {
 /// Returns the binaries whose needs are checked, each with its index. The system's are trusted.
 fn users(closure: &Closure) -> impl Iterator<Item = (usize, &Binary)> {
     let loaded = closure.loaded.iter().enumerate();
-    let checked = loaded.filter(|(_, library)| library.route != Route::System);
+    let checked = loaded.filter(|(_, library)| {
+        library.route != Route::System && library.provider != Provider::Driver
+    });
     checked.map(|(index, library)| (index, &library.binary))
 }
 

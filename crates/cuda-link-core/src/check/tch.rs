@@ -12,7 +12,7 @@ pub const BYPASS: &str = "LIBTORCH_BYPASS_VERSION_CHECK";
 
 /// Each row has a tch, and the torch that it and later ones need until the next row. tch states
 /// this nowhere that a build script can read.
-const RELEASES: &[(Version, Version)] = &[
+pub const RELEASES: &[(Version, Version)] = &[
     (Version::new(0, 7, 0), Version::new(1, 11, 0)),
     (Version::new(0, 8, 0), Version::new(1, 12, 0)),
     (Version::new(0, 9, 0), Version::new(1, 13, 0)),

@@ -114,7 +114,7 @@ impl Variables {
     pub fn user_setting(&self, name: &str) -> Result<Option<Setting>> {
         self.first_setting(name, |setting| {
             let derived = Derived::read(self.raw(Derived::VARIABLE));
-            !derived.has(&setting.name, setting.value.as_ref())
+            !derived.has(&setting.name, self.raw(&setting.name).unwrap_or_default())
         })
     }
 

@@ -16,9 +16,22 @@ const ASSIGNMENTS: [&str; 3] = [
     "SLURM_STEP_GPUS",
 ];
 
+/// Where Google's Kubernetes Engine mounts the driver, with `bin` and `lib64`.
+pub const MOUNTED_DRIVER: &str = "/usr/local/nvidia";
+
+/// The labels in nvidia-smi's summary. From driver 610 on, it uses the second of each pair.
+pub const DRIVER_LABELS: [&str; 2] = ["Driver Version:", "KMD Version:"];
+pub const CUDA_LABELS: [&str; 2] = ["CUDA Version:", "CUDA UMD Version:"];
+
 fn nvidia_smi(context: &Context) -> Option<PathBuf> {
     let mut paths = context.tools.on_path("nvidia-smi");
     paths.push(context.machine.system_path("/usr/lib/wsl/lib/nvidia-smi"));
+    paths.push(
+        context
+            .machine
+            .system_path(MOUNTED_DRIVER)
+            .join("bin/nvidia-smi"),
+    );
     paths.into_iter().find(|path| files::is_program(path))
 }
 
@@ -30,6 +43,23 @@ pub fn ask_nvidia_smi(context: &Context, args: &[&str]) -> Result<String, String
         Ok(output) => Ok(output.stdout),
         Err(error) => Err(format!("nvidia-smi: {error}")),
     }
+}
+
+/// Returns the version that follows one of the `labels` in nvidia-smi's summary.
+pub fn labelled_version(nvidia_smi: &Result<String, String>, labels: [&str; 2]) -> Option<String> {
+    let summary = nvidia_smi.as_ref().ok()?;
+    labels
+        .iter()
+        .filter_map(|label| summary.split_once(label)?.1.split_whitespace().next())
+        .find(|value| text::version(value).is_some())
+        .map(String::from)
+}
+
+/// Returns `580.65.06` for a link to `libcuda.so.580.65.06`, and `None` for a plain `libcuda.so.1`.
+pub fn version_in_name(path: &Path) -> Option<String> {
+    let name = files::name(&files::real(path));
+    let (_, version) = name.split_once(".so.")?;
+    (text::version(version)?.major > 100).then(|| version.to_owned())
 }
 
 /// Returns the GPUs' compute capabilities as nvcc numbers them: 86 for 8.6. Returns none if there

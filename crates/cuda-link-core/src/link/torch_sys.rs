@@ -14,7 +14,7 @@ use crate::discover::{Libtorch, Source};
 use crate::package::{Package, cargo_layout};
 
 const STAMP: &str = "cuda-link/torch-sys-libtorch";
-/// `cargo cuda-link` keeps the libtorch's [`build`] in this variable, and its C++ wrapper has cargo
+/// `cargo cuda-link` keeps the libtorch's [`version_and_backend`] in this variable, and its C++ wrapper has cargo
 /// watch it. An archive that was unpacked over another may leave no newer file.
 pub const BUILD_VARIABLE: &str = "__CUDA_LINK_TORCH_BUILD";
 /// torch-sys watches some of these variables. Which ones depends on its version and on the
@@ -217,8 +217,7 @@ fn is_built_for(machine: &Machine, run: &Run, libtorch: &Libtorch) -> bool {
     run.links(libtorch) && changed(&run.file) > installed
 }
 
-/// Returns the version and the backend.
-pub fn build(libtorch: &Libtorch) -> String {
+pub fn version_and_backend(libtorch: &Libtorch) -> String {
     match &libtorch.version {
         Some(version) => format!("{version} {}", libtorch.backend),
         None => libtorch.backend.to_string(),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::provider::Provider;
+use super::provider::{self, Provider};
 use super::system::System;
 use crate::base::{Os, files};
 use crate::binary::{Binary, short_name};
@@ -154,10 +154,15 @@ impl Closure {
             self.loaded[same].aliases.push(name);
             return;
         }
+        let dir = files::parent(real.as_ref());
+        let is_with_driver = provider::is_driver_folder(dir) && !dir.ends_with("stubs");
         let names = [name.clone(), binary.name(), real];
         let is_redirectable = !matches!(route, Route::Root | Route::Rpath | Route::FullPath);
         let is_in_system = route == Route::System || system.owns(files::parent(&binary.path));
-        let provider = Provider::of_found(system.target.os, &name, is_in_system);
+        let mut provider = Provider::of_found(system.target.os, &name, is_in_system);
+        if is_with_driver {
+            provider = Provider::Driver;
+        }
         self.loaded.push(Loaded {
             binary,
             name,

@@ -30,6 +30,10 @@ const WINDOWS_DLLS: &str = "advapi32 bcrypt bcryptprimitives cfgmgr32 combase co
     psapi rpcrt4 secur32 setupapi shell32 shlwapi ucrtbase user32 userenv uxtheme version winhttp \
     wininet winmm wintrust ws2_32 wsock32";
 
+/// The parts of NVIDIA's driver whose names do not have `nvidia`.
+const DRIVER: &str = "cuda nvcuda nvml dxcore nvcuvid nvoptix cudadebugger nvcudadebugger nvcuextend \
+    nvapi nvapi64 nvencodeapi nvencodeapi64 nvofapi nvofapi64";
+
 impl Provider {
     /// Classifies a library by its name alone.
     pub fn by_name(os: Os, name: &str) -> Provider {
@@ -74,7 +78,9 @@ fn is_os_library(os: Os, name: &str) -> bool {
 
 pub fn is_driver(name: &str) -> bool {
     let name = short_name(name);
-    ["cuda", "nvcuda", "nvml", "dxcore"].contains(&&*name) || name.starts_with("nvidia-")
+    DRIVER.split(' ').any(|part| part == name)
+        || name.starts_with("nvidia-")
+        || name.ends_with("_nvidia")
 }
 
 /// Whether `name` is one of gcc's runtime libraries, which a Rust program may also link directly.
@@ -100,6 +106,11 @@ pub fn is_driver_folder(dir: &Path) -> bool {
         "compat/lib.real",
         "wsl/lib",
         "opengl-driver/lib",
+        "local/nvidia/lib64",
+        // A Jetson's.
+        "aarch64-linux-gnu/tegra",
+        "aarch64-linux-gnu/tegra-egl",
+        "aarch64-linux-gnu/nvidia",
     ];
     ends.iter().any(|end| dir.ends_with(end))
 }

@@ -47,8 +47,9 @@ impl<'a> Loader<'a> {
                 closure.damaged.push((root, io::Error::other(reason)));
                 break;
             }
-            // The imports of Windows' system DLLs are not followed.
-            if library.route != Route::System || library.binary.os != Os::Windows {
+            // What Windows' system DLLs and the driver need comes with them.
+            let is_of_windows = library.route == Route::System && library.binary.os == Os::Windows;
+            if !is_of_windows && library.provider != Provider::Driver {
                 let binary = library.binary.clone();
                 for name in &binary.needed {
                     if let Some(missing) = self.load(&mut closure, index, name) {

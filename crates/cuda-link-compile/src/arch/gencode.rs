@@ -1,14 +1,12 @@
 //! Translates nvcc's `-arch`, `-code` and `-gencode` into items of our own lists.
 
-use cuda_link_compile::arch;
-use cuda_link_compile::engine::flags::{Flag, Kind};
-
-use crate::kernels::spec::Output;
+use super::spelling::{self, Arch, Item};
+use crate::engine::flags::{Flag, Kind};
 
 /// Starts the name of code for link-time optimisation, which our lists cannot name.
 const LINK_TIME: &str = "lto_";
 
-pub(super) fn is_architecture(flag: &Flag) -> bool {
+pub fn is_architecture(flag: &Flag) -> bool {
     matches!(
         flag.kind,
         Kind::VirtualArchitecture | Kind::RealArchitectures | Kind::Gencode | Kind::AmdArchitecture
@@ -34,7 +32,7 @@ impl Gencode {
         let value = flag.value();
         let new = |through: &str, codes: &str| Gencode {
             through: through.to_owned(),
-            codes: arch::split(&codes.replace('\\', "")),
+            codes: spelling::split(&codes.replace('\\', "")),
         };
         match flag.kind {
             Kind::RealArchitectures => {
@@ -70,7 +68,8 @@ impl Gencode {
 }
 
 /// The items that one of `all` the flags stands for. Returns `None` if its value is not understood.
-pub(super) fn items(flag: &Flag, all: &[Flag], output: Output) -> Option<Vec<String>> {
+/// `holds_several` is true for an object or a fatbin.
+pub fn items(flag: &Flag, all: &[Flag], holds_several: bool) -> Option<Vec<String>> {
     if let Some(gencode) = Gencode::read(flag, all) {
         let codes = gencode
             .codes
@@ -88,7 +87,7 @@ pub(super) fn items(flag: &Flag, all: &[Flag], output: Output) -> Option<Vec<Str
             let mut items = vec![format!("{name}+PTX")];
             // For `sm_90a` nvcc also adds the plain PTX that later GPUs can use, where there is
             // room.
-            if matches!(output, Output::Library | Output::Fatbin) {
+            if holds_several {
                 items.extend(
                     number
                         .strip_suffix('a')
@@ -102,8 +101,21 @@ pub(super) fn items(flag: &Flag, all: &[Flag], output: Output) -> Option<Vec<Str
     }
 }
 
+/// All the code that a command line with these flags names exactly.
+pub fn codes(flags: &[Flag], holds_several: bool) -> Vec<Arch> {
+    let mut codes = Vec::new();
+    for flag in flags.iter().filter(|flag| is_architecture(flag)) {
+        for item in items(flag, flags, holds_several).unwrap_or_default() {
+            if let Some(Item::Exact(archs)) = spelling::parse(&item, false) {
+                codes.extend(archs);
+            }
+        }
+    }
+    codes
+}
+
 /// The flags for the code that [`items`] leaves out.
-pub(super) fn for_link_time(flags: &[Flag]) -> Vec<String> {
+pub fn for_link_time(flags: &[Flag]) -> Vec<String> {
     let mut words = Vec::new();
     for Gencode { through, codes } in flags.iter().filter_map(|flag| Gencode::read(flag, flags)) {
         let codes = codes.iter().filter(|code| code.starts_with(LINK_TIME));

@@ -33,8 +33,28 @@ const BRANCHES: [(u64, (u64, u64)); 24] = [
 /// The table says nothing of this branch or of later ones.
 const FIRST_UNKNOWN_BRANCH: u64 = 620;
 
+/// Only drivers have this number, and no toolkit.
+const WITHOUT_TOOLKIT: (u64, u64) = (12, 7);
+
+/// The toolkits from CUDA 11 on, the oldest first.
+pub fn toolkits() -> impl DoubleEndedIterator<Item = Version> {
+    let releases = BRANCHES
+        .iter()
+        .filter(|(_, release)| *release != WITHOUT_TOOLKIT);
+    releases.map(|(_, (major, minor))| Version::new(*major, *minor, 0))
+}
+
+/// The oldest GPU that a major version of CUDA compiles for.
+pub fn oldest_gpu(cuda_major: u64) -> u32 {
+    match cuda_major {
+        ..=11 => 35,
+        12 => 50,
+        _ => 75,
+    }
+}
+
 /// Returns the newest CUDA that a driver branch supports, or `None` outside the table.
-pub(super) fn cuda_of_branch(branch: u64) -> Option<Version> {
+pub fn cuda_of_branch(branch: u64) -> Option<Version> {
     if branch >= FIRST_UNKNOWN_BRANCH {
         return None;
     }
@@ -43,7 +63,7 @@ pub(super) fn cuda_of_branch(branch: u64) -> Option<Version> {
 }
 
 /// Names the driver that a CUDA release needs, such as `driver 580 or later`.
-pub(super) fn driver_for(cuda: &Version) -> String {
+pub fn driver_for(cuda: &Version) -> String {
     let wanted = (cuda.major, cuda.minor);
     match BRANCHES.iter().find(|(_, release)| *release == wanted) {
         Some((branch, _)) => format!("driver {branch} or later"),
@@ -54,13 +74,13 @@ pub(super) fn driver_for(cuda: &Version) -> String {
 /// Returns the first CUDA release that can compile this version of PTX.
 ///
 /// PTX X.Y came with CUDA (X+4).Y. CUDA 12.6 had no new PTX, so 8.6 and up came one release later.
-pub(super) fn cuda_of_ptx((major, minor): (u16, u16)) -> Version {
+pub fn cuda_of_ptx((major, minor): (u16, u16)) -> Version {
     let shift = if major == 8 && minor > 5 { 1 } else { 0 };
     Version::new(u64::from(major) + 4, u64::from(minor) + shift, 0)
 }
 
 /// Returns the version of the PTX that a CUDA release writes.
-pub(super) fn ptx_of_cuda(cuda: &Version) -> (u16, u16) {
+pub fn ptx_of_cuda(cuda: &Version) -> (u16, u16) {
     let Version { major, minor, .. } = *cuda;
     let shift = if major == 12 && minor > 5 { 1 } else { 0 };
     (major.saturating_sub(4) as u16, (minor - shift) as u16)
