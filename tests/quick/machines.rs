@@ -367,12 +367,16 @@ fn a_bundle_has_what_cuda_s_libraries_open_and_nothing_of_the_driver() {
     let driver_parts = ["libnvcuvid.so.1", "libnvoptix.so.1"]
         .map(|name| shared(lib.join(name), "", &[&only_for_driver], &rpath));
     let of_jetson = shared(
-        dir.join("aarch64-linux-gnu/tegra/libnvbufsurface.so.1"),
+        dir.join("root/usr/lib/aarch64-linux-gnu/tegra/libnvbufsurface.so.1"),
         "",
         &[],
         &[],
     );
-    link(&of_jetson, lib.join("libnvbufsurface.so.1"));
+    write(
+        dir.join("root/etc/ld.so.conf"),
+        "/usr/lib/aarch64-linux-gnu/tegra",
+    );
+    link("/lib", dir.join("root/lib"));
     shared(
         lib.join("libcufft.so.12"),
         &function("cufftGetVersion", 1),
@@ -387,7 +391,8 @@ fn a_bundle_has_what_cuda_s_libraries_open_and_nothing_of_the_driver() {
         .main("unsafe extern \"C\" { safe fn cufftGetVersion() -> i32; } fn main() { cufftGetVersion(); }");
     let bundle = app
         .cli(&["bundle", "--out", "../out"])
-        .env("CUDA_HOME", &cuda);
+        .env("CUDA_HOME", &cuda)
+        .env("CUDA_LINK_SYSROOT", dir.join("root"));
     bundle.ok().has("The largest parts are:").has("MB  cufft\n");
     let listing = Run::new("ls").arg(dir.join("out/lib")).ok();
     listing
