@@ -34,7 +34,7 @@ PATH=$scratch/bin:$PATH
 mkdir "$scratch/examples"
 cd "$scratch/examples"
 tar -C "$root/test-crates" --exclude=target --exclude=.cargo --exclude=.cuda-link -c . | tar -x
-sed -i "s/^tch = .*/tch = \"$tch\"/; s#\"\.\./\.\.\"#\"$root\"#" ./*/Cargo.toml
+sed -i "s/^tch = .*/tch = \"$tch\"/; s#path = \"\.\./\.\.[./]*\"#path = \"$root\"#" {.,stock}/*/Cargo.toml
 export CARGO_TARGET_DIR=$cache/target-gpu-check
 cargo cuda-link init -p tch-program --install --nvcc "${build[@]}" --venv "$cache/torch${pack:+-$torch-$4}"
 [ -z "$pack" ] || export CUDA_LINK_RPATH=none
