@@ -6,6 +6,14 @@ use cuda_link_compile::arch::GpuCode;
 
 /// One kind of code for a GPU. It is displayed as `sm_90a` for machine code, `compute_90` for PTX,
 /// or `gfx90a`.
+///
+/// ```no_run
+/// let mut kernels = cuda_link::Kernels::new();
+/// if kernels.architectures()?.iter().all(|arch| arch.number() >= 80) {
+///     kernels.define("ENABLE_BF16", None);
+/// }
+/// # Ok::<(), cuda_link::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Architecture(GpuCode);
 

@@ -10,6 +10,13 @@ const TRAIL_LINES: usize = 12;
 /// Why a build cannot go on: every fault that was found, each with its cause and its fix.
 ///
 /// `Debug` prints the same advice as `Display`, so `unwrap()` and `?` in `main` stay readable.
+///
+/// ```no_run
+/// if let Err(error) = cuda_link::Kernels::new().glob("src/*.cu").try_compile("kernels") {
+///     assert_eq!(error.code(), "toolkit-not-found", "{error}");
+///     println!("cargo::warning=building without CUDA");
+/// }
+/// ```
 pub struct Error {
     faults: Vec<Finding>,
     /// A line for each place that was searched for libtorch or a toolkit.
@@ -41,7 +48,7 @@ impl Error {
             .any(|fault| [Code::NoAnswer, Code::Io].contains(&fault.code))
     }
 
-    /// The stable code of the first fault, as listed in `docs/troubleshooting.md`.
+    /// The stable code of the first fault, such as `toolkit-not-found`.
     ///
     /// ```no_run
     /// match cuda_link::Kernels::new().file("src/scale.cu").try_compile("kernels") {

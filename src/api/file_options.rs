@@ -6,6 +6,13 @@ use crate::kernels::FileSpec;
 
 /// What [`Kernels::customize`](crate::Kernels::customize) can set. Each method is like the
 /// builder's of that name. `arch` and `std` replace the builder's choice, and the others add to it.
+///
+/// ```no_run
+/// cuda_link::Kernels::new()
+///     .glob("src/**/*.cu")
+///     .customize("src/hopper/*.cu", |file| { file.arch("9.0a").define("WGMMA", "1"); })
+///     .compile("kernels");
+/// ```
 #[derive(Clone, Debug)]
 pub struct FileOptions(pub(super) FileSpec);
 

@@ -23,6 +23,13 @@ pub struct Kernels {
 }
 
 /// What [`Kernels::compile`] made. It may be ignored.
+///
+/// ```no_run
+/// let compiled = cuda_link::Kernels::new().glob("src/*.cu").output(cuda_link::Output::Ptx).compile("ptx");
+/// for file in compiled.files() {
+///     println!("made {}", file.display());
+/// }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Compiled(Built);
 

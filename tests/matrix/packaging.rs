@@ -6,6 +6,13 @@ use crate::from_conda_forge;
 use crate::support::installs::*;
 use crate::support::*;
 
+const PACKAGES: [&str; 4] = [
+    "cuda-link",
+    "cuda-link-core",
+    "cuda-link-compile",
+    "cargo-cuda-link",
+];
+
 fn app(dir: &Path, dependency: &str) -> Project {
     let app = real_project(
         dir,
@@ -65,12 +72,7 @@ fn unpack_packages(dir: &Path) {
         project::cargo(dir).args(["package", "--workspace", "--allow-dirty", "--no-verify"]);
     package.cwd(REPOSITORY.as_ref()).ok();
     let mut patches = "[patch.crates-io]\n".to_owned();
-    for name in [
-        "cuda-link",
-        "cuda-link-core",
-        "cuda-link-compile",
-        "cargo-cuda-link",
-    ] {
+    for name in PACKAGES {
         let folder = format!("{name}-{}", env!("CARGO_PKG_VERSION"));
         let listing = Run::new("tar")
             .args(["-xvf", &format!("package/{folder}.crate")])
@@ -97,6 +99,10 @@ fn the_package_works_and_installs() {
     let app = app(&dir, &format!("path = {package:?}"));
     assert_works(&app, app.build());
     assert_installs(&dir, &["--path", &text(dir.join("cargo-cuda-link"))]);
+    for name in PACKAGES {
+        let check = project::cargo(&cache().join("target-install")).args(["check", "--tests"]);
+        check.cwd(&dir.join(name)).ok();
+    }
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn a_wheel_uses_the_torch_of_another_venv() {
         .cli(&["init"])
         .env("VIRTUAL_ENV", &first)
         .ok()
-        .has("auditwheel = \"skip\"")
+        .has("auditwheel = \"warn\"")
         .has("torch==2.15.0");
     let maturin = |words: &[&str]| python_tool(&[&["maturin"], words].concat(), &project);
 
@@ -101,15 +101,11 @@ fn a_wheel_uses_the_torch_of_another_venv() {
         .ok()
         .lacks("cuda-link: ");
     let [plain, with_op] = ["plain", "with-op"].map(|name| only_wheel(&dir.join(name)));
-    let excluded = ["libtorch*.so", "libc10*.so", "libgomp.so.1"]
-        .map(|name| ["--exclude", name])
-        .concat();
-    python_tool(&["auditwheel", "repair", "-w", "../repaired"], &project)
-        .args(excluded)
-        .arg(&plain)
-        .ok();
-    let repaired = only_wheel(&dir.join("repaired"));
-    assert!(text(&repaired).contains("manylinux"));
+    assert!(
+        [&plain, &with_op]
+            .iter()
+            .all(|wheel| text(wheel).contains("manylinux"))
+    );
 
     maturin(&["develop", "--uv", "--skip-install"])
         .env("VIRTUAL_ENV", &first)
@@ -125,7 +121,7 @@ fn a_wheel_uses_the_torch_of_another_venv() {
     fs::remove_dir_all(&first).unwrap();
 
     let python = || Run::bare(second.join("bin/python")).arg("-c");
-    for wheel in [&with_op, &repaired, &plain] {
+    for wheel in [&with_op, &plain] {
         assert!(wheel.metadata().unwrap().len() < 2_000_000);
         cli(&["doctor"], &dir)
             .arg(wheel)

@@ -179,7 +179,7 @@ fn a_staticlib_s_consumer_passes_the_documented_flags() {
         .script(CONFIGURE)
         .library(&code);
     library.build().env("LIBTORCH", dir.join("libtorch")).ok();
-    let manual = read(format!("{REPOSITORY}/docs/linking.md"));
+    let manual = read(format!("{REPOSITORY}/docs/design/linking.md"));
     let flags = manual
         .split("libmine.a \\\n")
         .nth(1)

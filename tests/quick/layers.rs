@@ -12,9 +12,9 @@ use crate::support::{REPOSITORY, read};
 type Module = Vec<String>;
 type Graph = BTreeMap<Module, BTreeSet<Module>>;
 
-/// The core's layers in the order of the table in docs/architecture.md, so that the page stays true.
+/// The core's layers in the order of the table in docs/design/architecture.md, so that the page stays true.
 fn layers() -> Vec<String> {
-    let page = read(format!("{REPOSITORY}/docs/architecture.md"));
+    let page = read(format!("{REPOSITORY}/docs/design/architecture.md"));
     page.lines()
         .filter_map(|line| Some(line.strip_prefix("| `")?.split_once("/` |")?.0.to_owned()))
         .collect()
@@ -148,7 +148,7 @@ fn no_import_points_upward_or_closes_a_circle() {
     assert_eq!(
         folders,
         layers.iter().collect(),
-        "docs/architecture.md lists other layers than src has"
+        "docs/design/architecture.md lists other layers than src has"
     );
     assert_eq!(upward(&graph(&sources), &layers), [""; 0]);
     for package in [

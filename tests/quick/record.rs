@@ -46,7 +46,7 @@ fn every_call_of_a_run_is_recorded_in_the_documented_keys() {
             .replace(env!("CARGO_PKG_VERSION"), "VERSION"),
     );
 
-    let manual = read(format!("{REPOSITORY}/docs/architecture.md"));
+    let manual = read(format!("{REPOSITORY}/docs/design/architecture.md"));
     for (key, _) in written.lines().filter_map(|line| line.split_once(" = ")) {
         assert!(
             manual.contains(&format!("`{}`", key.rsplit('.').next().unwrap())),

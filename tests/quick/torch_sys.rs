@@ -279,3 +279,19 @@ fn a_crate_to_install_gets_the_active_torch_and_not_this_folder_s() {
         .ok()
         .has("warning[toolkit-not-found]");
 }
+
+#[test]
+fn exec_says_when_its_linker_would_be_passed_over() {
+    let desk = Desk::new();
+    let app = desk.app("app");
+    let with = |flag: &str| {
+        let config = format!(
+            "[target.{}]\nlinker = 'clang'\nrustflags = ['-Clink-arg={flag}']",
+            host()
+        );
+        desk.exec(app.file(".cargo/config.toml", &config), &["--version"])
+            .ok()
+    };
+    with("--ld-path=/usr/bin/mold").has("warning[no-rpath]");
+    with("-fuse-ld=mold").lacks("warning");
+}

@@ -393,3 +393,28 @@ fn a_linker_names_the_package_of_a_library_that_is_not_installed() {
         .has("cuda-toolkit[cufft]==13.2.1")
         .has("libcufft-dev");
 }
+
+#[test]
+fn the_old_view_of_a_toolkit_that_is_gone_is_removed() {
+    let pip = Pip::new();
+    let view_of_other = |name: &str, is_old: bool| {
+        let root = toolkit(pip.script.dir.join(name), "13.2");
+        let view = view_of(pip.exec(&["env"]).env("CUDA_LINK_TOOLKIT", &root));
+        if is_old {
+            Run::new("touch").args(["-d", "2020-01-01"]).arg(&view).ok();
+        }
+        (root, view)
+    };
+    let (kept, young, old) = (
+        view_of_other("kept", true),
+        view_of_other("young", false),
+        view_of_other("old", true),
+    );
+    fs::remove_dir_all(young.0).unwrap();
+    fs::remove_dir_all(old.0).unwrap();
+    pip.view();
+    assert_eq!(
+        [kept.1, young.1, old.1].map(|view| view.exists()),
+        [true, true, false]
+    );
+}

@@ -8,6 +8,7 @@ mod builder;
 mod kernels;
 mod linking;
 mod ports;
+mod readme;
 mod tooling;
 
 /// The test crates have fixed names in one target folder, so only one test at a time may build and run them.

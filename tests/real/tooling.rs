@@ -8,40 +8,6 @@ use crate::support::project::CONFIGURE;
 use crate::support::*;
 
 #[test]
-#[ignore = "builds torch-sys again: `.ci/run --all` runs it"]
-fn cargo_new_add_tch_init_install_and_run() {
-    let dir = dir();
-    project::cargo(&real_target())
-        .args(["new", "fresh"])
-        .cwd(&dir)
-        .ok();
-    let app = Project {
-        dir: dir.join("fresh"),
-        name: "fresh".into(),
-        target_dir: dir.join("target"),
-    };
-    app.file(
-        "Cargo.lock",
-        &read(format!("{REPOSITORY}/test-crates/Cargo.lock")),
-    );
-    app.cargo(&["add", "tch@0.27"]).ok();
-    app.file(
-        "src/main.rs",
-        &format!("{TCH_REPORT} fn main() {{ println!(\"{{}}\", report()); }}"),
-    );
-    app.cli(&["init", "--install", "--venv"])
-        .arg(&WHEEL.venv)
-        .ok();
-    app.cargo(&["run"])
-        .ok()
-        .has("sum = 12, CUDA backend loaded: true");
-    app.cli(&["doctor"])
-        .ok()
-        .lacks("warning[")
-        .has("libtorch 2.15.0 (CUDA 13.2)");
-}
-
-#[test]
 fn a_bundle_runs_after_it_has_moved_and_its_libtorch_is_deleted() {
     let (venv, dir) = (&WHEEL.venv, dir_in(&cache()));
     copy_install(venv, &dir.join("venv"));

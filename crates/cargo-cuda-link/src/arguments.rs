@@ -24,10 +24,10 @@ pub(super) enum Action {
     Doctor(doctor::Options),
     /// Add cuda-link to a project, and record the libtorch or toolkit that it is to use
     Init(init::Options),
-    /// Run a command with the CUDA toolkit laid out as other tools expect it
+    /// Run a command with the CUDA toolkit and libtorch as other people's crates expect them
     Exec(exec::Options),
     /// Build programs, and make a folder that runs on another machine
     Bundle(bundle::Options),
-    /// Show or clear the cache of compiled kernels
+    /// Show or clear the cache of compiled kernels and of torch-sys
     Cache(cache::Options),
 }

@@ -1,7 +1,7 @@
 //! Reads what a build script left behind: its output to cargo, and `OUT_DIR/cuda-link/record.toml`.
 //!
 //! The library adds a `[[call]]` table to that record for each call that the script makes.
-//! docs/architecture.md lists the keys.
+//! docs/design/architecture.md lists the keys.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;

@@ -70,6 +70,8 @@ pub(super) struct CargoConfig {
     pub target: Option<String>,
     /// A malformed entry is `None`, and still hides the entries of farther files.
     pub env: BTreeMap<String, Option<EnvEntry>>,
+    /// The text of the `build` and `target` tables, which may name a linker.
+    pub link_settings: String,
     /// The [`LOCAL_CONFIG`] among the files.
     pub local_file: Option<PathBuf>,
     /// For each variable that another file than that one has, whether its value is a table.
@@ -98,6 +100,13 @@ impl CargoConfig {
         let config = parse().with_context(|| format!("cannot read {}", path.display()))?;
         if self.target.is_none() {
             self.target = build_target(&config).map(String::from);
+        }
+        for table in ["build", "target"]
+            .into_iter()
+            .filter_map(|name| config.get(name))
+        {
+            self.link_settings
+                .extend(table.clone().into_value().map(|value| value.to_string()));
         }
         let is_local = path.ends_with(LOCAL_CONFIG);
         if is_local {

@@ -11,7 +11,7 @@ const RECIPE: [&str; 2] = ["copy-dt-needed-entries", "rustc-link-arg=-ltorch"];
 const WHY_NOT_RECIPE: &str = "it sets no rpath in a package that depends on tch alone, \
                               and lld rejects --copy-dt-needed-entries";
 const WHY_CONFIGURE: &str =
-    "without it the linker drops the GPU backend, and the program has no rpath";
+    "without it, plain cargo drops the GPU backend and gives the program no rpath";
 
 /// Adds to a `fix` that edits a program's source the way for someone who cannot.
 pub(super) fn or_exec(fix: &str, target: &Target) -> String {

@@ -12,13 +12,13 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, ensure};
 use clap::Args;
 use cuda_link_compile::toolkit_dir::{self, Variable};
-use cuda_link_core::base::Finding;
+use cuda_link_core::base::{Code, Finding, Os};
 use cuda_link_core::context::{Context, Variables};
 use cuda_link_core::discover::cuda::named::{ROOT_VARIABLES, TOOLKIT_VARIABLE};
 use cuda_link_core::discover::cuda::view_origin;
 use cuda_link_core::discover::torch::search;
 use cuda_link_core::discover::{Need, cuda, python};
-use cuda_link_core::package::lockfile::TORCH_SYS;
+use cuda_link_core::package::lockfile::{CUDA_LINK, TORCH_SYS};
 use print::Form;
 
 use super::cargo_config::CargoConfig;
@@ -107,6 +107,9 @@ fn variables(context: &Context, selector: &Selector, options: &Options) -> Resul
         variables = prepared.variables;
     }
     if uses_tch {
+        if project.is_none_or(|project| !project.lockfile.has(CUDA_LINK)) {
+            warn_of_clang(context)?;
+        }
         torch_crates::add_for_command(context, libtorch.as_ref(), &mut variables)?;
     }
     Ok(variables)
@@ -122,6 +125,28 @@ fn preferring_active_torch(context: &Context) -> Context {
     script_context::filtered(context, |name| {
         !(has_active_torch && name.starts_with("LIBTORCH")) || shell.raw(name).is_some()
     })
+}
+
+/// clang starts its linker without the wrapper, unless it has to search for mold.
+fn warn_of_clang(context: &Context) -> Result<()> {
+    let mut settings =
+        CargoConfig::read(&std::env::current_dir()?, &Variables::current())?.link_settings;
+    for (name, value) in &context.env.all {
+        if name.ends_with("_LINKER") || name.ends_with("RUSTFLAGS") {
+            settings += &value.to_string_lossy();
+        }
+    }
+    if context.machine.target.os == Os::Linux
+        && settings.contains("clang")
+        && !settings.contains("-fuse-ld=mold")
+    {
+        let what = "cargo's settings name clang, and a tch program that clang links will not start outside cargo";
+        let fix = "link with gcc, or with `-C link-arg=-fuse-ld=mold`, or call cuda_link::configure() in build.rs";
+        context
+            .journal
+            .warn(Finding::warning(Code::NoRpath, what).fix(fix));
+    }
+    Ok(())
 }
 
 fn or_activate_torch(fault: Finding) -> Finding {

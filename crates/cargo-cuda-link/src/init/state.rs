@@ -70,6 +70,8 @@ pub(super) struct State<'a> {
     pub has_new_torch_build: bool,
     /// The code of a build.rs to create.
     pub new_script: Option<String>,
+    /// The Python files to write, with their code.
+    python_files: Vec<(PathBuf, String)>,
     pub outcome: Outcome,
 }
 
@@ -97,6 +99,7 @@ impl<'a> State<'a> {
             pyproject: None,
             workspace_manifest: None,
             link: None,
+            python_files: Vec::new(),
             gpus,
             has_new_torch_build: false,
             new_script: None,
@@ -145,6 +148,11 @@ impl<'a> State<'a> {
         self.project.dir.join("build.rs")
     }
 
+    pub fn write_later(&mut self, path: PathBuf, code: String) {
+        self.report_change(format!("write {}", path.display()));
+        self.python_files.push((path, code));
+    }
+
     pub fn save(&self) -> Result<()> {
         if let Some(link) = &self.link {
             link.make()?;
@@ -159,6 +167,10 @@ impl<'a> State<'a> {
         self.save_local_config()?;
         for document in self.pyproject.iter().chain(&self.workspace_manifest) {
             document.save()?;
+        }
+        for (path, code) in &self.python_files {
+            // In place, so that the file's owner, mode and links stay.
+            std::fs::write(path, code).map_err(|error| Finding::unwritable(path, &error))?;
         }
         if let Some(code) = &self.new_script {
             let path = self.new_script_path();

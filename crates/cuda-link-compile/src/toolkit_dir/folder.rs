@@ -4,19 +4,19 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cuda_link_core::base::{files, lock};
+use cuda_link_core::discover::cuda::view_origin;
 
 use super::contents::{Contents, Entry};
 
+const GRACE: Duration = Duration::from_secs(30 * 24 * 3600);
+
 pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()> {
     // Every step is safe beside another run, so one that was suspended is not waited for.
-    let _lock = lock::acquire(
-        &view.with_file_name(format!("{}.lock", files::name(view))),
-        Duration::from_secs(5),
-    );
+    let _lock = lock::acquire(&lock_file(view), Duration::from_secs(5));
 
     // Parents sort first, and the view itself is the empty path.
     let folders: BTreeSet<&Path> = entries
@@ -47,6 +47,21 @@ pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()
         }
     }
     Ok(())
+}
+
+/// Removes the views whose toolkit is gone. A young one stays, since a drive may come back.
+pub(super) fn remove_abandoned(views: &Path) {
+    for view in files::list(views) {
+        let age = files::modified(&view).and_then(|time| time.elapsed().ok());
+        if age > Some(GRACE) && view_origin::origin(&view).is_some_and(|root| !root.exists()) {
+            let _ = remove_ours(&view);
+            let _ = fs::remove_file(lock_file(&view));
+        }
+    }
+}
+
+fn lock_file(view: &Path) -> PathBuf {
+    view.with_file_name(format!("{}.lock", files::name(view)))
 }
 
 /// Whether someone has copied this into the view, as cuDNN's instructions say to. We make only

@@ -240,6 +240,7 @@ fn make_in(home: &Path, name: &str, contents: &Contents) -> io::Result<PathBuf> 
     let views = home.join(VIEWS);
     private::ensure_dir(&views)?;
     folder::update(&views.join(name), contents)?;
+    folder::remove_abandoned(&views);
     Ok(views.join(name))
 }
 

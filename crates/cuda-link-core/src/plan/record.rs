@@ -1,5 +1,5 @@
 //! The record: a TOML file in `OUT_DIR` that says what each call found and chose.
-//! `cargo cuda-link doctor` and `bundle` read it. docs/architecture.md lists the keys.
+//! `cargo cuda-link doctor` and `bundle` read it. docs/design/architecture.md lists the keys.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

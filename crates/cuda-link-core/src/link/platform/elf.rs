@@ -1,4 +1,4 @@
-//! Plans an ELF link. One set of flags serves lld, bfd, gold and mold. docs/linking.md gives the
+//! Plans an ELF link. One set of flags serves lld, bfd, gold and mold. docs/design/linking.md gives the
 //! reason for each.
 
 use std::path::PathBuf;
