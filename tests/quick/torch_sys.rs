@@ -284,6 +284,7 @@ fn a_crate_to_install_gets_the_active_torch_and_not_this_folder_s() {
 fn exec_says_when_its_linker_would_be_passed_over() {
     let desk = Desk::new();
     let app = desk.app("app");
+    app.cargo(&["update", "--workspace"]).ok();
     let with = |flag: &str| {
         let config = format!(
             "[target.{}]\nlinker = 'clang'\nrustflags = ['-Clink-arg={flag}']",

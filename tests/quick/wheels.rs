@@ -325,3 +325,28 @@ fn doctor_compares_an_installed_extension_s_requirement_with_its_torch() {
         .fails()
         .has("requires torch==2.14.0, but 2.15.0 is installed");
 }
+
+#[test]
+fn a_mixed_project_gets_a_manylinux_tag_and_a_check_of_torch_s_version() {
+    let dir = dir();
+    let pyproject = "[build-system]\nrequires = ['maturin>=1.17,<2']\nbuild-backend = 'maturin'\n[project]\nname = 'extension'";
+    let project = extension(&dir, pyproject);
+    let torch = CUDA.wheel(dir.join("venv"));
+    let init = || project.cli(&["init"]).env("LIBTORCH", &torch).ok();
+    let package = project.dir.join("python/extension");
+    write(package.join("__init__.py"), "from .extension import *\r\n");
+    init().has("auditwheel = \"warn\"");
+    init().has("Nothing to change");
+    assert_eq!(
+        read(package.join("__init__.py")),
+        "from . import _check_torch\r\nfrom .extension import *\r\n"
+    );
+    // The matrix tier runs the example's copy.
+    let example = format!("{REPOSITORY}/test-crates/extension/python/extension/_check_torch.py");
+    assert_eq!(read(package.join("_check_torch.py")), read(example));
+
+    std::fs::remove_file(package.join("_check_torch.py")).unwrap();
+    write(package.join("__init__.py"), "# Ours");
+    init().has("Add this line to");
+    assert_eq!(read(package.join("__init__.py")), "# Ours");
+}
