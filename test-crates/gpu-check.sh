@@ -37,7 +37,8 @@ tar -C "$root/test-crates" --exclude=target --exclude=.cargo --exclude=.cuda-lin
 sed -i "s/^tch = .*/tch = \"$tch\"/; s#path = \"\.\./\.\.[./]*\"#path = \"$root\"#" {.,stock}/*/Cargo.toml
 export CARGO_TARGET_DIR=$cache/target-gpu-check
 cargo cuda-link init -p tch-program --install --nvcc "${build[@]}" --venv "$cache/torch${pack:+-$torch-$4}"
-[ -z "$pack" ] || export CUDA_LINK_RPATH=none
+# A pack is for GPUs other than this machine's.
+[ -z "$pack" ] || export CUDA_LINK_RPATH=none TORCH_CUDA_ARCH_LIST=common
 
 # keep PACKAGE [NAME]
 keep() {
@@ -67,10 +68,16 @@ keep kernel-forms kernel-forms-quick
 
 # cudaforge compiles for one GPU, so a pack has a program for each kind.
 cd stock
-for gpu in ${pack:+75 80 90 100 120} $([ -n "$pack" ] || echo here); do
-    from_cache with-cudaforge env CUDA_COMPUTE_CAP="${gpu%here}" cargo cuda-link exec -- cargo build
-    keep with-cudaforge "with-cudaforge-$gpu"
-done
+unset TORCH_CUDA_ARCH_LIST
+if [ -n "$pack" ]; then
+    for gpu in 75 80 90 100 103 120 121; do
+        from_cache with-cudaforge env CUDA_COMPUTE_CAP=$gpu cargo cuda-link exec -- cargo build
+        keep with-cudaforge "with-cudaforge-$gpu"
+    done
+else
+    from_cache with-cudaforge cargo cuda-link exec -- cargo build
+    keep with-cudaforge with-cudaforge-here
+fi
 
 strip -o "$programs/cargo-cuda-link" "$scratch/bin/cargo-cuda-link"
 cp "$root/test-crates/gpu-run.sh" "$programs/run.sh"

@@ -238,6 +238,9 @@ fn ptx_that_the_driver_cannot_load_is_refused_unless_it_is_for_another_machine()
         .has("driver 595 or later")
         .has("--cuda 13.0");
     machine.command(&ptx).env("CUDA_COMPUTE_CAP", "80").ok();
+    for flags in ["--ptx", "--ptx -arch=sm_75"] {
+        machine.nvcc(flags).has("[driver-too-old]");
+    }
     machine
         .bench
         .compile(&["ptx"])
@@ -260,6 +263,21 @@ fn ptx_that_the_driver_cannot_load_is_refused_unless_it_is_for_another_machine()
         .command(&ptx)
         .env("LD_LIBRARY_PATH", compat.parent().unwrap())
         .ok();
+}
+
+#[test]
+fn two_kinds_of_gpu_get_a_warning_from_a_tool_that_serves_one() {
+    let machine = Machine::new("8.6", 13.2, "13.2");
+    let smi = machine.bench.script.bin.join("nvidia-smi");
+    write(
+        &smi,
+        read(&smi).replace("echo 8.6;;", "echo 8.6; echo 12.0;;"),
+    );
+    let compile = machine.nvcc("-c -gencode=arch=compute_86,code=sm_86");
+    assert_eq!(compile.code, Some(0), "{compile}");
+    compile
+        .has("several kinds of GPU")
+        .has("CUDA_COMPUTE_CAP=120");
 }
 
 /// Returns a `PATH` with an nvidia-smi and a stand-in for uv.
@@ -290,7 +308,15 @@ fn init_installs_the_torch_that_runs_here_or_stops_with_the_way_out() {
         .has("Nothing was downloaded")
         .has("tch 0.26")
         .lacks("would");
-    plan(&tch("0.27"), "7.0", "12.4", &["--cuda", "13.2"]).has("would install torch==2.15.0 in");
+    plan(&tch("0.27"), "7.0", "12.4", &["--cuda", "13.2"])
+        .has("would install torch==2.15.0 in")
+        .has("does not run on this machine");
+    plan(&tch("0.26"), "7.0", "12.4", &["--nvcc"])
+        .has("pip has no nvcc for CUDA 12.6")
+        .lacks("would");
+    plan(&tch("0.26"), "Failed to initialize NVML && exit 1", "", &[])
+        .has("GPU is unknown")
+        .has("NVML");
     plan(&tch("0.26"), "7.0", "12.4", &[]).has("would install torch==2.13.0+cu126");
     plan(&tch("0.26"), "9.0", "13.0", &[]).has("would install torch==2.13.0 in");
     plan("", "7.0", "12.4", &[])
@@ -311,6 +337,10 @@ fn init_installs_the_toolkit_that_the_driver_supports() {
         .has("would install CUDA 13.2 ")
         .has("write `--cuda 13.0`");
     plan(cudarc, "7.0", "13.0", &["--cuda", "13"]).has("write `--cuda 12.9`");
+    plan(cudarc, "9.0", "", &[]).has("would install CUDA 13.0 ");
+    plan(cudarc, "8.7", "12.6", &[])
+        .has("JetPack")
+        .lacks("would");
     plan(cudarc, "3.7", "11.4", &[])
         .has("NVIDIA's installer")
         .lacks("would");
@@ -330,6 +360,29 @@ fn init_ends_with_a_check_of_the_gpu() {
     };
     init("9.0").lacks("warning[");
     init("7.0").has("warning[gpu-unsupported]");
+}
+
+#[test]
+fn another_toolkit_replaces_one_that_the_driver_does_not_run() {
+    let dir = dir();
+    let app = Project::new(&dir, "app", "[dependencies]\ncudarc = '0.19'").main("fn main() {}");
+    fs::remove_file(app.dir.join("Cargo.lock")).unwrap();
+    shared(dir.join("driver/libcuda.so.1"), "", &[], &[]);
+    toolkit(app.dir.join(".venv"), "13.2");
+    toolkit(app.dir.join(".cuda-12"), "12.8");
+    let init = |flags: &[&str]| {
+        app.cli(&["init"])
+            .args(flags)
+            .env("PATH", with_gpu(&app, "8.9", "12.8"))
+            .env("LD_LIBRARY_PATH", dir.join("driver"))
+            .ok()
+    };
+    init(&[]).has("warning[driver-too-old]");
+    init(&["--venv", ".cuda-12"])
+        .lacks("warning[")
+        .lacks("already sets");
+    init(&[]).has("Nothing to change");
+    assert!(read(app.dir.join(".cuda-link/config.toml")).contains("cuda-12.8-"));
 }
 
 #[test]

@@ -401,7 +401,9 @@ fn the_old_view_of_a_toolkit_that_is_gone_is_removed() {
         let root = toolkit(pip.script.dir.join(name), "13.2");
         let view = view_of(pip.exec(&["env"]).env("CUDA_LINK_TOOLKIT", &root));
         if is_old {
-            Run::new("touch").args(["-d", "2020-01-01"]).arg(&view).ok();
+            Run::new("touch")
+                .args(["-d", "2020-01-01", &format!("{}.lock", view.display())])
+                .ok();
         }
         (root, view)
     };
@@ -412,9 +414,12 @@ fn the_old_view_of_a_toolkit_that_is_gone_is_removed() {
     );
     fs::remove_dir_all(young.0).unwrap();
     fs::remove_dir_all(old.0).unwrap();
-    pip.view();
+    let upgraded = view_of_other("upgraded", true);
+    fs::remove_dir_all(&upgraded.0).unwrap();
+    toolkit(upgraded.0.clone(), "13.3");
+    view_of(pip.exec(&["env"]).env("CUDA_LINK_TOOLKIT", &upgraded.0));
     assert_eq!(
-        [kept.1, young.1, old.1].map(|view| view.exists()),
-        [true, true, false]
+        [kept.1, young.1, old.1, upgraded.1].map(|view| view.exists()),
+        [true, true, false, false]
     );
 }

@@ -140,7 +140,9 @@ fn warning(cause: &str, chosen: &Architectures, is_narrowed: bool) -> Finding {
             .why(format!("PTX holds only the lowest, so code that needs __CUDA_ARCH__ > {number}0 is left out"))
             .fix("set TORCH_CUDA_ARCH_LIST to the one that you need, or ask for Output::Fatbin, which holds several");
     }
-    if chosen.stated_in.is_none() {
+    let first = chosen.list.first().map(GpuCode::number);
+    let has_several = chosen.list.iter().any(|code| Some(code.number()) != first);
+    if chosen.stated_in.is_none() && has_several {
         what += ". TORCH_CUDA_ARCH_LIST narrows this";
     }
     Finding::warning(Code::Architecture, what)

@@ -70,9 +70,7 @@ fn glibc_cure(
     toolkit: &Toolkit,
     host: &HostCompiler,
 ) -> Result<Option<PathBuf>> {
-    if !glibc::first_clash(context, toolkit)
-        .is_some_and(|minor| glibc::is_at_least(context, host, minor))
-    {
+    if !glibc::needs_cure(context, toolkit, || Some(host.clone())) {
         return Ok(None);
     }
     let dir = context.machine.work_dir()?.join("glibc");

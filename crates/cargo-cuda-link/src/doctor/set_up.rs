@@ -87,7 +87,7 @@ fn check_choice(
             }
         }
         Some(Backend::Xpu) => {}
-        _ => check_toolkit(exam, libtorch, kernels),
+        _ => check_toolkit(exam, libtorch, kernels, &mut requirements),
     }
     // With no libtorch to name a backend, look for an NVIDIA GPU.
     if libtorch.is_none() && !request.package.torch_sys.may_be_linked() {
@@ -166,8 +166,15 @@ fn check_libraries(
     requirements
 }
 
-fn check_toolkit(exam: &mut Examination<'_>, libtorch: Option<&Libtorch>, kernels: Kernels) {
+fn check_toolkit(
+    exam: &mut Examination<'_>,
+    libtorch: Option<&Libtorch>,
+    kernels: Kernels,
+    requirements: &mut Requirements,
+) {
     let context = exam.context;
+    let is_recorded = context.env.folder(cuda::named::TOOLKIT_VARIABLE).is_some();
+    let is_used = kernels.needs_nvcc || is_recorded;
     let found = if kernels.needs_nvcc {
         cuda::search::find(context, Need::Compiler, libtorch).map(Some)
     } else {
@@ -177,8 +184,7 @@ fn check_toolkit(exam: &mut Examination<'_>, libtorch: Option<&Libtorch>, kernel
         Ok(Some(toolkit)) => toolkit,
         Ok(None) => return,
         Err(mut finding) => {
-            let is_recorded = context.env.folder(cuda::named::TOOLKIT_VARIABLE).is_some();
-            finding.severity = if kernels.needs_nvcc || is_recorded {
+            finding.severity = if is_used {
                 Severity::Fault
             } else {
                 Severity::Warning
@@ -186,6 +192,9 @@ fn check_toolkit(exam: &mut Examination<'_>, libtorch: Option<&Libtorch>, kernel
             return exam.report(finding);
         }
     };
+    if is_used && libtorch.is_none() {
+        requirements.require_runtime(toolkit.version.major, "the toolkit");
+    }
     let source = &toolkit.found_via;
     exam.fact(
         "toolkit",

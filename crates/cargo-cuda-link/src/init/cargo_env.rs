@@ -77,6 +77,12 @@ pub(super) fn replace(state: &mut State<'_>, name: &str, value: Value) -> Result
     Ok(())
 }
 
+pub(super) fn remove(state: &mut State<'_>, name: &str) -> Result<()> {
+    let change = state.config.remove("env", name)?;
+    state.report_change(change);
+    Ok(())
+}
+
 /// Adds a variable, or if the user has given it another value, advises them to change that.
 ///
 /// `expanded` is `value` as cargo would set it, and `purpose` names what the value selects.

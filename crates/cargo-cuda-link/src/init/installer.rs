@@ -1,8 +1,8 @@
 //! Runs pip, uv or conda to install packages into an environment.
 
+use std::fmt;
 use std::fs::{self, File};
 use std::io;
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -13,11 +13,43 @@ use cuda_link_core::context::Tools;
 use super::environment::{Environment, Manager};
 use super::uv::UvProject;
 
+/// The search for a program such as `python3.12` starts here, if there is no other limit.
+const NEWEST_PYTHON: u64 = 15;
+
 /// When a package is needed. A uv project lists `Build` packages in its `dev` group.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
     Runtime,
     Build,
+}
+
+/// A range of the minor versions of Python 3.
+#[derive(Clone, Copy)]
+pub(super) struct Pythons {
+    pub oldest: u64,
+    pub newest: Option<u64>,
+}
+
+impl Pythons {
+    fn contains(self, minor: u64) -> bool {
+        minor >= self.oldest && self.newest.is_none_or(|newest| minor <= newest)
+    }
+
+    fn for_uv(self) -> String {
+        match self.newest {
+            Some(newest) => format!("--python=>=3.{},<3.{}", self.oldest, newest + 1),
+            None => format!("--python=>=3.{}", self.oldest),
+        }
+    }
+}
+
+impl fmt::Display for Pythons {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.newest {
+            Some(newest) => write!(out, "Python 3.{} to 3.{newest}", self.oldest),
+            None => write!(out, "Python 3.{} or later", self.oldest),
+        }
+    }
 }
 
 pub(super) struct Installer<'a> {
@@ -26,33 +58,32 @@ pub(super) struct Installer<'a> {
     uv: Option<PathBuf>,
     /// Set after an interrupted install, since a half-unpacked package can look installed.
     reinstall_flag: Option<&'static str>,
-    /// The minor versions of Python 3 that a new environment may have.
-    pythons: Option<RangeInclusive<u64>>,
+    /// What the packages run on.
+    pythons: Pythons,
 }
 
 impl<'a> Installer<'a> {
-    pub fn new(tools: &'a Tools, environment: &'a Environment) -> Self {
+    pub fn new(tools: &'a Tools, environment: &'a Environment, pythons: Pythons) -> Self {
         Installer {
             tools,
             environment,
             uv: tools.program("uv"),
             reinstall_flag: environment.was_interrupted().then_some("--force-reinstall"),
-            pythons: None,
+            pythons,
         }
     }
 
-    /// Keeps to these minor versions of Python 3. Fails if the environment has another, or none of
-    /// them is at hand. uv fetches a Python itself, and in its projects also chooses one.
-    pub fn choose_python(&mut self, minors: RangeInclusive<u64>) -> Result<()> {
-        let wanted = format!("Python 3.{} to 3.{}", minors.start(), minors.end());
-        self.pythons = Some(minors.clone());
+    /// Fails if the environment has a wrong Python, or no right one is at hand. uv fetches a Python
+    /// itself, and in its projects also chooses one.
+    pub fn require_python(&self) -> Result<()> {
+        let wanted = self.pythons;
         let dir = self.environment.dir.display();
         if self.environment.uv().is_some() {
             return Ok(());
         }
         if let Some(python) = self.environment.python() {
             if let Ok(Some(minor)) = self.minor_of(&python)
-                && !minors.contains(&minor)
+                && !wanted.contains(minor)
             {
                 bail!(
                     "it needs {wanted}, and {dir} has 3.{minor}: delete that folder, or name another with --venv"
@@ -96,10 +127,7 @@ impl<'a> Installer<'a> {
         let mut command;
         if let Some(uv) = &self.uv {
             command = self.command(uv, &["venv", "--allow-existing", "--no-project"]);
-            let request = |minors: &RangeInclusive<u64>| {
-                format!("--python=>=3.{},<3.{}", minors.start(), minors.end() + 1)
-            };
-            command.args(self.pythons.as_ref().map(request));
+            command.arg(self.pythons.for_uv());
         } else if let Some(python) = self.find_python() {
             command = self.command(&python, &["-m", "venv"]);
         } else {
@@ -112,13 +140,9 @@ impl<'a> Installer<'a> {
     /// there that open its Store.
     fn find_python(&self) -> Option<PathBuf> {
         let mut names = ["python3", "python", "py"].map(String::from).to_vec();
-        let minors = self.pythons.clone().into_iter().flatten();
+        let minors = self.pythons.oldest..=self.pythons.newest.unwrap_or(NEWEST_PYTHON);
         names.extend(minors.rev().map(|minor| format!("python3.{minor}")));
-        let fits = |minor: u64| {
-            self.pythons
-                .as_ref()
-                .is_none_or(|minors| minors.contains(&minor))
-        };
+        let fits = |minor: u64| self.pythons.contains(minor);
         let mut candidates = names.iter().flat_map(|name| self.tools.on_path(name));
         candidates.find(|python| {
             self.minor_of(python)

@@ -64,18 +64,13 @@ pub(super) fn set_up(state: &mut State<'_>) -> Result<()> {
 /// Returns `None` in a dry run, unless torch is installed already.
 fn install(state: &mut State<'_>) -> Result<Option<Libtorch>> {
     let environment = Environment::choose(state, None)?;
-    let install = TorchInstall::new(
-        state,
-        environment,
-        torch_for(&tch_to_install(state))?,
-        &state.gpus,
-    )?;
+    let install = TorchInstall::new(state, environment, torch_for(&tch_to_install(state))?)?;
     if !install.is_complete() {
         state.report_change(format!("install {}", install.summary()));
-        if !state.is_new_package() && !state.needs_libtorch() {
+        if !state.is_new_package() && !state.needs_libtorch() && !state.options.cpu {
             show::progress(
                 "Note",
-                "this package has no tch. `--install --cuda 13.2` installs a toolkit without torch",
+                "this package has no tch. `--install --cuda 13` installs a toolkit without torch",
             );
         }
         if state.options.dry_run {
@@ -129,7 +124,7 @@ fn find_in_venv(state: &State<'_>, dir: &Path) -> Result<Libtorch> {
     let what = format!("--venv names {}, which {problem}", dir.display());
     let mut fix = format!("name another environment, or add {flags} to install torch there");
     if !state.needs_libtorch() {
-        fix += "; with `--cuda 13.2` too, that installs a CUDA toolkit instead";
+        fix += "; with `--cuda 13` too, that installs a CUDA toolkit instead";
     }
     Err(Finding::fault(Code::LibtorchNotFound, what).fix(fix).into())
 }
@@ -171,15 +166,15 @@ fn find(state: &State<'_>) -> Result<Option<Libtorch>> {
 
 /// The package's tch, or else the newest one whose torch runs here.
 fn tch_to_install(state: &State<'_>) -> Version {
-    let options = state.options;
-    let is_build_chosen = options.cpu || options.cuda.is_some() || options.index_url.is_some();
-    let fitting = torch_builds::newest_tch(&state.context.machine.host, &state.gpus);
-    let for_machine = fitting.filter(|_| options.install && !is_build_chosen);
-    state
-        .tch()
-        .or(for_machine)
-        .unwrap_or(tch::NEWEST_TCH)
-        .clone()
+    if let Some(tch) = state.tch() {
+        return tch.clone();
+    }
+    if state.options.leaves_build_open()
+        && let Some(tch) = torch_builds::newest_tch(&state.context.machine.host, &state.gpus)
+    {
+        return tch.clone();
+    }
+    tch::NEWEST_TCH.clone()
 }
 
 fn torch_for(tch: &Version) -> base::Result<&'static Version> {

@@ -28,11 +28,12 @@ mod uv;
 mod wheel;
 
 use anyhow::Result;
+use cuda_link_core::base::{Code, Finding};
 pub(crate) use options::Options;
 use state::{Outcome, State};
 
 use super::project::{Project, Selector};
-use super::{doctor, script_context};
+use super::{doctor, script_context, show};
 
 pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
     if !options.dry_run {
@@ -41,6 +42,7 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
     // Read the files before installing anything, so that a broken one stops the run early.
     let mut state = State::read(selector, options)?;
     let source = source::choose(&state)?;
+    warn_of_unknown_gpu(&state);
     let has_toolkit = match toolkit::wanted_release(&state)? {
         Some(release) => {
             toolkit::set_up(&mut state, &release)?;
@@ -83,4 +85,15 @@ pub(crate) fn run(selector: &Selector, options: &Options) -> Result<Outcome> {
             doctor::check_set_up(&context, &project, selector, needs_nvcc, has_gpu);
     }
     Ok(state.outcome)
+}
+
+fn warn_of_unknown_gpu(state: &State<'_>) {
+    if let Some(reason) = &state.gpu_error
+        && state.options.leaves_build_open()
+    {
+        let warning = Finding::warning(Code::NoGpu, "this machine's GPU is unknown, so the install may not suit it")
+            .why(reason)
+            .fix("if it has a GPU, mend or upgrade the driver first, or name a CUDA that it supports with --cuda VERSION");
+        show::findings(&[warning]);
+    }
 }

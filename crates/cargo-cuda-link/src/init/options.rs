@@ -41,6 +41,13 @@ pub(crate) struct Options {
     pub(super) path: Option<PathBuf>,
 }
 
+impl Options {
+    /// Whether `init` is to install, and no flag says for which CUDA.
+    pub(super) fn leaves_build_open(&self) -> bool {
+        self.install && !self.cpu && self.cuda.is_none() && self.index_url.is_none()
+    }
+}
+
 /// Normalises a CUDA release, such as `cu132`, `v13.2` or `13.x`, to `13.2` or `13`.
 pub(super) fn parse_release(value: &str) -> Result<String, String> {
     let value = value.trim().to_ascii_lowercase();

@@ -54,6 +54,8 @@ pub(super) struct State<'a> {
     pub package: Package,
     /// Has none if nvidia-smi fails.
     pub gpus: LocalGpus,
+    /// Why nvidia-smi failed.
+    pub gpu_error: Option<String>,
     /// The folder that gets `.cargo`, `.cuda-link` and a new `.venv`.
     pub root: PathBuf,
     /// The package's Cargo.toml.
@@ -79,7 +81,7 @@ impl<'a> State<'a> {
     pub fn read(selector: &'a Selector, options: &'a Options) -> Result<Self> {
         let project = Project::require(selector)?;
         let context = script_context::require(&project, selector)?;
-        let gpus = LocalGpus::ask(&context).unwrap_or_default();
+        let answer = LocalGpus::ask(&context);
         let package = project.describe(&context);
         if let Some(fault) = package.faults.first() {
             return Err(fault.clone().into());
@@ -100,7 +102,8 @@ impl<'a> State<'a> {
             workspace_manifest: None,
             link: None,
             python_files: Vec::new(),
-            gpus,
+            gpu_error: answer.clone().err(),
+            gpus: answer.unwrap_or_default(),
             has_new_torch_build: false,
             new_script: None,
             outcome: Outcome::default(),

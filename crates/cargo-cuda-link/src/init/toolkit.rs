@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use cuda_link_compile::arch::LocalGpus;
+use cuda_link_compile::arch::{DEFAULT_TOOLKIT, LocalGpus};
 use cuda_link_core::base::{Code, Finding, files, text};
 use cuda_link_core::discover::cuda::named::{
     COMPILER_VARIABLES, RELEASE_VARIABLE, ROOT_VARIABLES, TOOLKIT_VARIABLE,
@@ -34,11 +34,10 @@ const CUDA_CRATES: [&str; 7] = [
     "llama-cpp-sys-2",
     "whisper-rs-sys",
 ];
-/// Of the releases whose nvcc pip has, the one that asks the least of a driver.
-const WITHOUT_GPU: &str = "13.0";
 
-const PLAIN_USAGE: &str = "`cargo build` now builds crates such as cudarc, candle and llama.cpp.
-Run `cargo cuda-link init` again after you add one, and after a change of GPU or toolkit.
+const PLAIN_USAGE: &str =
+    "`cargo build` now uses this toolkit, for your own kernels and for those of other crates.
+Run `cargo cuda-link init` again after you add such a crate, and after a change of GPU or toolkit.
 For another GPU, run it with a variable such as CUDA_COMPUTE_CAP=86.";
 const EXEC_USAGE: &str = "Build crates such as cudarc and candle with:
     cargo cuda-link exec -- cargo build
@@ -67,6 +66,7 @@ pub(super) fn wanted_release(state: &State<'_>) -> Result<Option<String>> {
 fn wants_toolkit_alone(state: &State<'_>) -> bool {
     let (options, project) = (state.options, &state.project);
     let has_cuda_code = features::has_kernel_source(&project.dir)
+        || project.build_script_mentions(&["Kernels", "cc_build"])
         || CUDA_CRATES.iter().any(|name| {
             project.lockfile.has(name)
                 || project
@@ -83,10 +83,13 @@ fn wants_toolkit_alone(state: &State<'_>) -> bool {
 
 fn for_machine(gpus: &LocalGpus) -> Result<String> {
     if gpus.capabilities.is_empty() {
-        return Ok(WITHOUT_GPU.to_owned());
+        return Ok(text::release(&DEFAULT_TOOLKIT));
     }
     match gpus.best_toolkit(None).or(gpus.newest().best_toolkit(None)) {
         Some(cuda) => Ok(text::release(&cuda)),
+        None if gpus.has_jetson() => bail!(
+            "pip and conda-forge have no toolkit for this Jetson: install JetPack's, and leave --install out"
+        ),
         None => bail!(
             "pip and conda-forge have no toolkit for this machine, which has {}: use NVIDIA's installer for CUDA 11, \
              or a newer driver if the GPU has one, or add --cuda VERSION for another machine",
@@ -98,18 +101,22 @@ fn for_machine(gpus: &LocalGpus) -> Result<String> {
 /// For a major version alone, returns the newest release of it that the driver supports. Warns of
 /// a release that does not suit the machine.
 fn fit_to_machine(gpus: &LocalGpus, release: &str) -> String {
-    let Some(wanted) = text::version(release).filter(|_| !gpus.capabilities.is_empty()) else {
+    let Some(wanted) = text::version(release) else {
         return release.to_owned();
     };
-    let newest = gpus.newest().best_toolkit(Some(wanted.major));
-    if newest.is_some() && gpus.max_cuda.as_ref().is_none_or(|max| wanted <= *max) {
-        let is_major = !release.contains('.');
-        return newest
-            .filter(|_| is_major)
-            .map_or(release.to_owned(), |newest| text::release(&newest));
+    if gpus.capabilities.is_empty() {
+        return release.to_owned();
+    }
+    if let Some(newest) = gpus.newest().best_toolkit(Some(wanted.major)) {
+        if !release.contains('.') {
+            return text::release(&newest);
+        }
+        if gpus.max_cuda.as_ref().is_none_or(|max| wanted <= *max) {
+            return release.to_owned();
+        }
     }
     let what = format!(
-        "CUDA {release} is too new for this machine, which has {}",
+        "CUDA {release} does not suit this machine, which has {}",
         gpus.summary()
     );
     let mut warning = Finding::warning(Code::ToolkitVersion, what);
@@ -132,12 +139,13 @@ pub(super) fn set_up(state: &mut State<'_>, release: &str) -> Result<()> {
     let install = ToolkitInstall::new(state, &environment, &fitted)?;
     if !install.is_complete() {
         environment.check_may_install()?;
-        state.report_change(format!("install {}", install.summary()));
+        let installer = install.installer(&state.context)?;
         if !state.options.dry_run {
             show::progress("Installing", &install.summary());
-            install.run(&state.context)?;
+            install.run(&installer)?;
             state.reload()?;
         }
+        state.report_change(format!("install {}", install.summary()));
     }
     record_dir(state, &environment.dir, &format!("CUDA {release}"))?;
     match cargo_env::get(state, RELEASE_VARIABLE) {
@@ -183,7 +191,7 @@ pub(super) fn stays_toolkit_project(state: &State<'_>) -> Result<bool> {
     match &state.options.venv {
         Some(dir) if torch_in(dir).is_some() => Ok(false),
         Some(dir) => bail!(
-            "--venv names {}, which has no nvcc: name another environment, or add `--install --cuda 13.2`",
+            "--venv names {}, which has no nvcc: name another environment, or add `--install --cuda 13`",
             dir.display()
         ),
         None => Ok(true),
@@ -219,9 +227,17 @@ fn recorded_dir(state: &State<'_>) -> Option<PathBuf> {
 }
 
 /// A folder in the project is committed, and any other goes into the local configuration. A
-/// committed value is replaced only if it names another machine's folder.
+/// committed value is replaced only if it names another machine's folder, or if `--venv` overrules
+/// a folder in the project.
 fn record_dir(state: &mut State<'_>, dir: &Path, description: &str) -> Result<()> {
     let value = cargo_env::folder_value(&state.root, dir)?;
+    if state.options.venv.is_some()
+        && local_config::is_supported(state)
+        && cargo_env::get(state, TOOLKIT_VARIABLE)
+            .is_some_and(|old| old != dir && old.starts_with(&state.root))
+    {
+        cargo_env::remove(state, TOOLKIT_VARIABLE)?;
+    }
     // Once a project is shared without a committed value, one would override everyone's own.
     let is_local = !dir.starts_with(&state.root) || local_config::is_included(state);
     if is_local && !cargo_env::has(state, TOOLKIT_VARIABLE) && local_config::is_supported(state) {

@@ -8,7 +8,7 @@ use cuda_link_core::context::Context;
 use cuda_link_core::discover::cuda::parts::{self, Part, Release};
 
 use super::environment::{Environment, Size, torch_in};
-use super::installer::{Installer, Purpose};
+use super::installer::{Installer, Purpose, Pythons};
 use super::state::State;
 
 /// The libraries that candle links. For any other, the build's error names the package to install.
@@ -17,6 +17,11 @@ const DEFAULT_LIBRARIES: [&str; 3] = ["nvrtc", "cublas", "curand"];
 const DEFAULT_WHEELS: [&str; 4] = ["cuda_nvcc", "cuda_nvrtc", "cublas", "curand"];
 /// conda-forge has nvcc from this major version on.
 const OLDEST_MAJOR: u64 = 12;
+/// The wheels need no Python, but the pip of an older one does not know their tags.
+const PYTHONS: Pythons = Pythons {
+    oldest: 9,
+    newest: None,
+};
 
 pub(super) struct ToolkitInstall<'a> {
     environment: &'a Environment,
@@ -39,7 +44,7 @@ impl<'a> ToolkitInstall<'a> {
         let index = state.options.index_url.clone();
         let major = Release::named(release).major();
         let dir = environment.dir.display();
-        let fix = "name another folder with --venv";
+        let fix = format!("name another folder with --venv, such as .cuda-{major}");
         if state.context.machine.host.os == Os::Apple {
             bail!("there is no CUDA toolkit for macOS");
         }
@@ -62,10 +67,18 @@ impl<'a> ToolkitInstall<'a> {
             }
             let mut names = ["micromamba", "mamba", "conda"].into_iter();
             let program = names.find_map(|name| state.context.tools.program(name));
-            conda = Some(program.context(format!(
-                "pip has no nvcc for CUDA {release}: \
-                 put micromamba, mamba or conda on PATH, or choose CUDA 13"
-            ))?);
+            let mut missing = format!(
+                "pip has no nvcc for CUDA {release}: put micromamba, mamba or conda on PATH"
+            );
+            if state
+                .gpus
+                .newest()
+                .best_toolkit(Some(parts::FIRST_WHEELS_WITH_NVCC))
+                .is_some()
+            {
+                missing += ", or choose CUDA 13";
+            }
+            conda = Some(program.context(missing)?);
         } else if environment.is_conda() {
             bail!("CUDA {release} comes from pip, and {dir} is conda's: {fix}");
         } else if index.is_some() && environment.uv().is_some() {
@@ -118,9 +131,19 @@ impl<'a> ToolkitInstall<'a> {
         )
     }
 
-    pub fn run(&self, context: &Context) -> Result<()> {
+    /// Fails if pip is to install, and there is no Python for it.
+    pub fn installer<'b>(&'b self, context: &'b Context) -> Result<Installer<'b>> {
+        let installer = Installer::new(&context.tools, self.environment, PYTHONS);
+        if self.conda.is_none() {
+            installer
+                .require_python()
+                .with_context(|| format!("cannot install CUDA {}", self.release))?;
+        }
+        Ok(installer)
+    }
+
+    pub fn run(&self, installer: &Installer<'_>) -> Result<()> {
         let environment = self.environment;
-        let installer = Installer::new(&context.tools, environment);
         let mut parts = default_parts();
         let defaults = self.requirements(&parts);
         environment.install(self.size(), &defaults.join(" "), || {

@@ -11,11 +11,23 @@ use cuda_link_core::base::{Cpu, Os, Target, text};
 use cuda_link_core::check::tch;
 use semver::Version;
 
+use super::installer::Pythons;
+
 /// A major and a minor version.
 type Release = (u64, u64);
 
-/// A CUDA release, and the architectures that torch is compiled for with it.
-pub(super) struct Build(Release, &'static str);
+pub(super) struct Build {
+    cuda: Release,
+    /// As in `TORCH_CUDA_ARCH_LIST`.
+    architectures: &'static str,
+}
+
+const fn build(cuda: Release, architectures: &'static str) -> Build {
+    Build {
+        cuda,
+        architectures,
+    }
+}
 
 /// The builds of torch from the release `first` until the next row, the oldest first.
 struct Row {
@@ -33,44 +45,44 @@ const fn row(first: Release, on_pypi: Option<Release>, builds: &'static [Build])
     }
 }
 
-const CUDA_11_7: Build = Build((11, 7), "37 50 60 70 75 80 86");
-const CUDA_11_8: Build = Build((11, 8), "37 50 60 70 75 80 86 90");
+const CUDA_11_7: Build = build((11, 7), "37 50 60 70 75 80 86");
+const CUDA_11_8: Build = build((11, 8), "37 50 60 70 75 80 86 90");
 const TO_HOPPER: &str = "50 60 70 75 80 86 90";
 const FROM_VOLTA: &str = "70 75 80 86 90 100 120";
 const FROM_TURING: &str = "75 80 86 90 100 120+PTX";
-const CUDA_12_6: Build = Build((12, 6), TO_HOPPER);
-const CUDA_13_0: Build = Build((13, 0), FROM_TURING);
+const CUDA_12_6: Build = build((12, 6), TO_HOPPER);
+const CUDA_13_0: Build = build((13, 0), FROM_TURING);
 
 #[rustfmt::skip]
 const X86_64: &[Row] = &[
     row((1, 13), Some((11, 7)), &[CUDA_11_7]),
     row((2, 0), Some((11, 7)), &[CUDA_11_7, CUDA_11_8]),
-    row((2, 1), Some((12, 1)), &[CUDA_11_8, Build((12, 1), TO_HOPPER)]),
-    row((2, 4), Some((12, 1)), &[CUDA_11_8, Build((12, 1), TO_HOPPER), Build((12, 4), TO_HOPPER)]),
-    row((2, 5), Some((12, 4)), &[CUDA_11_8, Build((12, 4), TO_HOPPER)]),
-    row((2, 6), Some((12, 4)), &[CUDA_11_8, Build((12, 4), TO_HOPPER), CUDA_12_6]),
-    row((2, 7), Some((12, 6)), &[CUDA_11_8, CUDA_12_6, Build((12, 8), FROM_TURING)]),
-    row((2, 8), Some((12, 8)), &[CUDA_12_6, Build((12, 8), FROM_VOLTA)]),
-    row((2, 9), Some((12, 8)), &[CUDA_12_6, Build((12, 8), FROM_VOLTA), CUDA_13_0]),
-    row((2, 11), Some((13, 0)), &[CUDA_12_6, Build((12, 8), FROM_TURING), CUDA_13_0]),
+    row((2, 1), Some((12, 1)), &[CUDA_11_8, build((12, 1), TO_HOPPER)]),
+    row((2, 4), Some((12, 1)), &[CUDA_11_8, build((12, 1), TO_HOPPER), build((12, 4), TO_HOPPER)]),
+    row((2, 5), Some((12, 4)), &[CUDA_11_8, build((12, 4), TO_HOPPER)]),
+    row((2, 6), Some((12, 4)), &[CUDA_11_8, build((12, 4), TO_HOPPER), CUDA_12_6]),
+    row((2, 7), Some((12, 6)), &[CUDA_11_8, CUDA_12_6, build((12, 8), FROM_TURING)]),
+    row((2, 8), Some((12, 8)), &[CUDA_12_6, build((12, 8), FROM_VOLTA)]),
+    row((2, 9), Some((12, 8)), &[CUDA_12_6, build((12, 8), FROM_VOLTA), CUDA_13_0]),
+    row((2, 11), Some((13, 0)), &[CUDA_12_6, build((12, 8), FROM_TURING), CUDA_13_0]),
     row((2, 12), Some((13, 0)), &[CUDA_12_6, CUDA_13_0]),
-    row((2, 15), Some((13, 2)), &[Build((13, 2), FROM_TURING)]),
+    row((2, 15), Some((13, 2)), &[build((13, 2), FROM_TURING)]),
 ];
 
-const ARM_12_6: Build = Build((12, 6), "80 90");
-const ARM_12_8: Build = Build((12, 8), "80 90 100 120");
+const ARM_12_6: Build = build((12, 6), "80 90");
+const ARM_12_8: Build = build((12, 8), "80 90 100 120");
 const WITH_THOR: &str = "80 90 100 110 120+PTX";
 
 #[rustfmt::skip]
 const ARM_LINUX: &[Row] = &[
     row((1, 13), None, &[]),
-    row((2, 6), None, &[Build((12, 6), "90")]),
-    row((2, 7), None, &[Build((12, 8), "90 100 120")]),
-    row((2, 8), None, &[Build((12, 9), "80 90 100 120")]),
-    row((2, 9), None, &[ARM_12_6, ARM_12_8, Build((13, 0), WITH_THOR)]),
-    row((2, 11), Some((13, 0)), &[ARM_12_6, ARM_12_8, Build((13, 0), WITH_THOR)]),
-    row((2, 12), Some((13, 0)), &[ARM_12_6, Build((13, 0), WITH_THOR)]),
-    row((2, 15), Some((13, 2)), &[Build((13, 2), WITH_THOR)]),
+    row((2, 6), None, &[build((12, 6), "90")]),
+    row((2, 7), None, &[build((12, 8), "90 100 120")]),
+    row((2, 8), None, &[build((12, 9), "80 90 100 120")]),
+    row((2, 9), None, &[ARM_12_6, ARM_12_8, build((13, 0), WITH_THOR)]),
+    row((2, 11), Some((13, 0)), &[ARM_12_6, ARM_12_8, build((13, 0), WITH_THOR)]),
+    row((2, 12), Some((13, 0)), &[ARM_12_6, build((13, 0), WITH_THOR)]),
+    row((2, 15), Some((13, 2)), &[build((13, 2), WITH_THOR)]),
 ];
 
 /// The minor versions of Python 3 that have wheels, from this torch until the next row.
@@ -90,30 +102,34 @@ fn release(version: &Version) -> Release {
 }
 
 impl Build {
-    /// Its name on PyTorch's index, such as `cu126`.
-    pub fn name(&self) -> String {
-        let (major, minor) = self.0;
-        format!("cu{major}{minor}")
-    }
-
-    fn cuda(&self) -> Version {
-        let (major, minor) = self.0;
+    pub fn cuda(&self) -> Version {
+        let (major, minor) = self.cuda;
         Version::new(major, minor, 0)
     }
 
     fn runs_on(&self, gpus: &LocalGpus) -> bool {
         let mut archs: Vec<Arch> = Vec::new();
-        for item in self.1.split(' ') {
+        for item in self.architectures.split(' ') {
             if let Some(Item::Exact(exact)) = arch::parse(item, false) {
                 archs.extend(exact);
             }
         }
-        // A Jetson would take the PTX, but not the servers' cuBLAS and cuDNN.
-        if gpus.capabilities.iter().any(|&gpu| rules::is_tegra(gpu)) {
-            archs.retain(|arch| !arch.is_ptx);
-        }
-        gpus.run(&archs, &self.cuda())
+        let cuda = self.cuda();
+        let mut capabilities = gpus.capabilities.iter();
+        capabilities.all(|&gpu| rules::runs_packages(gpu, &cuda)) && gpus.run(&archs, &cuda)
     }
+}
+
+/// The name on PyTorch's index of the build for `cuda`, such as `cu126`.
+pub(super) fn name(cuda: &Version) -> String {
+    format!("cu{}{}", cuda.major, cuda.minor)
+}
+
+/// Whether the build for `cuda` is known not to run on the newest GPU.
+pub(super) fn is_unfit(host: &Target, torch: &Version, cuda: &Version, gpus: &LocalGpus) -> bool {
+    let builds = row_for(host, torch).map_or(&[][..], |row| row.builds);
+    let named = builds.iter().find(|build| build.cuda == release(cuda));
+    named.is_some_and(|build| !build.runs_on(&gpus.newest()))
 }
 
 fn row_for(host: &Target, torch: &Version) -> Option<&'static Row> {
@@ -132,7 +148,9 @@ pub(super) fn default_build(host: &Target, torch: &Version) -> Option<&'static B
     if host.os == Os::Windows {
         return row.builds.last();
     }
-    row.builds.iter().find(|build| Some(build.0) == row.on_pypi)
+    row.builds
+        .iter()
+        .find(|build| Some(build.cuda) == row.on_pypi)
 }
 
 /// Whether the default is known to be a build for the CPU.
@@ -140,9 +158,13 @@ pub(super) fn is_cpu_by_default(host: &Target, torch: &Version) -> bool {
     host.os == Os::Apple || row_for(host, torch).is_some_and(|row| row.on_pypi.is_none())
 }
 
-pub(super) fn pythons(torch: &Version) -> RangeInclusive<u64> {
+pub(super) fn pythons(torch: &Version) -> Pythons {
     let row = PYTHONS.iter().rfind(|(first, _)| *first <= release(torch));
-    row.unwrap_or(&PYTHONS[0]).1.clone()
+    let (_, minors) = row.unwrap_or(&PYTHONS[0]);
+    Pythons {
+        oldest: *minors.start(),
+        newest: Some(*minors.end()),
+    }
 }
 
 /// Fails if this torch has no wheel at all for the processor.
@@ -206,7 +228,7 @@ pub(super) fn choose(
         max_cuda: None,
         ..gpus.newest()
     };
-    if gpus.capabilities.iter().any(|&gpu| rules::is_tegra(gpu)) {
+    if gpus.has_jetson() {
         ways.push(
             "install NVIDIA's torch for Jetson, activate its environment, and leave --install out"
                 .to_owned(),
@@ -254,7 +276,7 @@ mod tests {
             &gpus,
             0,
         )?;
-        Ok(build.map(Build::name).unwrap_or_default())
+        Ok(build.map(|build| name(&build.cuda())).unwrap_or_default())
     }
 
     #[test]
@@ -290,6 +312,7 @@ mod tests {
             (X86, 4, 120, 580, "depend on tch 0.27"),
             (ARM, 4, 90, 550, "depend on tch 0.26"),
             (ARM, 10, 87, 540, "torch for Jetson"),
+            (ARM, 11, 87, 595, "depend on tch 0.27"),
         ] {
             let refusal = chosen(triple, torch, &[gpu], driver)
                 .unwrap_err()
@@ -301,6 +324,6 @@ mod tests {
     #[test]
     fn windows_gets_a_cuda_build_by_default() {
         let build = default_build(&Target::parse(WINDOWS), &Version::new(2, 15, 0));
-        assert_eq!(build.unwrap().name(), "cu132");
+        assert_eq!(name(&build.unwrap().cuda()), "cu132");
     }
 }

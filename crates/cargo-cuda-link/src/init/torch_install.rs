@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use cuda_link_compile::arch::LocalGpus;
-use cuda_link_core::base::{Os, files, text};
+use cuda_link_core::base::{Code, Finding, Os, files, text};
 use cuda_link_core::check::wheel::TorchRequirement;
 use cuda_link_core::context::Context;
 use cuda_link_core::discover::cuda::parts::{self, Release};
@@ -15,8 +14,10 @@ use super::installer::{Installer, Purpose};
 use super::state::State;
 use super::torch_builds::{self, Build};
 use super::uv::UvProject;
+use crate::show;
 
 const PYTORCH_INDEX: &str = "https://download.pytorch.org/whl";
+const NO_CUDA_FOR_MACOS: &str = "there is no CUDA for macOS";
 const OR_ELSEWHERE: &str = "or name another folder with --venv";
 
 /// An installed torch, as its `version.py` describes it.
@@ -40,7 +41,7 @@ impl InstalledTorch {
     /// Returns the build's name on PyTorch's index, such as `cu126`.
     fn build(&self) -> String {
         match &self.cuda {
-            Some(cuda) => format!("cu{}{}", cuda.major, cuda.minor),
+            Some(cuda) => torch_builds::name(cuda),
             None if self.has_rocm => "rocm".to_owned(),
             None => "cpu".to_owned(),
         }
@@ -60,60 +61,54 @@ pub(super) struct TorchInstall {
 }
 
 impl TorchInstall {
-    /// Fails if something has to be installed and the environment must not be changed.
+    /// Fails if something has to be installed, and it is known by now that it cannot be.
     pub fn new(
         state: &State<'_>,
         environment: Environment,
         version: &'static Version,
-        gpus: &LocalGpus,
     ) -> Result<Self> {
         let options = state.options;
         let host = &state.context.machine.host;
-        if host.os == Os::Apple && (options.nvcc || options.cuda.is_some()) {
-            bail!("there is no CUDA for macOS");
+        let installed = InstalledTorch::read(&environment);
+        // A torch that is there, or that uv's project lists, was somebody's choice too.
+        let is_open = options.leaves_build_open()
+            && installed
+                .as_ref()
+                .is_none_or(|torch| torch.version != *version || environment.was_interrupted())
+            && environment.uv().is_none_or(|uv| !uv.depends_on("torch"));
+        let default = torch_builds::default_build(host, version).map(Build::cuda);
+        let cuda = if is_open {
+            cuda_for_machine(state, version)?.or(default.clone())
+        } else {
+            cuda_of_flag(state, version)?
+        };
+        if options.nvcc {
+            ensure!(host.os != Os::Apple, NO_CUDA_FOR_MACOS);
+            cuda.iter().try_for_each(require_nvcc_wheel)?;
         }
-        let mut build = match &options.cuda {
-            Some(major) if !major.contains('.') => {
-                bail!("torch is built for one release of CUDA: write {major}.0, say")
-            }
-            Some(release) => Some(format!("cu{}", release.replace('.', ""))),
+
+        let build = match &cuda {
+            Some(_) if is_open && cuda == default => None,
+            Some(cuda) => Some(torch_builds::name(cuda)),
             // macOS has only one build, whose version has no suffix.
             None if options.cpu && host.os != Os::Apple => Some("cpu".to_owned()),
             None => None,
         };
-        let installed = InstalledTorch::read(&environment);
-        let default = torch_builds::default_build(host, version).map(Build::name);
-        // A torch that is there, or that uv's project lists, was somebody's choice too.
-        let is_chosen = build.is_some()
-            || options.index_url.is_some()
-            || installed
-                .as_ref()
-                .is_some_and(|torch| torch.version == *version && !environment.was_interrupted())
-            || environment.uv().is_some_and(|uv| uv.depends_on("torch"));
-        if !is_chosen {
-            torch_builds::require_wheel(host, version)?;
-            let min_cuda = if options.nvcc {
-                parts::FIRST_WHEELS_WITH_NVCC
-            } else {
-                0
-            };
-            let fitting = torch_builds::choose(host, version, gpus, min_cuda)?.map(Build::name);
-            build = fitting.filter(|name| Some(name) != default.as_ref());
-        }
         // pip would not replace another build by the plain version.
         let is_on_pypi = host.os == Os::Linux
-            && build == default
+            && cuda.is_some()
+            && cuda == default
             && installed.is_none()
             && options.index_url.is_none();
-        let index_of = |name: &String| format!("{PYTORCH_INDEX}/{name}");
-        let chosen_index = options
-            .index_url
-            .clone()
-            .or(build.as_ref().filter(|_| !is_on_pypi).map(index_of));
-        let default_index = default
-            .as_ref()
-            .filter(|_| host.os == Os::Windows)
-            .map(index_of);
+        let chosen_index = match &build {
+            Some(name) if options.index_url.is_none() && !is_on_pypi => Some(index_of(name)),
+            _ => options.index_url.clone(),
+        };
+        // For Windows, PyPI has only the CPU's build.
+        let default_index = match default {
+            Some(cuda) if host.os == Os::Windows => Some(index_of(&torch_builds::name(&cuda))),
+            _ => None,
+        };
         let install = TorchInstall {
             environment,
             version,
@@ -126,6 +121,7 @@ impl TorchInstall {
         };
         if !install.is_complete() {
             install.check_allowed(chosen_index.as_deref())?;
+            install.installer(&state.context)?;
         }
         Ok(install)
     }
@@ -150,7 +146,9 @@ impl TorchInstall {
         if let Some(project) = environment.uv() {
             if let Some(index) = chosen_index {
                 bail!(
-                    "in a uv project, pyproject.toml chooses torch's index: state it there as {index}, {OR_ELSEWHERE}"
+                    "in a uv project, pyproject.toml chooses torch's index: \
+                     run `uv add --no-sync --index pytorch={index} torch=={}`, {OR_ELSEWHERE}",
+                    self.version
                 );
             }
             self.check_uv_version(project)?;
@@ -246,15 +244,25 @@ impl TorchInstall {
         torch_in(dir).with_context(|| format!("the installer left no torch in {}", dir.display()))
     }
 
-    pub fn run(&self, context: &Context) -> Result<()> {
-        let environment = &self.environment;
-        let mut installer = Installer::new(&context.tools, environment);
-        let had_torch = self.has_torch();
-        if !had_torch {
+    /// Fails if there is no Python for this torch.
+    fn installer<'a>(&'a self, context: &'a Context) -> Result<Installer<'a>> {
+        let installer = Installer::new(
+            &context.tools,
+            &self.environment,
+            torch_builds::pythons(self.version),
+        );
+        if !self.has_torch() {
             installer
-                .choose_python(torch_builds::pythons(self.version))
+                .require_python()
                 .with_context(|| format!("cannot install torch {}", self.version))?;
         }
+        Ok(installer)
+    }
+
+    pub fn run(&self, context: &Context) -> Result<()> {
+        let environment = &self.environment;
+        let installer = self.installer(context)?;
+        let had_torch = self.has_torch();
         // An nvcc that was installed for another torch must be updated to match this torch.
         let had_nvcc = self.has_nvcc() && matches!(environment.manager, Manager::CudaLink);
         let requirements = match environment.uv() {
@@ -285,14 +293,59 @@ impl TorchInstall {
         let cuda = InstalledTorch::read(environment).and_then(|torch| torch.cuda);
         let cuda = cuda.context("this torch is not built for CUDA, so no nvcc goes with it")?;
         let release = text::release(&cuda);
-        ensure!(
-            cuda.major >= parts::FIRST_WHEELS_WITH_NVCC,
-            "pip has no nvcc for CUDA {release}: \
-             leave --nvcc out, and use NVIDIA's installer or conda's cuda-nvcc"
-        );
+        require_nvcc_wheel(&cuda)?;
         if environment.uv().is_some_and(|uv| uv.lists("cuda-toolkit")) {
             return Ok(Vec::new());
         }
         Ok(Release::in_site(&release, files::parent(&self.root()?)).for_pip(&[&parts::COMPILER]))
     }
+}
+
+fn index_of(build: &str) -> String {
+    format!("{PYTORCH_INDEX}/{build}")
+}
+
+/// The CUDA of the build that suits the GPU, if there is one to go by.
+fn cuda_for_machine(state: &State<'_>, torch: &Version) -> Result<Option<Version>> {
+    let host = &state.context.machine.host;
+    torch_builds::require_wheel(host, torch)?;
+    let min_cuda = if state.options.nvcc {
+        parts::FIRST_WHEELS_WITH_NVCC
+    } else {
+        0
+    };
+    Ok(torch_builds::choose(host, torch, &state.gpus, min_cuda)?.map(Build::cuda))
+}
+
+/// The CUDA that `--cuda` names. Warns if its build does not run here.
+fn cuda_of_flag(state: &State<'_>, torch: &Version) -> Result<Option<Version>> {
+    let host = &state.context.machine.host;
+    let Some(release) = &state.options.cuda else {
+        return Ok(None);
+    };
+    ensure!(host.os != Os::Apple, NO_CUDA_FOR_MACOS);
+    ensure!(
+        release.contains('.'),
+        "torch is built for one release of CUDA: write {release}.0, say"
+    );
+    let cuda = text::version(release).context("--cuda names no release")?;
+    if torch_builds::is_unfit(host, torch, &cuda, &state.gpus) {
+        let what = format!(
+            "torch {torch} for CUDA {release} does not run on this machine, which has {}",
+            state.gpus.summary()
+        );
+        let fix = "unless you build for another machine, leave --cuda out";
+        show::findings(&[Finding::warning(Code::GpuUnsupported, what).fix(fix)]);
+    }
+    Ok(Some(cuda))
+}
+
+fn require_nvcc_wheel(cuda: &Version) -> Result<()> {
+    ensure!(
+        cuda.major >= parts::FIRST_WHEELS_WITH_NVCC,
+        "pip has no nvcc for CUDA {}: \
+         leave --nvcc out, and use NVIDIA's installer or conda's cuda-nvcc",
+        text::release(cuda)
+    );
+    Ok(())
 }

@@ -234,9 +234,11 @@ impl<'a> Selector<'a> {
                 served.push(gpu);
             } else {
                 let (toolkit, old) = (self.toolkit.summary(), spelling::dotted(gpu));
-                shortfall = Some(format!(
-                    "{toolkit} cannot compile for this machine's GPU ({old})"
-                ));
+                let mut cause = format!("{toolkit} cannot compile for this machine's GPU ({old})");
+                if let Some(cuda) = gpus.only(gpu).best_toolkit(None) {
+                    cause += &format!(", which needs CUDA {}", cuda.major);
+                }
+                shortfall = Some(cause);
             }
         }
         if archs.is_empty() {

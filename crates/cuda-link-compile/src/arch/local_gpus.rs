@@ -13,6 +13,8 @@ use super::rules::{self, Fit, Jit};
 use super::spelling::{Arch, dotted};
 
 const DRIVER: &str = "libcuda.so.1";
+/// The toolkit for an unknown driver. Of the releases whose nvcc pip has, it asks the least of one.
+pub const DEFAULT_TOOLKIT: Version = Version::new(13, 0, 0);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LocalGpus {
@@ -49,12 +51,24 @@ impl LocalGpus {
         }
     }
 
-    /// The same machine with only its newest GPU. An older one is often just for the display.
-    pub fn newest(&self) -> LocalGpus {
+    /// The same machine with only this GPU.
+    pub fn only(&self, gpu: u32) -> LocalGpus {
         LocalGpus {
-            capabilities: Vec::from_iter(self.capabilities.last().copied()),
+            capabilities: vec![gpu],
             max_cuda: self.max_cuda.clone(),
         }
+    }
+
+    /// The same machine with only its newest GPU. An older one is often just for the display.
+    pub fn newest(&self) -> LocalGpus {
+        match self.capabilities.last() {
+            Some(&gpu) => self.only(gpu),
+            None => self.clone(),
+        }
+    }
+
+    pub fn has_jetson(&self) -> bool {
+        self.capabilities.iter().any(|&gpu| rules::is_tegra(gpu))
     }
 
     /// Whether every GPU runs what this CUDA release makes for `archs`.
@@ -73,16 +87,18 @@ impl LocalGpus {
         let Some(mut fault) = self.misfit(archs, cuda) else {
             return Ok(());
         };
-        let mut ways = Vec::from_iter((!fault.fix.is_empty()).then_some(fault.fix.clone()));
-        if let Some(toolkit) = self
-            .best_toolkit(None)
-            .filter(|toolkit| text::release(toolkit) != text::release(cuda))
+        let mut ways = Vec::new();
+        if !fault.fix.is_empty() {
+            ways.push(fault.fix.clone());
+        }
+        if let Some(toolkit) = self.best_toolkit(None)
+            && text::release(&toolkit) != text::release(cuda)
         {
             let release = text::release(&toolkit);
             ways.push(format!("use CUDA {release}, which `cargo cuda-link init --install --cuda {release}` installs"));
         }
         ways.push(format!(
-            "name the one GPU to compile for, also of another machine, as in: {}",
+            "to build for another machine, name its GPU, as in: {}",
             host.set_command(variable, "86")
         ));
         fault.fix = ways.join("\nor ");
@@ -137,14 +153,15 @@ impl LocalGpus {
     /// The newest toolkit that compiles for every GPU, and whose PTX the driver loads. Only those
     /// from CUDA 12 on can be installed as packages.
     pub fn best_toolkit(&self, major: Option<u64>) -> Option<Version> {
+        let newest = self.max_cuda.clone().unwrap_or(DEFAULT_TOOLKIT);
         releases::toolkits().rfind(|cuda| {
+            let serves = |&gpu: &u32| {
+                gpu >= releases::oldest_gpu(cuda.major) && rules::runs_packages(gpu, cuda)
+            };
             cuda.major >= 12
                 && major.is_none_or(|major| major == cuda.major)
-                && self.max_cuda.as_ref().is_none_or(|max| cuda <= max)
-                && self
-                    .capabilities
-                    .iter()
-                    .all(|&gpu| gpu >= releases::oldest_gpu(cuda.major))
+                && *cuda <= newest
+                && self.capabilities.iter().all(serves)
         })
     }
 

@@ -9,6 +9,6 @@ pub mod rules;
 mod spelling;
 
 pub use choice::{Chosen, Entry, Selector, Stated, default_set};
-pub use local_gpus::LocalGpus;
+pub use local_gpus::{DEFAULT_TOOLKIT, LocalGpus};
 pub use other_tools::{ForOtherTools, for_other_tools};
 pub use spelling::{Arch, GpuCode, Item, dotted, parse, split};

@@ -8,7 +8,7 @@ use cuda_link_core::discover::Toolkit;
 use super::choice::{Chosen, Entry, Selector, with_ptx};
 use super::local_gpus::LocalGpus;
 use super::rules;
-use super::spelling::Arch;
+use super::spelling::{Arch, dotted};
 
 /// Below this, crates such as candle leave kernels out in silence.
 const FIRST_WITH_BF16: u32 = 80;
@@ -68,6 +68,19 @@ pub fn for_other_tools(
         .copied()
         .filter(|&number| number < lowest && !rules::is_tegra(number));
     let single = lower.chain([lowest]).rfind(is_loadable).unwrap_or(lowest);
+    let machine_code = [in_cudaforge(single)];
+    if gpus.capabilities.len() > 1 && !gpus.run(&machine_code, &toolkit.version) {
+        let what = format!(
+            "this machine has several kinds of GPU, and crates such as candle compile for one: {}",
+            dotted(single)
+        );
+        let newest = gpus.capabilities.last().copied().unwrap_or(single);
+        let example = context.machine.host.set_command("CUDA_COMPUTE_CAP", newest);
+        let fix = format!("name the GPU that the program will run on, as in: {example}");
+        context
+            .journal
+            .warn(Finding::warning(Code::Architecture, what).fix(fix));
+    }
     Ok(ForOtherTools {
         archs: files::unique(archs),
         single,

@@ -16,6 +16,8 @@ pub(super) const TEGRA: [u32; 6] = [53, 62, 72, ORIN, THOR, THOR_FROM_CUDA_13];
 const ORIN: u32 = 87;
 const THOR: u32 = 101;
 const THOR_FROM_CUDA_13: u32 = 110;
+/// From this CUDA on, Orin also runs code that was built for Arm servers.
+const ORIN_AS_SERVER: Version = Version::new(13, 2, 0);
 
 /// The driver's just-in-time compiler for PTX.
 #[derive(Default)]
@@ -59,8 +61,7 @@ pub(super) fn suits(image: &Image, gpu: u32, jit: &Jit) -> bool {
             number
         }
     };
-    // From CUDA 13.2 on, Orin also runs code that was built for Arm servers.
-    let runs_server_code = gpu == ORIN && jit.max_cuda >= Some(Version::new(13, 2, 0));
+    let runs_server_code = gpu == ORIN && jit.max_cuda >= Some(ORIN_AS_SERVER);
     let needs_exact_chip = image.suffix == Some('a')
         || is_tegra(image.capability)
         || (is_tegra(gpu) && !runs_server_code);
@@ -85,6 +86,15 @@ pub fn fit(module: &[Image], gpu: u32, jit: &Jit) -> Fit {
 
 pub fn is_tegra(capability: u32) -> bool {
     TEGRA.contains(&capability)
+}
+
+/// Whether the GPU runs the libraries that pip and conda have for this CUDA. Other Jetsons need JetPack's.
+pub fn runs_packages(gpu: u32, cuda: &Version) -> bool {
+    match gpu {
+        ORIN => *cuda >= ORIN_AS_SERVER,
+        THOR | THOR_FROM_CUDA_13 => cuda.major >= 13,
+        _ => !is_tegra(gpu),
+    }
 }
 
 /// What the nvcc of this CUDA release makes for `arch`.

@@ -21,6 +21,7 @@ pub enum Family {
     Msvc,
 }
 
+#[derive(Clone)]
 pub struct HostCompiler {
     pub path: PathBuf,
     pub family: Family,

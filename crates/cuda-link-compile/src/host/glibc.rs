@@ -25,8 +25,20 @@ pub const CURE: &str = "\
 /// A toolkit's declaration, and the first minor version of glibc 2 that contradicts it.
 const CLASHES: [(&str, u64); 2] = [(" cospi(double x);", 41), (" rsqrt(double x);", 42)];
 
+/// Whether the toolkit needs [`CURE`] with this compiler. Most need it with none, and for them `host` is not called.
+pub fn needs_cure(
+    context: &Context,
+    toolkit: &Toolkit,
+    host: impl FnOnce() -> Option<HostCompiler>,
+) -> bool {
+    let Some(minor) = first_clash(context, toolkit) else {
+        return false;
+    };
+    host().is_some_and(|host| is_at_least(context, &host, minor))
+}
+
 /// The first glibc that the toolkit's headers contradict, if they contradict any.
-pub fn first_clash(context: &Context, toolkit: &Toolkit) -> Option<u64> {
+fn first_clash(context: &Context, toolkit: &Toolkit) -> Option<u64> {
     if context.machine.target.os != Os::Linux {
         return None;
     }
@@ -38,7 +50,7 @@ pub fn first_clash(context: &Context, toolkit: &Toolkit) -> Option<u64> {
 }
 
 /// Whether the headers that `host` reads are of glibc 2.`minor` or later. They may be a sysroot's.
-pub fn is_at_least(context: &Context, host: &HostCompiler, minor: u64) -> bool {
+fn is_at_least(context: &Context, host: &HostCompiler, minor: u64) -> bool {
     let mut command = context.tools.command(&host.path);
     command
         .args(&host.flags)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use cuda_link_core::base::{files, lock};
 use cuda_link_core::discover::cuda::view_origin;
@@ -17,6 +17,8 @@ const GRACE: Duration = Duration::from_secs(30 * 24 * 3600);
 pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()> {
     // Every step is safe beside another run, so one that was suspended is not waited for.
     let _lock = lock::acquire(&lock_file(view), Duration::from_secs(5));
+    // The lock file's time is that of the view's last use.
+    let _ = lock::open(&lock_file(view)).and_then(|file| file.set_modified(SystemTime::now()));
 
     // Parents sort first, and the view itself is the empty path.
     let folders: BTreeSet<&Path> = entries
@@ -49,11 +51,19 @@ pub(super) fn update(view: &Path, Contents(entries): &Contents) -> io::Result<()
     Ok(())
 }
 
-/// Removes the views whose toolkit is gone. A young one stays, since a drive may come back.
-pub(super) fn remove_abandoned(views: &Path) {
-    for view in files::list(views) {
-        let age = files::modified(&view).and_then(|time| time.elapsed().ok());
-        if age > Some(GRACE) && view_origin::origin(&view).is_some_and(|root| !root.exists()) {
+/// Removes the views beside `current` whose toolkit is gone, or has become the release of `current`.
+/// One that was used lately stays, since a drive may come back.
+pub(super) fn remove_abandoned(current: &Path) {
+    let release = |view: &Path| files::name(view).split('-').nth(1).map(str::to_owned);
+    let current_root = view_origin::origin(current);
+    for view in files::list(files::parent(current)) {
+        let Some(root) = view_origin::origin(&view) else {
+            continue;
+        };
+        let is_upgraded =
+            Some(&root) == current_root.as_ref() && release(&view) != release(current);
+        let idle = files::modified(&lock_file(&view)).and_then(|time| time.elapsed().ok());
+        if idle > Some(GRACE) && (is_upgraded || !root.exists()) {
             let _ = remove_ours(&view);
             let _ = fs::remove_file(lock_file(&view));
         }

@@ -45,7 +45,8 @@ fn read(value: &str) -> Option<(LocalGpus, Version)> {
 }
 
 /// `words` are nvcc's arguments. `handed_out` are the variables that have our architectures, and the
-/// first is the one for the user to set. A file that its crate compiles for other ones is not judged.
+/// first is the one for the user to set. One GPU that runs the result is enough, since some tools
+/// cannot serve two kinds.
 pub fn require_run(context: &Context, words: &[String], handed_out: &[&str]) -> Result<()> {
     let Context { env, machine, .. } = context;
     let Some((gpus, cuda)) = read(env.cargo(VARIABLE)) else {
@@ -66,6 +67,14 @@ pub fn require_run(context: &Context, words: &[String], handed_out: &[&str]) -> 
         codes.dedup();
     }
     if !codes.iter().any(|code| ours.contains(&code.number.into())) {
+        // The crate has chosen for itself. Only PTX that the driver cannot read is sure to fail.
+        if !makes_ptx {
+            return Ok(());
+        }
+        codes = vec![Arch::machine_code(0).as_ptx()];
+    }
+    let runs_on = |&gpu: &u32| gpus.only(gpu).run(&codes, &cuda);
+    if gpus.capabilities.iter().any(runs_on) {
         return Ok(());
     }
     gpus.require_run(&codes, &cuda, &machine.host, handed_out[0])

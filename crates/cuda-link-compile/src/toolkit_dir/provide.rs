@@ -153,7 +153,9 @@ fn plain(
     }
     let strays = stray_folders(toolkit, companions);
     let system = System::new(machine, &machine.target);
-    let needs_cure = clashes_with_glibc(context, toolkit);
+    let needs_cure = glibc::needs_cure(context, toolkit, || {
+        host::accepted_host(context, toolkit, &[]).ok()
+    });
     if !needs_cure
         && has_layout(machine, toolkit)
         && strays.iter().all(|dir| system.is_default_folder(dir))
@@ -177,13 +179,6 @@ fn plain(
     journal.note(format!("view: {}", root.display()));
     journal.watch(root.join(ORIGIN));
     Ok((ToolkitDir::view(root, toolkit, false), Some(contents)))
-}
-
-fn clashes_with_glibc(context: &Context, toolkit: &Toolkit) -> bool {
-    glibc::first_clash(context, toolkit).is_some_and(|minor| {
-        host::accepted_host(context, toolkit, &[])
-            .is_ok_and(|host| glibc::is_at_least(context, &host, minor))
-    })
 }
 
 /// Another compiler gets another name, which makes cargo rebuild. A part that is added later does
@@ -240,7 +235,7 @@ fn make_in(home: &Path, name: &str, contents: &Contents) -> io::Result<PathBuf> 
     let views = home.join(VIEWS);
     private::ensure_dir(&views)?;
     folder::update(&views.join(name), contents)?;
-    folder::remove_abandoned(&views);
+    folder::remove_abandoned(&views.join(name));
     Ok(views.join(name))
 }
 
