@@ -219,7 +219,7 @@ fn a_toolkit_is_installed_alone_and_found_without_activation() {
         .fails()
         .has("was interrupted");
     std::fs::remove_file(dir.join("interrupt")).unwrap();
-    install("13.2").ok().has("`cargo build` now builds");
+    install("13.2").ok().has("`cargo build` now uses");
     assert!(
         read(dir.join("log"))
             .ends_with("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm,nvrtc,cublas,curand]==13.2.*\n")

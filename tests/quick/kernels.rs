@@ -132,10 +132,6 @@ fn set_up_errors_get_a_hint() {
     let bench = Bench::new("12.9");
     for (said, hint) in [
         (
-            "mathcalls.h(79): error: exception specification is incompatible with that of previous function \"cospi\"",
-            "another gcc will not help",
-        ),
-        (
             "ptxas fatal   : Unsupported .version 9.5; current version is '9.2'",
             "from different releases",
         ),

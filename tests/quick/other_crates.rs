@@ -98,7 +98,10 @@ fn after_init_plain_cargo_builds_a_program_that_starts_and_nothing_committed_is_
         .env("CUDA_LINK_SYSROOT", &*dir)
         .fails()
         .has("no CUDA toolkit was found");
-    clone.cli(&["init", "--install"]).fails().has("--cuda 13.2");
+    clone
+        .cli(&["init", "--install", "--dry-run"])
+        .ok()
+        .has("would install CUDA 13.0 ");
     init(
         &clone,
         &toolkit_with_cublas(clone.dir.join(".cuda-link/own"), 2),
