@@ -56,6 +56,7 @@ pub(super) struct Adviser<'a> {
 impl Adviser<'_> {
     pub fn advice(&self, missing: &Missing) -> String {
         let name = &missing.name;
+        let is_libtorch = name.contains("torch") || name.contains("c10");
         if self.is_uninstalled_extension && name.contains("torch") {
             "import torch before it, or run `cargo cuda-link init` and build it again".to_owned()
         } else if self.was_bundled(name) {
@@ -64,7 +65,7 @@ impl Adviser<'_> {
             check::closure::at_fixed_path(self.closure, missing)
         } else if name.starts_with('/') {
             "it has moved since the program was built: build again, or put it back".to_owned()
-        } else if name.contains("torch") && self.build_info.fix.is_none() {
+        } else if is_libtorch && self.build_info.fix.is_none() {
             build_script::or_exec(&self.rebuild_advice(name), &self.loader.system.target)
         } else {
             cuda_libs_advice(self.closure, missing, &self.build_info.cuda_libs)
