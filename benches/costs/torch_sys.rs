@@ -6,7 +6,7 @@ use crate::support::installs::{WHEEL, cache};
 use crate::support::*;
 
 /// A project with its own copy of torch-sys, and a target folder where that copy's dependencies are built.
-fn project(parent: &Path, name: &str, target: &str) -> Project {
+fn project(parent: &Path, name: &str, target: &str, build: fn(&Project) -> Run) -> Project {
     let copy = parent.join(format!("{name}-torch-sys"));
     let source = published::source("torch-sys", "0.27.0");
     Run::new("cp").arg("-r").args([&source, &copy]).ok();
@@ -18,7 +18,9 @@ fn project(parent: &Path, name: &str, target: &str) -> Project {
     .in_target(cache().join(target))
     .library("");
     write(copy.join("build.rs"), "fn main() {}");
-    project.build().ok();
+    build(&project)
+        .env("LIBTORCH", WHEEL.site.join("torch"))
+        .ok();
     write(
         copy.join("build.rs"),
         read(source.join("build.rs")).replace("fn main()", "fn script()") + crate::STOPWATCH,
@@ -43,16 +45,16 @@ fn cost(project: &Project, cargo: Run) -> (f64, f64) {
     (figures[0], figures[1] + figures[2])
 }
 
+fn through_exec(project: &Project) -> Run {
+    project.cli(&["exec", "--", env!("CARGO"), "build"])
+}
+
 pub fn run() {
     let dir = dir();
-    let wrapped = |project: &Project| {
-        cost(
-            project,
-            project.cli(&["exec", "--", env!("CARGO"), "build"]),
-        )
-    };
-    let plain = project(&dir, "plain", "target-peers");
-    let [first, second] = ["first", "second"].map(|name| project(&dir, name, "target-wrapped"));
+    let wrapped = |project: &Project| cost(project, through_exec(project));
+    let plain = project(&dir, "plain", "target-peers", Project::build);
+    let [first, second] =
+        ["first", "second"].map(|name| project(&dir, name, "target-wrapped", through_exec));
     // The machine's speed drifts by more than these differ.
     let (without, with) = std::thread::scope(|scope| {
         let without = scope.spawn(|| cost(&plain, plain.build()).1);
