@@ -14,6 +14,7 @@ mod linkers;
 mod nvcc_wrapper;
 mod packaging;
 mod teams;
+mod torch_sys;
 mod wheels;
 mod windows;
 mod windows_kernels;

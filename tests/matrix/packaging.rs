@@ -1,6 +1,6 @@
 //! The crate as users get it: packaged, from git, vendored, and on the oldest Rust that we support.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::from_conda_forge;
 use crate::support::installs::*;
