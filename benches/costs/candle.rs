@@ -356,9 +356,7 @@ pub fn through_sccache() {
         ("Another checkout and home, with Redis warm", "second"),
     ] {
         let sccache = Sccache::new(&dir.join(format!("{name}-home")), redis.port);
-        // Cargo keeps its own home.
-        let mut variables = sccache.variables.clone();
-        variables.retain(|(name, _)| *name != "HOME");
+        let variables = sccache.for_cargo();
         let Cost {
             seconds, compiles, ..
         } = cost(&ours(&dir, name), &["build"], &variables);

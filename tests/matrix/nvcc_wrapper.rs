@@ -135,13 +135,7 @@ fn sccache_carries_a_result_to_another_home_and_checkout() {
         );
         let compile = exec(&home, "nvcc -I$CUDA_HOME/include -ptx $PWD/src/a.cu");
         compile.envs(sccache.variables.clone()).ok();
-        let stats = Run::new(&sccache.program).args(["--show-stats", "--stats-format=json"]);
-        let stats = stats.envs(sccache.variables.clone()).ok().stdout;
-        let stats: serde_json::Value = serde_json::from_str(&stats).unwrap();
-        let hits = stats["stats"]["cache_hits"]["counts"]
-            .as_object()
-            .unwrap()
-            .len();
+        let hits = sccache.languages_with_hits().len();
         seen.push((hits, read(home.join("a.ptx"))));
     }
     assert_eq!((seen[0].0, seen[1].0), (0, 1));

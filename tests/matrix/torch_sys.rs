@@ -16,17 +16,10 @@ fn sccache_carries_the_c_plus_plus_to_another_home_checkout_and_torch() {
             .main("fn main() { println!(\"patch {}\", tch::patch_of_headers()); }");
         app.cli(&["init", "--venv", "../venv"]).ok();
         let sccache = Sccache::new(&machine.join("home"), redis.port);
-        // Cargo keeps its own home.
-        let mut variables = sccache.variables.clone();
-        variables.retain(|(name, _)| *name != "HOME");
-        let build = app.build().envs(variables.clone());
-        build.ok().lacks("warning");
+        app.build().envs(sccache.for_cargo()).ok().lacks("warning");
         start(&app.program()).has("patch 0");
-        let stats = Run::new(&sccache.program).args(["--show-stats", "--stats-format=json"]);
-        let stats = stats.envs(variables).ok().stdout;
-        let stats: serde_json::Value = serde_json::from_str(&stats).unwrap();
-        let counts = stats["stats"]["cache_hits"]["counts"].as_object().unwrap();
-        counts.keys().any(|language| language != "Rust")
+        let languages = sccache.languages_with_hits();
+        languages.iter().any(|language| language != "Rust")
     });
     assert_eq!(hits, [false, true]);
 }

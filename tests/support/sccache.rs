@@ -82,6 +82,21 @@ impl Sccache {
             variables,
         }
     }
+
+    /// The variables without `HOME`, since cargo keeps its own.
+    pub fn for_cargo(&self) -> Vec<(&'static str, String)> {
+        let mut variables = self.variables.clone();
+        variables.retain(|(name, _)| *name != "HOME");
+        variables
+    }
+
+    pub fn languages_with_hits(&self) -> Vec<String> {
+        let stats = Run::new(&self.program).args(["--show-stats", "--stats-format=json"]);
+        let stats = stats.envs(self.variables.clone()).ok().stdout;
+        let stats: serde_json::Value = serde_json::from_str(&stats).unwrap();
+        let counts = stats["stats"]["cache_hits"]["counts"].as_object().unwrap();
+        counts.keys().cloned().collect()
+    }
 }
 
 impl Drop for Sccache {

@@ -75,11 +75,9 @@ fn retire_committed_path(state: &mut State<'_>, libtorch: &Libtorch) -> Result<(
         .get("env", LIBTORCH)
         .is_some_and(|entry| entry.get("force").is_some());
     if is_like_ours && !is_forced {
-        let change = state.config.remove("env", LIBTORCH)?;
-        state.report_change(change);
+        cargo_env::remove(state, LIBTORCH)?;
         if state.config.get("env", ABI).and_then(Item::as_str) == Some("0") {
-            let change = state.config.remove("env", ABI)?;
-            state.report_change(change);
+            cargo_env::remove(state, ABI)?;
         }
         state.advise("Each checkout now records its own libtorch. After they pull this, your colleagues run `cargo cuda-link init` once, with cargo 1.94 or later.");
         return Ok(());

@@ -121,7 +121,12 @@ impl TorchInstall {
         };
         if !install.is_complete() {
             install.check_allowed(chosen_index.as_deref())?;
-            install.installer(&state.context)?;
+            if !install.has_torch() {
+                install
+                    .installer(&state.context)
+                    .require_python()
+                    .with_context(|| format!("cannot install torch {version}"))?;
+            }
         }
         Ok(install)
     }
@@ -244,24 +249,14 @@ impl TorchInstall {
         torch_in(dir).with_context(|| format!("the installer left no torch in {}", dir.display()))
     }
 
-    /// Fails if there is no Python for this torch.
-    fn installer<'a>(&'a self, context: &'a Context) -> Result<Installer<'a>> {
-        let installer = Installer::new(
-            &context.tools,
-            &self.environment,
-            torch_builds::pythons(self.version),
-        );
-        if !self.has_torch() {
-            installer
-                .require_python()
-                .with_context(|| format!("cannot install torch {}", self.version))?;
-        }
-        Ok(installer)
+    fn installer<'a>(&'a self, context: &'a Context) -> Installer<'a> {
+        let pythons = torch_builds::pythons(self.version);
+        Installer::new(&context.tools, &self.environment, pythons)
     }
 
     pub fn run(&self, context: &Context) -> Result<()> {
         let environment = &self.environment;
-        let installer = self.installer(context)?;
+        let installer = self.installer(context);
         let had_torch = self.has_torch();
         // An nvcc that was installed for another torch must be updated to match this torch.
         let had_nvcc = self.has_nvcc() && matches!(environment.manager, Manager::CudaLink);

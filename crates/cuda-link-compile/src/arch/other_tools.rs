@@ -44,11 +44,7 @@ pub fn for_other_tools(
         }
         let names = Vec::from_iter(archs.iter().map(Arch::name)).join(" ");
         let what = format!("{cause}; other build tools will compile for {names}");
-        let example = context.machine.host.set_command("CUDA_COMPUTE_CAP", 86);
-        let fix = format!("name the GPU that the program will run on, as in: {example}");
-        context
-            .journal
-            .warn(Finding::warning(Code::Architecture, what).fix(fix));
+        advise_naming_gpu(context, what, 86);
     }
     // The lowest serves the most GPUs, unless cudaforge would tie it to a chip that is not here.
     let lowest = archs
@@ -75,17 +71,24 @@ pub fn for_other_tools(
             dotted(single)
         );
         let newest = gpus.capabilities.last().copied().unwrap_or(single);
-        let example = context.machine.host.set_command("CUDA_COMPUTE_CAP", newest);
-        let fix = format!("name the GPU that the program will run on, as in: {example}");
-        context
-            .journal
-            .warn(Finding::warning(Code::Architecture, what).fix(fix));
+        advise_naming_gpu(context, what, newest);
     }
     Ok(ForOtherTools {
         archs: files::unique(archs),
         single,
         gpus,
     })
+}
+
+fn advise_naming_gpu(context: &Context, what: String, example: u32) {
+    let command = context
+        .machine
+        .host
+        .set_command("CUDA_COMPUTE_CAP", example);
+    let fix = format!("name the GPU that the program will run on, as in: {command}");
+    context
+        .journal
+        .warn(Finding::warning(Code::Architecture, what).fix(fix));
 }
 
 /// What cudaforge makes of a number.
